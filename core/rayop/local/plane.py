@@ -15,7 +15,7 @@ import socket
 import ssl
 import subprocess
 import time
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Self
 
@@ -81,6 +81,7 @@ class Plane:
         self.processes: dict[str, subprocess.Popen[bytes]] = {}
         """The latest process spawned under each name."""
         self._spawned: list[subprocess.Popen[bytes]] = []
+        self._ended = False
         self._audit, self._flags = audit, list(apiserver_flags)
 
     def __enter__(self) -> Self:
@@ -98,6 +99,7 @@ class Plane:
         return self
 
     def __exit__(self, *_: object) -> None:
+        self._ended = True
         for process in reversed(self._spawned):
             _kill(process)
 
@@ -140,7 +142,9 @@ class Plane:
         self.processes[name] = process
         return process
 
-    def wait(self, what: str, holds: Callable[[], object], *needs: str, seconds: float = 120) -> None:
+    def wait(
+        self, what: str, holds: Callable[[], object], *needs: str, seconds: float = 120, pause: float = 0.1
+    ) -> None:
         """Wait until `holds()` is true and raises no refusal. Give up at once if a process named in `needs` ends."""
         deadline, last = time.monotonic() + seconds, ""
         while True:
@@ -155,7 +159,7 @@ class Plane:
                     raise PlaneError(f"{name} ended with code {code}. The end of {self.log(name)}:\n{tail}")
             if time.monotonic() > deadline:
                 raise PlaneError(f"waited {seconds:.0f} s for {what}; the logs are in {self.folder}.{last}")
-            time.sleep(0.1)
+            time.sleep(pause)
 
     def request(self, method: str, path: str, body: object = None) -> Any:
         """One request as the administrator. A PATCH is a merge patch. Returns the reply, parsed if it is JSON."""
@@ -173,6 +177,17 @@ class Plane:
             error.status = reply.status
             raise error
         return text if parsed is None else parsed
+
+    def watch(self, path: str) -> Iterator[dict[str, Any]]:
+        """Yield each object of a collection, and again whenever it changes, until the plane ends."""
+        while not self._ended:
+            connection = http.client.HTTPSConnection("127.0.0.1", self.port, context=self._tls)
+            with contextlib.closing(connection), contextlib.suppress(OSError, http.client.HTTPException, ValueError):
+                connection.request("GET", f"{path}?watch=1", headers={"Authorization": f"Bearer {self.token}"})
+                for event in map(json.loads, connection.getresponse()):
+                    if event.get("type") in ("ADDED", "MODIFIED"):
+                        yield event["object"]
+            time.sleep(0.5)
 
     def kubectl(self, *args: object, stdin: str | None = None) -> str:
         argv = [self.bin / "kubectl", f"--kubeconfig={self.kubeconfig()}", f"--cache-dir={self.folder}/kubectl", *args]
