@@ -24,6 +24,13 @@ _SURROGATE = re.compile("[\ud800-\udfff]")
 _NOT_YAML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x84\x86-\x9f\ud800-\udfff\ufffe\uffff]")
 _LINE_BREAK = re.compile("\r\n|[\r\n\x85\u2028\u2029]")
 _TEMPLATE = "this looks like an unrendered Helm template. Run `helm template` first, or put a literal {{ in quotes"
+_BAD_ESCAPE = "an escape names no Unicode character. Write the character itself"
+_CAUSES = [
+    (r"""[^"'#]*\{\{""", _TEMPLATE),
+    (r"```", "this is a Markdown code fence. Remove the lines that start with ```"),
+    (r"\s*/[/*]", "neither YAML nor JSON has // or /* comments. Remove the comment"),
+    (r"[^:#]*:?\xa0", "the line has a no-break space (U+00A0), as text from a web page may. Type a plain space"),
+]
 _MERGE = object()
 
 
@@ -95,10 +102,12 @@ def parse_documents(text: str, limits: Limits = DEFAULT_LIMITS, *, strict_keys: 
     try:
         return builder.build(yaml.parse(text, _LOADER))
     except yaml.MarkedYAMLError as error:
+        if "nesting depth" in (error.problem or ""):  # libyaml looks ahead, and may meet its own limit first.
+            raise builder.too_deep(error.problem_mark.line + 1 if error.problem_mark else 0) from None
         problem, line = _explain(error, text)
         raise YamlError(problem, line, builder.field()) from None
-    except UnicodeDecodeError:
-        raise builder.error("a tag has a % escape that is not UTF-8. Remove the tag") from None
+    except (ValueError, OverflowError):
+        raise builder.error(_BAD_ESCAPE) from None
 
 
 def field_name(path: Iterable[str | int]) -> str:
@@ -121,12 +130,15 @@ def _explain(error: yaml.MarkedYAMLError, text: str) -> tuple[str, int]:
     marks = [mark.line for mark in (error.problem_mark, error.context_mark) if mark] or [0]
     lines = _LINE_BREAK.split(text, max(marks) + 1)
     numbers = [min(mark, len(lines) - 1) for mark in marks]
-    for number in numbers:
-        if re.match(r"""[^"'#]*\{\{""", lines[number]):
-            return _TEMPLATE, number + 1
-    if re.match(r"[ -]*\t", lines[numbers[0]]):
-        return "the line is indented with a tab, which YAML forbids. Use spaces", numbers[0] + 1
+    # A stray line, above or at the top, often reads as the start of a value, so the parser stops only later.
+    for number in [*numbers, max(numbers[0] - 1, 0), 0]:
+        for pattern, cause in _CAUSES:
+            if re.match(pattern, lines[number]):
+                return cause, number + 1
     problem = printable(error.problem or "")
+    # Between brackets, as in JSON, a tab is allowed and so is not the cause.
+    if re.match(r"[ -]*\t", lines[numbers[0]]) and "flow" not in (error.context or ""):
+        return "the line is indented with a tab, which YAML forbids. Use spaces", numbers[0] + 1
     if "mapping values" in problem:
         fix = "Check the indentation, and put quotes round a value that holds ': '"
     elif "escape" in problem or "hexdecimal" in problem:
@@ -145,11 +157,18 @@ def _is_json(text: str) -> bool:
     if not text.startswith(("{", "["), at):
         return False
     decoder = json.JSONDecoder(parse_int=len, object_pairs_hook=len)  # Only the syntax matters here.
+    first = at
     while text.startswith(("{", "["), at):
         try:
             at = _skip_space(text, decoder.raw_decode(text, at)[1])
-        except (ValueError, RecursionError):
+        except RecursionError:
             return False
+        except json.JSONDecodeError as error:
+            if at == first:
+                return False
+            raise YamlError(
+                f"not valid JSON: {error.msg}. Check the quotes, commas and brackets", error.lineno
+            ) from None
     return at == len(text)
 
 
@@ -241,6 +260,8 @@ class _Builder:
             value = yamlscalars.tagged(text, tag) if tag else yamlscalars.plain(text) if event.implicit[0] else text
         except ValueError as error:
             raise self.error(str(error)) from None
+        if event.style == '"' and _SURROGATE.search(text):  # Only the C parser checks this itself.
+            raise self.error(_BAD_ESCAPE)
         size = _bytes(text)
         self.nodes += 1
         self.size += size
@@ -266,7 +287,10 @@ class _Builder:
         if self.wants_key():
             raise self.error("a key is a mapping or a list. Make it a string, or put it in quotes")
         if len(self.stack) + height > self.depth:
-            raise self.error(f"nesting is deeper than the limit of {self.depth} levels. Flatten it", LimitError)
+            raise self.too_deep(self.line)
+
+    def too_deep(self, line: int) -> LimitError:
+        return LimitError(f"nesting is deeper than the limit of {self.depth} levels. Flatten it", line, self.field())
 
     def start(self, event: yaml.CollectionStartEvent) -> None:
         is_mapping = isinstance(event, yaml.MappingStartEvent)
