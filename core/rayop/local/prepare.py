@@ -1,0 +1,77 @@
+"""Turns the options of `rayop local` into what the cluster is to run, and says what will not be real about it."""
+
+import os
+import sys
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from rayop.kube.kinds import Kind
+from rayop.local import schedulers
+from rayop.local.launcher import Launch
+from rayop.model.config import load_config
+from rayop.model.crds import crds
+from rayop.model.errors import UserError
+from rayop.model.quantity import Quantity
+from rayop.scheduling.registry import activate
+
+CAPACITY = {"cpu": "64", "memory": "256Gi", "ephemeral-storage": "1Ti", "pods": "250"}
+"""Made up, since nothing enforces requests: a job sized for a real cluster fits on a laptop."""
+
+
+@dataclass(frozen=True)
+class Prepared:
+    launch: Launch
+    kinds: list[Kind]
+    """Those that the active plugins own."""
+    facts: list[str]
+    warnings: list[str]
+
+
+def prepare(
+    config_file: Path | None, batch_scheduler: str | None, variant: str | None, resources: Sequence[str], *, once: bool
+) -> Prepared:
+    """`once`: the cluster is for one run, so the files of pods can stay until its end."""
+    config = load_config(config_file, {"batchScheduler": batch_scheduler} if batch_scheduler else {}, os.environ)
+    setups: list[tuple[str, str | None]] = []
+    kinds: list[Kind] = []
+    facts, warnings, variants = [], [], []
+    for plugin in activate(config):
+        kinds += plugin.declaration.owns
+        if (path := plugin.declaration.local) is None:
+            warnings.append(f"Plugin {plugin.name} does not describe its scheduler for the local cluster: none is run.")
+            continue
+        setup = schedulers.load(path)
+        variants += setup.variants
+        setups.append((str(path), variant if variant in setup.variants else None))
+        if setup.available:
+            facts.append(f"Plugin {plugin.name}, with the real {', '.join(p.name for p in setup.programs)}")
+        elif setup.scheduler_name:
+            absent = f"{', '.join(setup.missing)} is not on PATH" if setup.missing else "it has no program to run"
+            warnings.append(
+                f"Plugin {plugin.name}: {absent}, so the stock kube-scheduler answers to {setup.scheduler_name!r}.\n"
+                "The plugin's objects are made as usual, but gangs and quota are not enforced."
+            )
+        elif setup.missing:
+            raise UserError(
+                f"plugin {plugin.name} needs {', '.join(setup.missing)} on PATH, or nothing would admit its workloads. "
+                "Install that, or take the plugin out of the configuration."
+            )
+    if variant and variant not in variants:
+        raise UserError(f"--variant {variant!r}: the active plugins have {', '.join(variants) or 'no variants'}")
+    operator = [sys.executable, "-P", "-m", "rayop", "run"]
+    operator += [f"--config={config_file.absolute()}"] if config_file else []
+    operator += [f"--batch-scheduler={batch_scheduler}"] if batch_scheduler else []
+    capacity = CAPACITY | dict(map(_resource, resources))
+    launch = Launch(operator, crds(), setups, capacity, config.cluster_domain, keep_pod_files=once)
+    return Prepared(launch, kinds, facts, warnings)
+
+
+def _resource(text: str) -> tuple[str, str]:
+    name, _, amount = text.partition("=")
+    if not name or not amount:
+        raise UserError(f"--capacity {text!r} is not NAME=AMOUNT, such as cpu=8 or nvidia.com/gpu=2")
+    try:
+        return name, str(Quantity.parse(amount))
+    except ValueError as error:
+        raise UserError(f"--capacity {text!r}: {error}") from None

@@ -1,0 +1,193 @@
+"""Follows RayJobs to their end: their states and messages, their output, their pods' troubles, their gangs."""
+
+from __future__ import annotations
+
+import asyncio
+import select
+import time
+from collections.abc import Sequence
+from pathlib import Path
+
+import aiohttp
+import yaml
+
+from rayop.kube.kinds import Kind, Obj
+from rayop.local import files
+from rayop.local.api import Api
+from rayop.local.launcher import Cluster
+from rayop.local.terminal import Terminal
+from rayop.model.errors import UserError
+
+_ENDS = ("Complete", "Failed", "ValidationFailed")
+_PERIOD = 0.3
+_RELEASE_SECONDS = 10
+"""How long to stay after the last job, to show its scheduler's objects go."""
+
+
+async def follow(cluster: Cluster, kinds: Sequence[Kind], terminal: Terminal, timeout: float | None) -> bool:
+    """Whether every RayJob succeeded. `kinds` are the scheduler's objects to show."""
+    began = time.monotonic()
+    async with Api(cluster.url, cluster.ca, cluster.token) as api:
+        progress = _Progress(api, cluster.folder / "pods", kinds, terminal)
+        try:
+            await progress.look()
+            while waiting := [job for job in progress.jobs.values() if _state(job) not in _ENDS]:
+                if timeout is not None and time.monotonic() - began > timeout:
+                    raise UserError(f"{', '.join(map(_name, waiting))} did not end within {timeout:g} s (--timeout)")
+                await asyncio.sleep(_PERIOD)
+                await progress.look()
+            deadline = time.monotonic() + _RELEASE_SECONDS
+            while progress.release_is_due() and time.monotonic() < deadline:
+                await asyncio.sleep(_PERIOD)
+                await progress.look()
+        except aiohttp.ClientError:
+            if select.select([cluster.report], [], [], 10)[0]:
+                raise cluster.wait_for_breakdown() from None
+            raise
+    return progress.conclude()
+
+
+class _Progress:
+    def __init__(self, api: Api, pods_folder: Path, kinds: Sequence[Kind], terminal: Terminal) -> None:
+        self._api, self._pods_folder, self._kinds, self._terminal = api, pods_folder, kinds, terminal
+        self.jobs: dict[str, Obj] = {}
+        self._pods: dict[str, Obj] = {}
+        """Every pod seen, as last seen: its files outlast it."""
+        self._objects: dict[str, Obj] = {}
+        self._attempts: dict[tuple[str, str, str], str] = {}
+        """The job's name, by the namespace, cluster and Ray job id of each attempt seen."""
+        self._said: dict[object, str] = {}
+        self._read: dict[Path, int] = {}
+
+    async def look(self) -> None:
+        # Jobs first: what is read after a job is seen to have ended is complete.
+        jobs = _by_uid(await self._api.list("/apis/ray.io/v1/rayjobs"))
+        self._pods |= _by_uid(await self._api.list("/api/v1/pods"))
+        for job in jobs.values():
+            status = job.get("status", {})
+            if status.get("rayClusterName") and status.get("jobId"):
+                self._attempts[job["metadata"]["namespace"], status["rayClusterName"], status["jobId"]] = _name(job)
+        self._show_output()
+        await self._show_troubles()
+        for uid, job in self.jobs.items():
+            if uid not in jobs and _state(job) not in _ENDS:
+                raise UserError(f"RayJob {_name(job)} was deleted before its result was seen")
+        self.jobs |= jobs
+        for job in jobs.values():
+            self._show_job(job)
+        await self._show_objects()
+
+    def release_is_due(self) -> bool:
+        owners = {ref["uid"] for item in self._objects.values() for ref in item["metadata"].get("ownerReferences", [])}
+        placed = any("phase" in item.get("status", {}) for item in self._objects.values())
+        return placed and any(
+            uid in owners
+            and job["spec"].get("shutdownAfterJobFinishes")
+            and not job["spec"].get("ttlSecondsAfterFinished")
+            for uid, job in self.jobs.items()
+        )
+
+    def conclude(self) -> bool:
+        self._show_output(last=True)
+        failed = [job for job in self.jobs.values() if not _succeeded(job)]
+        if any(job["status"].get("jobStatus") not in ("FAILED", "STOPPED") for job in failed):
+            self._show_failed_containers()  # Ray has no verdict, so the cause is not in the job's output
+        for job in self.jobs.values():
+            if job in failed:
+                why = job["status"].get("reason") or job["status"].get("jobStatus")
+                self._terminal.say(f"RayJob {_name(job)} did not succeed: {why}", "red")
+            else:
+                self._terminal.say(f"RayJob {_name(job)} succeeded", "green")
+        return not failed
+
+    def _news(self, subject: object, text: str, colour: str | None = None) -> None:
+        if self._said.get(subject) != text:
+            self._said[subject] = text
+            self._terminal.say(text, colour)
+
+    def _show_job(self, job: Obj) -> None:
+        if not (state := _state(job)):
+            return
+        status = job["status"]
+        ray = f", Ray job {status['jobStatus']}" if status.get("jobStatus") else ""
+        # After its first line, Ray's message repeats the job's output.
+        message = status.get("message", "").partition("\n")[0] if ray else status.get("message", "")
+        self._news(job["metadata"]["uid"], f"RayJob {_name(job)}: {state}{ray}" + (f": {message}" if message else ""))
+
+    async def _show_objects(self) -> None:
+        objects: dict[str, Obj] = {}
+        for kind in self._kinds:
+            objects |= _by_uid([item | {"kind": kind.name} for item in await self._api.list(kind.path())])
+        for uid, item in objects.items():
+            title = f"{item['kind']} {_name(item)}"
+            spec = yaml.safe_dump(_without_templates(item.get("spec", {})), default_flow_style=None, width=100)
+            self._news((uid, "spec"), f"{title}\n{spec}", "magenta")
+            status = item.get("status", {})
+            true = [condition["type"] for condition in status.get("conditions") or [] if condition["status"] == "True"]
+            if state := status.get("phase") or ", ".join(true):
+                self._news((uid, "state"), f"{title}: {state}", "magenta")
+        for uid, item in self._objects.items():
+            if uid not in objects:
+                self._terminal.say(f"{item['kind']} {_name(item)}: released", "magenta")
+        self._objects = objects
+
+    async def _show_troubles(self) -> None:
+        """What keeps a pod from starting here, though it might start on a real cluster."""
+        for uid, pod in self._pods.items():
+            for status in _containers(pod):
+                waiting, ended = (status["state"].get(state, {}) for state in ("waiting", "terminated"))
+                if message := waiting.get("message") or (ended.get("reason") == "StartError" and ended["message"]):
+                    self._news((uid, status["name"]), f"Pod {_name(pod)}, {status['name']}: {message}", "yellow")
+        for event in await self._api.list("/api/v1/events?fieldSelector=reason=FailedMount"):
+            self._news(event["metadata"]["uid"], f"Pod {event['involvedObject']['name']}: {event['message']}", "yellow")
+
+    def _show_output(self, *, last: bool = False) -> None:
+        for (namespace, cluster, job_id), name in self._attempts.items():
+            for pod in self._pods.values():
+                metadata = pod["metadata"]
+                if (metadata["namespace"], metadata.get("labels", {}).get("ray.io/cluster")) == (namespace, cluster):
+                    for log in files.driver_logs(self._pods_folder / files.folder_name(pod), job_id):
+                        self._quote(name, log, last)
+
+    def _quote(self, name: str, log: Path, last: bool) -> None:
+        with log.open("rb") as file:
+            file.seek(self._read.get(log, 0))
+            while (line := file.readline(1 << 20)) and (last or line.endswith(b"\n") or len(line) == 1 << 20):
+                self._terminal.quote(name, line.decode(errors="replace"))
+                self._read[log] = file.tell()
+
+    def _show_failed_containers(self) -> None:
+        for pod in self._pods.values():
+            for status in _containers(pod):
+                code = status["state"].get("terminated", {}).get("exitCode")
+                log = files.container_log(self._pods_folder / files.folder_name(pod), status)
+                if code and "deletionTimestamp" not in pod["metadata"] and log.exists():
+                    self._terminal.say(f"Pod {_name(pod)}, {status['name']}: exit code {code}", "yellow")
+                    self._terminal.quote(status["name"], "\n".join(files.tail(log, 4096).splitlines()[-12:]))
+
+
+def _by_uid(objects: list[Obj]) -> dict[str, Obj]:
+    return {item["metadata"]["uid"]: item for item in objects}
+
+
+def _name(item: Obj) -> str:
+    namespace, name = item["metadata"].get("namespace", "default"), item["metadata"]["name"]
+    return str(name) if namespace == "default" else f"{namespace}/{name}"
+
+
+def _state(job: Obj) -> str:
+    return str(job.get("status", {}).get("jobDeploymentStatus", ""))
+
+
+def _succeeded(job: Obj) -> bool:
+    return _state(job) == "Complete" and job["status"].get("jobStatus") == "SUCCEEDED"
+
+
+def _containers(pod: Obj) -> list[Obj]:
+    return [*pod["status"].get("initContainerStatuses", []), *pod["status"].get("containerStatuses", [])]
+
+
+def _without_templates(value: object) -> object:
+    if isinstance(value, dict):
+        return {key: _without_templates(item) for key, item in value.items() if key != "template"}
+    return [_without_templates(item) for item in value] if isinstance(value, list) else value

@@ -1,0 +1,1 @@
+batchScheduler: kai-scheduler

@@ -1,0 +1,1 @@
+batchScheduler: volcano

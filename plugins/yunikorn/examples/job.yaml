@@ -1,0 +1,38 @@
+# A YuniKorn application with three task groups: the head, the workers and the submitter.
+#
+#   rayop local run --config plugins/yunikorn/examples/config.yaml plugins/yunikorn/examples/job.yaml
+apiVersion: ray.io/v1
+kind: RayJob
+metadata:
+  name: on-yunikorn
+  labels:
+    ray.io/gang-scheduling-enabled: "true"
+    yunikorn.apache.org/app-id: on-yunikorn
+    yunikorn.apache.org/queue: root.default
+spec:
+  entrypoint: python -c "import ray; ray.init(); print('Ray has', len(ray.nodes()), 'nodes')"
+  shutdownAfterJobFinishes: true
+  rayClusterSpec:
+    rayVersion: "2.61.0"
+    headGroupSpec:
+      template:
+        spec:
+          containers:
+            - name: ray-head
+              image: rayproject/ray:2.61.0
+              resources:
+                requests: {cpu: "1", memory: 2Gi}
+                limits: {cpu: "1", memory: 2Gi}
+    workerGroupSpecs:
+      - groupName: workers
+        replicas: 2
+        minReplicas: 2
+        maxReplicas: 2
+        template:
+          spec:
+            containers:
+              - name: ray-worker
+                image: rayproject/ray:2.61.0
+                resources:
+                  requests: {cpu: "1", memory: 1Gi}
+                  limits: {cpu: "1", memory: 1Gi}
