@@ -51,7 +51,9 @@ class Operator:
         command = command or os.environ.get("RIG_OPERATOR")
         if kubeconfig is None:
             token = token or (cluster.tokens["operator"] if command else credentials(cluster, flags, env or {}))
-            kubeconfig = cluster.sandbox.call(Plane.write_kubeconfig, self.name, token, server=proxy and proxy.url)
+            kubeconfig = cluster.sandbox.call(
+                Plane.write_kubeconfig, self.name, token, server=proxy.url if proxy else None
+            )
         self.env = {"KUBECONFIG": str(kubeconfig), **(env or {})}
         self.argv = [
             *shlex.split(command or "rayop run"),

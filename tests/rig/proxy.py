@@ -74,7 +74,7 @@ class Proxy:
         self.record = True
         self._loop, self._sandbox, self._trust, self._serving = loop, sandbox, trust, serving
         self._rules: list[Rule] = []
-        self._watches: dict[asyncio.Future[str], Request] = {}
+        self._watches: dict[asyncio.Queue[str], Request] = {}
         self._port = 0
         self._server: asyncio.Server | None = None
         loop.run(self._open())
@@ -144,9 +144,9 @@ class Proxy:
         return (r for r in self._rules if r.action in actions and not r.spent and request.fits(**r.match))
 
     async def _order(self, what: str, match: dict[str, Any]) -> int:
-        orders = [order for order, request in self._watches.items() if not order.done() and request.fits(**match)]
+        orders = [order for order, request in self._watches.items() if request.fits(**match)]
         for order in orders:
-            order.set_result(what)
+            order.put_nowait(what)
         return len(orders)
 
     async def _open(self) -> None:
@@ -205,13 +205,14 @@ class Proxy:
     ) -> web.StreamResponse | None:
         reply = web.StreamResponse(headers=_passed_on(upstream.headers))
         await reply.prepare(raw)
-        order: asyncio.Future[str] = asyncio.get_running_loop().create_future()
+        order: asyncio.Queue[str] = asyncio.Queue()
         self._watches[order] = request
         pump = self._loop.spawn(self._pump(request, upstream, reply, order))
         try:
-            match await order:
-                case "silence":
-                    await asyncio.Event().wait()
+            while (what := await order.get()) == "silence":
+                pump.cancel()
+            pump.cancel()
+            match what:
                 case "expire":
                     event = {"type": "ERROR", "object": _failure(410, "too old resource version")}
                     await reply.write(orjson.dumps(event) + b"\n")
@@ -227,18 +228,15 @@ class Proxy:
             del self._watches[order]
 
     async def _pump(
-        self, request: Request, upstream: aiohttp.ClientResponse, reply: web.StreamResponse, order: asyncio.Future[str]
+        self, request: Request, upstream: aiohttp.ClientResponse, reply: web.StreamResponse, order: asyncio.Queue[str]
     ) -> None:
         lines, outcome = "json" in upstream.content_type, "broken"
         with contextlib.suppress(aiohttp.ClientError, ConnectionError):
             async for data in upstream.content if lines else upstream.content.iter_any():
-                if order.done():
-                    return
                 if not (lines and self._drops(request, data)):
                     await reply.write(data)
             outcome = "ended"
-        if not order.done():
-            order.set_result(outcome)
+        order.put_nowait(outcome)
 
     def _drops(self, request: Request, line: bytes) -> bool:
         for rule in self._fitting(request, "drop"):

@@ -1,0 +1,170 @@
+"""The loads. Each takes an operator's command and a factor for its size, and returns figures for which less is better.
+
+Jobs have a head and two workers, and take turns between K8sJobMode and HTTPMode.
+"""
+
+import random
+import statistics
+import time
+from collections.abc import Callable
+
+from tests.rig import Obj, dig, group, ray_cluster, ray_job, until
+
+from .trial import Trial, trial
+
+Figures = dict[str, float]
+
+
+def _scaled(base: int, times: float) -> int:
+    return max(2, round(base * times))
+
+
+def _jobs(prefix: str, count: int, entrypoint: str, suspend: bool | None = None) -> list[Obj]:
+    modes = ("K8sJobMode", "HTTPMode")
+    return [ray_job(f"{prefix}{n}", entrypoint, mode=modes[n % 2], suspend=suspend) for n in range(count)]
+
+
+def _count(t: Trial, kind: str, field: str, *values: str) -> int:
+    return sum(obj.get("status", {}).get(field) in values for obj in t.ns.all(kind))
+
+
+def latency(command: str, times: float) -> Figures:
+    """12 jobs, one at a time. start: until Ray has the job. release: from its end until its last Ray pod is gone."""
+    chance = random.Random(0)
+    starts: list[float] = []
+    releases: list[float] = []
+    with trial(command) as t:
+        for job in _jobs("j", _scaled(12, min(times, 1)), "serve"):
+            began = time.time()
+            t.ns.create(job)
+            t.wait("Ray has the job", lambda: len(t.ns.ray.runs) > len(starts), 120)
+            run = t.ns.ray.runs[-1]
+            starts.append(run.started - began)
+            time.sleep(chance.uniform(1, 7))  # a fixed length would favour one polling period or another
+            began = time.time()
+            t.ns.finish(run)
+            until("its pods are gone", lambda: not t.ns.pods(), 120, every=0.005)
+            releases.append(time.time() - began)
+    start, release = statistics.mean(starts), statistics.mean(releases)
+    return {"start s": start, "release s": release, "overhead s": start + release}
+
+
+def burst(command: str, times: float) -> Figures:
+    """200 jobs of one second, all at once, until all have ended and their pods are gone."""
+    count, most = _scaled(200, times), 0
+    with trial(command) as t:
+
+        def over() -> bool:
+            nonlocal most
+            most = max(most, sum(len(t.ns.all(kind)) for kind in ("RayJob", "RayCluster", "Service", "Pod")))
+            return _count(t, "RayJob", "jobDeploymentStatus", "Complete", "Failed") == count and not t.ns.pods()
+
+        jobs, resting, meter, began = _jobs("j", count, "sleep 1"), t.operator.megabytes(), t.meter(), time.monotonic()
+        t.ns.create_all(jobs)
+        t.wait("all jobs end", over)
+        seconds = time.monotonic() - began
+        time.sleep(3)  # late writes count too
+        spent, peak = meter(), t.operator.megabytes(peak=True)
+        return {
+            "seconds": seconds,
+            "writes a job": spent.writes / count,
+            "wrongly failed": sum(
+                (dig(job, "status.jobDeploymentStatus"), dig(job, "status.jobStatus")) != ("Complete", "SUCCEEDED")
+                for job in t.ns.all("RayJob")
+            ),
+            "cpu s": spent.cpu_seconds,
+            "peak MB": peak,
+            "kB a live object": (peak - resting) * 1024 / most,
+        }
+
+
+def wide(command: str, times: float) -> Figures:
+    """20 clusters of 100 pods, until all are ready."""
+    count = _scaled(20, times)
+    with trial(command) as t:
+        meter, began = t.meter(), time.monotonic()
+        t.ns.create_all(ray_cluster(f"c{n}", groups=[group(replicas=99)]) for n in range(count))
+        t.wait(
+            "all are ready, with all their pods",
+            lambda: _count(t, "RayCluster", "state", "ready") == count and len(t.ns.running()) == 100 * count,
+        )
+        seconds, spent = time.monotonic() - began, meter()
+        return {
+            "seconds": seconds,
+            "writes a pod": spent.writes / count / 100,
+            "cpu s": spent.cpu_seconds,
+            "peak MB": t.operator.megabytes(peak=True),
+        }
+
+
+def idle(command: str, times: float) -> Figures:
+    """100 running and 500 suspended jobs, left alone for 30 s. API requests leave out the renewal of watches."""
+    running, suspended = _scaled(100, times), _scaled(500, times)
+    with trial(command) as t:
+        t.ns.create_all([*_jobs("r", running, "serve"), *_jobs("s", suspended, "serve", suspend=True)])
+        t.wait("they run", lambda: _count(t, "RayJob", "jobStatus", "RUNNING") == running)
+        t.wait("they are suspended", lambda: _count(t, "RayJob", "jobDeploymentStatus", "Suspended") == suspended)
+        time.sleep(10)
+        meter = t.meter()
+        time.sleep(30)
+        spent = meter()
+        return {
+            "API requests": spent.reads + spent.writes,
+            "Ray requests": spent.ray_requests,
+            "cpu s": spent.cpu_seconds,
+            "peak MB": t.operator.megabytes(peak=True),
+        }
+
+
+def growth(command: str, times: float) -> Figures:
+    """Ten times the burst, as a ratio to the burst: 1 means that cost grows in step with the load."""
+    base, tenfold = burst(command, times), burst(command, 10 * times)
+    figures = {"time a job": tenfold["seconds"] / 10 / base["seconds"], "wrongly failed": tenfold["wrongly failed"]}
+    if base["kB a live object"] > 0:
+        figures["memory a live object"] = tenfold["kB a live object"] / base["kB a live object"]
+    return figures
+
+
+def fairness(command: str, times: float) -> Figures:
+    """A cluster scales from 50 workers to 5,000, and a small job arrives just after. Also one pod event's cost."""
+    small = _scaled(50, min(times, 1))
+    large = max(_scaled(5000, times), 2 * small)
+    with trial(command) as t:
+        t.ns.ray_cluster(groups=[group(replicas=small, minReplicas=0, maxReplicas=large)])
+        t.ns.ready(pods=small + 1)
+        before, other = _event_cost(t), t.cluster.namespace("other")
+
+        began = time.time()
+        t.ns.patch("RayCluster", "c", [{"op": "replace", "path": "/spec/workerGroupSpecs/0/replicas", "value": large}])
+        t.wait("the scale-up begins", lambda: len(t.ns.all("Pod")) > small + 1, every=0.01)
+        arrived = time.time()
+        other.job(mode="HTTPMode")
+        t.wait("the scale-up ends", lambda: t.ns.status("c", "RayCluster").get("readyWorkerReplicas") == large)
+        scale_up = time.time() - began
+        other.reaches("Complete")
+        waited = other.ray.runs[0].started - arrived
+        return {
+            "scale-up s": scale_up,
+            "small job s": waited,
+            "share of the scale-up": waited / scale_up,
+            "cpu ms an event, small": before,
+            "cpu ms an event, large": _event_cost(t),
+        }
+
+
+def _event_cost(t: Trial, events: int = 100) -> float:
+    """One worker stops and starts being ready, slowly enough that an operator need not merge the events."""
+    name = t.ns.running("worker")[0]["metadata"]["name"]
+    time.sleep(3)
+    before = t.operator.cpu_seconds()
+    for n in range(events):
+        ready = [{"type": kind, "status": str(n % 2 == 1)} for kind in ("Ready", "ContainersReady")]
+        t.ns.patch("Pod", f"{name}/status", {"status": {"conditions": ready}})
+        time.sleep(0.1)
+    time.sleep(1)
+    return (t.operator.cpu_seconds() - before) * 1000 / events
+
+
+LOADS: dict[str, Callable[[str, float], Figures]] = {
+    load.__name__: load for load in (latency, burst, wide, idle, growth, fairness)
+}
