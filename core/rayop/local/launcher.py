@@ -51,7 +51,7 @@ class Cluster:
     def apply(self, objects: Sequence[dict[str, Any]]) -> list[str]:
         """Returns kubectl's line for each object."""
         argv = [
-            self.kubectl,
+            str(self.kubectl),
             f"--kubeconfig={self.kubeconfig}",
             f"--cache-dir={self.folder}/kubectl",
             "apply",

@@ -35,7 +35,8 @@ def prepare(
     config = load_config(config_file, {"batchScheduler": batch_scheduler} if batch_scheduler else {}, os.environ)
     setups: list[tuple[str, str | None]] = []
     kinds: list[Kind] = []
-    facts, warnings, variants = [], [], []
+    variants: list[str] = []
+    facts, warnings = [], []
     for plugin in activate(config):
         kinds += plugin.declaration.owns
         if (path := plugin.declaration.local) is None:

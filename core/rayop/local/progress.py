@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import math
 import select
 import time
 from collections.abc import Sequence
@@ -20,30 +21,39 @@ from rayop.model.errors import UserError
 
 _ENDS = ("Complete", "Failed", "ValidationFailed")
 _PERIOD = 0.3
-_RELEASE_SECONDS = 10
+_RELEASE_SECONDS = 15
 """How long to stay after the last job, to show its scheduler's objects go."""
 
 
 async def follow(cluster: Cluster, kinds: Sequence[Kind], terminal: Terminal, timeout: float | None) -> bool:
     """Whether every RayJob succeeded. `kinds` are the scheduler's objects to show."""
-    began = time.monotonic()
     async with Api(cluster.url, cluster.ca, cluster.token) as api:
         progress = _Progress(api, cluster.folder / "pods", kinds, terminal)
-        try:
+        watch = asyncio.create_task(progress.watch_jobs())
+
+        async def look() -> None:
+            await asyncio.wait([watch], timeout=_PERIOD)
+            if watch.done():
+                watch.result()
             await progress.look()
-            while waiting := [job for job in progress.jobs.values() if _state(job) not in _ENDS]:
-                if timeout is not None and time.monotonic() - began > timeout:
+
+        try:
+            deadline = time.monotonic() + (math.inf if timeout is None else timeout)
+            while (waiting := [job for job in progress.jobs.values() if _state(job) not in _ENDS]) or not progress.jobs:
+                if waiting and time.monotonic() > deadline:
                     raise UserError(f"{', '.join(map(_name, waiting))} did not end within {timeout:g} s (--timeout)")
-                await asyncio.sleep(_PERIOD)
-                await progress.look()
+                await look()
             deadline = time.monotonic() + _RELEASE_SECONDS
-            while progress.release_is_due() and time.monotonic() < deadline:
-                await asyncio.sleep(_PERIOD)
-                await progress.look()
+            while progress.objects and time.monotonic() < deadline:
+                if not progress.pods_are_going():
+                    deadline = min(deadline, time.monotonic() + 1)
+                await look()
         except aiohttp.ClientError:
             if select.select([cluster.report], [], [], 10)[0]:
                 raise cluster.wait_for_breakdown() from None
             raise
+        finally:
+            watch.cancel()
     return progress.conclude()
 
 
@@ -51,40 +61,48 @@ class _Progress:
     def __init__(self, api: Api, pods_folder: Path, kinds: Sequence[Kind], terminal: Terminal) -> None:
         self._api, self._pods_folder, self._kinds, self._terminal = api, pods_folder, kinds, terminal
         self.jobs: dict[str, Obj] = {}
+        self._unseen: list[dict[str, Obj]] = []
+        self._live_pods: dict[str, Obj] = {}
         self._pods: dict[str, Obj] = {}
         """Every pod seen, as last seen: its files outlast it."""
-        self._objects: dict[str, Obj] = {}
+        self.objects: dict[str, Obj] = {}
         self._attempts: dict[tuple[str, str, str], str] = {}
         """The job's name, by the namespace, cluster and Ray job id of each attempt seen."""
         self._said: dict[object, str] = {}
         self._read: dict[Path, int] = {}
 
+    async def watch_jobs(self) -> None:
+        """Jobs are watched, where the rest is polled, since one can delete itself as soon as it ends."""
+        jobs: dict[str, Obj] = {}
+        await self._api.mirror("/apis/ray.io/v1/rayjobs", jobs, lambda: self._unseen.append(dict(jobs)))
+
     async def look(self) -> None:
-        # Jobs first: what is read after a job is seen to have ended is complete.
-        jobs = _by_uid(await self._api.list("/apis/ray.io/v1/rayjobs"))
-        self._pods |= _by_uid(await self._api.list("/api/v1/pods"))
-        for job in jobs.values():
+        # Jobs first: output that is read after a job is seen to have ended is complete.
+        changes, self._unseen = self._unseen, []
+        self._live_pods = _by_uid(await self._api.list("/api/v1/pods"))
+        self._pods |= self._live_pods
+        for job in (job for jobs in changes for job in jobs.values()):
             status = job.get("status", {})
             if status.get("rayClusterName") and status.get("jobId"):
                 self._attempts[job["metadata"]["namespace"], status["rayClusterName"], status["jobId"]] = _name(job)
         self._show_output()
         await self._show_troubles()
-        for uid, job in self.jobs.items():
-            if uid not in jobs and _state(job) not in _ENDS:
-                raise UserError(f"RayJob {_name(job)} was deleted before its result was seen")
-        self.jobs |= jobs
-        for job in jobs.values():
-            self._show_job(job)
+        for jobs in changes:
+            for uid, job in self.jobs.items():
+                if uid not in jobs and _state(job) not in _ENDS:
+                    raise UserError(f"RayJob {_name(job)} was deleted before it ended")
+            self.jobs |= jobs
+            for job in jobs.values():
+                self._show_job(job)
         await self._show_objects()
 
-    def release_is_due(self) -> bool:
-        owners = {ref["uid"] for item in self._objects.values() for ref in item["metadata"].get("ownerReferences", [])}
-        placed = any("phase" in item.get("status", {}) for item in self._objects.values())
-        return placed and any(
-            uid in owners
-            and job["spec"].get("shutdownAfterJobFinishes")
-            and not job["spec"].get("ttlSecondsAfterFinished")
-            for uid, job in self.jobs.items()
+    def pods_are_going(self) -> bool:
+        """Whether a job that shuts its cluster down at once still has pods."""
+        clusters = {_cluster(pod) for pod in self._live_pods.values()}
+        return any(
+            (job["metadata"]["namespace"], job["status"].get("rayClusterName", "")) in clusters
+            for job in self.jobs.values()
+            if job["spec"].get("shutdownAfterJobFinishes") and not job["spec"].get("ttlSecondsAfterFinished")
         )
 
     def conclude(self) -> bool:
@@ -126,10 +144,10 @@ class _Progress:
             true = [condition["type"] for condition in status.get("conditions") or [] if condition["status"] == "True"]
             if state := status.get("phase") or ", ".join(true):
                 self._news((uid, "state"), f"{title}: {state}", "magenta")
-        for uid, item in self._objects.items():
+        for uid, item in self.objects.items():
             if uid not in objects:
                 self._terminal.say(f"{item['kind']} {_name(item)}: released", "magenta")
-        self._objects = objects
+        self.objects = objects
 
     async def _show_troubles(self) -> None:
         """What keeps a pod from starting here, though it might start on a real cluster."""
@@ -144,8 +162,7 @@ class _Progress:
     def _show_output(self, *, last: bool = False) -> None:
         for (namespace, cluster, job_id), name in self._attempts.items():
             for pod in self._pods.values():
-                metadata = pod["metadata"]
-                if (metadata["namespace"], metadata.get("labels", {}).get("ray.io/cluster")) == (namespace, cluster):
+                if _cluster(pod) == (namespace, cluster):
                     for log in files.driver_logs(self._pods_folder / files.folder_name(pod), job_id):
                         self._quote(name, log, last)
 
@@ -181,6 +198,10 @@ def _state(job: Obj) -> str:
 
 def _succeeded(job: Obj) -> bool:
     return _state(job) == "Complete" and job["status"].get("jobStatus") == "SUCCEEDED"
+
+
+def _cluster(pod: Obj) -> tuple[str, str | None]:
+    return pod["metadata"]["namespace"], pod["metadata"].get("labels", {}).get("ray.io/cluster")
 
 
 def _containers(pod: Obj) -> list[Obj]:

@@ -91,7 +91,9 @@ class Sources:
 
     def _resource(self, reference: Obj) -> str:
         containers = self.pod["spec"]["containers"] + self.pod["spec"].get("initContainers", [])
-        resources = next((c.get("resources", {}) for c in containers if c["name"] == reference["containerName"]), {})
+        resources: Obj = next(
+            (c.get("resources", {}) for c in containers if c["name"] == reference["containerName"]), {}
+        )
         bound, _, name = reference["resource"].partition(".")
         absent = self.capacity.get(name, "0") if bound == "limits" else "0"
         amount = Quantity.parse(resources.get(bound, {}).get(name, absent))

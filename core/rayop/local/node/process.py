@@ -44,6 +44,8 @@ class Process:
         self.id = f"rayop://{around.sources.pod['metadata']['uid']}-{spec['name']}-{number}"
         self.started_at = now()
         self.start_error = ""
+        self._first = ""
+        """The id of the first process of its PID namespace."""
         self._plan, self._message = self.folder / "plan.json", self.folder / "termination-log"
 
     async def start(self) -> None:
