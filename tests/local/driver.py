@@ -52,6 +52,7 @@ class Up:
 
     def kubectl(self, *arguments, stdin=""):
         done = subprocess.run([*self.command, *map(str, arguments)], input=stdin, text=True, capture_output=True)
+        assert self.process.poll() is None, self.process.stdout.read()
         assert done.returncode == 0, done.stderr
         return done.stdout
 

@@ -118,7 +118,7 @@ open("/shared/nodes", "w").write(str(sum(node["Alive"] for node in ray.nodes()))
 
 @pytest.mark.slow
 def test_a_job_whose_head_is_killed_and_comes_back_fails_once_and_does_not_run_again(cluster, tmp_path):
-    (tmp_path / "main.sh").write_text("echo ran >>/shared/runs; exec sleep 86398")
+    (tmp_path / "main.sh").write_text("echo ran >>/shared/runs; [ $(wc -l </shared/runs) != 1 ] || exec sleep 86398")
     cluster.apply(ray_job("once", "sh /shared/main.sh", cluster_spec(shared=tmp_path)))
     name = cluster.status("rayjob", "once", jobStatus=["RUNNING"])["rayClusterName"]
     until("the first run", (tmp_path / "runs").exists)

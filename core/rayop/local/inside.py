@@ -57,8 +57,7 @@ def _isolate(folder: Path) -> None:
 def _start_programs(plane: Plane, launch: Launch) -> None:
     setups = [schedulers.load(Path(path), variant) for path, variant in launch.setups]
     plane.apply_crds([*launch.crds, *(crd for setup in setups for crd in setup.crds())])
-    stand_ins = [setup.scheduler_name for setup in setups if setup.scheduler_name and not setup.available]
-    plane.start_scheduler(["default-scheduler", *stand_ins])
+    plane.start_scheduler(["default-scheduler", *launch.stand_ins])
     flags = ["--enable-leader-election=false", f"--metrics-addr={_METRICS}", f"--health-probe-bind-address={_HEALTH}"]
     plane.spawn("operator", *launch.operator, *flags, env={"KUBECONFIG": str(_operator_credentials(plane))})
     plane.start_controllers()

@@ -29,6 +29,8 @@ class Launch:
     crds: list[dict[str, Any]]
     setups: list[tuple[str, str | None]]
     """Each active plugin's local.yaml, and the variant of it."""
+    stand_ins: list[str]
+    """The names, beside its own, to which the stock scheduler answers."""
     capacity: dict[str, str]
     domain: str
     keep_pod_files: bool

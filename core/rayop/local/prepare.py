@@ -36,36 +36,49 @@ def prepare(
     setups: list[tuple[str, str | None]] = []
     kinds: list[Kind] = []
     variants: list[str] = []
-    facts, warnings = [], []
+    stand_ins, facts, warnings = [], [], []
     for plugin in activate(config):
         kinds += plugin.declaration.owns
-        if (path := plugin.declaration.local) is None:
-            warnings.append(f"Plugin {plugin.name} does not describe its scheduler for the local cluster: none is run.")
-            continue
-        setup = schedulers.load(path)
-        variants += setup.variants
-        setups.append((str(path), variant if variant in setup.variants else None))
-        if setup.available:
+        path = plugin.declaration.local
+        setup = schedulers.load(path) if path else schedulers.Setup()
+        if path:
+            variants += setup.variants
+            setups.append((str(path), variant if variant in setup.variants else None))
+        name = plugin.scheduler_name or setup.scheduler_name
+        if not (lack := _lack(setup, name)):
             facts.append(f"Plugin {plugin.name}, with the real {', '.join(p.name for p in setup.programs)}")
-        elif setup.scheduler_name:
-            absent = f"{', '.join(setup.missing)} is not on PATH" if setup.missing else "it has no program to run"
-            warnings.append(
-                f"Plugin {plugin.name}: {absent}, so the stock kube-scheduler answers to {setup.scheduler_name!r}.\n"
-                "The plugin's objects are made as usual, but gangs and quota are not enforced."
-            )
-        elif setup.missing:
+        elif plugin.declaration.role == "admission" and setup.missing:
             raise UserError(
                 f"plugin {plugin.name} needs {', '.join(setup.missing)} on PATH, or nothing would admit its workloads. "
                 "Install that, or take the plugin out of the configuration."
             )
+        elif name:
+            stand_ins.append(name)
+            warnings.append(
+                f"Plugin {plugin.name}: {lack}, so the stock kube-scheduler answers to {name!r}.\n"
+                "The plugin's objects are made as usual, but gangs and quota are not enforced."
+            )
+        else:
+            warnings.append(f"Plugin {plugin.name}: {lack}, so it runs without one.")
     if variant and variant not in variants:
         raise UserError(f"--variant {variant!r}: the active plugins have {', '.join(variants) or 'no variants'}")
     operator = [sys.executable, "-P", "-m", "rayop", "run"]
     operator += [f"--config={config_file.absolute()}"] if config_file else []
     operator += [f"--batch-scheduler={batch_scheduler}"] if batch_scheduler else []
     capacity = CAPACITY | dict(map(_resource, resources))
-    launch = Launch(operator, crds(), setups, capacity, config.cluster_domain, keep_pod_files=once)
+    launch = Launch(operator, crds(), setups, stand_ins, capacity, config.cluster_domain, keep_pod_files=once)
     return Prepared(launch, kinds, facts, warnings)
+
+
+def _lack(setup: schedulers.Setup, name: str | None) -> str:
+    """Why no real scheduler will serve pods that ask for `name`. Empty if one will."""
+    if not setup.programs:
+        return "it names no scheduler program for the local cluster"
+    if setup.missing:
+        return f"{', '.join(setup.missing)} is not on PATH"
+    if setup.scheduler_name not in (None, name):
+        return f"its real scheduler answers only to {setup.scheduler_name!r} here"
+    return ""
 
 
 def _resource(text: str) -> tuple[str, str]:
