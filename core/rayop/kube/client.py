@@ -1,0 +1,165 @@
+"""Raw JSON calls to the API server. Each has a deadline, few are in flight at once, and a 429 is waited out."""
+
+from __future__ import annotations
+
+import asyncio
+import contextlib
+import time
+from collections.abc import AsyncIterator, Callable, Mapping
+from typing import Any, Self
+
+import aiohttp
+import orjson
+from yarl import URL
+
+from rayop.kube.credentials import Credentials
+from rayop.kube.errors import ApiError, NoCluster
+from rayop.kube.kinds import Kind, Obj
+
+DEADLINE = 35
+SERVER_DEADLINE = "30s"  # the server gives up first, so that no write lands after we have stopped waiting
+PAGE = "250"
+THROTTLED_TRIES = 5
+METADATA_ONLY = "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1,application/json"
+
+
+class Client:
+    """Use as `async with Client(Credentials()) as client`."""
+
+    def __init__(self, credentials: Credentials, in_flight: int = 128, qps: float = 0, burst: int = 0) -> None:
+        self.credentials = credentials
+        self.fence: Callable[[], None] = lambda: None
+        """Called just before each write is sent; it raises ApiError to stop the write."""
+        self.observe: Callable[[str, int, float], None] = lambda method, status, seconds: None
+        self._slots = asyncio.Semaphore(in_flight)
+        self._gap, self._burst, self._next_turn = 1 / qps if qps else 0, burst, 0.0
+
+    async def __aenter__(self) -> Self:
+        await self.credentials.refresh()
+        self._http = aiohttp.ClientSession(
+            connector=aiohttp.TCPConnector(limit=0, keepalive_timeout=60),
+            timeout=aiohttp.ClientTimeout(total=None),
+            cookie_jar=aiohttp.DummyCookieJar(),
+            headers={"User-Agent": "rayop"},
+        )
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self._http.close()
+
+    @contextlib.asynccontextmanager
+    async def open(
+        self,
+        method: str,
+        path: str,
+        query: Mapping[str, str] | None = None,
+        data: bytes | None = None,
+        headers: Mapping[str, str] | None = None,
+    ) -> AsyncIterator[aiohttp.ClientResponse]:
+        """One exchange, whatever its status. The caller sets the deadline."""
+        login = self.credentials
+        try:
+            if time.monotonic() > login.expires:
+                await login.refresh()
+            url = URL(login.host + path, encoded=True)
+            async with self._http.request(
+                method,
+                url.with_query(query) if query else url,
+                data=data,
+                headers={**({"Authorization": login.authorization} if login.authorization else {}), **(headers or {})},
+                ssl=login.tls,
+                proxy=login.proxy,
+                server_hostname=login.server_name,
+                allow_redirects=False,
+            ) as reply:
+                yield reply
+        except (aiohttp.ClientError, OSError, NoCluster) as error:
+            raise ApiError(0, f"no answer from {login.host}: {error or type(error).__name__}") from error
+
+    async def call(
+        self,
+        method: str,
+        path: str,
+        body: Any = None,
+        query: Mapping[str, str] | None = None,
+        *,
+        metadata_only: bool = False,
+    ) -> Obj:
+        """Call and decode. A PATCH is a merge patch."""
+        headers = {"Accept": METADATA_ONLY if metadata_only else "application/json"}
+        data = None
+        if body is not None:
+            data = orjson.dumps(body)
+            headers["Content-Type"] = "application/merge-patch+json" if method == "PATCH" else "application/json"
+        query = {"timeout": SERVER_DEADLINE, **(query or {})}
+        async with self._slots:
+            for tried in range(THROTTLED_TRIES):
+                status, raw, retry_after = await self._once(method, path, query, data, headers)
+                if status == 401 and not tried:
+                    self.credentials.expires = 0
+                elif status == 429:
+                    await asyncio.sleep(retry_after)  # with the slot held, so that the server's load really drops
+                else:
+                    break
+        return decode(status, raw)
+
+    async def _once(
+        self, method: str, path: str, query: Mapping[str, str], data: bytes | None, headers: Mapping[str, str]
+    ) -> tuple[int, bytes, float]:
+        if self._gap:
+            now = time.monotonic()
+            self._next_turn = max(self._next_turn, now - self._burst * self._gap) + self._gap
+            await asyncio.sleep(self._next_turn - now)
+        if method != "GET":
+            self.fence()
+        began, status = time.monotonic(), 0
+        try:
+            async with asyncio.timeout(DEADLINE), self.open(method, path, query, data, headers) as reply:
+                raw, status = await reply.read(), reply.status
+                return status, raw, retry_after(reply)
+        except TimeoutError:
+            raise ApiError(0, f"no answer from {self.credentials.host} within {DEADLINE} s") from None
+        finally:
+            self.observe(method, status, time.monotonic() - began)
+
+    async def get(self, kind: Kind, namespace: str, name: str) -> Obj | None:
+        try:
+            return await self.call("GET", kind.path(namespace, name))
+        except ApiError as error:
+            if error.status == 404:
+                return None
+            raise
+
+    async def pages(self, kind: Kind, namespace: str = "") -> AsyncIterator[Obj]:
+        """A consistent list, a page at a time, so that a large one never sits in memory whole."""
+        query = {"limit": PAGE, **kind.selectors()}
+        while True:
+            page = await self.call("GET", kind.path(namespace), query=query)
+            page["items"] = page.get("items") or []
+            for item in page["items"]:
+                item.update(apiVersion=kind.api_version, kind=kind.name)
+            yield page
+            query["continue"] = page["metadata"].get("continue")
+            if not query["continue"]:
+                return
+
+    async def list(self, kind: Kind, namespace: str = "") -> list[Obj]:
+        return [item async for page in self.pages(kind, namespace) for item in page["items"]]
+
+
+def retry_after(reply: aiohttp.ClientResponse) -> float:
+    seconds = reply.headers.get("Retry-After", "")
+    return min(float(seconds), 60) if seconds.isdecimal() else 1
+
+
+def decode(status: int, raw: bytes) -> Obj:
+    """The reply's object, or its refusal as an ApiError."""
+    try:
+        body = orjson.loads(raw)
+    except orjson.JSONDecodeError:
+        body = None
+    if not isinstance(body, dict):
+        raise ApiError(status if status >= 300 else 0, f"HTTP {status}: {raw[:200].decode(errors='replace')}")
+    if status >= 300:
+        raise ApiError(status, str(body.get("message") or f"HTTP {status}"), str(body.get("reason", "")))
+    return body

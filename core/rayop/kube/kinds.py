@@ -1,0 +1,95 @@
+"""Names a collection of API objects, and reads the metadata that every object has. No I/O."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+from urllib.parse import quote
+
+Obj = dict[str, Any]
+
+
+@dataclass(frozen=True, slots=True)
+class Kind:
+    """The objects of one kind, or those of them that match a selector. The API server does the filtering."""
+
+    api_version: str
+    name: str
+    plural: str
+    namespaced: bool = True
+    labels: str = ""
+    """A label selector made of the terms `key`, `!key`, `key=value` and `key!=value`."""
+    fields: str = ""
+    """A field selector."""
+
+    @staticmethod
+    def events(fields: str) -> Kind:
+        """The Events that match a field selector, such as `involvedObject.kind=PodGroup`."""
+        return Kind("v1", "Event", "events", fields=fields)
+
+    @property
+    def group(self) -> str:
+        return self.api_version.rpartition("/")[0]
+
+    @property
+    def resource(self) -> str:
+        """As kubectl and a CRD's name spell it: `rayjobs.ray.io`."""
+        return f"{self.plural}.{self.group}".rstrip(".")
+
+    def path(self, namespace: str = "", name: str = "") -> str:
+        root = "/apis/" if self.group else "/api/"
+        scope = f"/namespaces/{segment(namespace)}" if namespace and self.namespaced else ""
+        return f"{root}{self.api_version}{scope}/{self.plural}" + (f"/{segment(name)}" if name else "")
+
+    def selectors(self) -> dict[str, str]:
+        return {key: value for key, value in (("labelSelector", self.labels), ("fieldSelector", self.fields)) if value}
+
+    def selects(self, obj: Mapping[str, Any]) -> bool:
+        """Whether a watch with these selectors reports `obj`."""
+        labels = obj["metadata"].get("labels") or {}
+        for term in filter(None, self.labels.split(",")):
+            key, equals, value = term.replace("!", "").partition("=")
+            if (labels.get(key) == value if equals else key in labels) == ("!" in term):
+                return False
+        terms = (term.partition("=") for term in self.fields.split(",") if term)
+        return all((dig(obj, path.rstrip("!"), "") == value) != path.endswith("!") for path, _, value in terms)
+
+
+def segment(text: str) -> str:
+    """`text` as one segment of a URL's path, whatever it holds."""
+    return "%2E" * len(text) if text in (".", "..") else quote(text, safe="")
+
+
+def dig(obj: Any, path: str, default: Any = None) -> Any:
+    """The value at a dotted path such as `status.phase`, or `default` where any step is missing or null."""
+    for key in path.split("."):
+        if not isinstance(obj, dict) or (obj := obj.get(key)) is None:
+            return default
+    return obj
+
+
+def version(obj: Mapping[str, Any]) -> int:
+    """The resourceVersion, which orders the states of the objects of one kind."""
+    return int(obj["metadata"].get("resourceVersion") or 0)
+
+
+def controller(obj: Mapping[str, Any]) -> Obj:
+    """The owner reference that controls `obj`; empty if none does."""
+    return next((ref for ref in obj["metadata"].get("ownerReferences") or () if ref.get("controller")), {})
+
+
+def deleting(obj: Mapping[str, Any]) -> bool:
+    return bool(obj["metadata"].get("deletionTimestamp"))
+
+
+def condition(obj: Mapping[str, Any] | None, name: str, status: str | None = "True") -> Obj:
+    """The status condition of that type, if it has that status (None: any); else empty."""
+    found: Obj = next((c for c in dig(obj, "status.conditions", ()) if c.get("type") == name), {})
+    return found if status in (None, found.get("status")) else {}
+
+
+def owner_reference(owner: Mapping[str, Any]) -> Obj:
+    meta = owner["metadata"]
+    names = {"apiVersion": owner["apiVersion"], "kind": owner["kind"], "name": meta["name"], "uid": meta["uid"]}
+    return {**names, "controller": True, "blockOwnerDeletion": True}

@@ -1,0 +1,89 @@
+"""A deduplicating work queue: a key is worked on once at a time, and no namespace can take every turn."""
+
+from __future__ import annotations
+
+import asyncio
+from collections import Counter, deque
+from typing import NamedTuple
+
+NEWCOMER_EVERY = 16
+
+
+class Key(NamedTuple):
+    kind: str
+    namespace: str
+    name: str
+
+
+class _Line:
+    """One namespace's keys. Work that has begun goes first, so that a burst finishes jobs as it starts others."""
+
+    def __init__(self) -> None:
+        self.begun: deque[Key] = deque()
+        self.new: deque[Key] = deque()
+        self.turns = 0
+
+    def pop(self) -> Key:
+        self.turns += 1
+        newcomer = self.new and (not self.begun or self.turns % NEWCOMER_EVERY == 0)
+        return (self.new if newcomer else self.begun).popleft()
+
+
+class WorkQueue:
+    def __init__(self, per_namespace: int, total: int) -> None:
+        self._per_namespace, self._total = per_namespace, total
+        self._lines: dict[str, _Line] = {}
+        self._waiting: set[Key] = set()
+        self._active: set[Key] = set()
+        self._busy: Counter[str] = Counter()
+        self._timers: dict[Key, asyncio.TimerHandle] = {}
+        self._changed = asyncio.Event()
+
+    def __len__(self) -> int:
+        return len(self._waiting)
+
+    @property
+    def active(self) -> int:
+        return len(self._active)
+
+    def add(self, key: Key, new: bool = False) -> None:
+        if key not in self._waiting:
+            self._waiting.add(key)
+            if key not in self._active:
+                self._enter(key, new)
+
+    def add_after(self, key: Key, seconds: float | None) -> None:
+        """Replace the key's timer; None only cancels it."""
+        if timer := self._timers.pop(key, None):
+            timer.cancel()
+        if seconds is not None:
+            self._timers[key] = asyncio.get_running_loop().call_later(seconds, self.add, key)
+
+    async def take(self) -> Key:
+        while True:
+            free = (name for name in self._lines if self._busy[name] < self._per_namespace)
+            if len(self._active) < self._total and (namespace := next(free, None)) is not None:
+                line = self._lines.pop(namespace)
+                key = line.pop()
+                if line.begun or line.new:
+                    self._lines[namespace] = line
+                self._waiting.discard(key)
+                self._active.add(key)
+                self._busy[namespace] += 1
+                return key
+            self._changed.clear()
+            await self._changed.wait()
+
+    def done(self, key: Key) -> None:
+        self._active.discard(key)
+        self._busy[key.namespace] -= 1
+        if not self._busy[key.namespace]:
+            del self._busy[key.namespace]
+        if key in self._waiting:
+            self._enter(key, new=False)
+        self._changed.set()
+
+    def _enter(self, key: Key, new: bool) -> None:
+        line = self._lines.get(key.namespace) or self._lines.setdefault(key.namespace, _Line())
+        (line.new if new else line.begun).append(key)
+        self._changed.set()
