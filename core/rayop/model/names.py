@@ -1,0 +1,81 @@
+"""The labels, annotations and names that KubeRay's tools expect, and the few that are rayop's own."""
+
+from __future__ import annotations
+
+import hashlib
+import re
+
+import orjson
+
+CLUSTER = "ray.io/cluster"
+NODE_TYPE = "ray.io/node-type"
+GROUP = "ray.io/group"
+IDENTIFIER = "ray.io/identifier"
+IS_RAY_NODE = "ray.io/is-ray-node"
+REPLICA_INDEX = "ray.io/worker-group-replica-index"
+REPLICA_NAME = "ray.io/worker-group-replica-name"
+HOST_INDEX = "ray.io/replica-host-index"
+ORIGIN_NAME = "ray.io/originated-from-cr-name"
+ORIGIN_KIND = "ray.io/originated-from-crd"
+SUBMISSION_MODE = "ray.io/job-submission-mode"
+HEADLESS = "ray.io/headless-worker-svc"
+SERVE = "ray.io/serve"
+CRON_JOB = "ray.io/cronjob-name"
+SCHEDULER = "ray.io/scheduler-name"
+GANG = "ray.io/gang-scheduling-enabled"
+PRIORITY_CLASS = "ray.io/priority-class-name"
+APP = "app.kubernetes.io/name"
+CREATED_BY = "app.kubernetes.io/created-by"
+OPERATOR = "kuberay-operator"
+
+FT_ENABLED = "ray.io/ft-enabled"
+STORAGE_NAMESPACE = "ray.io/external-storage-namespace"
+CLEANUP_TIMEOUT = "ray.io/gcs-ft-deletion-timeout"
+OWN_COMMAND = "ray.io/overwrite-container-cmd"
+SERVE_SERVICE = "ray.io/enable-serve-service"
+NO_HEAD_RESTART = "ray.io/disable-provisioned-head-restart"
+IN_PLACE_RESIZE = "ray.io/ippr"
+SPEC_HASH = "ray.io/upgrade-strategy-recreate-hash"
+HASHED_BY = "ray.io/kuberay-version"
+CRON_TICK = "ray.io/cronjob-scheduled-timestamp"
+
+RECORD = "rayop.io/attempt"
+PLUGIN = "rayop.io/plugin"
+APPLIED = "rayop.io/applied"
+EXCLUDE_QUEUE = "rayop.io/deadlines-exclude-queue"
+
+JOB_FINALIZER = "ray.io/rayjob-finalizer"
+REDIS_FINALIZER = "ray.io/gcs-ft-redis-cleanup-finalizer"
+RELEASE_FINALIZER = "rayop.io/release"
+
+HEAD_GROUP = "headgroup"
+SUBMITTER_GROUP = "submittergroup"
+SUBMITTER = "ray-job-submitter"
+MANAGED_HERE = (None, "ray.io/kuberay-operator")
+
+DNS_1035 = re.compile(r"[a-z]([-a-z0-9]*[a-z0-9])?")
+LABEL_VALUE = re.compile(r"([A-Za-z0-9]([-\w.]{0,61}[A-Za-z0-9])?)?", re.ASCII)
+LABEL_KEY = re.compile(r"([a-z0-9]([-a-z0-9.]{0,251}[a-z0-9])?/)?[A-Za-z0-9]([-\w.]{0,61}[A-Za-z0-9])?", re.ASCII)
+SUFFIX_LETTERS = "bcdfghjklmnpqrstvwxz2456789"  # Kubernetes' own: no vowels, so no words
+
+
+def digest(value: object, length: int = 10) -> str:
+    """A short, stable fingerprint of a JSON value."""
+    return hashlib.sha256(orjson.dumps(value, option=orjson.OPT_SORT_KEYS)).hexdigest()[:length]
+
+
+def dns_label(text: str, limit: int = 63) -> str:
+    """`text` if it is a DNS label of at most `limit` characters; else one that resembles it and is its alone."""
+    clean = re.sub(r"[^a-z0-9-]+", "-", text.lower()).strip("-")
+    if clean == text and 0 < len(text) <= limit:
+        return text
+    return f"{clean[: limit - 6]}-{digest(text, 5)}".lstrip("-")
+
+
+def tail(text: str, limit: int) -> str:
+    """The end of `text`, made to start with a letter."""
+    return re.sub(r"^[^a-z]", "r", text[-limit:])
+
+
+def is_true(text: str | None) -> bool:
+    return (text or "").lower() == "true"
