@@ -1,0 +1,62 @@
+"""rayop: a Kubernetes operator for Ray whose batch schedulers are plugins. This is all that a plugin imports."""
+
+from rayop.kube.kinds import Kind, condition, dig
+from rayop.model.clock import epoch, timestamp
+from rayop.model.config import Settings
+from rayop.model.names import digest, dns_label
+from rayop.model.pod import Pod
+from rayop.model.quantity import Quantity, Resources
+from rayop.scheduling.answers import (
+    HOOK_API,
+    ChildEdit,
+    Decision,
+    Declaration,
+    Ensure,
+    Intent,
+    Keep,
+    PatchStatus,
+    PodEdit,
+    Release,
+    Replace,
+    Reply,
+    Verdict,
+    Wait,
+)
+from rayop.scheduling.hookspecs import hookimpl
+from rayop.scheduling.view import Object, View
+from rayop.scheduling.workload import Child, Ending, PodSet, Workload
+
+__all__ = [
+    "HOOK_API",
+    "Child",
+    "ChildEdit",
+    "Decision",
+    "Declaration",
+    "Ending",
+    "Ensure",
+    "Intent",
+    "Keep",
+    "Kind",
+    "Object",
+    "PatchStatus",
+    "Pod",
+    "PodEdit",
+    "PodSet",
+    "Quantity",
+    "Release",
+    "Replace",
+    "Reply",
+    "Resources",
+    "Settings",
+    "Verdict",
+    "View",
+    "Wait",
+    "Workload",
+    "condition",
+    "dig",
+    "digest",
+    "dns_label",
+    "epoch",
+    "hookimpl",
+    "timestamp",
+]

@@ -1,0 +1,167 @@
+"""What hooks answer with. Build them by keyword: each may gain fields."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from enum import StrEnum
+from pathlib import Path
+from typing import Any, Literal
+
+from pydantic import BaseModel
+
+from rayop.kube.kinds import Kind
+from rayop.model.config import Settings
+
+HOOK_API = 1
+"""The version of the hook API that this rayop offers. It rises only with a change that would break a plugin."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Declaration:
+    """What a plugin is. The core derives its watches, its RBAC and its start-up checks from this."""
+
+    name: str
+    """The plugin's entry point. Any other entry point to the same module is another name for it."""
+    api: int
+    """The hook API version that it was written for. Write the number, not `HOOK_API`."""
+    role: Literal["placement", "admission"] = "placement"
+    """An admission plugin says when a workload starts; a placement plugin, where its pods go."""
+    settings: type[BaseModel] = Settings
+    """The model of its section in the config file."""
+    owns: Sequence[Kind] = ()
+    """The namespaced kinds that it makes. While one's CRD is missing, its workloads are held."""
+    reads: Sequence[Kind] = ()
+    """The other kinds that it reads. It must cope without them: see `View.knows`."""
+    patches_status: bool = False
+    """It answers with `PatchStatus`, and so needs the right to."""
+    scheduler_name: str = ""
+    """The `schedulerName` by which its pods are known when another operator made them. A setting of that name wins."""
+    labels: Sequence[str] = ()
+    """The labels that it reads on a workload, so that `rayop plan` can spot a misspelt one."""
+    components: Sequence[str] = ()
+    """Words in the name of the scheduler's own pods or Lease, by which `rayop doctor` finds it."""
+    local: Path | None = None
+    """A file that tells `rayop local` how to run the scheduler."""
+
+
+@dataclass(frozen=True)
+class Ensure:
+    """Make the object, owned by the workload, or bring it to this. A field set to None is removed."""
+
+    obj: Mapping[str, Any]
+
+
+@dataclass(frozen=True)
+class Keep:
+    """Leave an existing object as it is."""
+
+    obj: Mapping[str, Any]
+
+
+@dataclass(frozen=True)
+class Replace:
+    """As Ensure, but by deleting the object and making it anew when it differs: for immutable fields."""
+
+    obj: Mapping[str, Any]
+
+
+@dataclass(frozen=True)
+class PatchStatus:
+    """Keep an object from the view, and merge `status` into its status unless it has changed since."""
+
+    obj: Mapping[str, Any]
+    status: Mapping[str, Any]
+
+
+@dataclass(frozen=True)
+class Release:
+    """Delete an object that the workload owns, whoever made it. `note` goes into the event on the workload."""
+
+    obj: Mapping[str, Any]
+    note: str = ""
+
+
+Intent = Ensure | Keep | Replace | PatchStatus | Release
+
+
+class Verdict(StrEnum):
+    PROCEED = "proceed"
+    """Make pods, once the intents have been carried out."""
+    HOLD = "hold"
+    """Make no pod. Those that exist stay."""
+    REJECT = "reject"
+    """It can never run as written. A job not yet sent to Ray fails; anything else is held."""
+    EVICT = "evict"
+    """Delete the pods, then start a new attempt. It does not count as a failure."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Decision:
+    """The objects that should exist, and whether pods may. Any other object that the plugin made is deleted."""
+
+    intents: Sequence[Intent] = ()
+    verdict: Verdict = Verdict.PROCEED
+    reason: str = ""
+    """Shown on the workload. Required unless the verdict is to proceed."""
+    queue: str = ""
+    """The scheduler's queue that the workload is in, for metrics."""
+    limits: Mapping[str, int] | None = None
+    """The most pods that each pod set may have, by name. One that is not named may have none."""
+    warnings: Sequence[str] = ()
+    """Each becomes a Warning event on the workload, once."""
+    request: Mapping[str, Any] | None = None
+    """JSON for `call_scheduler`. The reply comes as `view.reply` in a later pass."""
+    recheck_after: float | None = None
+    """Seconds until the hook is called again, and `request` sent again, even if nothing has changed."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class PodEdit:
+    """Changes to a pod set's template. Ray's own labels cannot be changed."""
+
+    labels: Mapping[str, str] = field(default_factory=dict)
+    annotations: Mapping[str, str] = field(default_factory=dict)
+    scheduler_name: str = ""
+    priority_class: str = ""
+    """Applied unless the template has its own."""
+    node_selector: Mapping[str, str] = field(default_factory=dict)
+    tolerations: Sequence[Mapping[str, Any]] = ()
+    gates: Sequence[str] = ()
+    """Names of scheduling gates to add."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class ChildEdit:
+    """Changes to a child's metadata."""
+
+    labels: Mapping[str, str] = field(default_factory=dict)
+    annotations: Mapping[str, str] = field(default_factory=dict)
+    strip: str = ""
+    """First remove the labels, annotations and gates that start with this, from a Job's pod template too."""
+    controlled: bool = True
+    """False gives the cleanup Job a plain owner reference, so that it is queued in its own right."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Wait:
+    """Why a workload waits."""
+
+    message: str
+    """The most specific thing that the scheduler said."""
+    advice: str = ""
+    """What the user can do about it."""
+    details: Sequence[str] = ()
+    """More lines for `rayop explain`, such as who holds the quota."""
+    hopeless: bool = False
+    """No amount of waiting will help. `rayop plan` calls that an error."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Reply:
+    """What `call_scheduler` made of a request."""
+
+    request: Mapping[str, Any]
+    value: Any = None
+    error: str = ""
+    """Why the call failed. The core tries it again, ever more slowly."""

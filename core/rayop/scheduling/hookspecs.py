@@ -1,0 +1,69 @@
+"""The hooks. A plugin is a module that implements any of them with `@hookimpl`, taking only the arguments it needs.
+
+All but `call_scheduler` are synchronous, do no I/O, and give the same answer to the same inputs. `settings` is always
+the plugin's own section of the config file, as an instance of its settings model."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import pluggy
+
+from rayop.scheduling.answers import ChildEdit, Decision, Declaration, PodEdit, Wait
+from rayop.scheduling.view import View
+from rayop.scheduling.workload import Child, Ending, PodSet, Workload
+
+hookspec = pluggy.HookspecMarker("rayop")(firstresult=True)
+hookimpl = pluggy.HookimplMarker("rayop")
+
+
+@hookspec
+def declare() -> Declaration | None:
+    """Called once, when the plugin is loaded. It is the only hook that every plugin must have."""
+
+
+@hookspec
+def on_submission(workload: Workload, view: View, settings: Any) -> Decision | None:
+    """Called on every pass while the workload wants pods, and first before any pod exists.
+
+    Answer with the objects that should exist and a verdict. No pod is made until those objects exist. A placement
+    plugin is called only once admission says proceed, and sees its pod edits. Unimplemented, or None: proceed."""
+
+
+@hookspec
+def add_metadata_to_pod(workload: Workload, pod_set: PodSet, view: View, settings: Any) -> PodEdit | None:
+    """Called once for each pod set's template, not for each pod, in a pass that may make pods of it.
+
+    `pod_set` is one of `workload.pod_sets`. Pods that exist are never edited."""
+
+
+@hookspec
+def add_metadata_to_child(workload: Workload, child: Child, view: View, settings: Any) -> ChildEdit | None:
+    """Called before a RayJob's RayCluster, the submitter Job or the Redis cleanup Job is made.
+
+    `child.role` says which. The submitter's pod goes through `add_metadata_to_pod`. The cleanup Job's does not:
+    it runs when the gang is gone."""
+
+
+@hookspec
+def on_terminal(workload: Workload, ending: Ending, view: View, settings: Any) -> Decision | None:
+    """Called on every pass once an attempt has ended, for as long as a pod or one of the plugin's objects remains.
+
+    Answer with what should still exist. Once `ending.over`, that must hold no quota. The next attempt starts only
+    when the answer has been carried out. The verdict counts only while `ending.cluster_stays`.
+    Unimplemented, None or failing: keep everything until the last pod is gone, then delete it."""
+
+
+@hookspec
+def explain_wait(workload: Workload, view: View, settings: Any, detailed: bool) -> Wait | None:
+    """Called while the workload is held or suspended, or a pod of it has no node. None: this scheduler is not why.
+
+    `detailed` is true for `rayop explain` and `rayop plan`. Only then read other people's objects to fill in
+    `Wait.details`, since in the operator each of their changes would wake this workload."""
+
+
+@hookspec
+async def call_scheduler(request: Mapping[str, Any], settings: Any) -> Any:
+    """For a scheduler that is reached over the network. Called beside the passes with a Decision's `request`.
+
+    It runs on the plugin's own event loop, with a deadline of 30 s. What it returns or raises comes back as
+    `view.reply`. A request is sent again after a failure or a restart, so it must be safe to repeat."""

@@ -1,0 +1,86 @@
+"""What a hook may see of the cluster."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from rayop.kube.kinds import Kind, controller
+from rayop.model import names
+from rayop.model.pod import Pod
+from rayop.model.roster import Roster
+from rayop.model.store import Reader
+from rayop.scheduling.answers import Declaration, Reply
+
+Object = Mapping[str, Any]
+
+
+@dataclass(frozen=True, kw_only=True)
+class View:
+    """The cached objects of the kinds that the plugin declared, and the workload's own pods. All are read-only.
+
+    The workload gets another pass whenever something changes that a hook read here."""
+
+    now: float
+    """Seconds since the epoch. Use it in place of the clock."""
+    last_error: str = ""
+    """Why the last write that this plugin asked for failed; empty if it did not."""
+    reply: Reply | None = None
+    """The latest result of `call_scheduler`. Compare its `request` with the one that you mean."""
+    submitter_suspended: bool = False
+    """Someone has suspended the submitter's Job."""
+    _reader: Reader
+    _declaration: Declaration
+    _namespace: str
+    _owners: Sequence[str]
+    _rosters: Sequence[Roster]
+
+    def knows(self, kind: Kind) -> bool:
+        """False if the kind cannot be listed: then a missing object proves nothing."""
+        return not self._reader.unavailable(self._declared(kind), self._namespace)
+
+    def get(self, kind: Kind, name: str) -> Object | None:
+        """By name, in the workload's namespace unless the kind is cluster-scoped."""
+        return self._reader.get(self._declared(kind), self._namespace, name)
+
+    def all(self, kind: Kind) -> Sequence[Object]:
+        """From every namespace. Any change to any of them then wakes the workload, so prefer the other methods."""
+        return self._reader.everywhere(self._declared(kind))
+
+    def labelled(self, kind: Kind, key: str, value: str) -> Sequence[Object]:
+        """Those in the workload's namespace that have this label."""
+        return self._reader.labelled(self._declared(kind), self._namespace, key, value)
+
+    def owned(self, kind: Kind, controlled: bool = True) -> Sequence[Object]:
+        """Those that the workload or its cluster controls (or merely owns), whoever made them."""
+        self._declared(kind)
+        return [obj for uid in self._owners for obj in self._reader.owned(kind, self._namespace, uid, controlled)]
+
+    def name_for(self, kind: Kind, wanted: str) -> str:
+        """The name for the workload's one object of this kind: `wanted`, with a suffix if someone else has that."""
+        suffixed = f"{wanted[:57]}-{names.digest(self._owners[0], 5)}"
+        mine = {obj["metadata"]["name"] for obj in self.owned(kind)}
+        taken = self.get(kind, wanted)
+        foreign = taken is not None and controller(taken).get("uid") not in self._owners
+        return suffixed if foreign or suffixed in mine else wanted
+
+    def events(self, uid: str) -> Sequence[Object]:
+        """The declared Events about the object with this UID, oldest first."""
+        kinds = (kind for kind in self._declaration.reads if kind.name == "Event")
+        found = [event for kind in kinds for event in self._reader.about(kind, uid)]
+        return sorted(found, key=lambda event: event.get("lastTimestamp") or event.get("eventTime") or "")
+
+    def pods(self) -> Iterator[Pod]:
+        """The workload's pods: the head first, the submitter's last. There may be thousands, so stop early."""
+        return itertools.chain.from_iterable(self._rosters)
+
+    def troubled_pods(self) -> Sequence[Pod]:
+        """One pod for each distinct `reason` and `message` in each pod set."""
+        return [pod for roster in self._rosters for pod in roster.troubled()]
+
+    def _declared(self, kind: Kind) -> Kind:
+        if kind not in self._declaration.owns and kind not in self._declaration.reads:
+            raise LookupError(f"{kind.resource} is not among the kinds that the plugin declared")
+        return kind

@@ -1,0 +1,104 @@
+"""The one view that a plugin gets of a RayJob or a standalone RayCluster. All of it is read-only."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from rayop.model import names
+from rayop.model.quantity import Resources
+
+
+@dataclass(frozen=True, kw_only=True)
+class PodSet:
+    """Pods that are all alike: the head, one worker group, or the submitter."""
+
+    name: str
+    """`headgroup`, the worker group's name, or `submittergroup`."""
+    role: Literal["head", "worker", "submitter"]
+    count: int
+    """How many pods are wanted now. 0 for a suspended group."""
+    minimum: int
+    """How many must start together. 0 for the submitter, which starts only once the gang is up."""
+    template: Mapping[str, Any]
+    """`metadata` and `spec`, with all that the operator and the admission plugin add."""
+    requests: Resources
+    """What one pod requests, as the scheduler will count it."""
+    hosts: int = 1
+    """Pods in one replica."""
+    declared: int = 0
+    """`replicas` times `hosts`, before clamping and suspension: what a tool that reads the spec alone would count."""
+
+    @property
+    def reserved(self) -> int:
+        """How many pods need room before the workload can run: the minimum, and the submitter."""
+        return self.count if self.role == "submitter" else self.minimum
+
+
+@dataclass(frozen=True, kw_only=True)
+class Workload:
+    kind: str
+    """`RayJob` or `RayCluster`: for names and messages, not for branching."""
+    namespace: str
+    name: str
+    uid: str
+    labels: Mapping[str, str]
+    annotations: Mapping[str, str]
+    pod_sets: tuple[PodSet, ...]
+    """The head first. A job on a shared cluster has only its submitter, or none."""
+    attempt: int = 1
+    """Counts from 1, and rises after each retry, suspension and eviction."""
+    ready: bool = False
+    """The gang is up and ready, or was in this attempt."""
+    suspended: bool = False
+    """Its `spec.suspend` is set."""
+    autoscaling: bool = False
+    priority_class: str = ""
+    """What its label `ray.io/priority-class-name` names. Empty if there is no such class: a pod would be refused."""
+    keeps_cluster: bool = False
+    """A job whose cluster may run on for good after the job has ended."""
+
+    @property
+    def members(self) -> int:
+        """The gang's size."""
+        return sum(pod_set.minimum for pod_set in self.pod_sets)
+
+    @property
+    def requests(self) -> Resources:
+        """What the gang and the submitter request together."""
+        return sum((pod_set.requests * pod_set.reserved for pod_set in self.pod_sets), Resources())
+
+    @property
+    def wants_gang(self) -> bool:
+        """It has the label `ray.io/gang-scheduling-enabled`, with any value but `false`."""
+        return self.labels.get(names.GANG, "false").lower() != "false"
+
+
+How = Literal["succeeded", "failed", "retrying", "suspended", "evicted", "invalid", "deleted"]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Ending:
+    """How an attempt ended, and what is left of it."""
+
+    how: How
+    pods: int = 0
+    """Pods that still hold resources, terminating ones included. `view.pods()` lists them."""
+    cluster_stays: bool = False
+    """The cluster lives on, and lost pods are replaced. The workload's pod sets say what still runs."""
+
+    @property
+    def over(self) -> bool:
+        """The last pod is gone and none will come: hold nothing."""
+        return not self.pods and not self.cluster_stays
+
+
+@dataclass(frozen=True, kw_only=True)
+class Child:
+    """An object, other than a pod, that the operator is about to make."""
+
+    role: Literal["cluster", "submitter", "cleanup"]
+    name: str
+    labels: Mapping[str, str] = field(default_factory=dict)
+    annotations: Mapping[str, str] = field(default_factory=dict)
