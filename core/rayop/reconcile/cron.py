@@ -1,0 +1,41 @@
+"""A RayCronJob: one RayJob for each tick. After downtime or suspension, only the latest missed tick runs."""
+
+from __future__ import annotations
+
+from rayop.kube.kinds import Obj, deleting, dig
+from rayop.model import kinds, names
+from rayop.model.clock import epoch, timestamp
+from rayop.model.job_validation import read_cron_job
+from rayop.model.schedule import Schedule
+from rayop.model.validation import summary
+from rayop.reconcile.plan import Notice, Plan, Ref, create, patch
+from rayop.reconcile.world import World
+from rayop.render.children import make
+
+
+def tick_job(obj: Obj, tick: float) -> Obj:
+    name = obj["metadata"]["name"]
+    labels, annotations = {names.CRON_JOB: name}, {names.CRON_TICK: timestamp(tick)}
+    return make(kinds.RAY_JOB, f"{name}-{int(tick // 60)}", labels, annotations, spec=obj["spec"]["jobTemplate"])
+
+
+def decide_cron_job(world: World, obj: Obj) -> Plan:
+    plan = Plan()
+    spec, problems = read_cron_job(obj, world.config)
+    if deleting(obj) or not world.config.gate("RayCronJob"):
+        return plan
+    if problems:
+        plan.warn(obj, "InvalidRayCronJobSpec", summary(problems))
+    elif spec.suspend:
+        plan.notices.append(Notice(Ref.to(obj), "SuspendedRayCronJob", "Suspended: no RayJob is made"))
+    else:
+        since = epoch(dig(obj, "status.lastScheduleTime") or obj["metadata"].get("creationTimestamp"))
+        due, following = Schedule(spec.schedule, spec.time_zone).around(since, world.now)
+        if due is not None:
+            job = tick_job(obj, due)
+            done = Notice(Ref.to(obj), "CreatedRayJob", f"Created RayJob {job['metadata']['name']}")
+            plan.stage(create(kinds.RAY_JOB, job, obj, may_exist=True, done=done))
+            plan.stage(patch(kinds.RAY_CRON_JOB, obj, {"status": {"lastScheduleTime": timestamp(due)}}, obj))
+        if following is not None:
+            plan.wake(following)
+    return plan

@@ -1,0 +1,208 @@
+"""What a pass decides: writes, events, questions for Ray and for plugins, and when to look again."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from rayop.kube.kinds import Kind, Obj, owner_reference
+from rayop.model.pod import Auth
+from rayop.model.quantity import Resources
+
+
+@dataclass(frozen=True)
+class Ref:
+    """The Ray object that a write is made for, or an event is about."""
+
+    kind: str
+    namespace: str
+    name: str
+    uid: str
+
+    @staticmethod
+    def to(obj: Obj) -> Ref:
+        meta = obj["metadata"]
+        return Ref(obj["kind"], meta["namespace"], meta["name"], meta["uid"])
+
+
+@dataclass(frozen=True)
+class Notice:
+    """An event."""
+
+    about: Ref
+    reason: str
+    message: str
+    warning: bool = False
+
+
+@dataclass(frozen=True)
+class Write:
+    """One request. Its namespace is always its owner's, so no spec and no plugin can reach into another."""
+
+    verb: Literal["create", "patch", "status", "delete"]
+    kind: Kind
+    name: str
+    body: Obj
+    owner: Ref
+    what: str = ""
+    """Names the thing in events: `HeadPod` gives `FailedToCreateHeadPod`."""
+    batch: str = ""
+    """Writes of one batch fail alike, and back off together. Without one, the name is the batch."""
+    done: Notice | None = None
+    plugin: str = ""
+    may_exist: bool = False
+    within: float = 0
+    """It may wait this many seconds, in case a later change makes it unnecessary."""
+
+    @property
+    def slot(self) -> tuple[str, ...]:
+        return self.verb, self.kind.name, self.batch or self.name
+
+    @property
+    def failure_reason(self) -> str:
+        action = {"create": "Create", "delete": "Delete"}.get(self.verb, "Update")
+        return f"FailedTo{action}{self.what or self.kind.name}"
+
+
+def create(kind: Kind, obj: Obj, owner: Obj, controlled: bool = True, **options: Any) -> Write:
+    reference = owner_reference(owner) | ({} if controlled else {"controller": False})
+    meta = {**obj["metadata"], "namespace": owner["metadata"]["namespace"], "ownerReferences": [reference]}
+    return Write("create", kind, meta["name"], {**obj, "metadata": meta}, Ref.to(owner), **options)
+
+
+def delete(kind: Kind, name: str, uid: str, owner: Obj, **options: Any) -> Write:
+    body = {"preconditions": {"uid": uid}, "propagationPolicy": "Background"}
+    return Write("delete", kind, name, body, Ref.to(owner), **options)
+
+
+def remove(kind: Kind, obj: Mapping[str, Any], owner: Obj, **options: Any) -> Write:
+    return delete(kind, obj["metadata"]["name"], obj["metadata"]["uid"], owner, **options)
+
+
+def patch(kind: Kind, obj: Mapping[str, Any], changes: Obj, owner: Obj, **options: Any) -> Write:
+    """A merge patch that applies only to the very state that was decided from."""
+    meta = {**changes.get("metadata", {}), "resourceVersion": obj["metadata"].get("resourceVersion")}
+    verb: Literal["status", "patch"] = "status" if "status" in changes else "patch"
+    return Write(verb, kind, obj["metadata"]["name"], {**changes, "metadata": meta}, Ref.to(owner), **options)
+
+
+def difference(old: Mapping[str, Any], new: Mapping[str, Any]) -> Obj:
+    """The merge patch that turns `old` into `new`."""
+    changes: Obj = dict.fromkeys(old.keys() - new.keys())
+    for key, value in new.items():
+        if (before := old.get(key)) != value:
+            changes[key] = difference(before, value) if isinstance(before, dict) and isinstance(value, dict) else value
+    return changes
+
+
+@dataclass(frozen=True)
+class Failure:
+    """A write that failed, for as long as it is still wanted and has not succeeded."""
+
+    write: Write
+    message: str
+
+
+@dataclass(frozen=True)
+class Ask:
+    """A standing question for a dashboard. The shell asks at once when it changes, and again by the job's age."""
+
+    action: Literal["greet", "submit", "follow", "stop"]
+    attempt: str
+    namespace: str
+    service: str
+    port: int
+    auth: Auth
+    job_id: str
+    cue: str = ""
+    """Changes when something has happened that calls for a fresh answer."""
+    session: str = ""
+    """Submit only to the Ray that has this session name."""
+    body: Obj | None = field(default=None, compare=False)
+    attended: bool = field(default=False, compare=False)
+    """A submitter's exit will tell of the job's end, so polls can be rare."""
+    since: float = field(default=0, compare=False)
+
+
+@dataclass(frozen=True)
+class Answer:
+    """The latest that a dashboard said in one attempt."""
+
+    ask: Ask
+    known: bool | None = None
+    """Whether Ray knows the job; None if it did not say."""
+    status: str = ""
+    """From here to `ended`: Ray's last record of the job, even if it has none now."""
+    message: str = ""
+    started: float = 0
+    ended: float = 0
+    session: str = ""
+    refused: str = ""
+    """Why Ray will never take the submission."""
+    error: str = ""
+    locked_out: bool = False
+    failing_since: float = 0
+
+
+@dataclass(frozen=True)
+class Call:
+    """A standing request to a plugin's `call_scheduler`."""
+
+    request: Mapping[str, Any]
+    every: float | None = None
+
+
+@dataclass
+class Summary:
+    """Where a workload stands, for metrics and for the command line."""
+
+    plugin: str = ""
+    queue: str = ""
+    waiting: str = ""
+    """Why it waits, in one word; empty if it does not."""
+    held: Resources | None = None
+
+
+@dataclass
+class Plan:
+    stages: list[list[Write]] = field(default_factory=list)
+    """One after another, and none after a failure. The writes of a stage go together."""
+    aside: list[Write] = field(default_factory=list)
+    """Each on its own, whatever becomes of the others."""
+    notices: list[Notice] = field(default_factory=list)
+    """What holds now. Each is announced when it first appears."""
+    ask: Ask | None = None
+    calls: dict[str, Call] = field(default_factory=dict)
+    recording: bool = False
+    """The pass only stores its record. Calls to plugins go on as they were, and no new one starts."""
+    wake_at: float | None = None
+    summary: Summary = field(default_factory=Summary)
+
+    def stage(self, *writes: Write) -> None:
+        if writes:
+            self.stages.append(list(writes))
+
+    def wake(self, at: float) -> None:
+        self.wake_at = at if self.wake_at is None else min(self.wake_at, at)
+
+    def warn(self, about: Obj, reason: str, message: str) -> None:
+        self.notices.append(Notice(Ref.to(about), reason, message, warning=True))
+
+    def withdraw(self) -> None:
+        """Drop the writes so far: something else must be stored first, and the next pass decides again."""
+        self.stages.clear()
+        self.aside.clear()
+
+    def record(self, write: Write, failures: Sequence[Failure]) -> Failure | None:
+        """Make `write` all that this pass does. Returns why it failed last time, if it did."""
+        self.withdraw()
+        self.stage(write)
+        self.recording = True
+        if self.ask and self.ask.action == "submit":
+            self.ask = None
+        return next((failure for failure in failures if failure.write.slot == write.slot), None)
+
+    @property
+    def writes(self) -> list[Write]:
+        return [*(write for stage in self.stages for write in stage), *self.aside]

@@ -1,0 +1,45 @@
+"""All that a pass may know. A decision is a function of this and nothing else."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, TypeVar
+
+from rayop.model import names
+from rayop.model.config import Config
+from rayop.model.store import Reader
+from rayop.reconcile.plan import Answer, Failure
+from rayop.scheduling.answers import Reply
+from rayop.scheduling.registry import Plugins
+
+T = TypeVar("T")
+Memo = dict[Hashable, tuple[object, Any]]
+
+
+@dataclass
+class World:
+    read: Reader
+    now: float
+    config: Config
+    plugins: Plugins
+    entropy: Callable[[int], bytes]
+    """Gives that many random bytes."""
+    failures: Sequence[Failure] = ()
+    answer: Answer | None = None
+    replies: Mapping[str, Reply] = field(default_factory=dict)
+    remembered: Memo = field(default_factory=dict)
+    """The last pass's `kept`. It only saves work: with none, the decision is the same."""
+    kept: Memo = field(default_factory=dict)
+
+    def suffix(self) -> str:
+        return "".join(names.SUFFIX_LETTERS[byte % len(names.SUFFIX_LETTERS)] for byte in self.entropy(5))
+
+    def memo(self, slot: Hashable, inputs: object, compute: Callable[[], T]) -> T:
+        """`compute()`, unless the last pass did that for equal inputs."""
+        entry = self.kept.get(slot) or self.remembered.get(slot)
+        if entry is None or entry[0] != inputs:
+            entry = (inputs, compute())
+        self.kept[slot] = entry
+        value: T = entry[1]
+        return value
