@@ -1,0 +1,56 @@
+"""The `rayop` command, one module a command. Each imports what is heavy only when it runs, to keep `--help` quick."""
+
+from __future__ import annotations
+
+import importlib
+import importlib.util
+import re
+import sys
+from pathlib import Path
+
+import typer
+
+from rayop.model.errors import UserError
+
+COMMANDS = ("run", "plan", "explain", "doctor", "plugins", "manifests", "new_plugin")
+"""Each is the function `command` of the module of that name."""
+
+
+def build() -> typer.Typer:
+    from rayop.cli import local
+
+    app = typer.Typer(
+        no_args_is_help=True, pretty_exceptions_enable=False, context_settings={"help_option_names": ["-h", "--help"]}
+    )
+
+    @app.callback(invoke_without_command=True)
+    def root(version: bool = typer.Option(False, "--version", help="Print the version.")) -> None:
+        """A Kubernetes operator for Ray whose batch schedulers are plugins."""
+        if version:
+            print("rayop", importlib.import_module("importlib.metadata").version("rayop"))
+            raise typer.Exit
+
+    for name in COMMANDS:
+        if importlib.util.find_spec(f"rayop.cli.{name}"):
+            module = importlib.import_module(f"rayop.cli.{name}")
+            app.command(name.replace("_", "-"), context_settings=getattr(module, "CONTEXT", None))(module.command)
+    app.add_typer(local.app, name="local")
+    return app
+
+
+def main() -> None:
+    from rayop.cli.run import go_style
+
+    arguments = sys.argv[1:]
+    if arguments[:1] == ["run"]:
+        arguments = ["run", *go_style(arguments[1:])]
+    program = "kubectl rayop" if Path(sys.argv[0]).stem == "kubectl-rayop" else "rayop"
+    try:
+        build()(arguments, prog_name=program)
+    except UserError as error:
+        print(
+            "error:",
+            re.sub(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]", lambda found: repr(found[0])[1:-1], str(error)),
+            file=sys.stderr,
+        )
+        sys.exit(1)

@@ -1,0 +1,161 @@
+"""Starts the operator and stops it. Every task is in one group, so none can die unnoticed: the process ends with it."""
+
+from __future__ import annotations
+
+import asyncio
+import contextlib
+import gc
+import os
+import signal
+from collections import defaultdict
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from importlib.metadata import version
+
+import structlog
+from prometheus_client import generate_latest
+
+from rayop.kube.client import Client
+from rayop.kube.credentials import Credentials
+from rayop.kube.errors import NoCluster
+from rayop.kube.lease import Lease
+from rayop.kube.queue import WorkQueue
+from rayop.model import kinds, names
+from rayop.model.config import Config, remarks
+from rayop.model.errors import UserError
+from rayop.model.store import Reader
+from rayop.operator import dashboard, endpoints, logs
+from rayop.operator.cache import Cache
+from rayop.operator.guard import Timekeeper
+from rayop.operator.loop import Loop
+from rayop.operator.metrics import Metrics
+from rayop.reconcile.selection import plugins_in_use
+from rayop.scheduling.registry import Plugins, activate
+
+log = structlog.get_logger()
+KUBERAYS_LEASE = "ray-operator-leader"
+DRAIN = 3
+RESOLVERS = 64
+
+
+class Stop(Exception):
+    def __init__(self, code: int) -> None:
+        self.code = code
+
+
+def lease_name(config: Config) -> str:
+    """With no list of namespaces it is KubeRay's, so that the two never write at once."""
+    scoped = f"rayop-{names.digest(sorted(set(config.watch_namespace)))}" if config.watch_namespace else KUBERAYS_LEASE
+    return config.leader_election_id or scoped
+
+
+def run(config: Config, kubeconfig: str | None = None, context: str | None = None) -> int:
+    logs.configure(config)
+    timekeeper = Timekeeper(config.hook_deadline_seconds)
+    plugins = activate(config, timekeeper)
+    active = {"admission": plugins.admission or None, "default": plugins.default or None, "placement": plugins.enabled}
+    log.info("starting", version=version("rayop"), plugins=active, namespaces=config.watch_namespace or "all")
+    for error in plugins.broken.values():
+        log.error("plugin failed to load: its workloads are held", plugin=error.plugin, error=str(error))
+    for remark in remarks(config, os.environ):
+        log.warning(remark)
+    # The cache is millions of small objects with no cycles: walking it on the usual schedule would only cost time.
+    gc.freeze()
+    gc.set_threshold(50_000, 20, 100)
+    factory: Callable[[], asyncio.AbstractEventLoop] | None = None
+    with contextlib.suppress(ImportError):
+        from uvloop import new_event_loop as factory
+    with asyncio.Runner(loop_factory=factory) as runner:
+        try:
+            return runner.run(_operate(config, plugins, timekeeper, Credentials(kubeconfig, context)))
+        except NoCluster as error:
+            raise UserError(str(error)) from None
+
+
+async def _operate(config: Config, plugins: Plugins, timekeeper: Timekeeper, login: Credentials) -> int:
+    asyncio.get_running_loop().set_default_executor(ThreadPoolExecutor(RESOLVERS))
+    queue = WorkQueue(config.reconcile_concurrency, 4 * config.reconcile_concurrency)
+    ready, ending = asyncio.Event(), asyncio.Event()
+    for number in (signal.SIGTERM, signal.SIGINT):
+        with contextlib.suppress(NotImplementedError):
+            asyncio.get_running_loop().add_signal_handler(number, ending.set)
+    async with (
+        Client(login, qps=config.qps, burst=config.burst) as client,
+        Client(login) as elector,
+        dashboard.session() as http,
+    ):
+        cache = Cache(client, queue, config.watch_namespace)
+        metrics = Metrics(cache, queue, config.enable_metrics)
+        client.observe, timekeeper.observe = metrics.requested, metrics.hook_ran
+        lease = Lease(elector, config.leader_election_namespace or login.namespace, lease_name(config))
+
+        async def lead(tasks: asyncio.TaskGroup) -> None:
+            await _fill(cache, config, plugins, timekeeper, tasks)
+            ready.set()
+            log.info("ready")
+            if config.enable_leader_election:
+                client.fence = lease.fence
+                await lease.acquire()
+                tasks.create_task(hold())
+                await cache.catch_up()
+            metrics.leading = True
+            await Loop(config, plugins, client, http, queue, cache, metrics, tasks).run()
+
+        async def hold() -> None:
+            log.error("lost the lease", why=await lease.hold())
+            raise Stop(1)
+
+        code = 0
+        async with endpoints.serve(_pages(config, cache, metrics, ready)):
+            try:
+                async with asyncio.TaskGroup() as tasks:
+                    leading = tasks.create_task(lead(tasks))
+                    await ending.wait()
+                    leading.cancel()
+                    if await _drained(queue):
+                        await lease.release()
+                    raise Stop(0)
+            except* Stop as stops:
+                code = max(stop.code for stop in stops.exceptions if isinstance(stop, Stop))
+        log.info("stopped")
+        return code
+
+
+async def _fill(
+    cache: Cache, config: Config, plugins: Plugins, timekeeper: Timekeeper, tasks: asyncio.TaskGroup
+) -> None:
+    core = [kind for kind in kinds.WATCHED if kind is not kinds.RAY_CRON_JOB or config.gate("RayCronJob")]
+    cache.watch([*core, *(kind for plugin in plugins for kind in plugin.kinds)], tasks)
+    await cache.filled()
+    if retired := plugins_in_use(Reader(cache.store)) - plugins.aliases.keys():
+        log.warning(
+            "plugins that are not enabled are kept for the workloads that run under them", plugins=sorted(retired)
+        )
+        plugins.keep(retired, config, timekeeper)
+        cache.watch((kind for plugin in plugins for kind in plugin.kinds), tasks)
+        await cache.filled()
+
+
+async def _drained(queue: WorkQueue) -> bool:
+    """Whether the passes under way ended in time. If not, a write may still land, and the lease has to run out."""
+    for _ in range(DRAIN * 50):
+        if not queue.active:
+            return True
+        await asyncio.sleep(0.02)
+    return False
+
+
+def _pages(
+    config: Config, cache: Cache, metrics: Metrics, ready: asyncio.Event
+) -> dict[str, dict[str, endpoints.Page]]:
+    def healthz() -> tuple[int, str]:
+        return (500, f"stuck watches: {', '.join(stuck)}\n") if (stuck := cache.stuck()) else (200, "ok\n")
+
+    def readyz() -> tuple[int, str]:
+        why = cache.blind() or ("" if ready.is_set() else "the caches are not filled yet")
+        return (503, why + "\n") if why else (200, "ok\n")
+
+    pages: dict[str, dict[str, endpoints.Page]] = defaultdict(dict)
+    pages[config.probe_addr] |= {"/healthz": healthz, "/readyz": readyz}
+    pages[config.metrics_addr] |= {"/metrics": lambda: (200, generate_latest(metrics.registry).decode())}
+    return pages
