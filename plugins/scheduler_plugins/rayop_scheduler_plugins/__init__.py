@@ -1,0 +1,92 @@
+"""Coscheduling, from kubernetes-sigs/scheduler-plugins: one PodGroup for the head and the workers."""
+
+from pathlib import Path
+
+from rayop import (
+    Decision,
+    Declaration,
+    Ending,
+    Ensure,
+    Kind,
+    PodEdit,
+    PodSet,
+    Resources,
+    Settings,
+    View,
+    Wait,
+    Workload,
+    hookimpl,
+)
+
+POD_GROUP = Kind("scheduling.x-k8s.io/v1alpha1", "PodGroup", "podgroups")
+VAGUEST_FIRST = ("sibling pods", "optimistic rejection", "gets rejected due to Pod", "PodGroup not found")
+
+
+class CoschedulingSettings(Settings):
+    scheduler_name: str = "scheduler-plugins-scheduler"
+    """The name of the scheduler profile that has the Coscheduling plugin."""
+    schedule_timeout_seconds: int | None = None
+    """How long placed pods wait for the rest before all try again. Absent: the scheduler's own setting."""
+
+
+@hookimpl
+def declare() -> Declaration:
+    return Declaration(
+        name="scheduler-plugins",
+        api=1,
+        settings=CoschedulingSettings,
+        owns=[POD_GROUP],
+        labels=["ray.io/gang-scheduling-enabled", "ray.io/priority-class-name"],
+        components=["scheduler-plugins", "coscheduling"],
+        local=Path(__file__).with_name("local.yaml"),
+    )
+
+
+def _is_gang(workload: Workload, view: View) -> bool:
+    """Pods that name a group are unschedulable without it, so live pods decide, and else the label does."""
+    pod = next(view.pods(), None)
+    return workload.members > 0 and ("scheduling.x-k8s.io/pod-group" in pod.labels if pod else workload.wants_gang)
+
+
+@hookimpl
+def on_submission(workload: Workload, view: View, settings: CoschedulingSettings) -> Decision:
+    if not _is_gang(workload, view):
+        return Decision()
+    # The submitter is left out: the scheduler compares this with free room, and holds none of it.
+    requests = sum((pod_set.requests * pod_set.minimum for pod_set in workload.pod_sets), Resources())
+    spec = {
+        "minMember": workload.members,
+        "minResources": requests.as_json(),
+        "scheduleTimeoutSeconds": settings.schedule_timeout_seconds,
+    }
+    metadata = {"name": view.name_for(POD_GROUP, workload.name)}
+    return Decision(
+        intents=[Ensure({"apiVersion": POD_GROUP.api_version, "kind": "PodGroup", "metadata": metadata, "spec": spec})]
+    )
+
+
+@hookimpl
+def add_metadata_to_pod(workload: Workload, pod_set: PodSet, view: View, settings: CoschedulingSettings) -> PodEdit:
+    member = _is_gang(workload, view) and pod_set.role != "submitter"
+    labels = {"scheduling.x-k8s.io/pod-group": view.name_for(POD_GROUP, workload.name)} if member else {}
+    return PodEdit(scheduler_name=settings.scheduler_name, labels=labels, priority_class=workload.priority_class)
+
+
+@hookimpl
+def on_terminal(workload: Workload, ending: Ending, view: View, settings: CoschedulingSettings) -> Decision | None:
+    return on_submission(workload, view, settings) if ending.cluster_stays and workload.members else None
+
+
+@hookimpl
+def explain_wait(view: View) -> Wait | None:
+    """Only the pod that does not fit names the resource. The others say that they wait for it."""
+
+    def precision(message: str) -> int:
+        return next((rank for rank, words in enumerate(VAGUEST_FIRST) if words in message), len(VAGUEST_FIRST))
+
+    waiting = [pod for pod in view.troubled_pods() if pod.reason == "Unschedulable"]
+    if pod := max(waiting, key=lambda pod: precision(pod.message), default=None):
+        return Wait(
+            message=f"{pod.group} is unschedulable: {pod.message}", advice="Add nodes that fit, or ask for less."
+        )
+    return None
