@@ -5,7 +5,7 @@ import itertools
 import os
 import shlex
 import signal
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -13,6 +13,7 @@ import aiohttp
 
 from rayop.local.plane import Plane
 
+from .account import credentials
 from .proxy import Proxy
 from .waiting import until
 
@@ -22,15 +23,11 @@ if TYPE_CHECKING:
 _numbers = itertools.count(1)
 
 
-def credentials(cluster: "Cluster", flags: Sequence[str], env: Mapping[str, str]) -> str:
-    """The token with which `rayop run` runs, given its flags and environment. For now, an administrator's."""
-    return cluster.tokens["operator"]
-
-
 class Operator:
-    """With no `command` it is `rayop run` (or $RIG_OPERATOR), with the rights that `credentials` gives it.
+    """With no `command` it is `rayop run` (or $RIG_OPERATOR), with the RBAC that `rayop manifests` prints.
 
-    Leader election is off unless `elect` is set. `token` or `kubeconfig` replaces the credentials.
+    Any other command is an administrator, as is one with `admin`. `token` or `kubeconfig` replaces the credentials.
+    Leader election is off unless `elect` is set.
     """
 
     def __init__(
@@ -43,6 +40,7 @@ class Operator:
         token: str | None = None,
         kubeconfig: Path | None = None,
         elect: bool = False,
+        admin: bool = False,
     ) -> None:
         number = next(_numbers)
         self.name, self.pid, self._cluster = f"operator-{number}", 0, cluster
@@ -50,7 +48,7 @@ class Operator:
         self.metrics_address, self.health_address = (f"127.0.0.1:{20000 + 2 * number + n}" for n in (0, 1))
         command = command or os.environ.get("RIG_OPERATOR")
         if kubeconfig is None:
-            token = token or (cluster.tokens["operator"] if command else credentials(cluster, flags, env or {}))
+            token = token or (cluster.tokens["operator"] if command or admin else credentials(cluster, flags, env or {}))
             kubeconfig = cluster.sandbox.call(
                 Plane.write_kubeconfig, self.name, token, server=proxy.url if proxy else None
             )

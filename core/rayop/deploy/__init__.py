@@ -1,0 +1,1 @@
+"""What the operator needs in a cluster: its rights, and the objects that install it."""

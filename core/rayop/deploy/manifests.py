@@ -1,0 +1,163 @@
+"""The objects that install the operator, in the order in which to apply them. The Helm chart makes the same ones."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import PurePosixPath
+from typing import Any
+
+import yaml
+
+from rayop.deploy import rbac
+from rayop.kube.kinds import Obj
+from rayop.model import kinds, names
+from rayop.model.config import Config
+from rayop.model.crds import crds
+from rayop.model.errors import UserError
+from rayop.scheduling.registry import Plugins
+
+NAME, NAMESPACE = "rayop", "rayop-system"
+CONFIG_MAP, CONFIG_KEY, CONFIG_FOLDER = "rayop-config", "config.yaml", "/etc/rayop"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Install:
+    image: str
+    namespace: str = NAMESPACE
+    replicas: int = 1
+    crds: bool = True
+    cluster_role: bool = True
+    """Whether an operator that serves some namespaces may read the kinds that have none."""
+
+
+def objects(config: Config, plugins: Plugins, install: Install) -> list[Obj]:
+    _check(config, plugins, install)
+    settings = dump([config.model_dump(mode="json", by_alias=True, exclude_unset=True)])
+    # Only our own: `kubectl delete -f` of this output must not take a namespace that holds someone's work.
+    ours = install.namespace == NAMESPACE and NAMESPACE not in config.watch_namespace
+    return [
+        *(crds() if install.crds else ()),
+        *([_object("v1", "Namespace", NAMESPACE)] if ours else ()),
+        _object("v1", "ServiceAccount", NAME, install.namespace),
+        *_rights(config, rbac.needs(config, plugins), install),
+        _object("v1", "ConfigMap", CONFIG_MAP, install.namespace, data={CONFIG_KEY: settings}),
+        _deployment(config, install, settings),
+    ]
+
+
+def _check(config: Config, plugins: Plugins, install: Install) -> None:
+    for error in plugins.broken.values():
+        raise UserError(f"cannot tell which rights are needed: {error}")
+    for namespace in (install.namespace, config.leader_election_namespace or NAMESPACE, *config.watch_namespace):
+        if names.dns_label(namespace) != namespace or not namespace:
+            raise UserError(f"{namespace!r} cannot name a namespace: use up to 63 lower-case letters, digits and -")
+    if not install.image or install.image.split() != [install.image]:
+        raise UserError(f"--image: {install.image!r} is not an image's name")
+    if install.replicas > 1 and not config.enable_leader_election:
+        raise UserError(f"{install.replicas} replicas need enableLeaderElection, or each would run every job")
+    if not install.cluster_role and not config.watch_namespace:
+        raise UserError("serving every namespace takes a ClusterRole: set watchNamespace, or drop --no-cluster-role")
+
+
+def _rights(config: Config, needs: Sequence[rbac.Need], install: Install) -> Iterator[Obj]:
+    # Named for the operator's namespace, so that several installations do not overwrite each other's rights.
+    name = f"{NAME}:{install.namespace}"
+
+    def grant(name: str, namespace: str, granted: Iterable[rbac.Need]) -> Iterator[Obj]:
+        kind, api = "Role" if namespace else "ClusterRole", kinds.ROLE.api_version
+        role = {"apiGroup": kinds.ROLE.group, "kind": kind, "name": name}
+        account = {"kind": "ServiceAccount", "name": NAME, "namespace": install.namespace}
+        yield _object(api, kind, name, namespace, rules=rbac.rules(granted))
+        yield _object(api, f"{kind}Binding", name, namespace, roleRef=role, subjects=[account])
+
+    if not config.watch_namespace:
+        yield from grant(name, "", needs)
+    elif install.cluster_role:
+        yield from grant(f"{name}:read", "", (need for need in needs if not need.namespaced))
+    for namespace in dict.fromkeys(config.watch_namespace):
+        yield from grant(name, namespace, (need for need in needs if need.namespaced))
+    if config.enable_leader_election:
+        yield from grant(f"{name}:lease", config.leader_election_namespace or install.namespace, [rbac.LEASES])
+
+
+def _deployment(config: Config, install: Install, settings: str) -> Obj:
+    ports = {"metrics": _port("metricsAddr", config.metrics_addr), "probes": _port("probeAddr", config.probe_addr)}
+    mounts: list[Obj] = [{"name": "config", "mountPath": CONFIG_FOLDER, "readOnly": True}]
+    volumes: list[Obj] = [{"name": "config", "configMap": {"name": CONFIG_MAP}}]
+    if config.log_file:
+        folder = PurePosixPath(config.log_file).parent
+        if not folder.is_absolute() or str(folder) in ("/", CONFIG_FOLDER):
+            raise UserError("logFile: the pod's root is read-only, so give a folder of its own: /var/log/rayop/log")
+        mounts.append({"name": "logs", "mountPath": str(folder)})
+        volumes.append({"name": "logs", "emptyDir": {}})
+    container: Obj = {
+        "name": NAME,
+        "image": install.image,
+        "imagePullPolicy": "IfNotPresent",
+        "command": ["rayop", "run"],
+        "args": [f"--config={CONFIG_FOLDER}/{CONFIG_KEY}"],
+        "ports": [
+            {"name": name, "containerPort": port} for port, name in {p: n for n, p in ports.items() if p}.items()
+        ],
+        # No CPU limit: a throttled leader renews its lease late.
+        "resources": {"requests": {"cpu": "100m", "memory": "256Mi"}, "limits": {"memory": "1Gi"}},
+        "securityContext": {
+            "allowPrivilegeEscalation": False,
+            "readOnlyRootFilesystem": True,
+            "capabilities": {"drop": ["ALL"]},
+        },
+        "volumeMounts": mounts,
+    }
+    if ports["probes"]:
+        patient = {"timeoutSeconds": 5, "periodSeconds": 10, "failureThreshold": 6}
+        container["livenessProbe"] = {"httpGet": {"path": "/healthz", "port": "probes"}, **patient}
+        container["readinessProbe"] = {"httpGet": {"path": "/readyz", "port": "probes"}, "timeoutSeconds": 5}
+    pod = {
+        "serviceAccountName": NAME,
+        "enableServiceLinks": False,  # a Service named rayop-... would otherwise set RAYOP_* variables
+        "securityContext": {"runAsNonRoot": True, "seccompProfile": {"type": "RuntimeDefault"}},
+        "containers": [container],
+        "volumes": volumes,
+    }
+    metadata = {"labels": {names.APP: NAME}, "annotations": {"rayop.io/config": names.digest(settings)}}
+    spec = {
+        "replicas": install.replicas,
+        # A change of watchNamespace changes the Lease's name, so an old pod and a new one could both lead.
+        "strategy": {"type": "Recreate"},
+        "selector": {"matchLabels": {names.APP: NAME}},
+        "template": {"metadata": metadata, "spec": pod},
+    }
+    return _object("apps/v1", "Deployment", NAME, install.namespace, spec=spec)
+
+
+def _port(key: str, address: str) -> int | None:
+    """None if nothing outside the pod can reach it."""
+    host, _, port = address.rpartition(":")
+    if address in ("", "0") or host in ("127.0.0.1", "localhost", "[::1]"):
+        return None
+    if not (port.isascii() and port.isdigit() and 0 < int(port) < 2**16):
+        raise UserError(f"{key}: write {address!r} as host:port, such as :8080")
+    return int(port)
+
+
+def _object(api_version: str, kind: str, name: str, namespace: str = "", **body: Any) -> Obj:
+    metadata = {"name": name, **({"namespace": namespace} if namespace else {}), "labels": {names.APP: NAME}}
+    return {"apiVersion": api_version, "kind": kind, "metadata": metadata, **body}
+
+
+class _Dumper(yaml.SafeDumper):
+    def ignore_aliases(self, data: object) -> bool:
+        return True
+
+    def represent_text(self, text: str) -> yaml.Node:
+        # kubectl takes `y`, `n`, `1e3` and `0o7` for booleans and numbers; PyYAML does not, and would leave them bare.
+        doubtful = text.lower() in ("y", "n") or text.lstrip("+-.")[:1].isdigit()
+        return self.represent_scalar("tag:yaml.org,2002:str", text, "|" if "\n" in text else '"' if doubtful else None)
+
+
+_Dumper.add_representer(str, _Dumper.represent_text)
+
+
+def dump(documents: Iterable[Obj]) -> str:
+    return yaml.dump_all(documents, Dumper=_Dumper, sort_keys=False, width=120)
