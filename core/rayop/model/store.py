@@ -31,7 +31,8 @@ class Table:
 
     def slim(self, obj: Obj) -> Any:
         obj["metadata"].pop("managedFields", None)
-        (obj["metadata"].get("annotations") or {}).pop(LAST_APPLIED, None)
+        if LAST_APPLIED in (obj["metadata"].get("annotations") or ()):
+            del obj["metadata"]["annotations"][LAST_APPLIED]
         return freeze(obj) if self._for_plugins else obj
 
     def identity(self, item: Any) -> tuple[str, int, bool]:

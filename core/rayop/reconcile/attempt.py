@@ -138,6 +138,12 @@ class Attempt:
         )
 
     @property
+    def holding(self) -> int:
+        """Pods that hold resources. A Job that has not ended may have one that the cache has not shown yet."""
+        submitting = self.submitter is not None and (deleting(self.submitter) or not self.submitter_ended)
+        return sum(roster.holding for roster in self.rosters) or int(submitting)
+
+    @property
     def verdict(self) -> str:
         """Ray's, once it has given one."""
         return str(self.status["jobStatus"]) if self.status.get("jobStatus") in RAY_ENDED else ""

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
 from typing import Literal
@@ -88,6 +89,10 @@ class Gang:
 
     def end(self, ending: Ending) -> None:
         """The attempt is over. A plugin that fails here holds up nothing."""
+        remaining: Counter[str] = Counter()
+        for roster in self.rosters:
+            remaining.update({name: len(group) - group.finished for name, group in roster.groups.items()})
+        ending = dataclasses.replace(ending, remaining=freeze(dict(+remaining)))
         for name in self.names:
             try:
                 self._end(self.world.plugins[name], ending)
@@ -209,7 +214,10 @@ class Gang:
         self, plugin: Plugin, holdings: Holdings, decision: Decision, binding: bool = True, frozen: bool = False
     ) -> None:
         writes = holdings.writes(decision.intents, frozen)
-        self.plan.stage(*writes)
+        if binding:
+            self.plan.stage(*writes)
+        else:  # pods mostly go within moments of each other, and then there is nothing left to resize
+            self.plan.aside += (dataclasses.replace(w, within=5) if w.verb == "patch" else w for w in writes)
         self._editors.append(plugin)
         self.keeps_objects = self.keeps_objects or bool(holdings.objects)
         self.plan.summary.queue = decision.queue or self.plan.summary.queue

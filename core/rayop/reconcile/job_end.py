@@ -27,7 +27,6 @@ def tearing_down(a: Attempt) -> None:
         "retrying" if a.state == State.RETRYING else "evicted" if a.status.get("reason") == EVICTED else "suspended"
     )
     clusters = own_clusters(a)
-    # A cluster or Job that still exists may yet have a pod that the cache has not shown.
     a.gang.end(Ending(how=how, pods=pods or len(a.submitters)))
     _delete_children(a)
     stopped = not a.shared or _stop_in_ray(a)
@@ -52,7 +51,8 @@ def _delete_children(a: Attempt) -> None:
     for job in a.submitters:
         if not deleting(job):
             done = Notice(Ref.to(a.obj), "DeletedRayJobSubmitter", f"Deleted Job {job['metadata']['name']}")
-            a.plan.aside.append(remove(kinds.JOB, job, a.obj, what="RayJobSubmitter", done=done))
+            # In the foreground, the Job outlasts its pods, even one that the cache has not shown yet.
+            a.plan.aside.append(remove(kinds.JOB, job, a.obj, foreground=True, what="RayJobSubmitter", done=done))
 
 
 def _stop_in_ray(a: Attempt, once: bool = False) -> bool:
@@ -82,7 +82,7 @@ def finished(a: Attempt) -> None:
         own.head_is_final = True
     serves = own is not None and stays and not own.spec.suspend and not (own.head_is_final and own.pods.head is None)
     how: How = "succeeded" if a.verdict == "SUCCEEDED" and a.state == State.COMPLETE else "failed"
-    a.gang.end(Ending(how=how, pods=sum(roster.holding for roster in a.rosters), cluster_stays=serves))
+    a.gang.end(Ending(how=how, pods=a.holding, cluster_stays=serves))
     delete_strays(a)
     if own and not deleting(own.obj):
         if not stays or a.gang.verdict is Verdict.EVICT:
@@ -144,7 +144,7 @@ def leaving(a: Attempt) -> None:
     deadline = epoch(a.obj["metadata"]["deletionTimestamp"]) + RELEASE_TIMEOUT
     done = "orphan" in a.finalizers or a.now >= deadline
     if not done:
-        pods = sum(roster.holding for roster in a.rosters)
+        pods = a.holding
         a.gang.end(Ending(how="deleted", pods=pods))
         done = a.state == State.COMPLETE or (a.state == State.FAILED and not a.recorded) or _stop_in_ray(a, once=True)
         if done or a.shared or a.plan.ask is None or a.heard:

@@ -71,8 +71,8 @@ def create(kind: Kind, obj: Obj, owner: Obj, controlled: bool = True, **options:
     return Write("create", kind, meta["name"], {**obj, "metadata": meta}, Ref.to(owner), **options)
 
 
-def delete(kind: Kind, name: str, uid: str, owner: Obj, **options: Any) -> Write:
-    body = {"preconditions": {"uid": uid}, "propagationPolicy": "Background"}
+def delete(kind: Kind, name: str, uid: str, owner: Obj, foreground: bool = False, **options: Any) -> Write:
+    body = {"preconditions": {"uid": uid}, "propagationPolicy": "Foreground" if foreground else "Background"}
     return Write("delete", kind, name, body, Ref.to(owner), **options)
 
 

@@ -4,12 +4,13 @@ Nothing else happens by itself: no pod starts, and no scheduler, garbage collect
 
 from __future__ import annotations
 
-import copy
 import itertools
 import random
 import uuid
 from collections.abc import Iterable, Mapping
 from typing import Any
+
+import orjson
 
 from rayop.kube.errors import ApiError
 from rayop.kube.kinds import Kind, Obj, deleting
@@ -20,7 +21,7 @@ from rayop.model.config import Config
 from rayop.model.store import Reader, Store, name_of
 from rayop.reconcile.decide import decide
 from rayop.reconcile.plan import Answer, Failure, Notice, Plan, Write
-from rayop.reconcile.world import World
+from rayop.reconcile.world import Memo, World
 from rayop.scheduling.answers import Reply
 from rayop.scheduling.registry import Plugins
 
@@ -30,6 +31,12 @@ Address = tuple[str, str, str, str]
 
 def address(obj: Mapping[str, Any]) -> Address:
     return obj["apiVersion"], obj["kind"], *name_of(obj)
+
+
+def over_the_wire(obj: Mapping[str, Any]) -> Obj:
+    """A copy that shares nothing with `obj`."""
+    copy: Obj = orjson.loads(orjson.dumps(obj))
+    return copy
 
 
 def merge(target: Any, changes: Any) -> Any:
@@ -46,6 +53,9 @@ def merge(target: Any, changes: Any) -> Any:
 
 
 class Rehearsal:
+    foreground = False
+    """Whether a foreground deletion waits. Only for a subclass that plays the garbage collector."""
+
     def __init__(self, config: Config, plugins: Plugins, now: float = 1_800_000_000, seed: int = 0) -> None:
         self.config, self.plugins, self.now = config, plugins, now
         self.store = Store()
@@ -54,13 +64,14 @@ class Rehearsal:
         self.answers: dict[Key, Answer] = {}
         self.replies: dict[Key, dict[str, Reply]] = {}
         self.failures: dict[Key, list[Failure]] = {}
+        self.memos: dict[Key, Memo] = {}
         self.notices: list[Notice] = []
         self.kinds = list(dict.fromkeys([*kinds.WATCHED, *(kind for plugin in plugins for kind in plugin.kinds)]))
         self._random, self._versions = random.Random(seed), itertools.count(1)
 
     def put(self, obj: Mapping[str, Any]) -> Obj:
         """Store an object, new or changed, with the metadata that the API server would give it."""
-        new: Obj = copy.deepcopy(dict(obj))
+        new = over_the_wire(obj)
         old, meta = self.objects.get(address(new)), new["metadata"]
         meta.setdefault("uid", old["metadata"]["uid"] if old else str(uuid.UUID(bytes=self._random.randbytes(16))))
         meta.setdefault("creationTimestamp", timestamp(self.now))
@@ -82,7 +93,7 @@ class Rehearsal:
         for kind in self.kinds:
             if (kind.api_version, kind.name) == address(obj)[:2]:
                 if kind.selects(obj) and not gone:
-                    self.store.put(kind, copy.deepcopy(obj))
+                    self.store.put(kind, over_the_wire(obj))
                 else:
                     self.store.drop(kind, name_of(obj))
 
@@ -94,11 +105,14 @@ class Rehearsal:
         ]
 
     def world(self, key: Key) -> World:
-        known = self.failures.get(key, ()), self.answers.get(key), self.replies.get(key, {})
+        known = self.failures.get(key, ()), self.answers.get(key), self.replies.get(key, {}), self.memos.get(key, {})
         return World(Reader(self.store), self.now, self.config, self.plugins, self._random.randbytes, *known)
 
     def decide(self, key: Key) -> Plan:
-        return decide(self.world(key), *key)
+        world = self.world(key)
+        plan = decide(world, *key)
+        self.memos[key] = world.kept
+        return plan
 
     def apply(self, write: Write) -> None:
         """Raises ApiError where the API server would refuse. A deleted pod stays, terminating, until it is removed."""
@@ -115,7 +129,9 @@ class Rehearsal:
         elif write.verb != "delete":
             self.put(merge(old, write.body))
         elif not deleting(old):
-            self.put(merge(old, {"metadata": {"deletionTimestamp": timestamp(self.now)}}))
+            blocks = write.body["propagationPolicy"] == "Foreground" and self.foreground
+            finalizers = {"finalizers": ["foregroundDeletion"]} if blocks else {}
+            self.put(merge(old, {"metadata": {"deletionTimestamp": timestamp(self.now), **finalizers}}))
         if write.done:
             self.notices.append(write.done)
 

@@ -11,6 +11,7 @@ from rayop.model.roster import Roster
 from rayop.reconcile.gang import Gang
 
 PASSING_DETAIL = re.compile(r"(?<=-head|orker)-[a-z0-9]{5}\b|(?<![\w.-])\d+(?![\w-]|\.\d)|(?<=pause of )\w+")
+SILENCE = 10
 UNPLACED = ("Unschedulable", "Schedulable", "SchedulingGated", "SchedulingSkipped", "SchedulerError")
 
 
@@ -54,6 +55,8 @@ def why_waiting(gang: Gang, rosters: Sequence[Roster], obstacle: str = "") -> Wh
     if gang.reason:
         return Why("Limited", gang.reason)
     if unplaced:
-        scheduler = next(iter(unplaced.pods.values())).scheduler
-        return Why("Unscheduled", f"waiting for the scheduler {scheduler}, which has said nothing yet", within=10)
+        pod = next(reversed(unplaced.pods.values()))
+        if gang.world.now >= pod.created + SILENCE:
+            return Why("Unscheduled", f"waiting for the scheduler {pod.scheduler}, which has said nothing yet")
+        gang.plan.wake(pod.created + SILENCE)
     return None

@@ -85,6 +85,8 @@ class Ending:
     how: How
     pods: int = 0
     """Pods that still hold resources, terminating ones included. `view.pods()` lists them."""
+    remaining: Mapping[str, int] = field(default_factory=dict)
+    """Those pods, counted by pod set."""
     cluster_stays: bool = False
     """The cluster lives on, and lost pods are replaced. The workload's pod sets say what still runs."""
 

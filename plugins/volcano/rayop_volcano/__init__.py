@@ -29,6 +29,7 @@ POD_GROUP = Kind(API, "PodGroup", "podgroups")
 QUEUE = Kind(API, "Queue", "queues", namespaced=False)
 EVENTS = Kind.events("involvedObject.kind=PodGroup,reason=Unschedulable")
 QUEUE_LABEL, PRIORITY_LABEL = "volcano.sh/queue-name", "ray.io/priority-class-name"
+FULL_SIZE = "rayop.io/full-size"
 MODE, TIER = "volcano.sh/network-topology-mode", "volcano.sh/network-topology-highest-tier-allowed"
 
 
@@ -106,10 +107,21 @@ def add_metadata_to_pod(workload: Workload, pod_set: PodSet, view: View, setting
 def on_terminal(workload: Workload, ending: Ending, view: View, settings: VolcanoSettings) -> Decision:
     if ending.cluster_stays and workload.members:
         return on_submission(workload, view, settings)
-    # Without its group a pod drops out of the queue's books; without pods a group goes back to holding everything.
-    return Decision(
-        intents=[Release(group, _describe(group)) if ending.over else Keep(group) for group in view.owned(POD_GROUP)]
-    )
+    groups = view.owned(POD_GROUP)
+    if ending.over:  # a group with no pods goes back to Inqueue, where it holds all that it asks for
+        return Decision(intents=[Release(group, _describe(group)) for group in groups])
+    sizes = {pod_set.name: pod_set.requests for pod_set in workload.pod_sets}
+    if not ending.remaining or not ending.remaining.keys() <= sizes.keys():
+        return Decision(intents=[Keep(group) for group in groups])
+    # Volcano does not count terminating pods, so it is the group's own request that holds their share.
+    left = sum((sizes[name] * count for name, count in ending.remaining.items()), Resources())
+    spec = {"minMember": sum(ending.remaining.values()), "minTaskMember": None, "minResources": left.as_json()}
+    return Decision(intents=[Ensure(_shrunk(group, spec)) for group in groups])
+
+
+def _shrunk(group: Object, spec: Object) -> Object:
+    metadata = {"name": group["metadata"]["name"], "annotations": {FULL_SIZE: _describe(group)}}
+    return {"apiVersion": API, "kind": "PodGroup", "metadata": metadata, "spec": {**group["spec"], **spec}}
 
 
 def _asks(group: Object) -> Resources:
@@ -117,7 +129,8 @@ def _asks(group: Object) -> Resources:
 
 
 def _describe(group: Object) -> str:
-    return f"queue {dig(group, 'spec.queue', 'default')}, {dig(group, 'spec.minMember', 0)} pods, {_asks(group)}"
+    size = f"queue {dig(group, 'spec.queue', 'default')}, {dig(group, 'spec.minMember', 0)} pods, {_asks(group)}"
+    return str(dig(group, "metadata.annotations", {}).get(FULL_SIZE, size))
 
 
 @hookimpl

@@ -1,0 +1,89 @@
+"""The promises hold through any order of edits and faults. `make simulate` runs far more examples, with a new seed."""
+
+import os
+
+import pytest
+from hypothesis import HealthCheck, Phase, seed, settings
+from hypothesis.stateful import run_state_machine_as_test
+
+from rayop.reconcile import attempt, intents, job_end, job_run
+from rayop.reconcile.decide import STEPS
+from rayop.scheduling.view import View
+from rayop.scheduling.workload import Ending
+from simulation.machine import Machine
+
+EXAMPLES, SEED = int(os.environ.get("SIMULATION_EXAMPLES", 150)), int(os.environ.get("SIMULATION_SEED", 1))
+
+
+def simulate(examples, number, phases):
+    options = settings(
+        max_examples=examples,
+        stateful_step_count=30,
+        deadline=None,
+        database=None,
+        phases=phases,
+        report_multiple_bugs=False,
+        suppress_health_check=list(HealthCheck),
+    )
+    run_state_machine_as_test(seed(number)(lambda: Machine()), settings=options)
+
+
+@pytest.mark.timeout(0)
+def test_the_promises_hold_after_every_step_and_it_settles():
+    print(f"seed {SEED}")
+    simulate(EXAMPLES, SEED, [Phase.generate, Phase.shrink])
+
+
+def trust_any_head(patch):
+    patch.setattr(job_run, "_same_head", lambda a, cluster: True)
+    patch.setattr(job_run, "_take_in", lambda a, answer: None)
+
+
+def overlook_the_last_attempts_pods(patch):
+    def hasty(a):
+        a.cluster_pods = []
+        job_end.tearing_down(a)
+
+    patch.setitem(STEPS, "Retrying", hasty)
+    patch.setitem(STEPS, "Suspending", hasty)
+    patch.setattr(Machine, "live_pods", lambda self: [])  # so that the overlap itself is what is found
+
+
+def release_at_once(patch):
+    patch.setattr(Ending, "over", property(lambda self: not self.cluster_stays))
+
+
+def never_release(patch):
+    patch.setattr(Ending, "over", property(lambda self: False))
+
+
+def take_a_strangers_name(patch):
+    patch.setattr(View, "name_for", lambda self, kind, wanted: wanted)
+    patch.setattr(intents, "controller", lambda obj: {"uid": Anything()})
+
+
+def restart_finished_jobs(patch):
+    patch.setattr(attempt, "_state", lambda status, real=attempt._state: real({} if status.get("endTime") else status))
+
+
+class Anything:
+    def __eq__(self, other):
+        return True
+
+
+@pytest.mark.parametrize(
+    ("plant", "finding"),
+    [
+        (trust_any_head, "submitted twice"),
+        (overlook_the_last_attempts_pods, "attempts overlap"),
+        (release_at_once, "a pod has no gang|a pod runs on no quota"),
+        (never_release, "quota is held with no pod"),
+        (take_a_strangers_name, "a stranger's object was touched"),
+        (restart_finished_jobs, "a terminal state changed"),
+    ],
+    ids=lambda value: getattr(value, "__name__", ""),
+)
+def test_a_fault_planted_on_purpose_is_found(monkeypatch, plant, finding):
+    plant(monkeypatch)
+    with pytest.raises(AssertionError, match=finding):
+        simulate(400, 1, [Phase.generate])
