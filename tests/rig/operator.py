@@ -48,7 +48,9 @@ class Operator:
         self.metrics_address, self.health_address = (f"127.0.0.1:{20000 + 2 * number + n}" for n in (0, 1))
         command = command or os.environ.get("RIG_OPERATOR")
         if kubeconfig is None:
-            token = token or (cluster.tokens["operator"] if command or admin else credentials(cluster, flags, env or {}))
+            token = token or (
+                cluster.tokens["operator"] if command or admin else credentials(cluster, flags, env or {})
+            )
             kubeconfig = cluster.sandbox.call(
                 Plane.write_kubeconfig, self.name, token, server=proxy.url if proxy else None
             )
