@@ -38,8 +38,12 @@ class Schedule:
                 raise UserError("a job is named after its minute, so @every needs 1m or more")
             return
         try:
-            if len(self._fields.split()) != 5:
+            if len(fields := self._fields.split()) != 5:
                 raise CronSimError("it needs five fields")
+            # To Kubernetes `*/2` restricts a day field, so that the two day fields are alternatives.
+            for index, whole in ((2, "1-31/"), (4, "0-6/")):
+                fields[index] = re.sub(r"^\*/(?!1$)", whole, fields[index])
+            self._fields = " ".join(fields)
             CronSim(self._fields, datetime(2000, 1, 1))
         except (CronSimError, ValueError) as error:
             raise UserError(f"{text[:80]!r} is not a schedule such as '*/15 * * * *': {error}") from None

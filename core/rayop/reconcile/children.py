@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from rayop.kube.kinds import Obj, controller, deleting, dig
 from rayop.model import kinds, names
+from rayop.model.roster import Roster
 from rayop.reconcile.ensure import Wanted, applied, ensure
 from rayop.reconcile.plan import Plan, Write, remove
 from rayop.reconcile.world import World
@@ -29,7 +30,7 @@ def keep(wanted: Wanted, existing: Obj | None, owner: Obj) -> Write | None:
 
 
 def keep_children(
-    world: World, plan: Plan, owner: Obj, cluster: Blueprint, revision: object, has_pods: bool, prune: bool
+    world: World, plan: Plan, owner: Obj, cluster: Blueprint, revision: object, pods: Roster, prune: bool
 ) -> str:
     """Plan the writes; return why no pod can be made, if that is so."""
     wanted = world.memo(
@@ -47,13 +48,15 @@ def keep_children(
                 obstacle = f"{taken}: delete it, or give headGroupSpec.headService another name"
         elif child.kind is kinds.ROLE_BINDING and foreign_role:
             continue  # a binding would hand this cluster whatever that Role allows
+        elif child.kind is kinds.ROLE_BINDING and existing and pods.head:
+            continue  # the running head keeps the account that it started with
         elif write := keep(child, existing, owner):
             if write.verb == "create" and child.kind not in CONVENIENCES:
                 plan.stage(write)
             else:
                 plan.aside.append(write)
     if prune:
-        _prune(world, plan, owner, cluster, {(child.kind.name, child.name) for child in wanted}, has_pods)
+        _prune(world, plan, owner, cluster, {(child.kind.name, child.name) for child in wanted}, bool(pods))
     return obstacle
 
 

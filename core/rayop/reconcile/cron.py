@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
+
 from rayop.kube.kinds import Obj, deleting, dig
 from rayop.model import kinds, names
 from rayop.model.clock import epoch, timestamp
@@ -11,11 +13,18 @@ from rayop.model.validation import summary
 from rayop.reconcile.plan import Notice, Plan, Ref, create, patch
 from rayop.reconcile.world import World
 from rayop.render.children import make
+from rayop.scheduling.plugin import Plugin
 
 
-def tick_job(obj: Obj, tick: float) -> Obj:
+def tick_job(obj: Obj, tick: float, plugins: Iterable[Plugin] = ()) -> Obj:
+    """The template has no metadata, so what schedulers read is handed down. Tools' tracking labels must not be."""
     name = obj["metadata"]["name"]
-    labels, annotations = {names.CRON_JOB: name}, {names.CRON_TICK: timestamp(tick)}
+    read = {names.SCHEDULER, names.EXCLUDE_QUEUE, *(key for plugin in plugins for key in plugin.declaration.labels)}
+    labels, annotations = (
+        {key: value for key, value in dig(obj, f"metadata.{part}", {}).items() if key in read}
+        for part in ("labels", "annotations")
+    )
+    labels[names.CRON_JOB], annotations[names.CRON_TICK] = name, timestamp(tick)
     return make(kinds.RAY_JOB, f"{name}-{int(tick // 60)}", labels, annotations, spec=obj["spec"]["jobTemplate"])
 
 
@@ -32,7 +41,7 @@ def decide_cron_job(world: World, obj: Obj) -> Plan:
         since = epoch(dig(obj, "status.lastScheduleTime") or obj["metadata"].get("creationTimestamp"))
         due, following = Schedule(spec.schedule, spec.time_zone).around(since, world.now)
         if due is not None:
-            job = tick_job(obj, due)
+            job = tick_job(obj, due, world.plugins)
             done = Notice(Ref.to(obj), "CreatedRayJob", f"Created RayJob {job['metadata']['name']}")
             plan.stage(create(kinds.RAY_JOB, job, obj, may_exist=True, done=done))
             plan.stage(patch(kinds.RAY_CRON_JOB, obj, {"status": {"lastScheduleTime": timestamp(due)}}, obj))

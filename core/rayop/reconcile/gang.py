@@ -261,6 +261,8 @@ class Gang:
     def _stop(self, verdict: Verdict, reason: str) -> None:
         if self.proceeds:
             self.verdict, self.reason = verdict, reason
+            if verdict is Verdict.EVICT:
+                self.plan.warn(self.owner, "Evicted", reason)
 
     def _fail(self, error: PluginError, retry: bool = True) -> None:
         self._stop(Verdict.HOLD, str(error))

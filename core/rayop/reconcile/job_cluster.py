@@ -12,6 +12,7 @@ from rayop.reconcile.cluster_status import report
 from rayop.reconcile.ensure import Wanted
 from rayop.reconcile.plan import Notice, Ref, create, remove
 from rayop.reconcile.redis import clean_redis
+from rayop.reconcile.serving import serve
 from rayop.reconcile.waits import Why, why_waiting
 from rayop.render.children import job_service
 
@@ -33,7 +34,7 @@ def serve_cluster(a: Attempt, cluster: Cluster) -> tuple[Obj, Why | None]:
     if write := cluster.metadata_write():
         a.plan.stage(write)
         return a.stored.get("rayClusterStatus", {}), why_waiting(a.gang, a.rosters)
-    cluster.serve(a.gang)
+    serve(cluster, a.gang)
     suspension = "" if not cluster.resting else SUSPENDING if cluster.pods else SUSPENDED
     why = why_waiting(a.gang, a.rosters, cluster.obstacle)
     if suspension:

@@ -11,6 +11,7 @@ from rayop.model.pod import NO_AUTH
 from rayop.reconcile.cluster import Cluster
 from rayop.reconcile.gang import Gang
 from rayop.reconcile.plan import Notice, Ref, create
+from rayop.reconcile.serving import delete_pods
 from rayop.render.jobs import cleanup_job, cleanup_name
 
 TIMEOUT = 300
@@ -43,7 +44,7 @@ def _outcome(cluster: Cluster, gang: Gang) -> str | None:
     if any("is being terminated" in failure.message for failure in world.failures):
         return "no Job can run in a namespace that is being deleted"
     plan.wake(deadline)
-    cluster.delete_pods("the cluster is being deleted")
+    delete_pods(cluster, "the cluster is being deleted")
     # In a foreground deletion the garbage collector would delete the Job too, until it has finished with the rest.
     if job is None and cluster.pods.head is None and "foregroundDeletion" not in cluster.finalizers:
         plain = cleanup_job(dataclasses.replace(cluster.blueprint, auth=NO_AUTH))

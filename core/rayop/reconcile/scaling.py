@@ -49,9 +49,9 @@ def doomed(target: Target, group: Group) -> list[Pod]:
     return list(going.values())
 
 
-def _worth(pod: Pod) -> tuple[bool, bool, int, str]:
+def _worth(pod: Pod) -> tuple[bool, bool, int, float, str]:
     index = pod.labels.get(names.REPLICA_INDEX, "")
-    return pod.ready, pod.placed is not None, -int(index) if index.isdecimal() else 0, pod.name
+    return pod.ready, pod.placed is not None, -int(index) if index.isdecimal() else 0, -pod.created, pod.name
 
 
 def _broken_replicas(target: Target, group: Group, going: dict[str, Pod]) -> dict[str, Pod]:

@@ -11,6 +11,7 @@ from rayop.reconcile.cluster_status import report
 from rayop.reconcile.gang import Gang, identity
 from rayop.reconcile.plan import Plan
 from rayop.reconcile.redis import clean_redis
+from rayop.reconcile.serving import delete_pods, serve
 from rayop.reconcile.waits import Why, why_waiting
 from rayop.reconcile.world import World
 from rayop.scheduling.answers import Verdict
@@ -77,7 +78,7 @@ def _live(cluster: Cluster, gang: Gang) -> None:
             placed = epoch(condition(cluster.obj, "RayClusterProvisioned").get("lastTransitionTime"))
             cluster.record = cluster.record.but(placed=min(placed, cluster.pods.last_placed))
     if (cluster.suspending or not state) and (cluster.pods or not cluster.problems):
-        cluster.serve(gang)
+        serve(cluster, gang)
     if not state:
         why = why_waiting(gang, [cluster.pods], cluster.obstacle)
     elif state == SUSPENDED and (said := next(gang.waits(only="admission"), None)):
@@ -99,7 +100,7 @@ def _leave(cluster: Cluster, gang: Gang) -> None:
     if names.RELEASE_FINALIZER in cluster.finalizers:
         deadline = epoch(cluster.obj["metadata"]["deletionTimestamp"]) + RELEASE_TIMEOUT
         if not orphaning:
-            cluster.delete_pods("the cluster is being deleted")
+            delete_pods(cluster, "the cluster is being deleted")
             gang.end(Ending(how="deleted", pods=cluster.pods.holding))
         if orphaning or cluster.world.now >= deadline or (gang.settled and not cluster.pods.holding):
             cluster.finalizers.remove(names.RELEASE_FINALIZER)
