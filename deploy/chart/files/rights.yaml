@@ -1,0 +1,327 @@
+# Written by deploy/generate.py. Do not edit.
+core:
+  namespaced:
+  - apiGroups:
+    - ''
+    resources:
+    - limitranges
+    verbs:
+    - list
+    - watch
+  - apiGroups:
+    - ''
+    resources:
+    - pods
+    - serviceaccounts
+    - services
+    verbs:
+    - get
+    - list
+    - watch
+    - create
+    - patch
+    - delete
+  - apiGroups:
+    - ''
+    resources:
+    - pods/resize
+    verbs:
+    - patch
+  - apiGroups:
+    - ''
+    resources:
+    - secrets
+    verbs:
+    - get
+    - create
+  - apiGroups:
+    - batch
+    resources:
+    - jobs
+    verbs:
+    - get
+    - list
+    - watch
+    - create
+    - patch
+    - delete
+  - apiGroups:
+    - events.k8s.io
+    resources:
+    - events
+    verbs:
+    - create
+  - apiGroups:
+    - networking.k8s.io
+    resources:
+    - ingresses
+    verbs:
+    - get
+    - list
+    - watch
+    - create
+    - patch
+    - delete
+  - apiGroups:
+    - ray.io
+    resources:
+    - rayclusters
+    verbs:
+    - get
+    - list
+    - watch
+    - create
+    - patch
+    - delete
+  - apiGroups:
+    - ray.io
+    resources:
+    - rayclusters/finalizers
+    - rayjobs/finalizers
+    verbs:
+    - update
+  - apiGroups:
+    - ray.io
+    resources:
+    - rayclusters/status
+    - rayjobs/status
+    verbs:
+    - patch
+  - apiGroups:
+    - ray.io
+    resources:
+    - rayjobs
+    verbs:
+    - get
+    - list
+    - watch
+    - patch
+    - delete
+  - apiGroups:
+    - rbac.authorization.k8s.io
+    resources:
+    - rolebindings
+    - roles
+    verbs:
+    - get
+    - list
+    - watch
+    - create
+    - patch
+    - delete
+  cluster:
+  - apiGroups:
+    - node.k8s.io
+    resources:
+    - runtimeclasses
+    verbs:
+    - list
+    - watch
+  - apiGroups:
+    - scheduling.k8s.io
+    resources:
+    - priorityclasses
+    verbs:
+    - list
+    - watch
+cronJobs:
+  namespaced:
+  - apiGroups:
+    - ray.io
+    resources:
+    - raycronjobs
+    verbs:
+    - get
+    - list
+    - watch
+  - apiGroups:
+    - ray.io
+    resources:
+    - raycronjobs/finalizers
+    verbs:
+    - update
+  - apiGroups:
+    - ray.io
+    resources:
+    - raycronjobs/status
+    verbs:
+    - patch
+  - apiGroups:
+    - ray.io
+    resources:
+    - rayjobs
+    verbs:
+    - get
+    - list
+    - watch
+    - create
+    - patch
+    - delete
+  cluster: []
+proxy:
+  namespaced:
+  - apiGroups:
+    - ''
+    resources:
+    - services/proxy
+    verbs:
+    - get
+    - create
+  cluster: []
+lease:
+  namespaced:
+  - apiGroups:
+    - coordination.k8s.io
+    resources:
+    - leases
+    verbs:
+    - get
+    - create
+    - update
+  cluster: []
+plugins:
+  kai-scheduler:
+    namespaced:
+    - apiGroups:
+      - scheduling.run.ai
+      resources:
+      - podgroups
+      verbs:
+      - get
+      - list
+      - watch
+      - create
+      - patch
+      - delete
+    cluster:
+    - apiGroups:
+      - scheduling.run.ai
+      resources:
+      - queues
+      verbs:
+      - list
+      - watch
+  kai:
+    namespaced:
+    - apiGroups:
+      - scheduling.run.ai
+      resources:
+      - podgroups
+      verbs:
+      - get
+      - list
+      - watch
+      - create
+      - patch
+      - delete
+    cluster:
+    - apiGroups:
+      - scheduling.run.ai
+      resources:
+      - queues
+      verbs:
+      - list
+      - watch
+  kueue:
+    namespaced:
+    - apiGroups:
+      - kueue.x-k8s.io
+      resources:
+      - localqueues
+      verbs:
+      - list
+      - watch
+    - apiGroups:
+      - kueue.x-k8s.io
+      resources:
+      - workloads
+      verbs:
+      - get
+      - list
+      - watch
+      - create
+      - patch
+      - delete
+    - apiGroups:
+      - kueue.x-k8s.io
+      resources:
+      - workloads/status
+      verbs:
+      - patch
+    cluster:
+    - apiGroups:
+      - kueue.x-k8s.io
+      resources:
+      - clusterqueues
+      - resourceflavors
+      - workloadpriorityclasses
+      verbs:
+      - list
+      - watch
+  scheduler-plugins:
+    namespaced:
+    - apiGroups:
+      - scheduling.x-k8s.io
+      resources:
+      - podgroups
+      verbs:
+      - get
+      - list
+      - watch
+      - create
+      - patch
+      - delete
+    cluster: []
+  kube-scheduler:
+    namespaced:
+    - apiGroups:
+      - scheduling.x-k8s.io
+      resources:
+      - podgroups
+      verbs:
+      - get
+      - list
+      - watch
+      - create
+      - patch
+      - delete
+    cluster: []
+  volcano:
+    namespaced:
+    - apiGroups:
+      - ''
+      resources:
+      - events
+      verbs:
+      - list
+      - watch
+    - apiGroups:
+      - scheduling.volcano.sh
+      resources:
+      - podgroups
+      verbs:
+      - get
+      - list
+      - watch
+      - create
+      - patch
+      - delete
+    cluster:
+    - apiGroups:
+      - scheduling.volcano.sh
+      resources:
+      - queues
+      verbs:
+      - list
+      - watch
+  yunikorn:
+    namespaced:
+    - apiGroups:
+      - ''
+      resources:
+      - events
+      - pods
+      verbs:
+      - list
+      - watch
+    cluster: []

@@ -1,0 +1,50 @@
+{{/* The operator's config file, as the values describe it. The other templates read this, not the values. */}}
+{{- define "rayop.config" -}}
+{{- $v := .Values }}
+{{- if and $v.batchScheduler.enabled $v.batchScheduler.name }}
+  {{- fail "batchScheduler.name and batchScheduler.enabled are both set: keep batchScheduler.name alone" }}
+{{- end }}
+{{- if and (gt (int $v.replicas) 1) (not $v.leaderElectionEnabled) }}
+  {{- fail "more than one replica needs leaderElectionEnabled, or each would run every job" }}
+{{- end }}
+{{- if ne (empty $v.logging.baseDir) (empty $v.logging.fileName) }}
+  {{- fail "logging.baseDir and logging.fileName go together: set both or neither" }}
+{{- end }}
+{{- $decisive := list "BATCH_SCHEDULER" "ENABLE_BATCH_SCHEDULER" "ALSO_ENABLED" "ADMISSION" "WATCH_NAMESPACE" "FEATURE_GATES" "USE_KUBERNETES_PROXY" "ENABLE_LEADER_ELECTION" "LEADER_ELECTION_NAMESPACE" "METRICS_ADDR" "PROBE_ADDR" "LOG_FILE" }}
+{{- range $v.env }}
+  {{- if and (hasPrefix "RAYOP_" .name) (has (trimPrefix "RAYOP_" .name) $decisive) }}
+    {{- fail (printf "env: the RBAC and the pod would not follow %s: use the chart's value for it" .name) }}
+  {{- end }}
+{{- end }}
+
+{{- $config := dict }}
+{{- range $key, $value := omit $v.configuration "enabled" }}
+  {{- if $v.configuration.enabled }}
+    {{- $_ := set $config $key $value }}
+  {{- else if or $value (kindIs "bool" $value) }}
+    {{- fail (printf "configuration.%s has no effect without configuration.enabled" $key) }}
+  {{- end }}
+{{- end }}
+
+{{- $gates := dict }}
+{{- range $v.featureGates }}{{ $_ := set $gates .name .enabled }}{{ end }}
+{{- $alone := ternary (list .Release.Namespace) list $v.singleNamespaceInstall }}
+{{- $given := dict
+  "batchScheduler" (ternary "volcano" $v.batchScheduler.name $v.batchScheduler.enabled)
+  "alsoEnabled" $v.alsoEnabled
+  "admission" $v.admission
+  "plugins" $v.plugins
+  "watchNamespace" (uniq ($v.watchNamespace | default $alone))
+  "useKubernetesProxy" $v.useKubernetesProxy
+  "featureGates" $gates
+  "reconcileConcurrency" $v.reconcileConcurrency
+  "enableMetrics" $v.metrics.enabled
+  "logStdoutEncoder" $v.logging.stdoutEncoder
+  "logFileEncoder" $v.logging.fileEncoder
+  "logFile" (and $v.logging.baseDir (printf "%s/%s" (trimSuffix "/" $v.logging.baseDir) $v.logging.fileName))
+}}
+{{- range $key, $value := $given }}{{ if $value }}{{ $_ := set $config $key $value }}{{ end }}{{ end }}
+{{- range $key, $value := $v.kubeClient }}{{ $_ := set $config $key $value }}{{ end }}
+{{- $_ := set $config "enableLeaderElection" $v.leaderElectionEnabled }}
+{{- toYaml $config }}
+{{- end }}

@@ -1,0 +1,54 @@
+{{/* A role and its binding. Without `namespace`, they are for the whole cluster. */}}
+{{- define "rayop.grant" }}
+{{- $kind := ternary "ClusterRole" "Role" (empty .namespace) }}
+{{- $meta := dict "name" .name "labels" (dict "app.kubernetes.io/name" "rayop") }}
+{{- with .namespace }}{{ $_ := set $meta "namespace" . }}{{ end }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: {{ $kind }}
+metadata: {{- toYaml $meta | nindent 2 }}
+rules: {{- toYaml (uniq .rules) | nindent 2 }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: {{ $kind }}Binding
+metadata: {{- toYaml $meta | nindent 2 }}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: {{ $kind }}, name: {{ .name | quote }}}
+subjects:
+  - {kind: ServiceAccount, name: rayop, namespace: {{ .home | quote }}}
+{{- end }}
+
+{{- if .Values.rbacEnable }}
+{{- $config := include "rayop.config" . | fromYaml }}
+{{- $rights := .Files.Get "files/rights.yaml" | fromYaml }}
+{{- $parts := list $rights.core (dict "namespaced" .Values.extraRules "cluster" .Values.extraClusterRules) }}
+{{- if dig "featureGates" "RayCronJob" true $config }}{{ $parts = append $parts $rights.cronJobs }}{{ end }}
+{{- if $config.useKubernetesProxy }}{{ $parts = append $parts $rights.proxy }}{{ end }}
+{{- range compact (concat (list $config.admission $config.batchScheduler) .Values.alsoEnabled) }}
+  {{- with get $rights.plugins . }}{{ $parts = append $parts . }}{{ end }}
+{{- end }}
+{{- $namespaced := list }}
+{{- $cluster := list }}
+{{- range $parts }}
+  {{- $namespaced = concat $namespaced .namespaced }}
+  {{- $cluster = concat $cluster .cluster }}
+{{- end }}
+
+{{- $home := .Release.Namespace }}
+{{- $name := printf "rayop:%s" $home }}
+{{- if not $config.watchNamespace }}
+  {{- include "rayop.grant" (dict "name" $name "home" $home "rules" (concat $namespaced $cluster)) }}
+{{- else if not .Values.singleNamespaceInstall }}
+  {{- include "rayop.grant" (dict "name" (print $name ":read") "home" $home "rules" $cluster) }}
+{{- else if .Values.extraClusterRules }}
+  {{- fail "extraClusterRules needs a ClusterRole, and singleNamespaceInstall makes none" }}
+{{- end }}
+{{- if .Values.crNamespacedRbacEnable }}
+  {{- range $config.watchNamespace }}
+    {{- include "rayop.grant" (dict "name" $name "home" $home "namespace" . "rules" $namespaced) }}
+  {{- end }}
+{{- end }}
+{{- if $config.enableLeaderElection }}
+  {{- $where := $config.leaderElectionNamespace | default $home }}
+  {{- include "rayop.grant" (dict "name" (print $name ":lease") "home" $home "namespace" $where "rules" $rights.lease.namespaced) }}
+{{- end }}
+{{- end }}

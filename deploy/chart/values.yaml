@@ -1,0 +1,71 @@
+# The names are those of KubeRay's chart, except where a comment says "rayop's own".
+# values.schema.json refuses any value that would have no effect.
+
+image:
+  repository: rayop
+  tag: ""  # the chart's appVersion
+  pullPolicy: IfNotPresent
+imagePullSecrets: []
+replicas: 1  # one leads, and the others stand by
+
+batchScheduler:
+  name: ""  # the default placement plugin
+  enabled: false  # the older way to say volcano; it excludes `name`
+alsoEnabled: []  # rayop's own: other placement plugins that a workload may pick
+admission: ""  # rayop's own: the admission plugin
+plugins: {}  # rayop's own: each plugin's settings, under its name
+
+# With a list, the operator gets a Role in each namespace, and a ClusterRole that only reads.
+watchNamespace: []
+# Make no ClusterRole, and serve the release's namespace unless watchNamespace names others.
+singleNamespaceInstall: false
+rbacEnable: true  # false: make no RBAC at all
+crNamespacedRbacEnable: true  # false: make no Role in the namespaces that are served
+# rayop's own: RBAC rules for a third party's plugin, for kinds with a namespace and for those without.
+extraRules: []
+extraClusterRules: []
+
+leaderElectionEnabled: true
+useKubernetesProxy: false
+featureGates: []  # of {name, enabled}
+# reconcileConcurrency: 16
+kubeClient: {}  # qps, burst
+
+metrics:
+  enabled: true  # the kuberay_* series, and the Service rayop-metrics
+  serviceMonitor:
+    enabled: false
+    interval: 30s
+    honorLabels: true
+    additionalLabels: {}
+    namespace: ""  # the release's
+
+logging:
+  stdoutEncoder: json
+  fileEncoder: json
+  baseDir: ""  # with fileName: also log to a file in an emptyDir
+  fileName: ""
+  sizeLimit: ""
+
+# With `enabled`, this takes every key of the config file that has no value of its own above.
+configuration:
+  enabled: false
+
+env: []
+resources:
+  requests: {cpu: 100m, memory: 256Mi}
+  limits: {memory: 1Gi}  # no CPU limit: a throttled leader renews its lease late
+labels: {}  # of the pod, as are the annotations
+annotations: {}
+nodeSelector: {}
+affinity: {}
+tolerations: []
+topologySpreadConstraints: []
+priorityClassName: ""
+podSecurityContext:
+  runAsNonRoot: true
+  seccompProfile: {type: RuntimeDefault}
+securityContext:
+  allowPrivilegeEscalation: false
+  readOnlyRootFilesystem: true
+  capabilities: {drop: [ALL]}

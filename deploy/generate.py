@@ -1,0 +1,148 @@
+"""Writes what follows from the models: the chart's CRDs, rights and schema, and the config reference.
+
+Run `python deploy/generate.py` with every plugin installed. A test fails while a file is out of date."""
+
+from __future__ import annotations
+
+import json
+import re
+import tomllib
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import Any
+
+import typer
+from pydantic.alias_generators import to_camel
+
+from rayop import cli
+from rayop.cli.run import KEYS
+from rayop.deploy import rbac
+from rayop.deploy.manifests import dump
+from rayop.kube.kinds import Obj
+from rayop.model.config import FOREIGN_GATES, GATES, KUBERAY_VARIABLES, Config, scalar_keys, variable
+from rayop.model.crds import crds
+from rayop.scheduling.registry import Plugins
+
+ROOT = Path(__file__).parents[1]
+CHART, REFERENCE = ROOT / "deploy/chart", ROOT / "docs/configuration.md"
+NOTICE = "Written by deploy/generate.py. Do not edit."
+SET_BY_THE_CHART = """apiVersion kind batchScheduler enableBatchScheduler alsoEnabled admission plugins watchNamespace
+    enableLeaderElection reconcileConcurrency qps burst useKubernetesProxy metricsAddr probeAddr enableMetrics logFile
+    logStdoutEncoder logFileEncoder featureGates"""
+
+
+def files() -> dict[Path, str]:
+    page = REFERENCE.read_text().partition(f"<!-- {NOTICE} -->")[0]
+    return {
+        **{CHART / f"crds/{crd['metadata']['name']}.yaml": f"# {NOTICE}\n{dump([crd])}" for crd in crds()},
+        CHART / "files/rights.yaml": f"# {NOTICE}\n{dump([_rights()])}",
+        CHART / "values.schema.json": json.dumps(_schema(), indent=2) + "\n",
+        REFERENCE: f"{page}<!-- {NOTICE} -->\n\n" + "\n".join(_reference()) + "\n",
+    }
+
+
+def _rights() -> Obj:
+    def split(needs: Iterable[rbac.Need]) -> Obj:
+        every = list(needs)
+        return {
+            "namespaced": rbac.rules(need for need in every if need.namespaced),
+            "cluster": rbac.rules(need for need in every if not need.namespaced),
+        }
+
+    def core(cron: bool = False, proxy: bool = False) -> set[rbac.Need]:
+        settings = {"featureGates": {"RayCronJob": cron}, "useKubernetesProxy": proxy}
+        return set(rbac.core_needs(Config.model_validate(settings)))
+
+    projects = [tomllib.loads(path.read_text())["project"] for path in sorted(ROOT.glob("plugins/*/pyproject.toml"))]
+    plugins = Plugins()
+    ours = {name: plugins.load(name, Config()) for project in projects for name in project["entry-points"]["rayop"]}
+    return {
+        "core": split(core()),
+        "cronJobs": split(core(cron=True) - core()),
+        "proxy": split(core(proxy=True) - core()),
+        "lease": split([rbac.LEASES]),
+        "plugins": {alias: split(rbac.plugin_needs(plugins[name].declaration)) for alias, name in ours.items()},
+    }
+
+
+def _schema() -> Obj:
+    def only(*required: str, **properties: Any) -> Obj:
+        closed = {"type": "object", "additionalProperties": False, "properties": properties}
+        return closed | ({"required": list(required)} if required else {})
+
+    def many(items: Obj) -> Obj:
+        return {"type": ["array", "null"], "items": items}
+
+    text, switch, anything = {"type": "string"}, {"type": "boolean"}, {"type": "object"}
+    texts, encoder = {"type": "object", "additionalProperties": text}, {"enum": ["json", "console"]}
+    words = many(text)
+    rules = {
+        "type": "array",
+        "items": only("verbs", apiGroups=words, resources=words, resourceNames=words, verbs=words),
+    }
+    keys = {
+        key: {word: field[word] for word in ("type", "enum", "minimum", "exclusiveMinimum") if word in field}
+        for key, field in Config.model_json_schema()["properties"].items()
+    }
+    values = only(
+        image=only(repository=text, tag=text, pullPolicy={"enum": ["Always", "IfNotPresent", "Never"]}),
+        replicas={"type": "integer", "minimum": 0},
+        batchScheduler=only(name=text, enabled=switch),
+        alsoEnabled={"type": "array", "items": text},
+        admission=text,
+        plugins={"type": "object", "additionalProperties": anything},
+        watchNamespace=many({"type": "string", "pattern": "^[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?$"}),
+        singleNamespaceInstall=switch,
+        rbacEnable=switch,
+        crNamespacedRbacEnable=switch,
+        extraRules=rules,
+        extraClusterRules=rules,
+        leaderElectionEnabled=switch,
+        useKubernetesProxy=switch,
+        featureGates=many(only("name", "enabled", name={"enum": [*GATES, *FOREIGN_GATES]}, enabled=switch)),
+        reconcileConcurrency=keys["reconcileConcurrency"],
+        kubeClient=only(qps=keys["qps"], burst=keys["burst"]),
+        metrics=only(
+            enabled=switch,
+            serviceMonitor=only(
+                enabled=switch, interval=text, honorLabels=switch, additionalLabels=texts, namespace=text
+            ),
+        ),
+        logging=only(
+            stdoutEncoder=encoder,
+            fileEncoder=encoder,
+            baseDir={"type": "string", "pattern": "^(/.+)?$"},
+            fileName=text,
+            sizeLimit=text,
+        ),
+        configuration=only(enabled=switch, **{k: v for k, v in keys.items() if k not in SET_BY_THE_CHART.split()}),
+        priorityClassName=text,
+        **dict.fromkeys(("env", "imagePullSecrets", "tolerations", "topologySpreadConstraints"), many(anything)),
+        **dict.fromkeys(("labels", "annotations", "nodeSelector"), texts),
+        # Helm gives every subchart `global`.
+        **dict.fromkeys(("resources", "affinity", "podSecurityContext", "securityContext", "global"), anything),
+    )
+    return {"$schema": "http://json-schema.org/draft-07/schema#", "$comment": NOTICE, **values}
+
+
+def _reference() -> Iterator[str]:
+    app: Any = typer.main.get_command(cli.build())
+    flags = {KEYS.get(option.name, to_camel(option.name)): option.opts[0] for option in app.commands["run"].params}
+    kuberays = {key: name for name, key in KUBERAY_VARIABLES.items()}
+    yield "| Key | Default | Meaning | Flag | Variables |"
+    yield "|---|---|---|---|---|"
+    for name, field in Config.model_fields.items():
+        key = to_camel(name)
+        default = "" if field.default in ("", None, [], {}) else _code(json.dumps(field.default).strip('"'))
+        meaning = re.sub(r"\s+", " ", field.description or "")
+        variables = [variable(key) if key in scalar_keys() else "", kuberays.get(key, "")]
+        yield f"| `{key}` | {default} | {meaning} | {_code(flags.get(key, ''))} | {_code(*variables)} |"
+
+
+def _code(*words: str) -> str:
+    return ", ".join(f"`{word}`" for word in words if word)
+
+
+if __name__ == "__main__":
+    for path, content in files().items():
+        path.write_text(content)
