@@ -1,0 +1,50 @@
+"""What must be true of a job's life, whatever went wrong in it, read from every version that the server stored."""
+
+from rig import group, ray_job, until
+
+POD_GROUP, WORKLOAD = "PodGroup.scheduling.volcano.sh", "Workload.kueue.x-k8s.io"
+VOLCANO = "--batch-scheduler=volcano"
+
+
+def small_job(name="j", entrypoint="sleep 0.2", mode="HTTPMode", **fields):
+    return ray_job(name, entrypoint, mode=mode, groups=[group(replicas=1)], **fields)
+
+
+def serving(ns, name="j", **fields):
+    ns.create(small_job(name, "serve", **fields))
+    return ns.in_ray(name)
+
+
+def leftovers(ns, gang=POD_GROUP):
+    return [*ns.all(gang), *ns.all("RayCluster"), *ns.pods()]
+
+
+def when(ns, kind, event):
+    return [int(obj["metadata"]["resourceVersion"]) for seen, obj in ns.history(kind) if seen == event]
+
+
+def ran_once(ns, gang=POD_GROUP):
+    """One cluster, one run, a verdict that stood, and one gang from before the first pod until after the last."""
+    until(f"{ns.name} holds nothing", lambda: ns.ever(gang) and not leftovers(ns, gang), 120)
+    statuses = [job.get("status", {}) for _, job in ns.history("RayJob")]
+    states = [status.get("jobDeploymentStatus") for status in statuses]
+    assert set(states[states.index("Complete") :]) == {"Complete"}, ns.name
+    assert (statuses[-1]["succeeded"], statuses[-1]["failed"], len(ns.ray.runs)) == (1, 0, 1), ns.name
+    assert (len(ns.ever("RayCluster")), len(ns.pods(ever=True)), len(ns.ever(gang))) == (1, 2, 1), ns.name
+    assert len(ns.ever("Job")) <= 1, ns.name
+    assert when(ns, gang, "ADDED")[0] < min(when(ns, "Pod", "ADDED")), ns.name
+    assert when(ns, gang, "DELETED")[0] > max(int(pod["metadata"]["resourceVersion"]) for pod in ns.pods(ever=True)), (
+        ns.name
+    )
+
+
+def says(ns, *words, name="j", kind="RayJob", seconds=60):
+    __tracebackhide__ = True
+    until(f"{ns.name}/{name} says {words}", lambda: all(w in str(ns.status(name, kind)) for w in words), seconds)
+
+
+def unharmed(operator):
+    assert operator.exit_code is None
+    assert operator.probe("/healthz")[0] == 200
+    log = operator.log()
+    assert "pass failed" not in log and "never retrieved" not in log, log[-3000:]

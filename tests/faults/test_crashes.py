@@ -1,0 +1,112 @@
+"""The operator is killed after its first write, after its second, and so on, from a job's creation to its deletion."""
+
+import contextlib
+
+import pytest
+
+from faults.life import POD_GROUP, VOLCANO, WORKLOAD, leftovers, ran_once, small_job
+from rig import ApiError, dig, until
+from rig.proxy import WRITES
+
+pytestmark = pytest.mark.plane(operator=False)
+REAL = pytest.mark.plane(real=["volcano", "kueue:external"])
+SETUPS = {"volcano": ([VOLCANO], POD_GROUP), "kueue": (["--admission=kueue"], WORKLOAD)}
+
+
+def counts(request):
+    return request.resource != "events"
+
+
+class Life:
+    """One job, which is deleted once it has cleaned up. Where Kueue does not run, this admits its Workload."""
+
+    def __init__(self, ns, gang, mode, real):
+        self.ns, self.gang, self.admits, self.deleted = ns, gang, not real, False
+        if real:
+            ns.node(cpu="8")
+        if real and gang == WORKLOAD:
+            quota = [{"name": "cpu", "nominalQuota": "4"}, {"name": "memory", "nominalQuota": "64Gi"}]
+            groups = [{"coveredResources": ["cpu", "memory"], "flavors": [{"name": ns.name, "resources": quota}]}]
+            ns.create({"kind": "ResourceFlavor", "metadata": {"name": ns.name}})
+            spec = {"namespaceSelector": {}, "resourceGroups": groups}
+            ns.create({"kind": "ClusterQueue", "metadata": {"name": ns.name}, "spec": spec})
+            ns.create({"kind": "LocalQueue", "metadata": {"name": "q"}, "spec": {"clusterQueue": ns.name}})
+        ns.create(small_job(mode=mode, labels={"kueue.x-k8s.io/queue-name": "q"}))
+
+    def advance(self):
+        """True once it is all over."""
+        ns = self.ns
+        for workload in ns.all(WORKLOAD) if self.admits else ():
+            if not dig(workload, "status.admission"):
+                sets = [{"name": each["name"], "count": each["count"]} for each in workload["spec"]["podSets"]]
+                yes = {"status": "True", "reason": "Test", "message": "", "lastTransitionTime": "2027-01-01T00:00:00Z"}
+                conditions = [{"type": name, **yes} for name in ("QuotaReserved", "Admitted")]
+                status = {"admission": {"clusterQueue": "q", "podSetAssignments": sets}, "conditions": conditions}
+                version = {"resourceVersion": workload["metadata"]["resourceVersion"]}
+                with contextlib.suppress(ApiError):  # the mirror has yet to show the last admission
+                    ns.patch(
+                        WORKLOAD, f"{workload['metadata']['name']}/status", {"metadata": version, "status": status}
+                    )
+        state = ns.status().get("jobDeploymentStatus")
+        assert state != "Failed", ns.status()
+        if state == "Complete" and not self.deleted and not leftovers(ns, self.gang):
+            ns.delete("RayJob", "j")
+            self.deleted = True
+        return self.deleted and not ns.all("RayJob")
+
+
+def cut_off(proxy, ns, count):
+    """Let `count` writes through and no more: to the API server, the operator died just then."""
+    passed = iter(range(count))
+    late = lambda request: counts(request) and next(passed, None) is None  # noqa: E731
+    return proxy.delay(3600, times=None, verb=WRITES, namespace=ns.name, when=late)
+
+
+def sweep(cluster, proxy, spaces, plugin, mode, real):
+    """Job N is cut off after its Nth write. When all are, one SIGKILL stands for them all."""
+    flags, gang = SETUPS[plugin]
+    operator = cluster.operator(*flags, proxy=proxy)
+    whole = Life(spaces(), gang, mode, real)
+    until("an undisturbed life is over", whole.advance, 120)
+    writes = len(proxy.writes(namespace=whole.ns.name, when=counts))
+    namespaces = [spaces() for _ in range(writes)]
+    cuts = [cut_off(proxy, ns, count) for count, ns in enumerate(namespaces, 1)]
+    lives = [Life(ns, gang, mode, real) for ns in namespaces]
+    pairs = list(zip(lives, cuts, strict=True))
+    until(
+        "each is cut off or over",
+        lambda: not [1 for life, cut in pairs if not (life.advance() or cut.hits)],
+        180,
+        every=0.1,
+    )
+    assert sum(bool(cut.hits) for cut in cuts) >= 10
+
+    operator.kill()
+    until("it is dead", lambda: operator.exit_code)
+    proxy.clear()
+    operator.start()
+
+    until("all are over", lambda: not [life for life in lives if not life.advance()], 180, every=0.1)
+    for life in lives:
+        ran_once(life.ns, gang)
+
+
+@pytest.mark.parametrize(("plugin", "mode"), [("volcano", "K8sJobMode"), ("kueue", "HTTPMode")])
+def test_a_crash_after_any_write_loses_and_repeats_nothing(cluster, proxy, spaces, plugin, mode):
+    sweep(cluster, proxy, spaces, plugin, mode, real=False)
+
+
+@pytest.mark.slow
+@REAL
+@pytest.mark.parametrize(("plugin", "mode"), [("volcano", "HTTPMode"), ("kueue", "K8sJobMode")])
+def test_a_job_survives_a_kill_after_every_write_under_the_real_scheduler(cluster, proxy, ns, plugin, mode):
+    flags, gang = SETUPS[plugin]
+    operator, kills = cluster.operator(*flags, proxy=proxy), 0
+    proxy.after_write(1, operator.kill, when=counts)
+    life = Life(ns, gang, mode, real=True)
+    while until("it is killed, or all is over", lambda: life.advance() or operator.exit_code, 120) is not True:
+        kills += 1
+        proxy.after_write(1, operator.kill, when=counts)
+        operator.start(wait=False)
+    assert kills >= 10
+    ran_once(ns, gang)

@@ -1,0 +1,28 @@
+"""docs/promises.md names real tests, and gives the limits that the code has."""
+
+import re
+from pathlib import Path
+
+from rayop.model.job_validation import RUNTIME_ENV_LIMITS
+from rayop.model.validation import MAX_GROUPS, MAX_PODS
+
+ROOT = Path(__file__).parents[2]
+PAGE = (ROOT / "docs/promises.md").read_text()
+TEST = re.compile(r"`([\w/]+\.py)::(\w+)`")
+
+
+def test_every_test_that_it_names_exists():
+    named = TEST.findall(PAGE)
+    assert len(named) == PAGE.count("::")
+    assert [(path, name) for path, name in named if f"\ndef {name}(" not in (ROOT / path).read_text()] == []
+
+
+def test_each_of_the_five_promises_has_a_test():
+    promises = [section for section in PAGE.split("\n## ") if section[0].isdigit()]
+    assert [bool(TEST.search(section)) for section in promises] == [True] * 5
+
+
+def test_its_limits_are_the_codes():
+    size, depth, nodes = RUNTIME_ENV_LIMITS.size // 1024, RUNTIME_ENV_LIMITS.depth, RUNTIME_ENV_LIMITS.nodes
+    for limit in (f"{MAX_PODS:,} |", f"{MAX_GROUPS} |", f"{size} KiB |", f"{depth} levels", f"{nodes:,} values"):
+        assert f"| {limit}" in PAGE

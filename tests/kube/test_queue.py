@@ -1,0 +1,83 @@
+"""The work queue loses no wake-up, runs a key once at a time, and shares turns between namespaces."""
+
+import asyncio
+from collections import Counter
+
+from hypothesis import given, seed, settings
+from hypothesis import strategies as st
+
+from rayop.kube.queue import NEWCOMER_EVERY, Key, WorkQueue
+
+A, B = Key("RayJob", "a", "j"), Key("RayJob", "b", "j")
+KEYS = st.builds(Key, st.just("RayJob"), st.sampled_from("abc"), st.sampled_from("xyz"))
+
+
+def offered(queue):
+    """What `take` gives without waiting."""
+    taking = queue.take()
+    try:
+        taking.send(None)
+    except StopIteration as taken:
+        return taken.value
+    taking.close()
+    return None
+
+
+@seed(1)
+@settings(deadline=None, database=None)
+@given(st.lists(st.tuples(st.sampled_from(["add", "new", "take", "done"]), KEYS), min_size=20, max_size=80))
+def test_every_added_key_gets_one_later_turn_within_the_limits(steps):
+    async def check():
+        queue, owed, active = WorkQueue(per_namespace=2, total=3), set(), []
+        for step, key in steps + [("done", A), ("take", A)] * 15:
+            if step in ("add", "new"):
+                queue.add(key, new=step == "new")
+                owed.add(key)
+            elif step == "done" and active:
+                queue.done(active.pop(0))
+            elif step == "take":
+                busy = Counter(each.namespace for each in active)
+                free = {each for each in owed if each not in active and busy[each.namespace] < 2 and len(active) < 3}
+                taken = offered(queue)
+                assert taken in (free or {None})
+                owed.discard(taken)
+                active += [taken] if taken else []
+            assert (len(queue), queue.active) == (len(owed), len(active))
+        assert not owed
+
+    asyncio.run(check())
+
+
+def turns(queue, count):
+    for _ in range(count):
+        queue.done(key := offered(queue))
+        yield key
+
+
+def test_a_crowded_namespace_does_not_keep_another_waiting():
+    queue = WorkQueue(1, 1)
+    for n in range(100):
+        queue.add(A._replace(name=str(n)))
+    queue.add(B)
+    assert B in list(turns(queue, 2))
+
+
+def test_begun_work_goes_first_but_a_newcomer_is_not_starved():
+    queue = WorkQueue(1, 1)
+    queue.add(A, new=True)
+    for n in range(100):
+        queue.add(A._replace(name=str(n)))
+    assert list(turns(queue, NEWCOMER_EVERY)).index(A) == NEWCOMER_EVERY - 1
+
+
+def test_a_timer_wakes_a_waiting_taker_unless_it_was_cancelled():
+    async def check():
+        queue = WorkQueue(1, 2)
+        queue.add_after(A, 0.001)
+        queue.add_after(A, None)
+        queue.add_after(B, 3600)
+        queue.add_after(B, 0.02)
+        assert await asyncio.wait_for(queue.take(), 30) == B
+        assert len(queue) == 0
+
+    asyncio.run(check())

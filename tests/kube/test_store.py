@@ -1,0 +1,133 @@
+"""The cache never goes back in time, wakes just those who read what changed, and keeps true totals of pods."""
+
+import pytest
+from hypothesis import given, seed, settings
+from hypothesis import strategies as st
+
+from rayop.kube.kinds import Kind, deleting
+from rayop.model import names
+from rayop.model.kinds import JOB, POD
+from rayop.model.pod import Pod
+from rayop.model.store import LAST_APPLIED, Reader, Store
+
+GANG = Kind("example.com/v1", "Gang", "gangs")
+NAME, NOW = ("a", "x"), "2027-01-01T00:00:00Z"
+
+
+def obj(version, name="x", namespace="a", owner="owner", **meta):
+    owners = [{"uid": owner, "controller": True}]
+    identity = {"name": name, "namespace": namespace, "uid": name, "resourceVersion": str(version)}
+    return {"metadata": {**identity, "ownerReferences": owners, **meta}}
+
+
+def pod(version, name, group="workers", phase="Running", going=False, owner="owner", replica="0"):
+    labels = {names.CLUSTER: "c", names.NODE_TYPE: "head" if group == names.HEAD_GROUP else "worker"}
+    labels |= {names.GROUP: group, names.REPLICA_INDEX: replica, names.REPLICA_NAME: replica}
+    status = {"phase": phase, "conditions": [{"type": "Ready", "status": "True"}]}
+    status |= {"reason": "Evicted"} if phase == "Failed" else {}
+    return {**obj(version, name, owner=owner, labels=labels, deletionTimestamp=going and NOW), "status": status}
+
+
+def test_an_older_state_or_deletion_changes_nothing():
+    store = Store()
+    assert store.put(JOB, obj(5))
+    assert store.put(JOB, obj(4)) == store.put(JOB, obj(5)) == store.drop(JOB, NAME, at=4) == []
+    assert Reader(store).get(JOB, *NAME) == obj(5)
+    assert store.drop(JOB, NAME, at=6)
+    assert Reader(store).get(JOB, *NAME) is None
+
+
+@pytest.mark.parametrize("kind", [JOB, GANG])
+def test_our_own_delete_is_remembered_until_the_watch_catches_up(kind):
+    store = Store()
+    store.put(kind, obj(1, annotations={"a": "b"}))
+    assert store.mark_deleted(kind, NAME, "another uid", NOW) == []
+    assert store.mark_deleted(kind, NAME, "x", NOW)
+    store.put(kind, obj(2, annotations={"a": "c"}))
+    assert deleting(Reader(store).get(kind, *NAME))
+    store.put(kind, obj(3, uid="a namesake"))
+    assert not deleting(Reader(store).get(kind, *NAME))
+
+
+def test_a_change_touches_the_topics_of_those_who_read_it_and_no_others():
+    store = Store()
+    store.put(GANG, obj(1, labels={"k": "old"}))
+    reads = {
+        "name": lambda read: read.get(GANG, *NAME),
+        "old label": lambda read: read.labelled(GANG, "a", "k", "old"),
+        "new label": lambda read: read.labelled(GANG, "a", "k", "new"),
+        "owner": lambda read: read.owned(GANG, "a", "owner"),
+        "another name": lambda read: read.get(GANG, "a", "y"),
+        "another namespace": lambda read: read.within(GANG, "b"),
+        "another kind": lambda read: read.everywhere(JOB),
+    }
+    readers = {name: Reader(store) for name in reads}
+    for name, reader in readers.items():
+        reads[name](reader)
+    touched = set(store.put(GANG, obj(2, labels={"k": "new"})))
+    assert [name for name in reads if readers[name].topics & touched] == ["name", "old label", "new label", "owner"]
+
+
+def test_an_owner_reference_from_another_namespace_does_not_count():
+    store = Store()
+    store.put(JOB, obj(1, namespace="b"))
+    assert Reader(store).owned(JOB, "a", "owner") == []
+
+
+def test_a_plugins_objects_are_slim_and_read_only():
+    store = Store()
+    store.put(GANG, obj(1, managedFields=[{}], annotations={LAST_APPLIED: "{}"}))
+    held = Reader(store).get(GANG, *NAME)
+    assert held == obj(1, annotations={})
+    with pytest.raises(TypeError, match="read-only"):
+        held["metadata"]["name"] = "y"
+
+
+def test_a_pods_change_that_no_decision_reads_wakes_no_one():
+    store = Store()
+    store.put(POD, pod(1, "p"))
+    assert store.put(POD, pod(2, "p")) == []
+    assert store.put(POD, pod(3, "p", phase="Failed"))
+
+
+def test_the_head_is_the_one_that_lives_and_comes_first():
+    store = Store()
+    for made in (pod(1, "w"), pod(2, "a", names.HEAD_GROUP, going=True), pod(3, "b", names.HEAD_GROUP)):
+        store.put(POD, made)
+    roster = Reader(store).rosters(POD, "a", "c")["owner"]
+    assert (roster.head.name, [each.name for each in roster]) == ("b", ["a", "b", "w"])
+    assert next(roster["workers"].free_indexes()) == "1"
+
+
+CHOICES = ["pqrs", ["workers", names.HEAD_GROUP], ["Pending", "Running", "Failed"], [False, True], "AB", "01"]
+
+
+@seed(1)
+@settings(deadline=None, database=None)
+@given(st.lists(st.tuples(st.booleans(), *map(st.sampled_from, CHOICES)), max_size=25))
+def test_running_totals_equal_a_recount_and_nothing_is_left_behind(changes):
+    store, truth = Store(), {}
+    for version, (exists, name, *rest) in enumerate(changes, 1):
+        store.drop(POD, ("a", name)) if not exists or (name in truth and truth[name].terminating) else None
+        truth.pop(name, None)
+        if exists:
+            store.put(POD, pod(version, name, *rest))
+            truth[name] = Pod.of(pod(version, name, *rest))
+    rosters = Reader(store).rosters(POD, "a", "c")
+    assert {each.name: each for roster in rosters.values() for each in roster} == truth
+    for roster in rosters.values():
+        assert roster.holding == sum(not each.finished for each in roster)
+        for group in roster.groups.values():
+            staying = [each for each in group.pods.values() if not each.terminating]
+            assert group.staying == len(staying)
+            assert group.running == group.ready == group.placed == sum(each.phase == "Running" for each in staying)
+            assert set(group.dead) == {each.name for each in staying if each.dead}
+            assert bool(group.troubled) == bool(group.dead)
+            assert (
+                set(group.indexes)
+                == set(group.replicas)
+                == {p.labels[names.REPLICA_INDEX] for p in group.pods.values()}
+            )
+    for name in truth:
+        store.drop(POD, ("a", name))
+    assert store.table(POD).index == {}
