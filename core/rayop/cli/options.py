@@ -1,0 +1,48 @@
+"""The options that several commands share, spelt as kubectl and `rayop run` spell them."""
+
+from __future__ import annotations
+
+import os
+from enum import StrEnum
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+if TYPE_CHECKING:
+    from rayop.model.config import Config
+
+
+class Format(StrEnum):
+    JSON = "json"
+    YAML = "yaml"
+
+
+def _plugin_names(incomplete: str) -> list[str]:
+    from importlib.metadata import entry_points
+
+    return sorted(point.name for point in entry_points(group="rayop") if point.name.startswith(incomplete))
+
+
+def _option(*flags: str, text: str, metavar: str = "NAME", **more: Any) -> Any:
+    return typer.Option(*flags, help=text, metavar=metavar, show_default=False, **more)
+
+
+Output = Annotated[Format | None, _option("--output", "-o", text="Print data, not text.", metavar="json|yaml")]
+Kubeconfig = Annotated[str | None, _option(text="Default: $KUBECONFIG, then ~/.kube/config.", metavar="FILE")]
+Context = Annotated[str | None, _option(text="The kubeconfig's context.")]
+ConfigFile = Annotated[Path | None, _option(text="The operator's config file.", metavar="FILE")]
+BatchScheduler = Annotated[str | None, _option(text="The placement plugin.", autocompletion=_plugin_names)]
+Admission = Annotated[str | None, _option(text="The admission plugin.", autocompletion=_plugin_names)]
+
+
+def flags(batch_scheduler: str | None, admission: str | None) -> dict[str, str]:
+    """By config key."""
+    given = {"batchScheduler": batch_scheduler, "admission": admission}
+    return {key: value for key, value in given.items() if value is not None}
+
+
+def settings(config: Path | None, batch_scheduler: str | None = None, admission: str | None = None) -> Config:
+    from rayop.model.config import load_config
+
+    return load_config(config, flags(batch_scheduler, admission), os.environ)

@@ -1,0 +1,54 @@
+"""Every installed plugin, active or not: a user's machine seldom knows which the operator has enabled."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+
+from rayop.kube.kinds import Obj
+from rayop.model.config import Config
+from rayop.scheduling.registry import Plugins, activate, installed
+
+
+def every_plugin(config: Config) -> Plugins:
+    plugins = Plugins()
+    plugins.keep(installed(), config)
+    plugins.enabled = [plugin.name for plugin in plugins if plugin.declaration.role == "placement"]
+    return plugins
+
+
+@dataclass
+class Entry:
+    name: str
+    distribution: str
+    version: str
+    active: str
+    """`default`, `enabled`, `admission`, or empty."""
+    aliases: list[str]
+    role: str = ""
+    hooks: list[str] = field(default_factory=list)
+    settings: Obj = field(default_factory=dict)
+    """Each with its value and description."""
+    error: str = ""
+
+
+def inventory(config: Config) -> list[Entry]:
+    active, everything, points = activate(config), every_plugin(config), installed()
+    uses = dict.fromkeys(active.enabled, "enabled") | {active.default: "default", active.admission: "admission"}
+    entries = []
+    for name in sorted({*everything.loaded, *everything.broken}):
+        aliases = sorted(other for other, meant in everything.aliases.items() if meant == name != other)
+        source = points[name].dist
+        entry = Entry(
+            name, source.name if source else "", source.version if source else "", uses.get(name, ""), aliases
+        )
+        if plugin := everything.loaded.get(name):
+            values = plugin.settings.model_dump(mode="json")
+            entry.role, entry.hooks = plugin.declaration.role, list(plugin.hooks)
+            entry.settings = {
+                about.alias or key: {"value": values.get(key), "description": about.description or ""}
+                for key, about in plugin.declaration.settings.model_fields.items()
+            }
+        else:
+            entry.error = str(everything.broken[name])
+        entries.append(entry)
+    return entries

@@ -1,0 +1,117 @@
+"""What this user may see of a cluster, listed once into a Store. A kind that is forbidden or absent is no error."""
+
+from __future__ import annotations
+
+import asyncio
+import contextlib
+import os
+import time
+from collections.abc import AsyncIterator, Iterable
+from dataclasses import dataclass, field
+
+from rayop.diagnose.findings import Finding
+from rayop.kube.client import Client
+from rayop.kube.credentials import Credentials
+from rayop.kube.errors import ApiError, NoCluster
+from rayop.kube.kinds import Kind, Obj, dig
+from rayop.kube.lease import LEASE
+from rayop.model import kinds
+from rayop.model.clock import epoch
+from rayop.model.config import Config
+from rayop.model.errors import UserError
+from rayop.model.store import Reader, Store
+from rayop.reconcile.world import World
+from rayop.scheduling.registry import Plugins
+
+WARNINGS = Kind.events("type=Warning")
+CORE = (
+    *kinds.RAY_KINDS.values(),
+    *(kinds.POD, kinds.SUBMITTER_POD, kinds.JOB, kinds.LIMIT_RANGE, kinds.RUNTIME_CLASS, kinds.PRIORITY_CLASS),
+)
+SHARED_LEASE, RAYOP_HOLDER = "ray-operator-leader", "rayop_"
+CLOCK_SLACK = 30
+
+
+@contextlib.asynccontextmanager
+async def connect(kubeconfig: str | None, context: str | None) -> AsyncIterator[Client]:
+    """Whatever goes wrong with the connection ends as a UserError."""
+    try:
+        async with Client(Credentials(kubeconfig, context), in_flight=16) as client:
+            yield client
+    except NoCluster as error:
+        raise UserError(str(error)) from None
+    except ApiError as error:
+        fix = "log in again" if error.status == 401 else "check --context and --kubeconfig"
+        raise UserError(f"cannot read the cluster: {error.message}: {fix}") from None
+
+
+@dataclass
+class Snapshot:
+    config: Config
+    plugins: Plugins
+    now: float = field(default_factory=time.time)
+    store: Store = field(default_factory=Store)
+    forbidden: set[Kind] = field(default_factory=set)
+    absent: set[Kind] = field(default_factory=set)
+    partial: set[Kind] = field(default_factory=set)
+    """Listed in one namespace only, where all were wanted."""
+
+    @property
+    def read(self) -> Reader:
+        return Reader(self.store)
+
+    def world(self) -> World:
+        return World(self.read, self.now, self.config, self.plugins, os.urandom)
+
+    def knows(self, kind: Kind) -> bool:
+        return kind not in self.forbidden and kind not in self.absent
+
+    def unchecked(self, about: str, *needed: Kind) -> Finding | None:
+        """What to say in place of a verdict, if this user may not list a kind that it rests on."""
+        hidden = sorted({kind.resource for kind in needed if kind in self.forbidden})
+        return Finding("note", about, f"not checked: you may not list {', '.join(hidden)}") if hidden else None
+
+    async def take(self, client: Client, namespace: str, extra: Iterable[Kind] = ()) -> Snapshot:
+        """With no namespace, all. Gangs are listed everywhere if that is allowed: a queue spans namespaces."""
+        owned = {kind for plugin in self.plugins for kind in plugin.declaration.owns} | {LEASE}
+        wanted = {*CORE, *extra, *owned, *(kind for plugin in self.plugins for kind in plugin.kinds)}
+        lists = (self._list(client, kind, namespace, everywhere=kind in owned) for kind in wanted)
+        for result in await asyncio.gather(*lists, return_exceptions=True):
+            if result:
+                raise result
+        return self
+
+    async def _list(self, client: Client, kind: Kind, namespace: str, everywhere: bool) -> None:
+        try:
+            async for page in client.pages(kind, "" if everywhere else namespace):
+                for obj in page["items"]:
+                    self.store.put(kind, obj)
+        except ApiError as error:
+            if error.status not in (403, 404):
+                raise
+            if error.status == 403 and everywhere and namespace:
+                self.partial.add(kind)
+                return await self._list(client, kind, namespace, everywhere=False)
+            (self.forbidden if error.status == 403 else self.absent).add(kind)
+            self.store.set_unavailable(kind, "", error.message)
+        return None
+
+    def operator_leases(self) -> list[Obj]:
+        """rayop's and KubeRay's, held or not."""
+        return [
+            lease
+            for lease in self.read.everywhere(LEASE)
+            if lease["metadata"]["name"] == SHARED_LEASE or holder(lease).startswith(RAYOP_HOLDER)
+        ]
+
+    def held(self, lease: Obj) -> bool:
+        expires = epoch(dig(lease, "spec.renewTime")) + dig(lease, "spec.leaseDurationSeconds", 0)
+        return bool(holder(lease)) and self.now < expires + CLOCK_SLACK
+
+
+def holder(lease: Obj) -> str:
+    return str(dig(lease, "spec.holderIdentity", ""))
+
+
+def title(obj: Obj) -> str:
+    return f"{obj['kind']} {obj['metadata']['namespace']}/{obj['metadata']['name']}"
