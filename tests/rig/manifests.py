@@ -6,6 +6,18 @@ from .api import Obj
 
 GANG = {"ray.io/gang-scheduling-enabled": "true"}
 RAY_VERSION = "2.53.0"
+_ANYTHING = {"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": True}}
+RAY_SERVICE_CRD = {
+    "apiVersion": "apiextensions.k8s.io/v1",
+    "kind": "CustomResourceDefinition",
+    "metadata": {"name": "rayservices.ray.io"},
+    "spec": {
+        "group": "ray.io",
+        "scope": "Namespaced",
+        "names": {"kind": "RayService", "plural": "rayservices"},
+        "versions": [{"name": "v1", "served": True, "storage": True, "schema": _ANYTHING}],
+    },
+}
 
 
 def template(cpu: str = "1", memory: str = "1Gi", gpus: int = 0, **pod_spec: Any) -> Obj:

@@ -7,6 +7,7 @@ import pytest
 from rayop.local import schedulers
 from rayop.model.errors import UserError
 from rig import dig, never, template, until
+from rig.queues import kueue_queue
 
 KUEUE = "kueue.x-k8s.io"
 
@@ -76,16 +77,6 @@ def test_yunikorns_small_queue_holds_four_cpus_until_a_user_replaces_it(ns):
     ns.cluster.kubectl("create", "configmap", "yunikorn-configs", f"--from-literal=queues.yaml={queues}")
 
     until("the fifth is placed", lambda: len(placed(ns)) == 5)
-
-
-def kueue_queue(ns):
-    quota = [{"name": "cpu", "nominalQuota": "4"}, {"name": "memory", "nominalQuota": "64Gi"}]
-    groups = [{"coveredResources": ["cpu", "memory"], "flavors": [{"name": ns.name, "resources": quota}]}]
-    ns.create({"kind": "ResourceFlavor", "metadata": {"name": ns.name}})
-    spec = {"namespaceSelector": {}, "resourceGroups": groups}
-    ns.create({"kind": "ClusterQueue", "metadata": {"name": ns.name}, "spec": spec})
-    ns.create({"kind": "LocalQueue", "metadata": {"name": "q"}, "spec": {"clusterQueue": ns.name}})
-    return {f"{KUEUE}/queue-name": "q"}
 
 
 @pytest.mark.slow

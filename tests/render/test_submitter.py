@@ -1,0 +1,65 @@
+"""The submitter's script, run by a real shell with stand-ins for `ray` and for its questions to the dashboard."""
+
+import json
+import subprocess
+
+from rayop.model.config import Config
+from rayop.model.job import RayJobSpec
+from rayop.model.pod import Auth
+from rayop.render.submitter import submission, submitter_template, with_script
+from rig import ray_job
+from rig.offline import Offline, env, ray_template
+
+HOSTILE = "$HOME `id` 'a' \"b\""
+
+
+def submitter(**fields):
+    spec = RayJobSpec.model_validate(ray_job(**fields)["spec"])
+    pod = with_script(submitter_template(spec, spec.ray_cluster_spec), spec, Config(), "id", "head:8265", "", Auth())
+    return pod["spec"]["containers"][0]
+
+
+def calls(container, answer=0):
+    """The arguments of each call of `ray`. The kubelet turns `$$` into `$` first."""
+    stand_ins = f'python() {{ return {answer}; }}; ray() {{ printf "%s\\t" "$@"; echo; }}; WHO=shell\n'
+    script = stand_ins + container["args"][0].replace("$$", "$")
+    done = subprocess.run(["bash", "-c", script], capture_output=True, text=True)
+    return [line.split("\t")[:-1] for line in done.stdout.splitlines()]
+
+
+def test_the_entrypoint_is_read_by_the_shell_and_everything_else_stays_text():
+    runtime = {"env_vars": {"A": HOSTILE}}
+    fields = {"runtimeEnvYAML": json.dumps(runtime), "metadata": {"k": HOSTILE}, "entrypointNumGpus": 0.5}
+    submit, follow = calls(submitter(entrypoint="python 'a b.py' $WHO\n", **fields))
+    flags = dict(word.partition("=")[::2] for word in submit)
+    assert submit[-4:] == ["--", "python", "a b.py", "shell"]
+    assert (json.loads(flags["--runtime-env-json"]), json.loads(flags["--metadata-json"])) == (runtime, {"k": HOSTILE})
+    assert (flags["--submission-id"], flags["--entrypoint-num-gpus"]) == ("id", "0.5")
+    assert follow[:2] == ["job", "logs"]
+
+
+def test_a_retried_submitter_only_follows_and_one_at_another_head_does_nothing():
+    assert [call[1] for call in calls(submitter(), answer=3)] == ["logs"]
+    assert calls(submitter(), answer=1) == []
+
+
+def test_a_template_keeps_its_own_command_and_learns_the_address():
+    container = submitter(submitterPodTemplate=ray_template(command=["mine"]))
+    assert (container["command"], container.get("args")) == (["mine"], None)
+    assert env(container) == {
+        "PYTHONUNBUFFERED": "1",
+        "RAY_DASHBOARD_ADDRESS": "head:8265",
+        "RAY_JOB_SUBMISSION_ID": "id",
+    }
+
+
+def test_the_sidecar_blocks_on_the_job_in_a_head_that_never_restarts():
+    head = Offline(ray_job(mode="SidecarMode")).pod("head")["spec"]
+    [submit] = calls(head["containers"][1])
+    assert (head["restartPolicy"], submit[3]) == ("Never", "http://127.0.0.1:8265")
+    assert "--no-wait" not in submit
+
+
+def test_an_http_submission_holds_only_what_is_set():
+    spec = RayJobSpec.model_validate({"entrypoint": "a && b", "entrypointResources": '{"x": 1}'})
+    assert submission(spec, "id") == {"entrypoint": "a && b", "submission_id": "id", "entrypoint_resources": {"x": 1}}
