@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
 from pydantic.alias_generators import to_camel
 
 from rayop.kube.kinds import Obj
@@ -15,6 +15,8 @@ MAX_INT32 = 2**31 - 1
 Defaulted = Schema({"default": ...})
 """The API server stores the field's default, as it does under KubeRay's CRDs."""
 Required = Schema({"required": ...})
+NullableMap = Annotated[dict[str, str], BeforeValidator(lambda v: {} if v is None else v), Schema({"nullable": True})]
+"""Kueue's webhook writes null for a map that the user left out."""
 IMMUTABLE = {"rule": "self == oldSelf", "message": "the field is immutable"}
 Time = Annotated[str, Schema({"format": "date-time"})]
 Int64 = Annotated[int, Schema({"format": "int64"})]
@@ -36,7 +38,7 @@ class Model(BaseModel):
 class GroupSpec(Model):
     template: Annotated[Template, Required] = {}
     """The pod template. Its first container runs Ray."""
-    ray_start_params: dict[str, str] = {}
+    ray_start_params: NullableMap = {}
     """Flags for `ray start`, without their dashes. The shell expands them."""
     resources: dict[str, str] = {}
     """The resources that each node offers to Ray. They beat those read from the container."""

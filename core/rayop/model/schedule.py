@@ -54,6 +54,8 @@ class Schedule:
             last = since + max(0, now - since) // self._every * self._every
             return last if last > since else None, last + self._every
         before = next(CronSim(self._fields, datetime.fromtimestamp(int(now) + 1, self._zone), reverse=True), None)
-        after = next(CronSim(self._fields, datetime.fromtimestamp(int(now), self._zone)), None)
+        # In the hour that is repeated when clocks go back, the next tick by the wall clock may be in the past.
+        ticks = CronSim(self._fields, datetime.fromtimestamp(int(now), self._zone))
+        after = next((tick for tick in ticks if tick.timestamp() > now), None)
         due = before.timestamp() if before and since < before.timestamp() <= now else None
         return due, after.timestamp() if after else None

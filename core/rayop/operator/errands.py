@@ -14,7 +14,7 @@ from rayop.model.job import RAY_ENDED
 from rayop.operator.dashboard import Dashboard
 from rayop.reconcile.plan import Answer, Ask, Call
 from rayop.scheduling.answers import Reply
-from rayop.scheduling.plugin import Plugin
+from rayop.scheduling.plugin import Plugin, storable
 
 CALL_DEADLINE = 30
 SOONEST, LATEST, LATEST_ATTENDED = 0.1, 3, 30
@@ -86,8 +86,10 @@ class Sidelines:
         async def invoke() -> Reply:
             try:
                 return Reply(request=call.request, value=await plugin.call_scheduler(call.request))
-            except (Exception, SystemExit) as error:
-                return Reply(request=call.request, error=f"{type(error).__name__}: {error}"[:1000])
+            except asyncio.CancelledError:
+                raise
+            except BaseException as error:
+                return Reply(request=call.request, error=storable(f"{type(error).__name__}: {error}"))
 
         running = asyncio.wrap_future(asyncio.run_coroutine_threadsafe(invoke(), self._loops[plugin.name]))
         try:

@@ -64,7 +64,7 @@ class Events:
             "type": "Warning" if notice.warning else "Normal",
             "reason": notice.reason,
             "action": notice.reason,
-            "note": notice.message.encode()[:NOTE_BYTES].decode(errors="ignore"),
+            "note": notice.message.encode(errors="replace")[:NOTE_BYTES].decode(errors="ignore"),
             "regarding": {"apiVersion": "ray.io/v1", **vars(about)},
             "reportingController": f"{about.kind.lower()}-controller",
             "reportingInstance": self._host,

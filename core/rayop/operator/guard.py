@@ -35,6 +35,7 @@ class Timekeeper:
     def __init__(self, deadline: float) -> None:
         self.observe: Callable[[str, str, float, bool], None] = lambda plugin, hook, seconds, failed: None
         self._deadline, self._running, self._overran = deadline, False, False
+        self._grace = 0.0
         self._aside: dict[str, tuple[float, float, str]] = {}
         self._timed = hasattr(signal, "setitimer")
         if self._timed:
@@ -49,8 +50,8 @@ class Timekeeper:
         deadline = IMPORT_DEADLINE if hook == "import" else self._deadline
         try:
             try:
-                self._running, self._overran = True, False
-                self._arm(deadline)
+                self._running, self._overran, self._grace = True, False, deadline / 2
+                self._arm(deadline / 2)
                 yield
                 failed = False
             finally:
@@ -63,6 +64,7 @@ class Timekeeper:
             self.observe(plugin, hook, time.monotonic() - began, failed)
         if self._overran:
             sys.settrace(None)
+            pause = pause if began < until + LONGEST_ASIDE else FIRST_ASIDE / 2
             pause, why = (
                 min(pause * 2, LONGEST_ASIDE),
                 f"it is set aside, since {hook} did not return within {deadline:g} s",
@@ -77,6 +79,10 @@ class Timekeeper:
 
     def _interrupt(self, _: int, frame: FrameType | None) -> None:
         if not self._running or frame is None:
+            return
+        if self._grace:  # the clock also runs while the process is paused, so the second half starts only now
+            self._arm(self._grace)
+            self._grace = 0
             return
         inside, walker = [], frame
         while walker.f_globals.get("__name__") not in (

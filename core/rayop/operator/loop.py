@@ -5,6 +5,7 @@ from __future__ import annotations
 import asyncio
 import functools
 import os
+import random
 import time
 from dataclasses import dataclass, field
 
@@ -76,7 +77,7 @@ class Loop:
             await self._pass(key)
         except ApiError:  # a write is still in doubt, and deciding now could repeat it
             result = "error"
-            self.queue.add_after(key, 1)
+            self._back_off(key, longest=10)
         except Exception as error:
             result = "error"
             self._crashed(key, error)
@@ -84,11 +85,15 @@ class Loop:
             self.queue.done(key)
             self.metrics.passed(key.kind, result, time.monotonic() - began)
 
-    def _crashed(self, key: Key, error: Exception) -> None:
-        log.exception("pass failed", owner=f"{key.kind} {key.namespace}/{key.name}")
+    def _back_off(self, key: Key, longest: float) -> Seat:
         seat = self._seats.setdefault(key, Seat(""))
         seat.crashes += 1
-        self.queue.add_after(key, min(2 ** min(seat.crashes, 10), 300))
+        self.queue.add_after(key, min(2 ** min(seat.crashes, 10) / 2, longest) * random.uniform(0.5, 1))
+        return seat
+
+    def _crashed(self, key: Key, error: Exception) -> None:
+        log.exception("pass failed", owner=f"{key.kind} {key.namespace}/{key.name}")
+        seat = self._back_off(key, longest=300)
         if seat.crashes == 1 and seat.uid:
             self._events.add(
                 Notice(

@@ -7,6 +7,7 @@ import random
 import time
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from weakref import WeakValueDictionary
 
 import structlog
 
@@ -21,6 +22,8 @@ from rayop.reconcile.plan import Failure, Notice, Plan, Write
 log = structlog.get_logger()
 AT_ONCE = 12
 """Writes in flight for one workload, so that a huge cluster leaves room for a small job."""
+IN_NAMESPACE = 48
+"""Well below the client's bound, so that a webhook that hangs in one namespace stalls no other."""
 LONGEST_BACKOFF = 60
 QUIET_CONFLICTS = 3
 PATIENCE_UNDER_LOAD = 5
@@ -60,11 +63,17 @@ class Outcome:
 class Writer:
     def __init__(self, client: Client, cache: Cache) -> None:
         self._client, self._cache = client, cache
+        self._lanes: WeakValueDictionary[str, asyncio.Semaphore] = WeakValueDictionary()
 
     async def settle_doubts(self, ledger: Ledger) -> None:
         """Raises ApiError if the server still cannot say."""
         for doubt in list(ledger.doubts):
-            await self._cache.refresh(*doubt)
+            try:
+                await self._cache.refresh(*doubt)
+            except ApiError as error:
+                # A plugin's object has a fixed name, so writing it again is safe, and the workload need not freeze.
+                if doubt[0] in kinds.WATCHED or not error.status:
+                    raise
             ledger.doubts.discard(doubt)
 
     async def apply(self, plan: Plan, ledger: Ledger, busy: bool) -> Outcome:
@@ -113,7 +122,8 @@ class Writer:
             return False
         began = time.monotonic()
         try:
-            changed = await self._send(write)
+            async with self._lane(write.owner.namespace):
+                changed = await self._send(write)
         except ApiError as error:
             if not (write.may_exist and error.reason == "AlreadyExists"):
                 self._set_back(write, error, ledger, outcome, began)
@@ -126,6 +136,9 @@ class Writer:
         if write.done and changed:
             outcome.notices[write.done] = None
         return True
+
+    def _lane(self, namespace: str) -> asyncio.Semaphore:
+        return self._lanes.get(namespace) or self._lanes.setdefault(namespace, asyncio.Semaphore(IN_NAMESPACE))
 
     async def _send(self, write: Write) -> bool:
         kind, name = write.kind, (write.owner.namespace, write.name)

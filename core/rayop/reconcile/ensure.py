@@ -15,7 +15,10 @@ import orjson
 from rayop.kube.kinds import Kind, Obj, deleting
 from rayop.model import names
 from rayop.model.quantity import Quantity
+from rayop.model.store import LAST_APPLIED
 from rayop.reconcile.plan import Write, create, patch, remove
+
+NEVER_COPIED = {names.APPLIED, LAST_APPLIED}
 
 
 @dataclass(frozen=True)
@@ -26,6 +29,12 @@ class Wanted:
 
     @staticmethod
     def of(kind: Kind, obj: Mapping[str, Any]) -> Wanted:
+        meta = obj["metadata"]
+        if (given := meta.get("annotations") or {}).keys() & NEVER_COPIED:
+            obj = {
+                **obj,
+                "metadata": {**meta, "annotations": {k: v for k, v in given.items() if k not in NEVER_COPIED}},
+            }
         return Wanted(kind, dict(obj), names.digest(obj))
 
     @property

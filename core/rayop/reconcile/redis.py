@@ -45,8 +45,9 @@ def _outcome(cluster: Cluster, gang: Gang) -> str | None:
         return "no Job can run in a namespace that is being deleted"
     plan.wake(deadline)
     delete_pods(cluster, "the cluster is being deleted")
+    headless = not any(roster.head for roster in cluster.namesakes.values())  # an orphaned head still uses the keys
     # In a foreground deletion the garbage collector would delete the Job too, until it has finished with the rest.
-    if job is None and cluster.pods.head is None and "foregroundDeletion" not in cluster.finalizers:
+    if job is None and headless and "foregroundDeletion" not in cluster.finalizers:
         plain = cleanup_job(dataclasses.replace(cluster.blueprint, auth=NO_AUTH))
         made, controlled = gang.child("cleanup", plain) or (plain, True)
         done = Notice(Ref.to(cluster.obj), "CreatedRedisCleanupJob", f"Created Job {made['metadata']['name']}")

@@ -30,14 +30,9 @@ def serve(cluster: Cluster, gang: Gang) -> None:
         return
     allowed = {pod_set.name: pod_set for pod_set in gang.workload.pod_sets}
     if gang.proceeds or cluster.pods:
+        world, plan, prune = cluster.world, cluster.plan, not cluster.problems
         cluster.obstacle = keep_children(
-            cluster.world,
-            cluster.plan,
-            cluster.obj,
-            cluster.blueprint,
-            cluster.revision,
-            cluster.pods,
-            not cluster.problems,
+            world, plan, cluster.obj, cluster.blueprint, cluster.revision, cluster.pods, prune
         )
     head = cluster.pods.head
     if cluster.head_is_final and head is None:

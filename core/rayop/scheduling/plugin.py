@@ -23,11 +23,16 @@ Guard = Callable[[str, str], AbstractContextManager[None]]
 """Wraps each call, given the names of the plugin and the hook. The operator's keeps time."""
 
 
+def storable(text: str) -> str:
+    """An exception's text can be of any length, and hold what JSON cannot."""
+    return text[:1000].encode(errors="replace").decode()
+
+
 class PluginError(Exception):
     """A plugin failed. The text names it, for the status of the workloads that it holds."""
 
     def __init__(self, plugin: str, what: str, retry_after: float = 30) -> None:
-        super().__init__(f"plugin {plugin}: {what}"[:1000])
+        super().__init__(storable(f"plugin {plugin}: {what}"))
         self.plugin, self.retry_after = plugin, retry_after
 
 
@@ -124,16 +129,15 @@ def _check(answer: object) -> None:
         for intent in answer.intents:
             parts = (intent.obj, getattr(intent, "status", {}))
             _expect("an intent's object and status", _listed(parts, dict), "dicts")
-        orjson.dumps([answer.request, *(vars(intent) for intent in answer.intents)])
     elif isinstance(answer, PodEdit | ChildEdit):
         maps = [answer.labels, answer.annotations, getattr(answer, "node_selector", {})]
         _expect("labels, annotations and selectors", all(_listed([*m, *m.values()], str) for m in maps), "text")
         texts = [getattr(answer, name, "") for name in ("scheduler_name", "priority_class", "strip")]
         _expect("names and gates", _listed(texts, str) and _listed(getattr(answer, "gates", ()), str), "text")
         _expect("tolerations", _listed(getattr(answer, "tolerations", ()), dict), "a list of dicts")
-        orjson.dumps(getattr(answer, "tolerations", ()))
     elif isinstance(answer, Wait):
         _expect("message, advice and details", _listed([answer.message, answer.advice, *answer.details], str), "text")
+    orjson.dumps(answer, default=dict)
 
 
 def _listed(items: object, kind: Any) -> bool:
