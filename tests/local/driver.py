@@ -10,6 +10,8 @@ import sys
 import time
 from pathlib import Path
 
+from rayop.local.sandbox import linux
+
 RAYOP = [sys.executable, "-m", "rayop"]
 REPOSITORY = Path(__file__).parents[2]
 ENDS = ("Complete", "Failed", "ValidationFailed")
@@ -48,6 +50,7 @@ class Up:
         found = re.search(r"export KUBECONFIG=(\S+)\n +(\S+) get", self.output)
         assert found, self.output
         self.kubeconfig, self.folder = found[1], Path(found[1]).parent
+        self.server = json.loads(Path(self.kubeconfig).read_text())["clusters"][0]["cluster"]["server"]
         self.command = [found[2], f"--kubeconfig={self.kubeconfig}", f"--cache-dir={self.folder}/kubectl"]
 
     def kubectl(self, *arguments, stdin=""):
@@ -78,10 +81,14 @@ class Up:
         return self.status("rayjob", job, jobDeploymentStatus=ENDS)
 
 
+def _as_from_a_terminal():
+    signal.signal(signal.SIGINT, signal.SIG_DFL)  # a shell that runs the tests in the background has it ignored
+    linux.die_with_parent()  # or a test run that is killed would leave its cluster up
+
+
 @contextlib.contextmanager
 def up(*arguments):
     argv = [*RAYOP, "local", "up", *map(str, arguments)]
-    # A shell that runs the tests in the background hands them Ctrl-C ignored.
     with subprocess.Popen(
         argv,
         stdout=subprocess.PIPE,
@@ -89,7 +96,7 @@ def up(*arguments):
         text=True,
         cwd=REPOSITORY,
         process_group=0,
-        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+        preexec_fn=_as_from_a_terminal,
     ) as process:
         try:
             yield Up(process)

@@ -54,6 +54,13 @@ def test_logs_are_followed_until_the_container_ends(cluster, tmp_path):
         assert logs.stdout.read() == "after\n"
 
 
+def test_the_operator_runs_as_its_service_account_and_is_no_administrator(cluster):
+    operator = f"--kubeconfig={cluster.folder}/operator.kubeconfig", f"--server={cluster.server}"
+    assert "system:serviceaccount:rayop-system:rayop" in cluster.kubectl(*operator, "auth", "whoami")
+    with pytest.raises(AssertionError, match="Forbidden"):
+        cluster.kubectl(*operator, "create", "namespace", "theirs")
+
+
 def test_the_node_claims_the_capacity_that_it_is_given(cluster):
     allocatable = cluster.get("node", "local")["status"]["allocatable"]
     assert (allocatable["cpu"], allocatable["nvidia.com/gpu"]) == ("12", "2")

@@ -59,15 +59,20 @@ def _start_programs(plane: Plane, launch: Launch) -> None:
     plane.apply_crds([*launch.crds, *(crd for setup in setups for crd in setup.crds())])
     plane.start_scheduler(["default-scheduler", *launch.stand_ins])
     flags = ["--enable-leader-election=false", f"--metrics-addr={_METRICS}", f"--health-probe-bind-address={_HEALTH}"]
-    plane.spawn("operator", *launch.operator, *flags, env={"KUBECONFIG": str(_operator_credentials(plane))})
+    plane.spawn("operator", *launch.operator, *flags, env={"KUBECONFIG": str(_operator_credentials(plane, launch))})
     plane.start_controllers()
     for setup in setups:
         schedulers.start(plane, setup)
     plane.wait("the operator", lambda: urllib.request.urlopen(f"http://{_HEALTH}/readyz", timeout=5), "operator")
 
 
-def _operator_credentials(plane: Plane) -> Path:
-    return plane.kubeconfig("operator")
+def _operator_credentials(plane: Plane, launch: Launch) -> Path:
+    """It has only the rights that it has on a real cluster, so a plugin that declares too few fails here too."""
+    plane.kubectl("create", "--validate=false", "-f", "-", stdin="\n".join(map(json.dumps, launch.rights)))
+    (account,) = (item["metadata"] for item in launch.rights if item["kind"] == "ServiceAccount")
+    path = f"/api/v1/namespaces/{account['namespace']}/serviceaccounts/{account['name']}/token"
+    reply = plane.request("POST", path, {"spec": {"expirationSeconds": 365 * 24 * 3600}})
+    return plane.write_kubeconfig("operator", reply["status"]["token"])
 
 
 async def _serve(plane: Plane, launch: Launch, listener: socket.socket, ready: Callable[[], None]) -> None:

@@ -27,6 +27,8 @@ class Launch:
     operator: list[str]
     """The operator's command line, less its addresses."""
     crds: list[dict[str, Any]]
+    rights: list[dict[str, Any]]
+    """Manifests with the operator's ServiceAccount and all that it may do."""
     setups: list[tuple[str, str | None]]
     """Each active plugin's local.yaml, and the variant of it."""
     stand_ins: list[str]

@@ -6,14 +6,15 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from rayop.kube.kinds import Kind
+from rayop.deploy import manifests
+from rayop.kube.kinds import Kind, Obj
 from rayop.local import schedulers
 from rayop.local.launcher import Launch
-from rayop.model.config import load_config
+from rayop.model.config import Config, load_config
 from rayop.model.crds import crds
 from rayop.model.errors import UserError
 from rayop.model.quantity import Quantity
-from rayop.scheduling.registry import activate
+from rayop.scheduling.registry import Plugins, activate
 
 CAPACITY = {"cpu": "64", "memory": "256Gi", "ephemeral-storage": "1Ti", "pods": "250"}
 """Made up, since nothing enforces requests: a job sized for a real cluster fits on a laptop."""
@@ -37,7 +38,8 @@ def prepare(
     kinds: list[Kind] = []
     variants: list[str] = []
     stand_ins, facts, warnings = [], [], []
-    for plugin in activate(config):
+    plugins = activate(config)
+    for plugin in plugins:
         kinds += plugin.declaration.owns
         path = plugin.declaration.local
         setup = schedulers.load(path) if path else schedulers.Setup()
@@ -66,8 +68,25 @@ def prepare(
     operator += [f"--config={config_file.absolute()}"] if config_file else []
     operator += [f"--batch-scheduler={batch_scheduler}"] if batch_scheduler else []
     capacity = CAPACITY | dict(map(_resource, resources))
-    launch = Launch(operator, crds(), setups, stand_ins, capacity, config.cluster_domain, keep_pod_files=once)
+    launch = Launch(
+        operator,
+        crds(),
+        _rights(config, plugins),
+        setups,
+        stand_ins,
+        capacity,
+        config.cluster_domain,
+        keep_pod_files=once,
+    )
     return Prepared(launch, kinds, facts, warnings)
+
+
+def _rights(config: Config, plugins: Plugins) -> list[Obj]:
+    """The operator's ServiceAccount and RBAC as `rayop manifests` prints them, after the namespaces that hold them."""
+    printed = manifests.objects(config, plugins, manifests.Install(image="unused", crds=False))
+    rights = [item for item in printed if item["kind"] == "ServiceAccount" or "Role" in item["kind"]]
+    namespaces = {item["metadata"].get("namespace", "default") for item in rights} - {"default"}
+    return [*({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name}} for name in namespaces), *rights]
 
 
 def _lack(setup: schedulers.Setup, name: str | None) -> str:

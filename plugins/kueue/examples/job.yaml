@@ -39,6 +39,7 @@ spec:
   rayClusterSpec:
     rayVersion: "2.61.0"
     headGroupSpec:
+      rayStartParams: {}  # where it is absent, Kueue's webhook writes a null, which a CRD may refuse
       template:
         spec:
           containers:
@@ -52,6 +53,7 @@ spec:
         replicas: 2
         minReplicas: 2
         maxReplicas: 2
+        rayStartParams: {}
         template:
           spec:
             containers:
