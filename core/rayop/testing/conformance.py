@@ -114,7 +114,7 @@ class _Story:
             harness.add(self._manifest())
         if self.workload != "clusterSelector":
             self._until("it gets no pods (if they wait for the scheduler, define `schedule`)", self._pods)
-        for pod in self._pods():
+        for pod in self._pods()[:1]:
             harness.refuse(pod, "0/1 nodes are available: 1 Insufficient cpu.")
         harness.starts_pods = True
         self._until("it does not run", self._runs)

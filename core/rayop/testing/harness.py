@@ -13,8 +13,10 @@ from rayop.kube.queue import Key
 from rayop.model import kinds
 from rayop.model.config import Config
 from rayop.model.pod import Pod
+from rayop.reconcile.decide import decide
 from rayop.reconcile.plan import Call, Plan, Write
 from rayop.reconcile.rehearsal import Rehearsal, address, merge
+from rayop.reconcile.world import Memo
 from rayop.scheduling.answers import Reply
 from rayop.scheduling.registry import Plugins
 from rayop.testing import standins
@@ -51,6 +53,7 @@ class Harness:
         self._cluster = Rehearsal(Config.model_validate(config or {}), self.plugins)
         self._ray = standins.Ray(self._cluster)
         self._calls: dict[tuple[Key, str], tuple[Call, float]] = {}
+        self._memos: dict[Key, Memo] = {}
         self._settling = False
 
     @property
@@ -162,7 +165,9 @@ class Harness:
 
     def _pass(self, key: Key) -> None:
         cluster = self._cluster
-        plan = cluster.decide(key)
+        world = cluster.world(key)
+        world.remembered, self._memos[key] = self._memos.get(key, {}), world.kept
+        plan = decide(world, *key)
         cluster.notices += [notice for notice in dict.fromkeys(plan.notices) if notice not in cluster.notices]
         for notice in plan.notices:
             if self._strict and notice.reason == "BatchSchedulerFailed":

@@ -1,0 +1,59 @@
+"""`rayop new-plugin`: writes a distribution for a new scheduler from the files in plugin_template."""
+
+from __future__ import annotations
+
+import re
+import string
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from rayop.model.errors import UserError
+
+FILES = {
+    "pyproject.toml.tmpl": "pyproject.toml",
+    "README.md.tmpl": "README.md",
+    "plugin.py.tmpl": "$module/__init__.py",
+    "py.typed.tmpl": "$module/py.typed",
+    "test_plugin.py.tmpl": "tests/test_plugin.py",
+}
+
+
+def command(
+    name: Annotated[str, typer.Argument(metavar="NAME", help="What the config file will call the plugin.")],
+) -> None:
+    """Write the folder rayop-NAME: a working plugin with its settings, README and tests."""
+    from importlib import metadata, resources
+
+    from rayop.scheduling.answers import HOOK_API
+    from rayop.scheduling.registry import NO_PLUGIN
+
+    if not re.fullmatch(r"[a-z][a-z0-9]*(-[a-z0-9]+)*", name) or len(name) > 63:
+        raise UserError(
+            f"{name!r} cannot name a plugin: start with a letter, and use up to 63 lower-case letters, digits and "
+            "single hyphens, as in fair-share"
+        )
+    if name in NO_PLUGIN:
+        raise UserError(f"the name {name!r} means that no plugin is used: choose another")
+    major, minor = map(int, metadata.version("rayop").split(".")[:2])
+    values = {
+        "name": name,
+        "module": "rayop_" + name.replace("-", "_"),
+        "Name": name.title().replace("-", ""),
+        "api": HOOK_API,
+        "versions": f">={major}.{minor},<{major + 1 if major else f'0.{minor + 1}'}",
+    }
+    folder, templates = Path(f"rayop-{name}"), resources.files("rayop.cli") / "plugin_template"
+    try:
+        folder.mkdir()
+        for source, target in FILES.items():
+            path = folder / string.Template(target).substitute(values)
+            path.parent.mkdir(exist_ok=True)
+            path.write_text(string.Template((templates / source).read_text("utf-8")).substitute(values), "utf-8")
+    except FileExistsError:
+        raise UserError(f"{folder} already exists: move it away, or choose another name") from None
+    except OSError as error:
+        raise UserError(f"cannot write {error.filename}: {error.strerror}") from None
+    print(f"Wrote {folder}. Install and test it:\n\n    pip install -e './{folder}[test]'\n    pytest {folder}\n")
+    print(f"Then choose it in rayop's config file:\n\n    batchScheduler: {name}")

@@ -1,0 +1,88 @@
+"""How plugins are found and loaded: by real entry points, in a folder on the path."""
+
+import importlib
+import sys
+
+import pytest
+
+from rayop import HOOK_API
+from rayop.model.config import Config
+from rayop.model.errors import UserError
+from rayop.scheduling.plugin import PluginError
+from rayop.scheduling.registry import activate
+from rayop.testing import Harness, ray_cluster
+
+SOURCE = """
+from rayop import *
+
+@hookimpl
+def declare():
+    return Declaration(name={name!r}, api={api})
+
+@hookimpl
+{hook}
+"""
+
+
+@pytest.fixture
+def install(tmp_path, monkeypatch):
+    modules = []
+
+    def install(distribution, name, api=HOOK_API, hook="def on_submission(): pass"):
+        modules.append(module := distribution.replace("-", "_"))
+        (tmp_path / f"{module}.py").write_text(SOURCE.format(name=name, api=api, hook=hook))
+        (info := tmp_path / f"{module}-1.2.dist-info").mkdir()
+        (info / "METADATA").write_text(f"Name: {distribution}\nVersion: 1.2\n")
+        (info / "entry_points.txt").write_text(f"[rayop]\n{name} = {module}\n")
+        importlib.invalidate_caches()
+
+    monkeypatch.syspath_prepend(tmp_path)
+    yield install
+    for module in modules:
+        sys.modules.pop(module, None)
+
+
+def active(**config):
+    return activate(Config.model_validate(config))
+
+
+def test_a_plugin_for_another_hook_api_is_refused_for_that_and_not_for_its_hooks(install):
+    install("acme-fair", "fair", api=HOOK_API + 1, hook="def a_hook_of_the_future(): pass")
+    with pytest.raises(
+        PluginError, match=f"fair: it was built for hook API {HOOK_API + 1}, and this rayop has {HOOK_API}"
+    ):
+        active(batchScheduler="fair")["fair"]
+
+
+def test_a_hook_may_take_fewer_arguments_than_are_offered(install):
+    install("acme-fair", "fair", hook="def add_metadata_to_pod(pod_set): return PodEdit(labels={'as': pod_set.role})")
+    k8s = Harness(importlib.import_module("acme_fair"))
+    k8s.add(ray_cluster())
+    assert [pod["metadata"]["labels"]["as"] for pod in k8s.pods()] == ["head", "worker", "worker"]
+
+
+@pytest.mark.parametrize(("hook", "words"), [("on_submission(job)", "job"), ("on_submision()", "on_submision")])
+def test_an_argument_or_a_hook_that_is_not_offered_is_named(install, hook, words):
+    install("acme-fair", "fair", hook=f"def {hook}: pass")
+    with pytest.raises(PluginError, match=words):
+        active(batchScheduler="fair")["fair"]
+
+
+def test_two_plugins_with_one_name_are_an_error_that_names_both_distributions(install):
+    install("acme-fair", "fair")
+    install("other-fair", "fair")
+    with pytest.raises(UserError, match=r"acme-fair 1\.2 and other-fair 1\.2 provide a plugin named fair"):
+        active(batchScheduler="fair")
+
+
+def test_only_active_plugins_are_imported(install):
+    for name in ("first", "second", "idle"):
+        install(f"acme-{name}", name)
+    assert active(batchScheduler="first", alsoEnabled=["second"]).enabled == ["first", "second"]
+    assert {name for name in sys.modules if name.startswith("acme_")} == {"acme_first", "acme_second"}
+
+
+def test_an_unknown_plugin_names_the_near_match_and_the_installed_ones(install):
+    install("acme-fair", "fairshare")
+    with pytest.raises(UserError, match=r"did you mean fairshare\?.*installed plugins are: .*fairshare"):
+        active(batchScheduler="fairshar")
