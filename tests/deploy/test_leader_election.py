@@ -1,0 +1,130 @@
+"""Two operators and one Lease: whatever befalls the leader, one writes at a time and every job runs once."""
+
+import shutil
+from collections import Counter
+
+import pytest
+
+from rayop.local.crds import Kind
+from rayop.model.config import Config
+from rayop.operator.main import lease_name
+from rig import dig, never, ray_job, until
+
+plane = pytest.mark.plane(operator=False)
+JOBS = [f"j{number}" for number in range(8)]
+LEASE_SECONDS = 15
+
+
+def candidate(cluster, ns, *flags, **options):
+    return cluster.operator("--leader-election-namespace", ns.name, *flags, elect=True, **options)
+
+
+def leads(operator):
+    return "\nrayop_leader 1.0" in operator.metrics()
+
+
+def pair(cluster, ns, proxy, *flags):
+    leader = candidate(cluster, ns, *flags, proxy=proxy)
+    until("the first leads", lambda: leads(leader), every=0.2)
+    standby = candidate(cluster, ns, *flags)
+    until("the second waits", lambda: "holds it" in standby.log())
+    assert not leads(standby)
+    return leader, standby
+
+
+def burst(ns):
+    ns.create_all(ray_job(name, mode=("HTTPMode", "K8sJobMode")[n % 2]) for n, name in enumerate(JOBS))
+
+
+def assert_each_ran_once(ns):
+    ids = [ns.reaches("Complete", name, 120)["jobId"] for name in JOBS]
+    assert Counter(run.id for run in ns.ray.runs) == Counter(ids)
+    assert len(ns.ever("RayCluster")) == len(JOBS)
+    assert len(ns.pods(ever=True)) == 3 * len(JOBS)
+
+
+def test_the_leases_name_is_kuberays_or_follows_the_set_of_namespaces_or_the_flag():
+    def name(**settings):
+        return lease_name(Config.model_validate(settings))
+
+    assert name() == "ray-operator-leader"
+    assert name(watchNamespace="a,b") == name(watchNamespace="b,a,a")
+    assert len({name(), name(watchNamespace="a"), name(watchNamespace="a,b"), name(watchNamespace="ab")}) == 4
+    assert name(leaderElectionId="mine") == name(leaderElectionId="mine", watchNamespace="a") == "mine"
+
+
+@plane
+def test_sigterm_gives_the_lease_up_so_the_standby_need_not_wait_it_out(cluster, ns, proxy):
+    cluster.mirror("Lease")
+    leader, standby = pair(cluster, ns, proxy, "--leader-election-id=mine")
+    burst(ns)
+    until("the burst is under way", ns.pods)
+    assert leader.terminate() == 0
+    assert_each_ran_once(ns)
+    holders = list(dict.fromkeys(dig(lease, "spec.holderIdentity") for _, lease in ns.history("Lease", "mine")))
+    assert [bool(holder) for holder in holders] == [True, False, True]
+    assert leads(standby)
+
+
+@plane
+def test_the_standby_finishes_the_burst_of_a_leader_that_was_killed(cluster, ns, proxy):
+    leader, standby = pair(cluster, ns, proxy)
+    rule = proxy.after_write(10, leader.kill, resource="pods")
+    burst(ns)
+    assert_each_ran_once(ns)
+    assert rule.spent and leader.exit_code == -9 and leads(standby)
+
+
+@plane
+@pytest.mark.slow
+def test_a_leader_frozen_in_mid_burst_wakes_to_write_nothing_and_exit(cluster, ns, proxy):
+    leader, standby = pair(cluster, ns, proxy)
+    rule = proxy.after_write(10, leader.freeze, resource="pods")
+    burst(ns)
+    until("the standby leads", lambda: leads(standby), every=0.2)
+    before = len(proxy.writes())
+    leader.thaw()
+    assert until("it exits", lambda: leader.exit_code) == 1
+    assert_each_ran_once(ns)
+    assert rule.spent and "lost the lease" in leader.log()
+    assert not proxy.writes()[before:]
+
+
+@plane
+@pytest.mark.slow
+def test_a_leader_that_cannot_renew_stops_writing_before_its_lease_runs_out(cluster, ns, proxy):
+    leader, standby = pair(cluster, ns, proxy)
+    rule = proxy.delay(60, times=None, resource="leases")
+    names = (f"c{number}" for number in range(1000))
+    until("it exits", lambda: ns.ray_cluster(next(names), groups=[]) and leader.exit_code, every=0.5)
+    renewed = proxy.writes(resource="leases", status=(200, 201))[-1].at
+    last = proxy.writes(resource="pods")[-1].at
+    assert rule.hits and leader.exit_code == 1
+    assert renewed < last <= proxy.writes()[-1].at < renewed + LEASE_SECONDS
+    ns.job()
+    ns.reaches("Complete")
+    assert leads(standby)
+
+
+@pytest.mark.plane(operator=False, private=True)
+@pytest.mark.slow
+@pytest.mark.skipif(not shutil.which("kuberay-operator"), reason="kuberay-operator is not on PATH")
+def test_it_waits_for_a_kuberay_beside_it_and_kuberay_waits_for_it(cluster, ns, proxy):
+    # KubeRay does not start without it.
+    cluster.apply_crds([Kind(api="ray.io/v1", kind="RayService", namespaced=True).crd()])
+    kuberay = candidate(cluster, ns, command="kuberay-operator")
+    until("KubeRay leads", lambda: ns.get("Lease", "ray-operator-leader"))
+    ours = candidate(cluster, ns, proxy=proxy)
+    ns.ray_cluster()
+    ns.ready()
+    never("rayop writes", proxy.writes, LEASE_SECONDS + 2)
+    kuberay.terminate()
+    until("rayop leads", lambda: leads(ours), every=0.2)
+    kuberay.start()
+    holder = ns.read("Lease", "ray-operator-leader")["spec"]["holderIdentity"]
+    never(
+        "KubeRay takes the lease",
+        lambda: ns.get("Lease", "ray-operator-leader")["spec"]["holderIdentity"] != holder,
+        LEASE_SECONDS + 2,
+    )
+    assert holder.startswith("rayop_") and len(ns.pods(ever=True)) == 3
