@@ -1,6 +1,6 @@
 """What must be true of a job's life, whatever went wrong in it, read from every version that the server stored."""
 
-from rig import group, ray_job, until
+from rig import dig, group, ray_job, until
 
 POD_GROUP, WORKLOAD = "PodGroup.scheduling.volcano.sh", "Workload.kueue.x-k8s.io"
 VOLCANO = "--batch-scheduler=volcano"
@@ -15,12 +15,17 @@ def serving(ns, name="j", **fields):
     return ns.in_ray(name)
 
 
+def finished(gang):
+    """Kueue's Workload stays as a record, and holds nothing."""
+    return any((c["type"], c["status"]) == ("Finished", "True") for c in dig(gang, "status.conditions", ()))
+
+
 def leftovers(ns, gang=POD_GROUP):
-    return [*ns.all(gang), *ns.all("RayCluster"), *ns.pods()]
+    return [*(each for each in ns.all(gang) if not finished(each)), *ns.all("RayCluster"), *ns.pods()]
 
 
-def when(ns, kind, event):
-    return [int(obj["metadata"]["resourceVersion"]) for seen, obj in ns.history(kind) if seen == event]
+def version(obj):
+    return int(obj["metadata"]["resourceVersion"])
 
 
 def ran_once(ns, gang=POD_GROUP):
@@ -32,10 +37,9 @@ def ran_once(ns, gang=POD_GROUP):
     assert (statuses[-1]["succeeded"], statuses[-1]["failed"], len(ns.ray.runs)) == (1, 0, 1), ns.name
     assert (len(ns.ever("RayCluster")), len(ns.pods(ever=True)), len(ns.ever(gang))) == (1, 2, 1), ns.name
     assert len(ns.ever("Job")) <= 1, ns.name
-    assert when(ns, gang, "ADDED")[0] < min(when(ns, "Pod", "ADDED")), ns.name
-    assert when(ns, gang, "DELETED")[0] > max(int(pod["metadata"]["resourceVersion"]) for pod in ns.pods(ever=True)), (
-        ns.name
-    )
+    assert version(ns.history(gang)[0][1]) < version(ns.history("Pod")[0][1]), ns.name
+    released = next(obj for event, obj in ns.history(gang) if event == "DELETED" or finished(obj))
+    assert version(released) > max(map(version, ns.pods(ever=True))), ns.name
 
 
 def says(ns, *words, name="j", kind="RayJob", seconds=60):

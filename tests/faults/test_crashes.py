@@ -9,28 +9,28 @@ from rig import ApiError, dig, until
 from rig.proxy import WRITES
 
 pytestmark = pytest.mark.plane(operator=False)
-REAL = pytest.mark.plane(real=["volcano", "kueue:external"])
-SETUPS = {"volcano": ([VOLCANO], POD_GROUP), "kueue": (["--admission=kueue"], WORKLOAD)}
+KUEUE = "--admission=kueue"
 
 
 def counts(request):
     return request.resource != "events"
 
 
-class Life:
-    """One job, which is deleted once it has cleaned up. Where Kueue does not run, this admits its Workload."""
+def make_room(ns):
+    ns.node(cpu="8")
+    quota = [{"name": "cpu", "nominalQuota": "4"}, {"name": "memory", "nominalQuota": "64Gi"}]
+    groups = [{"coveredResources": ["cpu", "memory"], "flavors": [{"name": ns.name, "resources": quota}]}]
+    ns.create({"kind": "ResourceFlavor", "metadata": {"name": ns.name}})
+    spec = {"namespaceSelector": {}, "resourceGroups": groups}
+    ns.create({"kind": "ClusterQueue", "metadata": {"name": ns.name}, "spec": spec})
+    ns.create({"kind": "LocalQueue", "metadata": {"name": "q"}, "spec": {"clusterQueue": ns.name}})
 
-    def __init__(self, ns, gang, mode, real):
-        self.ns, self.gang, self.admits, self.deleted = ns, gang, not real, False
-        if real:
-            ns.node(cpu="8")
-        if real and gang == WORKLOAD:
-            quota = [{"name": "cpu", "nominalQuota": "4"}, {"name": "memory", "nominalQuota": "64Gi"}]
-            groups = [{"coveredResources": ["cpu", "memory"], "flavors": [{"name": ns.name, "resources": quota}]}]
-            ns.create({"kind": "ResourceFlavor", "metadata": {"name": ns.name}})
-            spec = {"namespaceSelector": {}, "resourceGroups": groups}
-            ns.create({"kind": "ClusterQueue", "metadata": {"name": ns.name}, "spec": spec})
-            ns.create({"kind": "LocalQueue", "metadata": {"name": "q"}, "spec": {"clusterQueue": ns.name}})
+
+class Life:
+    """One job, which is deleted once it has cleaned up. With `admits`, this admits its Workload in Kueue's place."""
+
+    def __init__(self, ns, gang, mode, admits=True):
+        self.ns, self.gang, self.admits, self.deleted = ns, gang, admits, False
         ns.create(small_job(mode=mode, labels={"kueue.x-k8s.io/queue-name": "q"}))
 
     def advance(self):
@@ -49,7 +49,7 @@ class Life:
                     )
         state = ns.status().get("jobDeploymentStatus")
         assert state != "Failed", ns.status()
-        if state == "Complete" and not self.deleted and not leftovers(ns, self.gang):
+        if state == "Complete" and not self.deleted and not (leftovers(ns, self.gang) or ns.all(POD_GROUP)):
             ns.delete("RayJob", "j")
             self.deleted = True
         return self.deleted and not ns.all("RayJob")
@@ -62,16 +62,16 @@ def cut_off(proxy, ns, count):
     return proxy.delay(3600, times=None, verb=WRITES, namespace=ns.name, when=late)
 
 
-def sweep(cluster, proxy, spaces, plugin, mode, real):
+@pytest.mark.parametrize(("flag", "gang", "mode"), [(VOLCANO, POD_GROUP, "K8sJobMode"), (KUEUE, WORKLOAD, "HTTPMode")])
+def test_a_crash_after_any_write_loses_and_repeats_nothing(cluster, proxy, spaces, flag, gang, mode):
     """Job N is cut off after its Nth write. When all are, one SIGKILL stands for them all."""
-    flags, gang = SETUPS[plugin]
-    operator = cluster.operator(*flags, proxy=proxy)
-    whole = Life(spaces(), gang, mode, real)
+    operator = cluster.operator(flag, proxy=proxy)
+    whole = Life(spaces(), gang, mode)
     until("an undisturbed life is over", whole.advance, 120)
     writes = len(proxy.writes(namespace=whole.ns.name, when=counts))
     namespaces = [spaces() for _ in range(writes)]
     cuts = [cut_off(proxy, ns, count) for count, ns in enumerate(namespaces, 1)]
-    lives = [Life(ns, gang, mode, real) for ns in namespaces]
+    lives = [Life(ns, gang, mode) for ns in namespaces]
     pairs = list(zip(lives, cuts, strict=True))
     until(
         "each is cut off or over",
@@ -91,22 +91,17 @@ def sweep(cluster, proxy, spaces, plugin, mode, real):
         ran_once(life.ns, gang)
 
 
-@pytest.mark.parametrize(("plugin", "mode"), [("volcano", "K8sJobMode"), ("kueue", "HTTPMode")])
-def test_a_crash_after_any_write_loses_and_repeats_nothing(cluster, proxy, spaces, plugin, mode):
-    sweep(cluster, proxy, spaces, plugin, mode, real=False)
-
-
 @pytest.mark.slow
-@REAL
-@pytest.mark.parametrize(("plugin", "mode"), [("volcano", "HTTPMode"), ("kueue", "K8sJobMode")])
-def test_a_job_survives_a_kill_after_every_write_under_the_real_scheduler(cluster, proxy, ns, plugin, mode):
-    flags, gang = SETUPS[plugin]
-    operator, kills = cluster.operator(*flags, proxy=proxy), 0
+@pytest.mark.plane(real=["volcano", "kueue:external"], crds=[])
+def test_a_job_survives_a_kill_after_every_write_under_the_real_scheduler(cluster, proxy, ns):
+    operator, kills = cluster.operator(VOLCANO, KUEUE, proxy=proxy), 0
     proxy.after_write(1, operator.kill, when=counts)
-    life = Life(ns, gang, mode, real=True)
+    make_room(ns)
+    life = Life(ns, WORKLOAD, "K8sJobMode", admits=False)
     while until("it is killed, or all is over", lambda: life.advance() or operator.exit_code, 120) is not True:
         kills += 1
         proxy.after_write(1, operator.kill, when=counts)
         operator.start(wait=False)
     assert kills >= 10
-    ran_once(ns, gang)
+    ran_once(ns, WORKLOAD)
+    ran_once(ns, POD_GROUP)

@@ -81,7 +81,7 @@ def test_a_verdict_given_while_the_api_server_is_away_stands(cluster, proxy, ns)
 
 
 @pytest.mark.slow
-@pytest.mark.plane(private=True)
+@pytest.mark.plane(private=True, crds=["volcano"])
 def test_the_api_server_may_be_away_for_a_minute(cluster, spaces):
     operator, ends, stays, later = cluster.operator(VOLCANO), spaces(), spaces(), spaces()
     run = serving(stays)
@@ -100,7 +100,7 @@ def test_the_api_server_may_be_away_for_a_minute(cluster, spaces):
 
 
 @pytest.mark.slow
-@pytest.mark.plane(private=True)
+@pytest.mark.plane(private=True, crds=["volcano"])
 def test_a_crd_may_be_removed_and_put_back(cluster, spaces):
     operator, held, plain, later = cluster.operator(VOLCANO), spaces(), spaces(), spaces()
     cluster.kubectl("delete", "crd", "podgroups.scheduling.volcano.sh")
