@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import importlib
-import importlib.util
 import re
 import sys
 from pathlib import Path
@@ -16,11 +15,14 @@ COMMANDS = ("run", "plan", "explain", "doctor", "plugins", "manifests", "new_plu
 """Each is the function `command` of the module of that name."""
 
 
-def build() -> typer.Typer:
+def build(completion: bool = True) -> typer.Typer:
     from rayop.cli import local
 
     app = typer.Typer(
-        no_args_is_help=True, pretty_exceptions_enable=False, context_settings={"help_option_names": ["-h", "--help"]}
+        no_args_is_help=True,
+        add_completion=completion,
+        pretty_exceptions_enable=False,
+        context_settings={"help_option_names": ["-h", "--help"]},
     )
 
     @app.callback(invoke_without_command=True)
@@ -31,9 +33,8 @@ def build() -> typer.Typer:
             raise typer.Exit
 
     for name in COMMANDS:
-        if importlib.util.find_spec(f"rayop.cli.{name}"):
-            module = importlib.import_module(f"rayop.cli.{name}")
-            app.command(name.replace("_", "-"), context_settings=getattr(module, "CONTEXT", None))(module.command)
+        module = importlib.import_module(f"rayop.cli.{name}")
+        app.command(name.replace("_", "-"), context_settings=getattr(module, "CONTEXT", None))(module.command)
     app.add_typer(local.app, name="local")
     return app
 
@@ -46,7 +47,7 @@ def main() -> None:
         arguments = ["run", *go_style(arguments[1:])]
     program = "kubectl rayop" if Path(sys.argv[0]).stem == "kubectl-rayop" else "rayop"
     try:
-        build()(arguments, prog_name=program)
+        build(completion=program == "rayop")(arguments, prog_name=program)
     except UserError as error:
         print(
             "error:",

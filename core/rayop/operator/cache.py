@@ -19,7 +19,7 @@ from rayop.model.store import Name, Reader, Store, Topic, name_of
 from rayop.reconcile.decide import owning_job
 
 log = structlog.get_logger()
-GLIMPSE = 60
+GLIMPSE = 20
 """How long to believe in an object that no watch reports: a stranger's, met under a name that we wanted."""
 STUCK = 180
 

@@ -13,7 +13,7 @@ import structlog
 
 from rayop.kube.client import Client
 from rayop.kube.errors import ApiError
-from rayop.kube.kinds import Kind, Obj, version
+from rayop.kube.kinds import Kind, Obj, deleting, version
 from rayop.model import kinds
 from rayop.model.store import Name
 from rayop.operator.cache import Cache
@@ -180,7 +180,7 @@ class Writer:
             setback.failure if _same(setback.failure, write, error) else Failure(write, error.message[:2000])
         )
         owner = write.owner
-        target = f"{write.verb} {write.kind.name} {write.name}"
+        target = str(write)
         log.warning(
             "write failed", owner=f"{owner.kind} {owner.namespace}/{owner.name}", write=target, error=error.message
         )
@@ -197,5 +197,5 @@ def _same(failure: Failure | None, write: Write, error: ApiError) -> bool:
 
 def _check_effect(write: Write, reply: Obj) -> None:
     """A patch that changes nothing would be decided again, for ever."""
-    if version(reply) == version(write.body):
+    if version(reply) == version(write.body) and not deleting(reply):  # its last finalizer went, and it too
         raise ApiError(422, "the API server dropped the change: a webhook undid it, or the CRD lacks the field")

@@ -167,7 +167,9 @@ class Gang:
         plugin = self.world.plugins[name]
         for kind in plugin.declaration.owns:
             if why := self.world.read.unavailable(kind, self.owner["metadata"]["namespace"]):
-                raise PluginError(name, f"it cannot work: {why}", retry_after=3600)
+                retired = name not in (self.world.plugins.admission, *self.world.plugins.enabled)
+                hint = ". Keep it in the config file (alsoEnabled) until its workloads are gone" * retired
+                raise PluginError(name, f"it cannot work: {why}{hint}", retry_after=3600)
         return plugin
 
     def _holdings(self, plugin: Plugin) -> Holdings:

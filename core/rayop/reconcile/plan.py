@@ -55,6 +55,9 @@ class Write:
     within: float = 0
     """It may wait this many seconds, in case a later change makes it unnecessary."""
 
+    def __str__(self) -> str:
+        return f"{'update the status of' if self.verb == 'status' else self.verb} {self.kind.name} {self.name}"
+
     @property
     def slot(self) -> tuple[str, ...]:
         return self.verb, self.kind.name, self.batch or self.name

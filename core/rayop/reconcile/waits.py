@@ -38,7 +38,7 @@ def why_waiting(gang: Gang, rosters: Sequence[Roster], obstacle: str = "") -> Wh
     for failure in gang.world.failures:
         write = failure.write
         if write.verb == "create" or write.plugin:
-            return Why(write.failure_reason, f"cannot {write.verb} {write.kind.name} {write.name}: {failure.message}")
+            return Why(write.failure_reason, f"cannot {write}: {failure.message}")
     if obstacle:
         return Why("Blocked", obstacle)
     troubled = [pod for roster in rosters for pod in roster.troubled()]

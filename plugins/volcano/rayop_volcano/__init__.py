@@ -1,5 +1,6 @@
 """Volcano: one PodGroup for each workload, with a minimum for each role."""
 
+from itertools import islice
 from pathlib import Path
 
 from rayop import (
@@ -71,8 +72,9 @@ def on_submission(workload: Workload, view: View, settings: VolcanoSettings) -> 
             reason=reason,
         )
     queue = workload.labels.get(QUEUE_LABEL) or settings.default_queue
-    if (existing := view.get(POD_GROUP, name)) and (not queue or getattr(next(view.pods(), None), "placed", None)):
-        queue = dig(existing, "spec.queue", "")  # running pods stay on the books of the queue that admitted them
+    joined = dig(view.get(POD_GROUP, name), "spec.queue")
+    if joined and joined != (queue or "default") and any(pod.placed for pod in islice(view.pods(), 1)):
+        queue = joined  # running pods stay on the books of the queue that admitted them
     spec = {
         "minMember": workload.members,
         "minTaskMember": {pod_set.name: pod_set.minimum for pod_set in workload.pod_sets if pod_set.minimum},

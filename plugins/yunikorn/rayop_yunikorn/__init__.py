@@ -1,6 +1,7 @@
 """Apache YuniKorn: an application for each attempt, with a task group for each pod set. It makes no object."""
 
 import json
+import re
 from pathlib import Path
 from typing import Any, Literal
 
@@ -77,7 +78,7 @@ def _application(workload: Workload, view: View, settings: YuniKornSettings) -> 
 
 
 def _group_name(pod_set: PodSet) -> str:
-    return dns_label(pod_set.name.replace(".", "-") if pod_set.name.islower() else pod_set.name, 20)
+    return dns_label(pod_set.name, 20)
 
 
 def _task_group(pod_set: PodSet, app: str) -> dict[str, Any]:
@@ -107,7 +108,8 @@ def add_metadata_to_pod(workload: Workload, pod_set: PodSet, view: View, setting
         annotations[POLICY] = (
             pod_set.template["metadata"]["annotations"].get(POLICY) or workload.annotations.get(POLICY) or policy
         )
-        names = [name for name in (pod_set.name, _group_name(pod_set)) if json.dumps(name) in annotations[TASK_GROUPS]]
+        listed = re.findall(r'"name"\s*:\s*"([^"]*)"', annotations[TASK_GROUPS])  # the user's text may be no JSON
+        names = [name for name in (pod_set.name, _group_name(pod_set)) if name in listed]
         if names:  # a set with no minimum has no task group, and its pods are scheduled one by one
             annotations[TASK_GROUP] = names[-1]
     labels = {
