@@ -34,7 +34,7 @@ SET_BY_THE_CHART = """apiVersion kind batchScheduler enableBatchScheduler alsoEn
 def files() -> dict[Path, str]:
     page = REFERENCE.read_text().partition(f"<!-- {NOTICE} -->")[0]
     return {
-        **{CHART / f"crds/{crd['metadata']['name']}.yaml": f"# {NOTICE}\n{dump([crd])}" for crd in crds()},
+        **{CHART / f"files/crds/{crd['metadata']['name']}.yaml": f"# {NOTICE}\n{dump([crd])}" for crd in crds()},
         CHART / "files/rights.yaml": f"# {NOTICE}\n{dump([_rights()])}",
         CHART / "values.schema.json": json.dumps(_schema(), indent=2) + "\n",
         REFERENCE: f"{page}<!-- {NOTICE} -->\n\n" + "\n".join(_reference()) + "\n",
@@ -93,6 +93,7 @@ def _schema() -> Obj:
         plugins={"type": "object", "additionalProperties": anything},
         watchNamespace=many({"type": "string", "pattern": "^[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?$"}),
         singleNamespaceInstall=switch,
+        crds=only(install=switch),
         rbacEnable=switch,
         crNamespacedRbacEnable=switch,
         extraRules=rules,

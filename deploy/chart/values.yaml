@@ -8,6 +8,10 @@ image:
 imagePullSecrets: []
 replicas: 1  # one leads, and the others stand by
 
+# rayop's own: make the CRDs that the cluster lacks, and upgrade those that this release made. None is ever deleted.
+crds:
+  install: true
+
 batchScheduler:
   name: ""  # the default placement plugin
   enabled: false  # the older way to say volcano; it excludes `name`

@@ -16,15 +16,15 @@ CHART = REPOSITORY / "deploy/chart"
 FORTY = {"name": "RAYJOB_STATUS_CHECK_TIMEOUT_SECONDS", "value": "40"}
 
 
-def helm_template(values, *flags):
+def helm_template(values):
     if not shutil.which("helm"):
         pytest.skip("helm is not on PATH")
-    argv = ["helm", "template", "rayop", CHART, "--namespace=ops", "--values=-", *flags]
+    argv = ["helm", "template", "rayop", CHART, "--namespace=ops", "--values=-"]
     return subprocess.run(argv, input=json.dumps(values), text=True, capture_output=True)
 
 
-def chart(values, *flags):
-    done = helm_template(values, *flags)
+def chart(values):
+    done = helm_template(values)
     assert done.returncode == 0, done.stderr
     return load(done.stdout)
 
@@ -36,6 +36,8 @@ def meaning(found):
             obj["data"] = Config.model_validate(yaml.safe_load(obj["data"]["config.yaml"]))
         elif obj["kind"] == "Deployment":
             assert obj["spec"]["template"]["metadata"]["annotations"].pop("rayop.io/config")
+        elif obj["kind"] == "CustomResourceDefinition":
+            obj["metadata"].setdefault("annotations", {}).pop("helm.sh/resource-policy", None)
         elif "rules" in obj:
             obj["rules"] = rights([obj])
     return {(obj["kind"], obj["metadata"].get("namespace"), obj["metadata"]["name"]): obj for obj in found}
@@ -45,7 +47,7 @@ def test_the_generated_files_are_current():
     files = runpy.run_path(str(REPOSITORY / "deploy/generate.py"))["files"]()
     stale = [path.name for path, text in files.items() if path.read_text() != text]
     assert not stale, "run `python deploy/generate.py`"
-    assert set(CHART.glob("crds/*")) <= files.keys()
+    assert set(CHART.glob("files/crds/*")) <= files.keys()
     about = yaml.safe_load((CHART / "Chart.yaml").read_text())
     assert about["version"] == about["appVersion"] == version("rayop")
 
@@ -97,14 +99,14 @@ def test_the_generated_files_are_current():
     ],
 )
 def test_the_chart_makes_what_rayop_manifests_prints(values, settings, install):
-    made = meaning(chart(values, "--include-crds"))
+    made = meaning(chart(values))
     del made["Service", "ops", "rayop-metrics"]
     usual = {"namespace": "ops", "crds": True, "image": f"rayop:{version('rayop')}"}
     assert made == meaning(manifests({"enableMetrics": True, **settings}, **usual | install))
 
 
-def test_no_crd_is_part_of_the_release_so_uninstalling_deletes_none():
-    assert "CustomResourceDefinition" not in [obj["kind"] for obj in chart({})]
+def test_the_crds_can_be_left_out():
+    assert "CustomResourceDefinition" not in [obj["kind"] for obj in chart({"crds": {"install": False}})]
 
 
 def test_the_pods_values_reach_the_pod():

@@ -36,6 +36,11 @@ def bash(script, folder):
     return ["bash", "-eo", "pipefail", "-c", f'export PATH={path}:"$PATH"; cd {shlex.quote(str(folder))}\n{script}']
 
 
+def without_cluster(argv, folder):
+    env = os.environ | {"KUBECONFIG": str(folder / "none")}  # never the developer's own
+    return subprocess.run(argv, env=env, stdin=subprocess.DEVNULL, text=True, capture_output=True)
+
+
 def assert_succeeded(done):
     assert done.returncode == 0, f"{done.stdout[-3000:]}\n{done.stderr[-3000:]}"
 
@@ -92,8 +97,7 @@ def test_links_lead_somewhere(page):
 @each(lambda page: page.runs(r"\A(?![\s\S]*rayop local run)") and not page.needs_cluster)
 def test_commands_run(page, tmp_path):
     argv = bash(page.script(ray=False), copy_of_checkout(tmp_path))
-    env = os.environ | {"KUBECONFIG": str(tmp_path / "none")}  # never the developer's own cluster
-    assert_succeeded(subprocess.run(argv, env=env, stdin=subprocess.DEVNULL, text=True, capture_output=True))
+    assert_succeeded(without_cluster(argv, tmp_path))
 
 
 @pytest.mark.ray
@@ -102,7 +106,7 @@ def test_commands_run(page, tmp_path):
 def test_commands_that_start_ray_run(page, tmp_path):
     blocks = [block for block in page.blocks if block.marked("file") or "rayop local run" in block.text]
     argv = bash("\n".join(block.script() for block in blocks), copy_of_checkout(tmp_path))
-    assert_succeeded(subprocess.run(argv, stdin=subprocess.DEVNULL, text=True, capture_output=True))
+    assert_succeeded(without_cluster(argv, tmp_path))
 
 
 @pytest.fixture(scope="module")
@@ -148,13 +152,18 @@ def test_uninstalling_keeps_crds_and_workloads_and_leaves_no_finalizer_of_ours(o
     columns = [{"op": "replace", "path": "/spec/versions/0/additionalPrinterColumns/0/name", "value": "theirs"}]
     before = ns.patch("CustomResourceDefinition", crd, columns)
 
+    own_cluster.kubectl("delete", "crd", "raycronjobs.ray.io")
+
     release = ("rayop", "--namespace", ns.name)
-    assert_succeeded(own_cluster.run("helm", "install", *release, REPOSITORY / "deploy/chart", "--skip-crds"))
+    assert_succeeded(own_cluster.run("helm", "install", *release, REPOSITORY / "deploy/chart"))
+    assert_succeeded(own_cluster.run("helm", "upgrade", *release, REPOSITORY / "deploy/chart"))
+    assert own_cluster.run("helm", "get", "manifest", *release).stdout.count("kind: CustomResourceDefinition") == 1
     assert ns.read("Deployment", "rayop")
     assert_succeeded(own_cluster.run("helm", "uninstall", *release))
     remove_finalizers(own_cluster, tmp_path)
 
     assert not ns.list("Deployment")
+    assert "deletionTimestamp" not in ns.read("CustomResourceDefinition", "raycronjobs.ray.io")["metadata"]
     assert ns.read("CustomResourceDefinition", crd)["spec"] == before["spec"]
     assert ns.read("RayCluster", "c")["metadata"]["finalizers"] == ["example.com/theirs"]
     ns.delete("RayJob", "j")

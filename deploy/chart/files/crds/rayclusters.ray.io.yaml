@@ -333,6 +333,7 @@ spec:
                     type: object
                     additionalProperties:
                       type: string
+                    nullable: true
                     description: Flags for `ray start`, without their dashes. The shell expands them.
                   resources:
                     type: object
@@ -679,6 +680,7 @@ spec:
                       type: object
                       additionalProperties:
                         type: string
+                      nullable: true
                       description: Flags for `ray start`, without their dashes. The shell expands them.
                     resources:
                       type: object

@@ -352,6 +352,7 @@ spec:
                             type: object
                             additionalProperties:
                               type: string
+                            nullable: true
                             description: Flags for `ray start`, without their dashes. The shell expands them.
                           resources:
                             type: object
@@ -698,6 +699,7 @@ spec:
                               type: object
                               additionalProperties:
                                 type: string
+                              nullable: true
                               description: Flags for `ray start`, without their dashes. The shell expands them.
                             resources:
                               type: object

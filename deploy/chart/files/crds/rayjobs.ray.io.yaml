@@ -353,6 +353,7 @@ spec:
                         type: object
                         additionalProperties:
                           type: string
+                        nullable: true
                         description: Flags for `ray start`, without their dashes. The shell expands them.
                       resources:
                         type: object
@@ -699,6 +700,7 @@ spec:
                           type: object
                           additionalProperties:
                             type: string
+                          nullable: true
                           description: Flags for `ray start`, without their dashes. The shell expands them.
                         resources:
                           type: object
