@@ -124,7 +124,7 @@ def test_it_catches_a_reservation_elsewhere_that_outlives_a_deletion():
 
     forgetful = plugin(
         on_submission=lambda: Decision(request={"keep": True}),
-        on_terminal=lambda ending: Decision(request={"keep": not ending.over or ending.how == "deleted"}),
+        on_terminal=lambda ending: None if ending.how == "deleted" else Decision(request={"keep": not ending.over}),
         call_scheduler=call_scheduler,
     )
     run(forgetful, JOB, held_elsewhere=lambda: list(reserved))

@@ -103,8 +103,8 @@ class _Story:
         harness.add(*self.suite.objects)
         if self.workload == "clusterSelector":
             harness.add(ray_cluster("shared", labels={names.SCHEDULER: "default"}))
-        owned = (obj for kind in ("Pod", *self.declaration.owns) for obj in harness.all(kind))
-        self.others = {obj["metadata"]["uid"] for obj in owned}
+        owned = (obj for kind in self.declaration.owns for obj in harness.all(kind))
+        self.others = {obj["metadata"]["uid"] for obj in (*owned, *harness.pods())}
         self.held_by_others = list(self.suite.held_elsewhere())
         harness.starts_pods = False
         if self.workload == "RayCronJob":

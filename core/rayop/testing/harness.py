@@ -53,6 +53,7 @@ class Harness:
         self._cluster = Rehearsal(Config.model_validate(config or {}), self.plugins)
         self._ray = standins.Ray(self._cluster)
         self._calls: dict[tuple[Key, str], tuple[Call, float]] = {}
+        self._withheld: set[str] = set()
         self._memos: dict[Key, Memo] = {}
         self._settling = False
 
@@ -89,6 +90,7 @@ class Harness:
     def withhold(self, kind: Kind, why: str) -> None:
         """Make a kind impossible to list, as if its CRD were missing. An empty `why` brings it back."""
         self._cluster.store.set_unavailable(kind, "", why)
+        self._withheld |= {why} - {""}
         self.settle()
 
     def advance(self, seconds: float) -> None:
@@ -170,7 +172,8 @@ class Harness:
         plan = decide(world, *key)
         cluster.notices += [notice for notice in dict.fromkeys(plan.notices) if notice not in cluster.notices]
         for notice in plan.notices:
-            if self._strict and notice.reason == "BatchSchedulerFailed":
+            expected = any(why in notice.message for why in self._withheld)
+            if self._strict and notice.reason == "BatchSchedulerFailed" and not expected:
                 raise AssertionError(notice.message)
         if plan.ask:
             job = cluster.objects[(kinds.RAY_JOB.api_version, *key)]

@@ -20,6 +20,7 @@ class Service(HTTPServer):
         super().__init__(("127.0.0.1", 0), Handler, bind_and_activate=False)
         self.socket.close()
         self.socket = listener or socket.create_server(("127.0.0.1", 0))
+        self.server_activate()
         self.url = f"http://127.0.0.1:{self.socket.getsockname()[1]}"
         self.cpus, self.broken = cpus, False
         self.held: dict[str, float] = {}
