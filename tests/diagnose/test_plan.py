@@ -121,6 +121,10 @@ def test_a_queue_that_the_input_lacks_is_no_error(plan):
     assert "going by the input alone, Volcano queue other does not exist" in beside_another.stderr
 
 
+def test_a_queue_whose_kind_is_misspelt_is_not_skipped_in_silence(plan):
+    assert "did you mean Queue of scheduling.volcano.sh" in plan(queue(1) | {"kind": "queue"}, queued(), VOLCANO).stderr
+
+
 @pytest.mark.parametrize("version", ["v1beta1", "v1beta2"])
 def test_under_admission_it_shows_the_pods_and_checks_the_cluster_queue(plan, version):
     job = ray_job(labels={"kueue.x-k8s.io/queue-name": "q"})
@@ -254,3 +258,9 @@ def test_plugins_lists_what_is_installed_and_active(tmp_path):
     assert "on_submission" in result.stdout
     with pytest.raises(UserError, match="did you mean volcano"):
         CliRunner().invoke(APP, ["plugins", "--batch-scheduler=vulcano"], catch_exceptions=False)
+
+
+def test_kubectl_is_offered_the_plugins_names_as_completions():
+    program = [sys.executable, "-c", "from rayop.cli.kubectl_completion import main; main()"]
+    result = subprocess.run([*program, "plan", "--batch-scheduler", "vol"], capture_output=True, text=True)
+    assert result.stdout.split() == ["volcano", ":0"]

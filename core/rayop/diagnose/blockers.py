@@ -23,6 +23,8 @@ BAD_IMAGE = ("ImagePullBackOff", "ErrImagePull", "InvalidImageName", "ErrImageNe
 DOCTOR = "Ask an administrator to run `rayop doctor`."
 PATIENCE = 10
 """Seconds within which an operator has usually answered."""
+RECENT = 600
+"""Seconds for which a run of crashes says more than the state of the pod that came after them."""
 
 
 @dataclass(frozen=True)
@@ -61,7 +63,7 @@ def _unserved(s: Subject, seen: Snapshot) -> Blocker | None:
     if deleting(s.obj):
         finalizers = ", ".join(dig(s.obj, "metadata.finalizers", ()))
         return Blocker(WORKLOAD, f"it is being deleted, and waits for {finalizers}", f"If that lasts: {DOCTOR}")
-    if s.obj.get("status") or s.job is None and (_pods(s) or names.RECORD in dig(s.obj, "metadata.annotations", {})):
+    if s.obj.get("status") or (s.job is None and (_pods(s) or names.RECORD in dig(s.obj, "metadata.annotations", {}))):
         return None
     if warning := _last_warning(seen, s.uid):
         return Blocker(WORKLOAD, warning, "Correct that, and apply it again.")
@@ -85,6 +87,10 @@ def _quoting(s: Subject, seen: Snapshot, at: str, plugin: Plugin, wait: Wait) ->
             f"asked: {s.gang.workload.requests}",
             f"(you may not read {', '.join(hidden)}, which would say more)",
         ]
+    said = _operator_says(s)
+    if seen.forbidden & set(plugin.kinds) and said and said != wait.message and not s.suspended:
+        # The operator asked the same plugin, and could show it more.
+        return Blocker(at, said, "Check the workload's queue label, or show this to whoever runs the queue.", details)
     return Blocker(at, wait.message, wait.advice, details)
 
 
@@ -134,7 +140,9 @@ def _failing(s: Subject, seen: Snapshot) -> Blocker | None:
         return Blocker(pod.group, f"pod {pod.name} {cause}: {said}", advice)
     wanted = {pod_set.name: pod_set.count for pod_set in s.gang.workload.pod_sets}
     for group, crashes in s.cluster.record.crashes.items() if s.cluster else ():
-        if s.cluster and s.cluster.pods[group].staying < wanted.get(group, 0):
+        pods = s.cluster.pods[group] if s.cluster else None
+        again = crashes.count > 1 and seen.now - crashes.at < RECENT
+        if pods is not None and (pods.ready if again else pods.staying) < wanted.get(group, 0):
             advice = f"Follow the next one with `kubectl logs -f -n {s.namespace} -l {names.GROUP}={group}`."
             return Blocker(group, f"its pods are in a crash loop, {crashes.count} in a row: {crashes.why}", advice)
     return None
@@ -166,7 +174,8 @@ def _operator_gone(s: Subject, seen: Snapshot) -> Blocker | None:
     """One that ran once has left a status behind, so it takes other signs."""
     leases = seen.operator_leases()
     if leases and not any(map(seen.held, leases)):
-        return Blocker(WORKLOAD, f"no operator is running: nothing holds {title(leases[0])}", DOCTOR)
+        text = f"nothing holds {title(leases[0])}: no operator is running, unless one runs without leader election"
+        return Blocker(WORKLOAD, text, DOCTOR)
     ours = any(names.RECORD in dig(obj, "metadata.annotations", {}) for obj in (s.obj, s.cluster and s.cluster.obj))
     if ours and dig(s.obj, "status.observedGeneration", 0) < s.obj["metadata"].get("generation", 0):
         return Blocker(WORKLOAD, "nothing has acted on its last edit: if that lasts, no operator is running", DOCTOR)

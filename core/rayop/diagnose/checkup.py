@@ -16,6 +16,7 @@ from rayop.kube.kinds import Kind, Obj, dig
 from rayop.kube.lease import LEASE
 from rayop.model import kinds, names
 from rayop.model.config import Config
+from rayop.scheduling.plugin import Plugin
 from rayop.scheduling.registry import Plugins
 
 DEPLOYMENT = Kind("apps/v1", "Deployment", "deployments")
@@ -23,6 +24,7 @@ RAY_SERVICE = Kind("ray.io/v1", "RayService", "rayservices")
 OTHER_PODS = Kind("v1", "Pod", "pods", labels=f"!{names.CLUSTER},!job-name", fields="status.phase=Running")
 REVIEW = Kind("authorization.k8s.io/v1", "SubjectAccessReview", "subjectaccessreviews", namespaced=False)
 EXTRA = (DEPLOYMENT, RAY_SERVICE, OTHER_PODS)
+BYSTANDERS = ("admission", "webhook", "controller")
 REINSTALL = "Apply the output of `rayop manifests` with the operator's config, or upgrade the Helm release."
 
 
@@ -142,14 +144,18 @@ def _plugins(seen: Snapshot, ours: Installation) -> Iterator[Finding]:
         elif owns and all(map(seen.knows, plugin.kinds)):
             yield Finding("ok", about, "its CRDs are installed")
         signs = [*filter(seen.held, seen.read.everywhere(LEASE)), *seen.read.everywhere(OTHER_PODS)]
-        named = [sign for sign in signs if any(word in sign["metadata"]["name"] for word in words)]
-        if named:
-            best = min(named, key=lambda sign: "scheduler" not in sign["metadata"]["name"])
-            yield Finding("ok", about, f"its scheduler runs: {title(best)}")
+        if sign := next((sign for sign in signs if _is_scheduler(sign["metadata"]["name"], plugin)), None):
+            yield Finding("ok", about, f"its scheduler runs: {title(sign)}")
         elif words:
             text = f"no running pod and no held Lease has {' or '.join(words)} in its name"
             advice = "Start the scheduler, unless it runs outside the cluster."
             yield seen.unchecked(about, OTHER_PODS, LEASE) or Finding("error", about, text, advice)
+
+
+def _is_scheduler(name: str, plugin: Plugin) -> bool:
+    """A placement scheduler's webhook and controller share its name, and run on without it."""
+    bystander = plugin.declaration.role == "placement" and any(word in name for word in BYSTANDERS)
+    return not bystander and any(word in name for word in plugin.declaration.components)
 
 
 def _kuberays(seen: Snapshot) -> list[Obj]:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import difflib
 import re
+import unicodedata
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -112,6 +113,9 @@ class Inputs:
         elif group == "ray.io" and not kind:
             text = f"kind: ray.io has no {name}{near(name, READERS)}"
             self.findings.append(Finding("error", document.where("kind"), text))
+        elif not kind and (meant := [k for k in self._known.values() if _resembles(k, group, name)]):
+            text = f"kind: this {name} of {api} is skipped; did you mean {meant[0].name} of {meant[0].api_version}?"
+            self.findings.append(Finding("warning", document.where("kind"), text))
         return kind
 
     def _take(self, item: Item) -> Iterator[tuple[Level, Problem]]:
@@ -161,6 +165,15 @@ class Inputs:
         yield from (("error", problem) for problem in problems)
         if not problems:
             yield from template_mistakes(obj["spec"])
+
+
+def _resembles(kind: Kind, group: str, name: str) -> bool:
+    def close(given: str, known: str) -> bool:
+        return bool(
+            difflib.get_close_matches(unicodedata.normalize("NFKC", given).lower(), [known.lower()], cutoff=0.85)
+        )
+
+    return close(group, kind.group) and close(name, kind.name)
 
 
 def _without_nulls(value: Any) -> Any:

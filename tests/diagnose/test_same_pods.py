@@ -1,0 +1,81 @@
+"""`plan` shows the pods that the running operator makes. RAYOP_TEST_CASES names a folder of more inputs."""
+
+import json
+import os
+import re
+from pathlib import Path
+
+import pytest
+
+from rayop.diagnose.forecast import Forecast
+from rayop.model.config import Config
+from rayop.model.documents import Document, read
+from rig import dig, until
+
+ROOT = Path(__file__).parents[2]
+EXAMPLES = sorted([*ROOT.glob("examples/*.yaml"), *ROOT.glob("examples/*/job.yaml")])
+CASES = sorted(Path(folder).glob("*.json")) if (folder := os.environ.get("RAYOP_TEST_CASES")) else []
+"""Each is JSON with a list of objects under `input`."""
+
+
+def outline(pod):
+    """Less what is drawn at random, and what the API server adds."""
+    labels = pod["metadata"]["labels"]
+    text = json.dumps({key: pod[key] for key in ("metadata", "spec")})
+    text = re.sub(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}", "UID", text)
+    for drawn in (labels["ray.io/cluster"], labels.get("ray.io/worker-group-replica-name", "")):
+        text = text.replace(drawn, re.sub(r"-\w{5}$", "-*", drawn))
+    same = json.loads(text)
+    for container in same["spec"]["containers"]:
+        for variable in container.get("env", ()):
+            if variable["name"] == "RAY_JOB_SUBMISSION_ID":
+                same = json.loads(json.dumps(same).replace(variable["value"], "ID"))
+    meta = {key: same["metadata"].get(key, {}) for key in ("labels", "annotations")}
+    return {"metadata": meta, "spec": same["spec"]}
+
+
+def place(pod):
+    labels = pod["metadata"]["labels"]
+    keys = ("cluster", "group", "worker-group-replica-index", "replica-host-index")
+    return [labels.get(f"ray.io/{key}", "") for key in keys]
+
+
+def compare(ns, objects, config):
+    objects = [obj | {"metadata": obj["metadata"] | {"namespace": ns.name}} for obj in objects]
+    forecast = Forecast([Document(obj, "input") for obj in objects], config)
+    assert forecast.runs, forecast.findings
+    planned = [obj for outcome in forecast.outcomes for obj in outcome.objects if obj["kind"] == "Pod"]
+    ns.hold()
+    ns.create_all(obj for obj in objects if obj["kind"] in ("RayJob", "RayCluster", "ServiceAccount"))
+    until("the operator has made as many pods", lambda: len(ns.pods()) >= len(planned))
+    # A dry run gives a planned pod the defaults that the API server gave the real one.
+    admitted = [
+        ns.cluster.request("POST", f"/api/v1/namespaces/{ns.name}/pods?dryRun=All", unowned(p)) for p in planned
+    ]
+    expected, found = (sorted(map(outline, pods), key=place) for pods in (admitted, ns.pods()))
+    assert found
+    assert without_account_token(expected) == without_account_token(found)
+
+
+def unowned(pod):
+    return pod | {
+        "metadata": {"name": "dry", **{key: dig(pod, f"metadata.{key}") for key in ("labels", "annotations")}}
+    }
+
+
+def without_account_token(pods):
+    return json.loads(re.sub(r"kube-api-access-\w{5}", "kube-api-access", json.dumps(pods)))
+
+
+@pytest.mark.plane(flags=["--batch-scheduler=volcano"])
+@pytest.mark.parametrize("path", EXAMPLES, ids=lambda path: str(path.relative_to(ROOT)))
+def test_an_examples_pods_are_the_ones_that_the_operator_makes(ns, path):
+    compare(ns, [document.data for document in read([path])], Config(batchScheduler="volcano"))
+
+
+if CASES:
+
+    @pytest.mark.plane
+    @pytest.mark.parametrize("path", CASES, ids=lambda path: path.stem)
+    def test_a_cases_pods_are_the_ones_that_the_operator_makes(ns, path):
+        compare(ns, json.loads(path.read_text())["input"], Config())
