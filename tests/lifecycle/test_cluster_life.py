@@ -112,6 +112,7 @@ def test_one_dead_host_replaces_its_whole_replica_and_no_other(ns):
     assert ns.get("Service", "c-headless")["spec"]["clusterIP"] == "None"
 
 
+@pytest.mark.slow
 def test_workers_that_keep_dying_are_remade_after_a_pause(ns):
     ns.ray_cluster(groups=[group(replicas=1)])
     dead = set()
@@ -186,9 +187,9 @@ def test_a_strangers_service_of_the_heads_name_is_kept_and_holds_the_cluster(ns)
     says(ns, "c-head-svc", "c")
     assert (ns.read("Service", "c-head-svc"), ns.pods(ever=True)) == (theirs, [])
 
-    ns.delete("Service", "c-head-svc")
+    ns.edit("RayCluster", "c", headGroupSpec={"headService": {"metadata": {"name": "another"}}})
 
-    ns.ready()
+    assert ns.ready()["head"]["serviceName"] == "another"
 
 
 def test_the_autoscaler_may_scale_its_own_cluster_and_touch_nothing_else(cluster, ns):

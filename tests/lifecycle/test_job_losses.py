@@ -2,7 +2,7 @@
 
 import pytest
 
-from rig import cluster_spec, never, until
+from rig import cluster_spec, never, template, until
 from rig.reading import states
 
 pytestmark = pytest.mark.plane
@@ -90,7 +90,8 @@ def test_a_job_that_succeeds_while_the_operator_is_down_has_succeeded(ns, operat
 @pytest.mark.plane(operator=False)
 def test_ray_is_reached_through_the_api_servers_proxy(cluster, ns, proxy):
     cluster.operator("-use-kubernetes-proxy", proxy=proxy)
-    ns.job(mode="HTTPMode")
+    on_a_node = template(nodeName=ns.node()["metadata"]["name"])  # or its Service has no endpoints
+    ns.job(mode="HTTPMode", rayClusterSpec=cluster_spec(head={"template": on_a_node}))
     ns.reaches("Complete")
     assert proxy.writes(resource="services/proxy")
     assert not any(".svc" in call.host for call in ns.ray.calls)

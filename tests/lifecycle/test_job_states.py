@@ -131,6 +131,7 @@ def test_deleting_a_job_stops_it_in_a_shared_cluster_that_it_first_waited_for(ns
     until("it is gone", lambda: not ns.all("RayJob"))
     assert run.status == "STOPPED"
     assert len(ns.running()) == 3
+    never("a failure is reported", lambda: [e for e in ns.events("j") if e["reason"].startswith("Failed")], 0.5)
 
 
 def test_a_corrected_spec_recovers_and_a_bad_edit_does_not_end_a_running_job(ns):

@@ -17,7 +17,7 @@ def test_a_gang_is_placed_whole_and_spare_cpu_workers_do_not_stand_in_for_a_gpu_
     ns.node(cpu="500m", gpus=1)  # so that the gang is admitted, and still its GPU worker fits nowhere
     ns.ray_cluster(groups=groups, enableInTreeAutoscaling=True)
 
-    assert "gpu" in says(ns, "Volcano cannot place the gang", "c")
+    says(ns, "Volcano cannot place the gang: gpu does not fit", "c", seconds=30)
     never("part of the gang is placed", lambda: bound(ns.pods()))
 
     ns.node(gpus=1)
@@ -102,7 +102,7 @@ def test_changing_the_default_moves_no_running_workload(cluster, ns):
     before.kill()
     pods = uids(ns.pods())
 
-    cluster.operator("--batch-scheduler=scheduler-plugins")
+    cluster.operator("--batch-scheduler=scheduler-plugins", "--also-enabled=volcano")
     ns.edit("RayCluster", "old", workerGroupSpecs=[group(replicas=3)])
     ns.ray_cluster("new")
 
