@@ -5,9 +5,11 @@ import inspect
 import itertools
 import textwrap
 from pathlib import Path
+from typing import get_args
 
 import rayop
 from rayop.scheduling import hookspecs
+from rayop.scheduling.workload import How
 
 PAGE = Path(__file__).parents[2] / "docs/hooks.md"
 SECTIONS = {
@@ -25,6 +27,7 @@ PREFACE = f"""\
 `HOOK_API`, the version of the hook API, is {rayop.HOOK_API}. Import every name from `rayop`.
 [Writing a plugin](writing-a-plugin.md) is the tutorial.
 `Object` is a Kubernetes object as read-only JSON, and `Intent` is any of the [intents](#intents).
+`How` is one of {", ".join(f"`{how}`" for how in get_args(How))}.
 """
 
 
@@ -34,13 +37,14 @@ def _tree(thing):
 
 def _signature(node):
     node.args.args = [argument for argument in node.args.args if argument.arg != "self"]
-    return f"{node.name}({ast.unparse(node.args)}) -> {ast.unparse(node.returns)}"
+    arguments = ast.unparse(node.args).replace("=", " = ").replace("'", '"')  # as ruff wants it, in docs too
+    return f"{node.name}({arguments}) -> {ast.unparse(node.returns)}"
 
 
 def _function(function):
     node = _tree(function)
     keyword = "async def" if isinstance(node, ast.AsyncFunctionDef) else "def"
-    return [f"### `{node.name}`", f"```python\n{keyword} {_signature(node)}\n```", ast.get_docstring(node)]
+    return [f"### `{node.name}`", f"```python\n{keyword} {_signature(node)}: ...\n```", ast.get_docstring(node)]
 
 
 def _members(node):
