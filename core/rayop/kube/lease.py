@@ -57,14 +57,14 @@ class Lease:
     async def release(self) -> None:
         """Hand over at once. Call it only when no write is in flight."""
         held, self._safe_until = time.monotonic() < self._safe_until, -math.inf
-        if not held:
-            return
-        with contextlib.suppress(ApiError, TimeoutError):
-            async with asyncio.timeout(RENEW_EVERY):
-                lease = await self._client.get(LEASE, self._namespace, self._name)
-                if lease and lease["spec"].get("holderIdentity") == self._identity:
-                    lease["spec"].update(holderIdentity="", leaseDurationSeconds=1)
-                    await self._client.call("PUT", LEASE.path(self._namespace, self._name), lease)
+        for _ in range(2 * held):  # a renewal that was cancelled may still land between the read and the write
+            with contextlib.suppress(ApiError, TimeoutError):
+                async with asyncio.timeout(RENEW_EVERY):
+                    lease = await self._client.get(LEASE, self._namespace, self._name)
+                    if lease and lease["spec"].get("holderIdentity") == self._identity:
+                        lease["spec"].update(holderIdentity="", leaseDurationSeconds=1)
+                        await self._client.call("PUT", LEASE.path(self._namespace, self._name), lease)
+                return
 
     async def _try(self, seconds: float, reread: bool) -> str | None:
         """Take or renew the lease: None on success, else what stands in the way."""

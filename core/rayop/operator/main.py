@@ -89,6 +89,8 @@ async def _operate(config: Config, plugins: Plugins, timekeeper: Timekeeper, log
         client.observe, timekeeper.observe = metrics.requested, metrics.hook_ran
         lease = Lease(elector, config.leader_election_namespace or login.namespace, lease_name(config))
 
+        renewing: list[asyncio.Task[None]] = []
+
         async def lead(tasks: asyncio.TaskGroup) -> None:
             await _fill(cache, config, plugins, timekeeper, tasks)
             ready.set()
@@ -96,7 +98,7 @@ async def _operate(config: Config, plugins: Plugins, timekeeper: Timekeeper, log
             if config.enable_leader_election:
                 client.fence = lease.fence
                 await lease.acquire()
-                tasks.create_task(hold())
+                renewing.append(tasks.create_task(hold()))
                 await cache.catch_up()
             metrics.leading = True
             await Loop(config, plugins, client, http, queue, cache, metrics, tasks).run()
@@ -113,6 +115,8 @@ async def _operate(config: Config, plugins: Plugins, timekeeper: Timekeeper, log
                     await ending.wait()
                     leading.cancel()
                     if await _drained(queue):
+                        for task in renewing:
+                            task.cancel()
                         await lease.release()
                     raise Stop(0)
             except* Stop as stops:
