@@ -10,8 +10,10 @@ export PATH := $(abspath $(BIN)):$(PATH)
 demo: $(VENV)/installed
 	$(BIN)/rayop local run --config examples/demo/config.yaml examples/demo/job.yaml
 
+# Real Ray runs alone, since it gives up on a node that takes 30 s to start.
 test: $(VENV)/installed
-	$(BIN)/pytest -n 2 --dist loadfile -m "not slow"
+	$(BIN)/pytest -n 3 --dist loadfile -m "not slow and not ray"
+	$(BIN)/pytest -m "ray and not slow"
 
 test-all: $(VENV)/installed
 	$(BIN)/pytest

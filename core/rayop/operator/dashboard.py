@@ -68,16 +68,21 @@ class Dashboard:
             return dataclasses.replace(base, error=error, locked_out=failure.locked_out, failing_since=since)
 
     async def _exchange(self, ask: Ask, answer: Answer) -> Answer:
+        job = f"/api/jobs/{segment(ask.job_id)}"
         if ask.action == "greet":
             answer = dataclasses.replace(answer, session=await self._session(ask))
         elif ask.action == "submit" and not self._submitted and not answer.status:
-            if refusal := await self._submit(ask):
-                return dataclasses.replace(answer, refused=refusal[-1000:])
+            try:
+                if refusal := await self._submit(ask):
+                    return dataclasses.replace(answer, refused=refusal[-1000:])
+            except Unanswered:  # perhaps only the reply was lost
+                if (await self._call(ask, "GET", job, expected=(200, 404)))[0] == 404:
+                    raise
         elif ask.action == "stop" and answer.status not in RAY_ENDED:
-            await self._call(ask, "POST", f"/api/jobs/{segment(ask.job_id)}/stop", expected=(200, 400, 404))
+            await self._call(ask, "POST", f"{job}/stop", expected=(200, 400, 404))
         if not ask.job_id:
             return answer
-        status, raw = await self._call(ask, "GET", f"/api/jobs/{segment(ask.job_id)}", expected=(200, 404))
+        status, raw = await self._call(ask, "GET", job, expected=(200, 404))
         if status == 404:
             if self._submitted and not answer.status:  # it took the job, so it has forgotten it
                 answer = dataclasses.replace(answer, status="PENDING")
