@@ -126,6 +126,7 @@ def remove_finalizers(cluster, folder):
 
 
 @pytest.mark.plane
+@pytest.mark.slow
 @each(lambda page: page.needs_cluster)
 def test_commands_run_on_a_cluster(page, own_cluster, tmp_path):
     if page.runs(r"\bhelm ") and not shutil.which("helm"):
@@ -142,6 +143,7 @@ def test_commands_run_on_a_cluster(page, own_cluster, tmp_path):
 
 
 @pytest.mark.plane
+@pytest.mark.slow
 def test_uninstalling_keeps_crds_and_workloads_and_leaves_no_finalizer_of_ours(own_cluster, tmp_path):
     if not shutil.which("helm"):
         pytest.skip("helm is not on PATH")
