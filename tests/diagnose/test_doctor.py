@@ -51,7 +51,6 @@ def test_it_passes_a_sound_installation_and_names_each_fault(cluster, ns):
     ns.job("done", "serve", mode="HTTPMode")
     ns.in_ray("done")
     code, lines = doctor()
-    print(cluster.run("rayop", "doctor").stdout)
     assert (code, {line.partition(":")[0] for line in lines}) == (0, {"ok"}), lines
     has(lines, f"ok: config: ConfigMap {ns.name}/rayop-config enables volcano", "ok: operator: rayop holds Lease")
 

@@ -150,7 +150,6 @@ def test_volcanos_quota_its_holders_and_nodes_that_do_not_fit(ns, explain):
     ns.job("third")
     says(ns, "third", "quota")
     text = explain("rayjob/third", admin=True)
-    print(text, explain(), sep="\n")
     assert "gang by volcano" in blocked(text)
     for words in ("asked: cpu 3500m", "free: cpu 500m", f"held by {ns.name}/ray-first-pg", "waiting ahead: 1"):
         assert words in text
@@ -196,21 +195,29 @@ def test_nodes_that_do_not_fit_are_named_in_the_schedulers_words(ns, explain):
 
 
 @pytest.mark.slow
-@pytest.mark.plane(real=["kueue:external"], flags=["--admission=kueue"])
-def test_kueues_quota_a_missing_queue_and_a_suspended_submitter(ns, explain):
+@pytest.mark.plane(real=["kueue:external"], operator=False)
+def test_kueues_quota_a_missing_queue_and_a_suspended_submitter(cluster, ns, explain):
     quota = [{"name": "cpu", "nominalQuota": "4"}, {"name": "memory", "nominalQuota": "64Gi"}]
     groups = [{"coveredResources": ["cpu", "memory"], "flavors": [{"name": ns.name, "resources": quota}]}]
     ns.create({"kind": "ResourceFlavor", "metadata": {"name": ns.name}})
     spec = {"namespaceSelector": {}, "resourceGroups": groups}
     ns.create({"kind": "ClusterQueue", "metadata": {"name": ns.name}, "spec": spec})
     ns.create({"kind": "LocalQueue", "metadata": {"name": "q"}, "spec": {"clusterQueue": ns.name}})
+    # Without the plugin no Workload is made, and Kueue takes the submitter for the child of a job that still waits.
+    unaware = cluster.operator()
+    ns.job("unqueued", labels={f"{KUEUE}/queue-name": "q"})
+    until("Kueue suspends the submitter", lambda: dig(ns.get("Job", "unqueued"), "spec.suspend"))
+    text = explain("rayjob/unqueued")
+    assert "submittergroup" in blocked(text)
+    assert "Kueue suspended the submitter Job" in text
+    unaware.kill()
+
+    cluster.operator("--admission=kueue")
     ns.job("first", "serve", labels={f"{KUEUE}/queue-name": "q"})
     ns.in_ray("first")
     ns.job("second", labels={f"{KUEUE}/queue-name": "q"})
     ns.job("lost", labels={f"{KUEUE}/queue-name": "nowhere"})
-    ns.job("unqueued")
     says(ns, "second", "insufficient unused quota")
-    until("Kueue suspends the submitter", lambda: dig(ns.get("Job", "unqueued"), "spec.suspend"))
 
     text = explain("rayjob/second", admin=True)
     assert "admission by kueue" in blocked(text)
@@ -218,6 +225,3 @@ def test_kueues_quota_a_missing_queue_and_a_suspended_submitter(ns, explain):
         assert words in text
     assert "insufficient unused quota" in explain("rayjob/second")
     assert "LocalQueue nowhere does not exist" in explain("rayjob/lost")
-    text = explain("rayjob/unqueued")
-    assert "submittergroup" in blocked(text)
-    assert "Kueue suspended the submitter Job" in text

@@ -46,7 +46,9 @@ def compare(ns, objects, config):
     assert forecast.runs, forecast.findings
     planned = [obj for outcome in forecast.outcomes for obj in outcome.objects if obj["kind"] == "Pod"]
     ns.hold()
-    ns.create_all(obj for obj in objects if obj["kind"] in ("RayJob", "RayCluster", "ServiceAccount"))
+    accounts = set(re.findall(r'"serviceAccountName": "([^"]+)"', json.dumps(objects))) - {"default"}
+    ns.create_all({"kind": "ServiceAccount", "metadata": {"name": name}} for name in accounts)
+    ns.create_all(obj for obj in objects if obj["kind"] in ("RayJob", "RayCluster"))
     until("the operator has made as many pods", lambda: len(ns.pods()) >= len(planned))
     # A dry run gives a planned pod the defaults that the API server gave the real one.
     admitted = [
