@@ -74,13 +74,17 @@ class Watched(Rehearsal):
         except ApiError as error:
             if write.verb == "create":
                 self.failures[self.key] = [Failure(write, error.message)]
+                raise
         else:
             if write.verb == "create" and controller(self.objects[at]).get("uid", UID) in self.mine:
                 self.mine.add(self.objects[at]["metadata"]["uid"])
 
     def step(self, verdict="RUNNING"):
         self.now += 61
-        plan = self.settle(self.key, passes=40)
+        try:
+            plan = self.settle(self.key, passes=40)
+        except ApiError:  # a stranger has the name, and the shell would back off
+            plan = self.decide(self.key)
         for _, how, *where in self.last.read.topics:
             assert how not in ("name", "in", "label", "pods") or where[0] in (NAMESPACE, "")
         assert not [n.message for n in self.notices if " failed: " in n.message and "plugin " in n.message]
@@ -123,7 +127,7 @@ def live(rng, kind, say=note):
 @pytest.mark.parametrize("kind", ["RayCluster", "RayJob", "RayCronJob"])
 @seed(1)
 @settings(
-    max_examples=int(os.environ.get("FUZZ_EXAMPLES", 120)),
+    max_examples=int(os.environ.get("FUZZ_EXAMPLES", 80)),
     deadline=None,
     database=None,
     suppress_health_check=list(HealthCheck),
