@@ -15,8 +15,12 @@ def workload(ns, job):
     return next(mine, None)
 
 
+def version(obj):
+    return int(obj["metadata"]["resourceVersion"])
+
+
 class EitherWay:
-    def test_quota_is_handed_on_and_the_submitter_is_never_suspended(self, ns):
+    def test_quota_is_handed_on_and_the_submitter_is_not_held(self, ns):
         ns.labels = kueue_queue(ns, nodeLabels={"pool": "spot"})
         ns.job("first", "serve")
         running = ns.in_ray("first")
@@ -29,7 +33,10 @@ class EitherWay:
         ns.finish(running)
 
         ns.reaches("Complete", "second")
-        assert not any(job["spec"].get("suspend") for _, job in ns.history("Job"))
+        assert [pod["status"]["phase"] for pod in ns.submitters(ever=True)] == ["Succeeded"] * 2
+        for name in ("first", "second"):  # once a Workload has finished, Kueue may suspend any child of its job
+            ended = min(version(job) for _, job in ns.history("RayJob", name) if dig(job, "status.endTime"))
+            assert not any(job["spec"].get("suspend") for _, job in ns.history("Job", name) if version(job) < ended)
 
     def test_a_preempted_job_keeps_its_quota_until_its_pods_are_gone_and_then_queues_again(self, ns):
         ns.labels = kueue_queue(ns)
