@@ -2,10 +2,14 @@
 
 import json
 import shutil
+import tempfile
+from pathlib import Path
 
 import pytest
 
+import rayop_kueue
 from rayop.cli.explain import parse_target
+from rayop.local import schedulers
 from rayop.local.plane import Plane
 from rayop.model.errors import UserError
 from rig import dig, group, template, until
@@ -194,27 +198,28 @@ def test_nodes_that_do_not_fit_are_named_in_the_schedulers_words(ns, explain):
     assert "(cpu 8, memory 1Gi) fits no node: 0/1 nodes are available: 1 Insufficient cpu" in text
 
 
+@pytest.fixture
+def kueue_knows_no_ray(monkeypatch):
+    """Then it takes a RayJob's submitter for a Job in its own right."""
+    setup = Path(rayop_kueue.__file__).with_name("local.yaml")
+    with tempfile.NamedTemporaryFile("w", suffix=".yaml") as copy:
+        copy.write(setup.read_text().replace(", externalFrameworks: [RayJob.v1.ray.io, RayCluster.v1.ray.io]", ""))
+        copy.flush()
+        changed = schedulers.load(Path(copy.name), "external")
+    monkeypatch.setattr("rig.cluster.setup_of", lambda plugin: changed)
+
+
 @pytest.mark.slow
-@pytest.mark.plane(real=["kueue:external"], operator=False)
-def test_kueues_quota_a_missing_queue_and_a_suspended_submitter(cluster, ns, explain):
+@pytest.mark.plane(real=["kueue:external"], crds=[], private=True, flags=["--admission=kueue"])
+def test_kueues_quota_a_missing_queue_and_a_suspended_submitter(kueue_knows_no_ray, ns, explain):
     quota = [{"name": "cpu", "nominalQuota": "4"}, {"name": "memory", "nominalQuota": "64Gi"}]
     groups = [{"coveredResources": ["cpu", "memory"], "flavors": [{"name": ns.name, "resources": quota}]}]
     ns.create({"kind": "ResourceFlavor", "metadata": {"name": ns.name}})
     spec = {"namespaceSelector": {}, "resourceGroups": groups}
     ns.create({"kind": "ClusterQueue", "metadata": {"name": ns.name}, "spec": spec})
     ns.create({"kind": "LocalQueue", "metadata": {"name": "q"}, "spec": {"clusterQueue": ns.name}})
-    # Without the plugin no Workload is made, and Kueue takes the submitter for the child of a job that still waits.
-    unaware = cluster.operator()
-    ns.job("unqueued", labels={f"{KUEUE}/queue-name": "q"})
-    until("Kueue suspends the submitter", lambda: dig(ns.get("Job", "unqueued"), "spec.suspend"))
-    text = explain("rayjob/unqueued")
-    assert "submittergroup" in blocked(text)
-    assert "Kueue suspended the submitter Job" in text
-    unaware.kill()
-
-    cluster.operator("--admission=kueue")
-    ns.job("first", "serve", labels={f"{KUEUE}/queue-name": "q"})
-    ns.in_ray("first")
+    ns.job("first", labels={f"{KUEUE}/queue-name": "q"})
+    until("Kueue suspends the submitter", lambda: dig(ns.get("Job", "first"), "spec.suspend"))
     ns.job("second", labels={f"{KUEUE}/queue-name": "q"})
     ns.job("lost", labels={f"{KUEUE}/queue-name": "nowhere"})
     says(ns, "second", "insufficient unused quota")
@@ -225,3 +230,6 @@ def test_kueues_quota_a_missing_queue_and_a_suspended_submitter(cluster, ns, exp
         assert words in text
     assert "insufficient unused quota" in explain("rayjob/second")
     assert "LocalQueue nowhere does not exist" in explain("rayjob/lost")
+    text = explain("rayjob/first")
+    assert "submittergroup" in blocked(text)
+    assert "Kueue suspended the submitter Job" in text

@@ -41,7 +41,8 @@ def place(pod):
 
 
 def compare(ns, objects, config):
-    objects = [obj | {"metadata": obj["metadata"] | {"namespace": ns.name}} for obj in objects]
+    # A generated name would differ between the two, and with it every child's.
+    objects = [obj | {"metadata": {"name": "named", **obj["metadata"], "namespace": ns.name}} for obj in objects]
     forecast = Forecast([Document(obj, "input") for obj in objects], config)
     assert forecast.runs, forecast.findings
     planned = [obj for outcome in forecast.outcomes for obj in outcome.objects if obj["kind"] == "Pod"]

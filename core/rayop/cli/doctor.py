@@ -64,7 +64,7 @@ async def _locate(
     from rayop.diagnose.checkup import DEPLOYMENT, Installation
     from rayop.diagnose.findings import Finding
     from rayop.kube.errors import ApiError
-    from rayop.kube.kinds import Kind, dig
+    from rayop.kube.kinds import Kind, Obj, dig
     from rayop.model import names
     from rayop.model.config import load_config
     from rayop.scheduling.registry import activate
@@ -79,7 +79,7 @@ async def _locate(
     with contextlib.suppress(ApiError):
         stored = None if path else await client.get(Kind("v1", "ConfigMap", "configmaps"), namespace, CONFIG_MAP)
     pod = dig(deployment, "spec.template.spec", {})
-    container = next(iter(pod.get("containers", ())), {})
+    container: Obj = next(iter(pod.get("containers", ())), {})
     variables = {entry["name"]: entry.get("value", "") for entry in container.get("env", ())}
     given = FLAG.findall(" ".join([*container.get("command", ()), *container.get("args", ())]))
     flags = {to_camel(flag.replace("-", "_")): value for flag, value in given} | flags

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
-from rayop.diagnose.findings import Finding
+from rayop.diagnose.findings import Finding, Level
 from rayop.diagnose.leftovers import idle_gangs
 from rayop.diagnose.snapshot import RAYOP_HOLDER, SHARED_LEASE, Snapshot, holder, title
 from rayop.kube.client import Client
@@ -68,7 +68,7 @@ def _crds(seen: Snapshot, ours: Installation) -> Iterator[Finding]:
     wanted = [k for k in kinds.RAY_KINDS.values() if k is not kinds.RAY_CRON_JOB or ours.config.gate("RayCronJob")]
     for kind in wanted:
         if kind in seen.absent:
-            level = "warning" if kind in kinds.OPTIONAL else "error"
+            level: Level = "warning" if kind in kinds.OPTIONAL else "error"
             yield Finding(level, "CRDs", f"{kind.resource} is not installed", REINSTALL)
     if unchecked := seen.unchecked("CRDs", *wanted):
         yield unchecked
@@ -116,7 +116,7 @@ async def _permissions(client: Client, ours: Installation, needs: Sequence[tuple
         body = {"apiVersion": REVIEW.api_version, "kind": REVIEW.name, "spec": spec}
         return bool(dig(await client.call("POST", REVIEW.path(), body), "status.allowed"))
 
-    found = []
+    found: list[Finding] = []
     for need, namespace in needs:
         answers = await asyncio.gather(*(allowed(need, namespace, verb) for verb in need.verbs), return_exceptions=True)
         if error := next((answer for answer in answers if isinstance(answer, BaseException)), None):

@@ -68,7 +68,7 @@ class Yielding(Plugin):
         self.held: Decision | None = None
 
     def ask(self, hook: str, expected: type[Any], **arguments: Any) -> Any:
-        answer = super().ask(hook, expected, **arguments)
+        answer: Any = super().ask(hook, expected, **arguments)
         holds = hook == "on_submission" and answer is not None and answer.verdict is Verdict.HOLD
         if holds and (_will_be_answered(answer) or self.declaration.role == "admission"):
             self.held = answer
