@@ -10,6 +10,7 @@ import pytest
 from rayop.diagnose.forecast import Forecast
 from rayop.model.config import Config
 from rayop.model.documents import Document, read
+from rayop.render import fingerprint
 from rig import dig, until
 
 ROOT = Path(__file__).parents[2]
@@ -30,6 +31,7 @@ def outline(pod):
         for variable in container.get("env", ()):
             if variable["name"] == "RAY_JOB_SUBMISSION_ID":
                 same = json.loads(json.dumps(same).replace(variable["value"], "ID"))
+                same["metadata"]["annotations"] |= fingerprint.stamp({})  # a hash of a spec that holds the drawn id
     meta = {key: same["metadata"].get(key, {}) for key in ("labels", "annotations")}
     return {"metadata": meta, "spec": same["spec"]}
 
