@@ -12,8 +12,7 @@ from hypothesis import strategies as st
 from fuzz import objects
 from fuzz.objects import NAMESPACE, UID
 from rayop.kube.errors import ApiError
-from rayop.kube.kinds import controller, deleting, dig
-from rayop.kube.queue import Key
+from rayop.kube.kinds import Key, controller, deleting, dig
 from rayop.model import names
 from rayop.model.config import Config
 from rayop.model.store import LAST_APPLIED

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from rayop.kube.queue import Key
+from rayop.kube.kinds import Key
 from rayop.model.config import Config
 from rayop.reconcile.plan import Plan
 from rayop.reconcile.rehearsal import Rehearsal, merge

@@ -4,8 +4,7 @@ from collections import deque
 from types import SimpleNamespace
 
 from rayop.kube.errors import ApiError
-from rayop.kube.kinds import version
-from rayop.kube.queue import Key
+from rayop.kube.kinds import Key, version
 from rayop.model import kinds
 from rayop.model.clock import timestamp
 from rayop.model.store import Store, name_of

@@ -12,8 +12,7 @@ from rayop.diagnose.inputs import Inputs, Item, context_kinds, label_mistakes
 from rayop.diagnose.installed import every_plugin
 from rayop.diagnose.subject import Subject
 from rayop.kube.errors import ApiError
-from rayop.kube.kinds import Obj, dig
-from rayop.kube.queue import Key
+from rayop.kube.kinds import Key, Obj, dig
 from rayop.model import kinds, names
 from rayop.model.config import Config
 from rayop.model.documents import Document

@@ -4,15 +4,10 @@ from __future__ import annotations
 
 import asyncio
 from collections import Counter, deque
-from typing import NamedTuple
+
+from rayop.kube.kinds import Key
 
 NEWCOMER_EVERY = 16
-
-
-class Key(NamedTuple):
-    kind: str
-    namespace: str
-    name: str
 
 
 class _Line:

@@ -11,8 +11,8 @@ import structlog
 from rayop.kube.client import Client
 from rayop.kube.errors import ApiError
 from rayop.kube.informer import Informer
-from rayop.kube.kinds import Kind, Obj, version
-from rayop.kube.queue import Key, WorkQueue
+from rayop.kube.kinds import Key, Kind, Obj, version
+from rayop.kube.queue import WorkQueue
 from rayop.model import kinds
 from rayop.model.clock import timestamp
 from rayop.model.store import Name, Reader, Store, Topic, name_of

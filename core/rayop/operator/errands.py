@@ -54,7 +54,7 @@ class Follower(_Errand):
 
     def pose(self, ask: Ask) -> None:
         changed, self.ask = ask != self.ask, ask
-        if changed:
+        if changed and not (self.answer and self.answer.status in RAY_ENDED and ask.action == "follow"):
             self._nudged.set()
 
     async def _once(self) -> float | None:

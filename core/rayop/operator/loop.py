@@ -14,7 +14,8 @@ import structlog
 
 from rayop.kube.client import Client
 from rayop.kube.errors import ApiError
-from rayop.kube.queue import Key, WorkQueue
+from rayop.kube.kinds import Key
+from rayop.kube.queue import WorkQueue
 from rayop.model import kinds
 from rayop.model.config import Config
 from rayop.model.store import Reader

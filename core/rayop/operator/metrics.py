@@ -10,8 +10,8 @@ from prometheus_client import CollectorRegistry, Counter, Histogram, ProcessColl
 from prometheus_client.core import GaugeMetricFamily
 from prometheus_client.registry import Collector
 
-from rayop.kube.kinds import Obj, condition, dig
-from rayop.kube.queue import Key, WorkQueue
+from rayop.kube.kinds import Key, Obj, condition, dig
+from rayop.kube.queue import WorkQueue
 from rayop.model import kinds, names
 from rayop.model.clock import epoch
 from rayop.operator.cache import Cache

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import dataclasses
+
 from rayop.kube.kinds import condition, controller, deleting, dig
 from rayop.model import kinds, names
 from rayop.model.clock import epoch, timestamp
@@ -63,6 +65,8 @@ def _take_in(a: Attempt, answer: Answer | None) -> None:
         times = {"startTime": answer.started, "endTime": answer.ended or (a.now if answer.status in RAY_ENDED else 0)}
         info = {key: timestamp(seconds) for key, seconds in times.items() if seconds}
         a.status.update(jobStatus=answer.status, message=answer.message, rayJobInfo=info)
+    if a.verdict:  # the shell keeps an answer only while the question stands, and this one is not stored yet
+        a.plan.ask = dataclasses.replace(answer.ask, action="follow", body=None)
 
 
 def _may_finish(a: Attempt, leaving: bool) -> bool:

@@ -13,8 +13,7 @@ from typing import Any
 import orjson
 
 from rayop.kube.errors import ApiError
-from rayop.kube.kinds import Kind, Obj, deleting
-from rayop.kube.queue import Key
+from rayop.kube.kinds import Key, Kind, Obj, deleting
 from rayop.model import kinds
 from rayop.model.clock import timestamp
 from rayop.model.config import Config

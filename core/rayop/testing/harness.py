@@ -8,8 +8,7 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from rayop.kube.errors import ApiError
-from rayop.kube.kinds import Kind, Obj, condition, dig
-from rayop.kube.queue import Key
+from rayop.kube.kinds import Key, Kind, Obj, condition, dig
 from rayop.model import kinds
 from rayop.model.config import Config
 from rayop.model.pod import Pod

@@ -149,7 +149,9 @@ def explain_wait(workload: Workload, view: View, detailed: bool) -> Wait | None:
         return Wait(message=f"Volcano queue {name} is {dig(queue, 'status.state')}", advice="Open it, or use another.")
     capability = Resources(dig(queue, "spec.capability"))
     if dig(group, "status.phase", "Pending") != "Pending":
-        misfit = next((pod for pod in view.troubled_pods() if pod.reason == "Unschedulable"), None)
+        # While the gang is incomplete, Volcano calls all its pods unschedulable.
+        blamed = (pod for pod in view.troubled_pods() if not pod.message.startswith("pod group is not ready"))
+        misfit = next((pod for pod in blamed if pod.reason == "Unschedulable"), None)
         said = (
             f"{misfit.group} does not fit: {misfit.message}"
             if misfit
