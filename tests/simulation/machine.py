@@ -3,11 +3,11 @@
 import copy
 from collections import defaultdict
 
-import rayop_kueue
-import rayop_volcano
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, rule
 
+import rayop_kueue
+import rayop_volcano
 from rayop import Resources
 from rayop.kube.kinds import condition, controller, deleting, dig
 from rayop.model.config import Config
@@ -99,14 +99,14 @@ class Machine(RuleBasedStateMachine):
     def operator_passes(self, late, passes):
         for _ in range(passes):
             self.op.deliver(but=late)
-            for key in self.op.keys():
+            for key in self.op.workloads():
                 self.op.run_pass(key)
                 self.promises_hold()
 
     @rule(fault=st.sampled_from(["refused", "lost", "crash"]), at=st.integers(0, 3), late=LATE)
     def a_write_goes_wrong(self, fault, at, late):
         self.op.deliver(but=late)
-        for key in self.op.keys()[:1]:
+        for key in self.op.workloads()[:1]:
             self.op.run_pass(key, fault, at)
 
     @rule()

@@ -69,7 +69,7 @@ class Shell(Rehearsal):
                 else:
                     self.store.put(kind, over_the_wire(obj))
 
-    def keys(self):
+    def workloads(self):
         return [Key(kind.name, *name) for kind in kinds.RAY_KINDS.values() for name in self.store.table(kind).items]
 
     def run_pass(self, key, fault=None, at=0):

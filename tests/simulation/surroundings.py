@@ -59,7 +59,7 @@ class Surroundings:
     def dashboard(self, service, method, path, body):
         if not self.dashboards_up or not (session := self.session(service)):
             raise Unanswered("connection refused")
-        jobs, name = self.records.setdefault(session, {}), (path.split("/") + [""])[3]
+        jobs, name = self.records.setdefault(session, {}), [*path.split("/"), ""][3]
         if path == "/api/version":
             return 200, json.dumps({"session_name": session}).encode()
         if body:
