@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import asyncio
 import contextlib
+import functools
 import time
 from collections.abc import AsyncIterator, Callable, Mapping
 from typing import Any, Self
+from urllib.parse import urlencode
 
 import aiohttp
 import orjson
@@ -40,7 +42,7 @@ class Client:
             connector=aiohttp.TCPConnector(limit=0, keepalive_timeout=60),
             timeout=aiohttp.ClientTimeout(total=None),
             cookie_jar=aiohttp.DummyCookieJar(),
-            headers={"User-Agent": "rayop"},
+            headers={"User-Agent": "rayop", "Accept-Encoding": "identity"},
         )
         return self
 
@@ -61,10 +63,10 @@ class Client:
         try:
             if time.monotonic() > login.expires:
                 await login.refresh()
-            url = URL(login.host + path, encoded=True)
+            url = URL(login.host + path + _query(*(query or {}).items()), encoded=True)
             async with self._http.request(
                 method,
-                url.with_query(query) if query else url,
+                url,
                 data=data,
                 headers={**({"Authorization": login.authorization} if login.authorization else {}), **(headers or {})},
                 ssl=login.tls,
@@ -145,6 +147,11 @@ class Client:
 
     async def list(self, kind: Kind, namespace: str = "") -> list[Obj]:
         return [item async for page in self.pages(kind, namespace) for item in page["items"]]
+
+
+@functools.lru_cache(maxsize=8)
+def _query(*pairs: tuple[str, str]) -> str:
+    return f"?{urlencode(pairs)}" if pairs else ""
 
 
 def retry_after(reply: aiohttp.ClientResponse) -> float:
