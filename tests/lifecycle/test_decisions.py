@@ -116,3 +116,13 @@ def test_what_is_deleted_after_the_ttl_and_not_before(spec, state, verdict, left
     assert remains() == "everything"
     job.wait(1)
     assert remains() == left
+
+
+def test_a_live_cluster_still_heals_after_an_edit_adds_a_refused_field():
+    offline = Offline(ray_cluster())
+    offline.edit(networkPolicy={"mode": "DenyAll"})
+    lost = offline.pod("worker")
+    offline.remove(lost)
+    offline.wait(0)
+    assert len(offline.pods("worker")) == 2 and lost not in offline.pods("worker")
+    assert "networkPolicy" in str(offline.obj["status"]["conditions"])

@@ -17,6 +17,7 @@ from rayop.kube.errors import NoCluster
 ACCOUNT = Path("/var/run/secrets/kubernetes.io/serviceaccount")
 REREAD_SECONDS = 60
 LOAD_SECONDS = 60
+RETRY_SECONDS = 0.5
 
 
 class Credentials:
@@ -36,8 +37,9 @@ class Credentials:
     async def refresh(self) -> None:
         asked = time.monotonic()
         async with self._lock:
-            if self.loaded >= asked:
+            if self.loaded >= asked - RETRY_SECONDS:
                 return
+            self.loaded = time.monotonic()  # whatever comes of it, so that a failing plugin is not run for each request
             try:
                 async with asyncio.timeout(LOAD_SECONDS):
                     await self._load()

@@ -27,6 +27,8 @@ class Problem:
     text: str
     group: str | None = None
     """The one worker group that it concerns. The others can still be served."""
+    unused: bool = False
+    """It is a field that rayop does not act on, so the rest of the spec still makes sense."""
 
     def __str__(self) -> str:
         field = "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in self.path).lstrip(".")
@@ -59,7 +61,7 @@ def unknown_fields(value: Any, path: Path = ("spec",)) -> Iterator[tuple[Problem
         fields = type(value).model_fields
         for key, extra in (value.model_extra or {}).items():
             known = [field.alias or name for name, field in fields.items()]
-            yield Problem((*path, key), f"rayop does not act on this field{near(key, known)}"), extra
+            yield Problem((*path, key), f"rayop does not act on this field{near(key, known)}", unused=True), extra
         for name in sorted(value.model_fields_set & fields.keys()):
             yield from unknown_fields(getattr(value, name), (*path, fields[name].alias or name))
 
@@ -92,7 +94,8 @@ def cluster_problems(
     if len(groups) > MAX_GROUPS:
         yield Problem((*at, "workerGroupSpecs"), f"{len(groups)} groups are more than the limit of {MAX_GROUPS}")
         return
-    for check in (_alpha, _autoscaler, _auth, _head):
+    yield from (Problem((*at, *field.split(".")), text, unused=True) for field, text in _alpha(spec))
+    for check in (_autoscaler, _auth, _head):
         yield from (Problem((*at, *field.split(".")), text) for field, text in check(spec))
     yield from (Problem((*at, *field.split(".")), text) for field, text in _fault_tolerance(spec, annotations))
     if owned and spec.upgrade_strategy.type:

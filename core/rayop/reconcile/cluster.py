@@ -11,6 +11,7 @@ from rayop.model.roster import NO_PODS, Roster
 from rayop.model.validation import read_cluster
 from rayop.reconcile import scaling
 from rayop.reconcile.children import leads_to_head
+from rayop.reconcile.ensure import applied
 from rayop.reconcile.plan import Plan, Write, patch
 from rayop.reconcile.pod_sets import cluster_pod_sets
 from rayop.reconcile.world import World
@@ -59,7 +60,11 @@ class Cluster:
 
     @cached_property
     def pod_sets(self) -> tuple[PodSet, ...]:
-        return cluster_pod_sets(self.world, self.blueprint, self.problems, self.revision)
+        """A cluster that we have run without a refused field goes on healing. KubeRay's may depend on that field."""
+        problems = self.problems
+        if problems and self.pods and self.service and applied(self.service):
+            problems = [problem for problem in problems if not problem.unused]
+        return cluster_pod_sets(self.world, self.blueprint, problems, self.revision)
 
     @cached_property
     def service(self) -> Obj | None:
