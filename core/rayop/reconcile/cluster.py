@@ -17,6 +17,7 @@ from rayop.reconcile.pod_sets import cluster_pod_sets
 from rayop.reconcile.world import World
 from rayop.render import fingerprint
 from rayop.render.blueprint import Blueprint, choose_auth
+from rayop.render.children import dashboard_port
 from rayop.scheduling.workload import PodSet
 
 RECREATING = "recreate"
@@ -73,6 +74,14 @@ class Cluster:
         if found is None and self.problems:  # an invalid spec may not say what the Service is called
             found = next(iter(self.world.read.owned(kinds.HEAD_SERVICE, self.namespace, self.uid)), None)
         return found if leads_to_head(found, self.name) else None
+
+    @property
+    def dashboard(self) -> str:
+        """Its host and port; empty while there is no head Service."""
+        if self.service is None:
+            return ""
+        host = f"{self.service['metadata']['name']}.{self.namespace}.svc.{self.world.config.cluster_domain}"
+        return f"{host}:{dashboard_port(self.blueprint, self.service)}"
 
     @property
     def resting(self) -> bool:

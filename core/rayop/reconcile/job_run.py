@@ -14,7 +14,6 @@ from rayop.reconcile.job_cluster import delete_strays, keep_service, serve_clust
 from rayop.reconcile.job_start import hold_finalizer, interrupt, note_placement, overdue, tell
 from rayop.reconcile.plan import Answer, create
 from rayop.reconcile.waits import Why, why_waiting
-from rayop.render.children import dashboard_port
 from rayop.render.jobs import submitter_job
 from rayop.render.submitter import VERDICT, submission, with_script
 from rayop.scheduling.answers import Verdict
@@ -28,9 +27,8 @@ def running(a: Attempt) -> None:
     hold_finalizer(a)
     if entering and a.mode == Mode.INTERACTIVE:
         a.status["jobId"] = a.spec.job_id
-    if cluster and cluster.service and not a.status.get("dashboardURL"):
-        host = f"{cluster.service['metadata']['name']}.{a.namespace}.svc.{a.world.config.cluster_domain}"
-        a.status["dashboardURL"] = f"{host}:{dashboard_port(cluster.blueprint, cluster.service)}"
+    if cluster and not a.status.get("dashboardURL"):
+        a.status["dashboardURL"] = cluster.dashboard
     _take_in(a, a.heard)
     if a.mode == Mode.INTERACTIVE and not a.status.get("jobStatus") and cluster and cluster.pods.head:
         a.record = a.sent_to(a.record, cluster.pods.head)  # the user submits, to whichever head is there
@@ -225,7 +223,7 @@ def _make_submitter(a: Attempt, cluster: Cluster) -> None:
         or any(a.submitter_pods)
     ):
         return
-    if (template := a.gang.template(pod_set)) is None:
+    if not a.status["dashboardURL"] or (template := a.gang.template(pod_set)) is None:
         return
     taken = a.world.read.get(kinds.JOB, a.namespace, a.name)
     name = a.spare_name if taken and controller(taken).get("uid") != a.uid else a.name

@@ -11,7 +11,6 @@ from rayop.reconcile.attempt import Attempt
 from rayop.reconcile.cluster import Cluster
 from rayop.reconcile.job_cluster import delete_strays, keep_service, make_cluster, own_clusters, serve_cluster
 from rayop.reconcile.waits import Why, steady, why_waiting
-from rayop.render.children import dashboard_port
 from rayop.scheduling.answers import Verdict
 from rayop.scheduling.workload import Ending
 
@@ -189,12 +188,10 @@ def _sidecar_may_have_run(a: Attempt) -> bool:
 
 
 def _send(a: Attempt, cluster: Cluster) -> None:
-    assert cluster.service is not None
-    host = f"{cluster.service['metadata']['name']}.{a.namespace}.svc.{a.world.config.cluster_domain}"
-    address, session = f"{host}:{dashboard_port(cluster.blueprint, cluster.service)}", ""
+    session = ""
     if a.mode == Mode.INTERACTIVE:
         if a.state != State.WAITING:
-            a.status["dashboardURL"] = address
+            a.status["dashboardURL"] = cluster.dashboard
             hold_finalizer(a)
             return a.go(State.WAITING)
         if a.own:
