@@ -88,12 +88,19 @@ class Machine(RuleBasedStateMachine):
             self.world.change(self.top, spec=spec)
 
     @rule(rounds=st.integers(1, 6))
-    def all_goes_well(self, rounds):
+    def nothing_lags(self, rounds):
+        self.all_goes_well(rounds)
+
+    def all_goes_well(self, rounds, stalled=None, late=()):
         for _ in range(rounds):
-            self.operator_passes(set(), 1)
+            self.operator_passes(late, 1)
             self.op.ask_ray()
-            for chore in CHORES:
+            for chore in (chore for chore in CHORES if chore != stalled):
                 getattr(self.world, chore)()
+
+    @rule(rounds=st.integers(2, 6), stalled=st.sampled_from([*CHORES, "stop_pods", "stop_pods"]), late=LATE)
+    def something_lags(self, rounds, stalled, late):
+        self.all_goes_well(rounds, stalled, late)
 
     @rule(late=LATE, passes=st.integers(1, 5))
     def operator_passes(self, late, passes):

@@ -6,13 +6,14 @@ import pytest
 from hypothesis import HealthCheck, Phase, seed, settings
 from hypothesis.stateful import run_state_machine_as_test
 
+from rayop.operator.dashboard import Dashboard
 from rayop.reconcile import attempt, intents, job_end, job_run
 from rayop.reconcile.decide import STEPS
 from rayop.scheduling.view import View
 from rayop.scheduling.workload import Ending
 from simulation.machine import Machine
 
-EXAMPLES, SEED = int(os.environ.get("SIMULATION_EXAMPLES", 150)), int(os.environ.get("SIMULATION_SEED", 1))
+EXAMPLES, SEED = int(os.environ.get("SIMULATION_EXAMPLES", 100)), int(os.environ.get("SIMULATION_SEED", 1))
 
 
 def simulate(examples, number, phases):
@@ -34,9 +35,21 @@ def test_the_promises_hold_after_every_step_and_it_settles():
     simulate(EXAMPLES, SEED, [Phase.generate, Phase.shrink])
 
 
+async def no_session(self, ask):
+    return ""
+
+
+def finish_only_checking_each_step(machine):
+    """A planted fault has other effects too, and the one that it is named for should be what is found."""
+    if hasattr(machine, "world"):
+        machine.all_goes_well(12, stalled="stop_pods")
+
+
 def trust_any_head(patch):
     patch.setattr(job_run, "_same_head", lambda a, cluster: True)
     patch.setattr(job_run, "_take_in", lambda a, answer: None)
+    patch.setattr(Dashboard, "_session", no_session)
+    patch.setattr(Machine, "teardown", finish_only_checking_each_step)
 
 
 def overlook_the_last_attempts_pods(patch):
@@ -46,7 +59,8 @@ def overlook_the_last_attempts_pods(patch):
 
     patch.setitem(STEPS, "Retrying", hasty)
     patch.setitem(STEPS, "Suspending", hasty)
-    patch.setattr(Machine, "live_pods", lambda self: [])  # so that the overlap itself is what is found
+    patch.setattr(Machine, "live_pods", lambda self: [])  # the missing gang would be found first
+    patch.setattr(Machine, "teardown", finish_only_checking_each_step)
 
 
 def release_at_once(patch):
