@@ -70,15 +70,17 @@ def _take_in(a: Attempt, answer: Answer | None) -> None:
 def _may_finish(a: Attempt, leaving: bool) -> bool:
     """The submitter gets a little time to copy the end of the log."""
     ended = epoch(dig(a.status, "rayJobInfo.endTime"))
-    if (
-        leaving
-        or a.submitter_ended
-        or head_lost(a)
-        or not ended <= a.now + 5
-        or a.now >= ended + a.world.config.submitter_grace_seconds
-    ):
+    deadline = ended + a.world.config.submitter_grace_seconds
+    # A job queue suspends the children of a finished job, so under one the Job itself must end first.
+    unwinding = (
+        a.record.admission
+        and a.submitter
+        and not (condition(a.submitter, "Complete") or condition(a.submitter, "Failed"))
+    )
+    skewed = ended > a.now + 5  # the head's clock is ahead of ours
+    if leaving or (a.submitter_ended and not unwinding) or head_lost(a) or skewed or a.now >= deadline:
         return True
-    a.plan.wake(ended + a.world.config.submitter_grace_seconds)
+    a.plan.wake(deadline)
     return False
 
 

@@ -34,9 +34,8 @@ class EitherWay:
 
         ns.reaches("Complete", "second")
         assert [pod["status"]["phase"] for pod in ns.submitters(ever=True)] == ["Succeeded"] * 2
-        for name in ("first", "second"):  # once a Workload has finished, Kueue may suspend any child of its job
-            ended = min(version(job) for _, job in ns.history("RayJob", name) if dig(job, "status.endTime"))
-            assert not any(job["spec"].get("suspend") for _, job in ns.history("Job", name) if version(job) < ended)
+        for name in ("first", "second"):
+            assert not any(job["spec"].get("suspend") for _, job in ns.history("Job", name))
 
     def test_a_preempted_job_keeps_its_quota_until_its_pods_are_gone_and_then_queues_again(self, ns):
         ns.labels = kueue_queue(ns)
