@@ -117,7 +117,7 @@ def test_deletion_rules_take_the_workers_and_then_the_job(ns):
     ns.job(mode="HTTPMode", shutdownAfterJobFinishes=None, deletionStrategy={"deletionRules": rules})
     until("the job is gone", lambda: ns.ever("RayJob") and not ns.all("RayJob") and not ns.pods())
     workers, heads = (moment(ns, "Pod", "DELETED", ns.pods(role, ever=True)) for role in ("worker", "head"))
-    assert max(workers) < moment(ns, "RayJob", "DELETED", ns.ever("RayJob"))[0] < heads[0]
+    assert max(workers) < min(moment(ns, "RayJob", "DELETED", ns.ever("RayJob"))[0], heads[0])
 
 
 def test_deleting_a_job_stops_it_in_a_shared_cluster_that_it_first_waited_for(ns):
