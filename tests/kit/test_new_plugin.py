@@ -59,7 +59,7 @@ def test_installed_in_a_clean_environment_and_chosen_in_the_config_it_labels_a_r
     clean = {name: value for name, value in os.environ.items() if name not in ("PYTHONPATH", "VIRTUAL_ENV")}
     here, programs = {"cwd": tmp_path, "env": clean}, tmp_path / "venv/bin"
     run(sys.executable, "-m", "venv", "venv", **here)
-    run(programs / "pip", "install", "--no-compile", f"{REPOSITORY}[local]", **here)
+    run(programs / "pip", "install", f"{REPOSITORY}[local]", **here)
     run(programs / "rayop", "new-plugin", "fair", **here)
     run(programs / "pip", "install", "./rayop-fair", **here)
     (tmp_path / "config.yaml").write_text("batchScheduler: fair\nplugins: {fair: {defaultQueue: research}}\n")
@@ -68,7 +68,8 @@ def test_installed_in_a_clean_environment_and_chosen_in_the_config_it_labels_a_r
         {"name": name, "valueFrom": {"fieldRef": {"fieldPath": f"metadata.labels['fair/{label}']"}}}
         for name, label in (("QUEUE", "queue"), ("SIZE", "gang-size"))
     ]
-    job = ray_job(head=head, groups=[], entrypoint='echo "queue $QUEUE, gang of $SIZE"')
+    # Over HTTP, since a submitter's shell would expand the variables first.
+    job = ray_job(head=head, groups=[], mode="HTTPMode", entrypoint='echo "queue $QUEUE, gang of $SIZE"')
     (tmp_path / "job.yaml").write_text(json.dumps(job))
     output = run(programs / "rayop", "local", "run", "--timeout=300", "--config=config.yaml", "job.yaml", **here)
     assert "queue research, gang of 1" in output
