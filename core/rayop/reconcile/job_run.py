@@ -141,7 +141,9 @@ def _is_over(a: Attempt, leaving: bool) -> bool:
     same_head = _same_head(a, cluster)
     submits = a.mode == Mode.HTTP and not had_it and same_head and not leaving and not a.problems
     head = cluster.pods.head
-    cue = f"{a.submitter_ended} {leaving} {head and (head.uid, head.restarts)}"
+    # A submitter not yet made has "ended" too. Ray's answer from then must not pass for one from after its real end.
+    which = dig(a.submitter, "metadata.uid", a.state.value) if a.mode == Mode.JOB else ""
+    cue = f"{which} {a.submitter_ended} {leaving} {head and (head.uid, head.restarts)}"
     answer = a.ask("submit", cue, submission(a.spec, a.status["jobId"])) if submits else a.ask("follow", cue)
     if answer is None and a.plan.ask:
         return False
