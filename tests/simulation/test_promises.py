@@ -40,8 +40,14 @@ async def no_session(self, ask):
 
 
 def finish_only_checking_each_step(machine):
-    """A planted fault has other effects too, and the one that it is named for should be what is found."""
+    """These faults show only after a lost head, which a short search may miss. They have other effects too, and the
+    one that each is named for should be what is found."""
     if hasattr(machine, "world"):
+        machine.all_goes_well(12)
+        for head in machine.world.heads():
+            machine.op.remove(head)
+        machine.all_goes_well(2, stalled="stop_pods")
+        machine.operator_restarts()
         machine.all_goes_well(12, stalled="stop_pods")
 
 
