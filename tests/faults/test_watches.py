@@ -35,6 +35,20 @@ def test_a_deletion_is_noticed_however_the_watch_that_missed_it_ends(cluster, pr
     unharmed(operator)
 
 
+def test_a_watch_that_keeps_ending_is_not_backed_off_from_while_it_delivers(cluster, proxy, ns):
+    cluster.operator(VOLCANO, proxy=proxy)
+    ns.ray_cluster(groups=[group(replicas=1)])
+    ns.ready(pods=2)
+    rounds = []
+
+    def cut_and_replace():
+        until("pods are watched", lambda: proxy.cut_watches(resource="pods"))
+        rounds.append(until("the worker is replaced", lose_the_worker(ns)))
+        return len(rounds) == 20
+
+    until("twenty rounds, for which pauses that doubled would need over a minute", cut_and_replace, 45)
+
+
 def test_a_silent_watch_is_found_out_by_our_own_writes_and_no_pod_is_made_twice(cluster, proxy, ns):
     cluster.operator(VOLCANO, proxy=proxy)
     until("pods are watched", lambda: len(proxy.seen(verb="watch", resource="pods", status=200)) == 2)

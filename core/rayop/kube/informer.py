@@ -18,6 +18,7 @@ log = structlog.get_logger()
 SILENCE = 90  # the server sends a bookmark every minute
 ECHO = 10  # how long a quiet watch may take to report a write of our own
 LONGEST_PAUSE = 10
+LONGEST_PAUSE_UNREFUSED = 0.4
 
 
 class Rewound(Exception):
@@ -57,15 +58,16 @@ class Informer:
     async def run(self) -> None:
         pause, complaint = 0.0, ""
         while True:
-            began = time.monotonic()
+            began, since, longest = time.monotonic(), self.version, LONGEST_PAUSE_UNREFUSED
             try:
                 while self._stale:
                     await self._list()
-                    complaint = ""
+                    complaint, since = "", self.version
                 await self._watch()
             except TimeoutError:
                 pass
             except ApiError as error:
+                longest = LONGEST_PAUSE
                 self._stale = self._stale or error.status in (403, 404, 410, 504)
                 if error.status == 401:
                     self._client.credentials.expires = 0
@@ -76,7 +78,9 @@ class Informer:
                 elif error.status != 410 and error.message != complaint:
                     complaint = error.message
                     log.warning("watch failed", resource=self.kind.resource, error=error.message)
-            pause = 0 if time.monotonic() - began > 2 else min(pause * 2 or 0.2, LONGEST_PAUSE)
+            # A busy server ends the watches that it cannot feed fast enough, just when there is most to hear.
+            worked = time.monotonic() - began > 2 or (self.version > since and not self._stale)
+            pause = 0 if worked else min(pause * 2 or 0.2, longest)
             await asyncio.sleep(pause * random.uniform(0.5, 1))
 
     async def _list(self) -> None:
