@@ -28,6 +28,24 @@ def test_the_pods_are_the_clamped_replicas_times_the_hosts(fields, pods):
     assert len(Offline(ray_cluster(groups=[group(**fields)])).pods("worker")) == pods
 
 
+def test_a_group_of_many_batches_gets_one_event_each_time_that_it_grows_or_shrinks():
+    sent = []
+
+    class Listening(Offline):
+        def decide(self, key):
+            plan = super().decide(key)
+            sent.extend(done.reason for done in {write.done for write in plan.writes} if done)
+            return plan
+
+    cluster = Listening(ray_cluster(groups=[group(replicas=130)]))
+    cluster.edit(workerGroupSpecs=[group(replicas=10)])
+    cluster.reap()
+    cluster.edit(workerGroupSpecs=[group(replicas=106)])
+    cluster.edit(suspend=True)
+    assert not cluster.pods("worker")
+    assert [reason for reason in sent if "Worker" in reason] == ["CreatedWorkerPod", "DeletedWorkerPod"] * 2
+
+
 def test_a_scale_down_spares_the_ready_pods_and_a_scale_up_takes_the_lowest_free_index():
     cluster = Offline(ray_cluster(groups=[group(replicas=3)]))
     cluster.change(cluster.pods("worker")[2], READY)

@@ -56,7 +56,7 @@ def serve(cluster: Cluster, gang: Gang) -> None:
 def delete_pods(cluster: Cluster, why: str) -> None:
     groups = (group for group in cluster.pods.groups.values() if group.staying)
     staying = (pod for group in groups for pod in group.pods.values() if not pod.terminating)
-    _delete(cluster, list(itertools.islice(staying, BATCH)), why)
+    _delete(cluster, list(itertools.islice(staying, BATCH + 1)), why)
 
 
 def _targets(cluster: Cluster) -> list[scaling.Target]:
@@ -97,10 +97,12 @@ def _grow(cluster: Cluster, gang: Gang, target: scaling.Target, pod_set: PodSet,
         secret = auth_secret(cluster.blueprint, cluster.world.entropy(32))
         cluster.plan.stage(create(kinds.SECRET, secret, cluster.obj, may_exist=True))
     what = "HeadPod" if head else "WorkerPod"
-    # A job's first pods need no events of their own: the one for its cluster says it.
-    quiet = cluster.part_of_job and not cluster.provisioned
+    # A job's first pods need no events of their own: the one for its cluster says it. Else the last batch has one.
+    more = len(cluster.pods[target.name]) + len(labels) + target.hosts <= pod_set.count
+    quiet = more or (cluster.part_of_job and not cluster.provisioned)
     done = None if quiet else Notice(Ref.to(cluster.obj), f"Created{what}", f"Created pods of group {target.name}")
-    pods = (_pod(cluster, template, target.name, each) for each in labels)
+    drawn: set[str] = set()
+    pods = (_pod(cluster, template, target.name, each, drawn) for each in labels)
     writes = [
         create(kinds.POD, pod, cluster.obj, what=what, batch=f"{cluster.name}/{target.name}", done=done) for pod in pods
     ]
@@ -112,12 +114,15 @@ def _grow(cluster: Cluster, gang: Gang, target: scaling.Target, pod_set: PodSet,
     return len(writes)
 
 
-def _pod(cluster: Cluster, template: Obj, group: str, labels: scaling.Labels) -> Obj:
+def _pod(cluster: Cluster, template: Obj, group: str, labels: scaling.Labels, drawn: set[str]) -> Obj:
     """The operator draws the name, so that it can look the pod up when a reply is lost."""
     meta = {**template["metadata"], "labels": {**template["metadata"]["labels"], **labels}}
     if group != names.HEAD_GROUP:
         prefix = f"{cluster.name}-{group}"[:50].lower().replace("_", "-").replace(".", "-") + "-worker-"
-        meta.update(generateName=prefix, name=prefix + cluster.world.suffix())
+        while (name := prefix + cluster.world.suffix()) in drawn or name in cluster.pods[group].pods:
+            pass  # among 5,000 pods, two are more likely than not to draw the same name
+        drawn.add(name)
+        meta.update(generateName=prefix, name=name)
     else:
         meta["annotations"] = {**meta["annotations"], **fingerprint.stamp(cluster.fingerprints)}
         prefix = f"{cluster.name[:50]}-head-"
@@ -129,10 +134,13 @@ def _pod(cluster: Cluster, template: Obj, group: str, labels: scaling.Labels) ->
 
 
 def _delete(cluster: Cluster, pods: list[Pod], why: str) -> None:
+    """A group's event comes with its last batch."""
+    later = {pod.group for pod in pods[BATCH:]}
     for pod in pods[:BATCH]:
         what = "HeadPod" if pod.group == names.HEAD_GROUP else "WorkerPod"
         cause = f"{pod.name} is dead: {pod.reason} {pod.message}".strip() if pod.dead and len(pods) == 1 else why
-        done = Notice(Ref.to(cluster.obj), f"Deleted{what}", f"Deleted pods of group {pod.group}: {cause}")
+        message = f"Deleted pods of group {pod.group}: {cause}"
+        done = None if pod.group in later else Notice(Ref.to(cluster.obj), f"Deleted{what}", message)
         cluster.plan.aside.append(delete(kinds.POD, pod.name, pod.uid, cluster.obj, what=what, done=done))
 
 
