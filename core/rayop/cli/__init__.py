@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import importlib
-import re
 import sys
 from pathlib import Path
 
 import typer
 
 from rayop.model.errors import UserError
+from rayop.model.wording import printable
 
 COMMANDS = ("run", "plan", "explain", "doctor", "plugins", "manifests", "new_plugin")
 """Each is the function `command` of the module of that name."""
@@ -49,9 +49,5 @@ def main() -> None:
     try:
         build(completion=program == "rayop")(arguments, prog_name=program)
     except UserError as error:
-        print(
-            "error:",
-            re.sub(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]", lambda found: repr(found[0])[1:-1], str(error)),
-            file=sys.stderr,
-        )
+        print("error:", "\n".join(map(printable, str(error).split("\n"))), file=sys.stderr)
         sys.exit(1)

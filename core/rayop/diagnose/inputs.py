@@ -21,7 +21,7 @@ from rayop.model.job_validation import read_cron_job, read_job
 from rayop.model.quantity import Quantity
 from rayop.model.store import LAST_APPLIED
 from rayop.model.validation import Path, Problem, read_cluster, unknown_fields
-from rayop.model.yamltext import field_name
+from rayop.model.wording import field_name
 from rayop.scheduling.registry import Plugins
 
 READERS: dict[str, Callable[[Obj, Config], tuple[BaseModel, list[Problem]]]] = {

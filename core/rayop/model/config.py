@@ -14,6 +14,7 @@ from rayop.kube.kinds import Obj
 from rayop.model import shapes
 from rayop.model.errors import UserError
 from rayop.model.shapes import Env, Shaped
+from rayop.model.wording import field_name
 
 GATES = {
     "RayClusterStatusConditions": True,
@@ -179,7 +180,7 @@ def near(word: str, known: Iterable[str]) -> str:
 
 def complaint(error: Mapping[str, Any], model: type[BaseModel]) -> str:
     """One of pydantic's errors, as `field: what is wrong`."""
-    path = "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in error["loc"]).lstrip(".")
+    path = field_name(error["loc"])
     if error["type"] == "extra_forbidden":
         keys = [field.alias or name for name, field in model.model_fields.items()]
         return f"unknown key {path}" + (near(path, keys) or f"; the keys are: {', '.join(keys) or 'none'}")

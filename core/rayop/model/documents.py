@@ -7,7 +7,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from rayop.model.yamltext import DEFAULT_LIMITS, LimitError, Parsed, YamlError, field_name, parse_documents, printable
+from rayop.model.wording import field_name, printable
+from rayop.model.yamltext import DEFAULT_LIMITS, LimitError, Parsed, YamlError, parse_documents
 
 _SUFFIXES = (".json", ".yaml", ".yml")
 

@@ -13,6 +13,7 @@ from rayop.kube.kinds import Obj, dig
 from rayop.model import names
 from rayop.model.cluster import GroupSpec, RayClusterSpec, WorkerGroupSpec
 from rayop.model.config import Config, complaint, near
+from rayop.model.wording import field_name
 
 M = TypeVar("M", bound=BaseModel)
 Path = tuple[str | int, ...]
@@ -31,8 +32,7 @@ class Problem:
     """It is a field that rayop does not act on, so the rest of the spec still makes sense."""
 
     def __str__(self) -> str:
-        field = "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in self.path).lstrip(".")
-        return f"{field}: {self.text}"
+        return f"{field_name(self.path)}: {self.text}"
 
 
 def summary(problems: list[Problem]) -> str:

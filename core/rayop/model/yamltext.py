@@ -15,6 +15,7 @@ import yaml
 
 from rayop.model import yamlscalars
 from rayop.model.errors import UserError
+from rayop.model.wording import field_name, printable
 
 _LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 _DEEPEST = 250  # orjson refuses to go much deeper, whatever a caller's limit is.
@@ -108,18 +109,6 @@ def parse_documents(text: str, limits: Limits = DEFAULT_LIMITS, *, strict_keys: 
         raise YamlError(problem, line, builder.field()) from None
     except (ValueError, OverflowError):
         raise builder.error(_BAD_ESCAPE) from None
-
-
-def field_name(path: Iterable[str | int]) -> str:
-    """Spell a path as `spec.groups[0].name`, short and safe for a terminal."""
-    parts = (f"[{part}]" if isinstance(part, int) else "." + printable(part[:80]) for part in path)
-    name = "".join(parts).removeprefix(".")
-    return name if len(name) <= 240 else f"{name[:120]}...{name[-120:]}"
-
-
-def printable(text: str) -> str:
-    """Spell out the characters that a terminal would obey."""
-    return "".join(char if char.isprintable() else repr(char)[1:-1] for char in text)
 
 
 def _bytes(text: str) -> int:

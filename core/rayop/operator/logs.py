@@ -11,7 +11,7 @@ from structlog.typing import EventDict, Processor
 
 from rayop.model.config import Config
 from rayop.model.errors import UserError
-from rayop.model.yamltext import printable
+from rayop.model.wording import printable
 
 COMMON: list[Processor] = [
     structlog.processors.add_log_level,
