@@ -3,25 +3,26 @@
 from __future__ import annotations
 
 import asyncio
-from collections import Counter, deque
+from collections import Counter, OrderedDict, deque
 
 from rayop.kube.kinds import Key
 
-NEWCOMER_EVERY = 16
+PATIENT_EVERY = 16
 
 
 class _Line:
-    """One namespace's keys. Work that has begun goes first, so that a burst finishes jobs as it starts others."""
+    """One namespace's keys. Work that is under way goes first, so that a burst finishes jobs as it starts others."""
 
     def __init__(self) -> None:
-        self.begun: deque[Key] = deque()
-        self.new: deque[Key] = deque()
+        self.urgent: deque[Key] = deque()
+        self.patient: OrderedDict[Key, None] = OrderedDict()
         self.turns = 0
 
     def pop(self) -> Key:
         self.turns += 1
-        newcomer = self.new and (not self.begun or self.turns % NEWCOMER_EVERY == 0)
-        return (self.new if newcomer else self.begun).popleft()
+        if self.patient and (not self.urgent or self.turns % PATIENT_EVERY == 0):
+            return self.patient.popitem(last=False)[0]
+        return self.urgent.popleft()
 
 
 class WorkQueue:
@@ -41,11 +42,15 @@ class WorkQueue:
     def active(self) -> int:
         return len(self._active)
 
-    def add(self, key: Key, new: bool = False) -> None:
+    def add(self, key: Key, patient: bool = False) -> None:
+        """A patient key lets others go first, until it is added again without patience."""
         if key not in self._waiting:
             self._waiting.add(key)
             if key not in self._active:
-                self._enter(key, new)
+                self._enter(key, patient)
+        elif not patient and (line := self._lines.get(key.namespace)) and key in line.patient:
+            del line.patient[key]
+            line.urgent.append(key)
 
     def add_after(self, key: Key, seconds: float | None) -> None:
         """Replace the key's timer; None only cancels it."""
@@ -60,7 +65,7 @@ class WorkQueue:
             if len(self._active) < self._total and (namespace := next(free, None)) is not None:
                 line = self._lines.pop(namespace)
                 key = line.pop()
-                if line.begun or line.new:
+                if line.urgent or line.patient:
                     self._lines[namespace] = line
                 self._waiting.discard(key)
                 self._active.add(key)
@@ -75,10 +80,13 @@ class WorkQueue:
         if not self._busy[key.namespace]:
             del self._busy[key.namespace]
         if key in self._waiting:
-            self._enter(key, new=False)
+            self._enter(key, patient=False)
         self._changed.set()
 
-    def _enter(self, key: Key, new: bool) -> None:
+    def _enter(self, key: Key, patient: bool) -> None:
         line = self._lines.get(key.namespace) or self._lines.setdefault(key.namespace, _Line())
-        (line.new if new else line.begun).append(key)
+        if patient:
+            line.patient[key] = None
+        else:
+            line.urgent.append(key)
         self._changed.set()

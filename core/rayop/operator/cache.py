@@ -22,6 +22,10 @@ log = structlog.get_logger()
 GLIMPSE = 20
 """How long to believe in an object that no watch reports: a stranger's, met under a name that we wanted."""
 STUCK = 180
+CROWD = 16
+"""A change that wakes more workloads, such as to the queue that they all wait in, must not hold up those that run."""
+REST = 0.005
+"""Seconds for each of a crowd, before the same thing wakes it again. A pass takes about a fifth of that."""
 
 
 class Cache:
@@ -31,6 +35,8 @@ class Cache:
         self._client, self._queue, self._namespaces = client, queue, namespaces or [""]
         self._readers: dict[Topic, set[Key]] = {}
         self._read: dict[Key, set[Topic]] = {}
+        self._missed: dict[Topic, bool] = {}
+        """For each crowd that rests, whether there has been a change since it was woken."""
 
     def watch(self, wanted: Iterable[Kind], tasks: asyncio.TaskGroup) -> None:
         for kind in wanted:
@@ -74,8 +80,25 @@ class Cache:
 
     def _wake(self, topics: list[Topic]) -> None:
         for topic in topics:
-            for key in self._readers.get(topic, ()):
-                self._queue.add(key)
+            if len(readers := self._readers.get(topic, ())) > CROWD:
+                self._wake_crowd(topic)
+            else:
+                for key in readers:
+                    self._queue.add(key)
+
+    def _wake_crowd(self, topic: Topic) -> None:
+        readers = self._readers[topic]
+        if (shared := Key(kinds.RAY_CLUSTER.name, *topic[-2:])) in readers:
+            self._queue.add(shared)  # the news is its own, however many jobs run on it
+        self._missed[topic] = topic in self._missed
+        if not self._missed[topic]:
+            asyncio.get_running_loop().call_later(REST * len(readers), self._rested, topic)
+            for key in readers:
+                self._queue.add(key, patient=True)
+
+    def _rested(self, topic: Topic) -> None:
+        if self._missed.pop(topic):
+            self._wake([topic])
 
     def saw(self, kind: Kind, obj: Obj) -> None:
         if not (topics := self.store.put(kind, obj)):
@@ -83,7 +106,7 @@ class Cache:
         if kind.group == "ray.io" and kind in kinds.WATCHED:
             key = Key(kind.name, *name_of(obj))
             if key not in self._read and not (kind is kinds.RAY_CLUSTER and owning_job(Reader(self.store), obj)):
-                self._queue.add(key, new=True)
+                self._queue.add(key, patient=True)
         self._wake(topics)
 
     def lost(self, kind: Kind, obj: Obj) -> None:
