@@ -15,10 +15,21 @@ from rayop.model.errors import UserError
 from .chart import Results
 from .loads import LOADS, Figures
 
+KUBERAY = {
+    "kuberay": "kuberay-operator",
+    "tuned": "kuberay-operator --reconcile-concurrency=16 --qps=2000 --burst=4000",
+}
+
 
 def measure(load: str, commands: dict[str, str], times: float, runs: int) -> dict[str, Figures]:
     """The operators take turns, so that a slow spell of the machine falls on all of them."""
-    rounds = [{name: LOADS[load](command, times) for name, command in commands.items()} for _ in range(runs)]
+
+    def run(name: str) -> Figures:
+        figures = LOADS[load](commands[name], times)
+        print(f"{load}, {name}:", ", ".join(f"{key} {value:.3f}" for key, value in figures.items()), file=sys.stderr)
+        return figures
+
+    rounds = [{name: run(name) for name in commands} for _ in range(runs)]
     return {
         name: {
             figure: statistics.median(taken[name][figure] for taken in rounds if figure in taken[name])
@@ -47,7 +58,12 @@ def main() -> None:
         epilog="\n".join(f"{name:10}{load.__doc__}" for name, load in LOADS.items()),
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
-    parser.add_argument("operators", nargs="*", metavar="NAME=COMMAND", help="default: KubeRay if on PATH, and rayop")
+    parser.add_argument(
+        "operators",
+        nargs="*",
+        metavar="NAME=COMMAND",
+        help="default: rayop, and KubeRay, plain and tuned, if it is on PATH",
+    )
     parser.add_argument("--only", nargs="+", choices=LOADS, default=list(LOADS))
     parser.add_argument("--times", type=float, default=1, help="multiply the size of the loads")
     parser.add_argument("--runs", type=int, default=1, help="show the median of this many")
@@ -63,9 +79,7 @@ def main() -> None:
         if not (shutil.which(program) or shutil.which(program, path=Path(sys.executable).parent)):
             parser.error(f"{pair!r} is not NAME=COMMAND with a command on PATH")
     if not commands:
-        commands = ({"kuberay": "kuberay-operator"} if shutil.which("kuberay-operator") else {}) | {
-            "rayop": "rayop run"
-        }
+        commands = (KUBERAY if shutil.which("kuberay-operator") else {}) | {"rayop": "rayop run"}
 
     results: Results = {}
     for load in args.only:

@@ -3,10 +3,14 @@
 Jobs have a head and two workers, and take turns between K8sJobMode and HTTPMode.
 """
 
+import itertools
 import random
 import statistics
+import threading
 import time
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 from tests.rig import Obj, dig, group, ray_cluster, ray_job, until
 
@@ -28,25 +32,38 @@ def _count(t: Trial, kind: str, field: str, *values: str) -> int:
     return sum(obj.get("status", {}).get(field) in values for obj in t.ns.all(kind))
 
 
+def _has_more(t: Trial, pods: int) -> bool:
+    return len(t.ns.all("Pod")) > pods
+
+
 def latency(command: str, times: float) -> Figures:
     """12 jobs, one at a time. start: until Ray has the job. release: from its end until its last Ray pod is gone."""
+    with trial(command) as t:
+        return _one_at_a_time(t, _scaled(12, min(times, 1)))
+
+
+def _one_at_a_time(t: Trial, count: int) -> Figures:
     chance = random.Random(0)
     starts: list[float] = []
     releases: list[float] = []
-    with trial(command) as t:
-        for job in _jobs("j", _scaled(12, min(times, 1)), "serve"):
-            began = time.time()
-            t.ns.create(job)
-            t.wait("Ray has the job", lambda: len(t.ns.ray.runs) > len(starts), 120)
-            run = t.ns.ray.runs[-1]
-            starts.append(run.started - began)
-            time.sleep(chance.uniform(1, 7))  # a fixed length would favour one polling period or another
-            began = time.time()
-            t.ns.finish(run)
-            until("its pods are gone", lambda: not t.ns.pods(), 120, every=0.005)
-            releases.append(time.time() - began)
+    for job in _jobs("j", count, "serve"):
+        began = time.time()
+        t.ns.create(job)
+        t.wait("Ray has the job", lambda: len(t.ns.ray.runs) > len(starts), 120)
+        run = t.ns.ray.runs[-1]
+        starts.append(run.started - began)
+        its = {pod["metadata"]["name"] for pod in t.ns.pods(of=run.cluster)}
+        time.sleep(chance.uniform(1, 7))  # a fixed length would favour one polling period or another
+        began = time.time()
+        t.ns.finish(run)
+        until("its pods are gone", partial(_are_gone, t, its), 120, every=0.005)
+        releases.append(time.time() - began)
     start, release = statistics.mean(starts), statistics.mean(releases)
     return {"start s": start, "release s": release, "overhead s": start + release}
+
+
+def _are_gone(t: Trial, pods: set[str]) -> bool:
+    return not any(t.ns.get("Pod", name) for name in pods)
 
 
 def burst(command: str, times: float) -> Figures:
@@ -97,6 +114,11 @@ def wide(command: str, times: float) -> Figures:
         }
 
 
+def wider(command: str, times: float) -> Figures:
+    """Five times wide: 10,000 pods."""
+    return wide(command, 5 * times)
+
+
 def idle(command: str, times: float) -> Figures:
     """100 running and 500 suspended jobs, left alone for 30 s. API requests leave out the renewal of watches."""
     running, suspended = _scaled(100, times), _scaled(500, times)
@@ -117,39 +139,68 @@ def idle(command: str, times: float) -> Figures:
 
 
 def growth(command: str, times: float) -> Figures:
-    """Ten times the burst, as a ratio to the burst: 1 means that cost grows in step with the load."""
+    """Ten times the burst. Time a job and memory a live object are ratios to the burst's: 1 is in step."""
     base, tenfold = burst(command, times), burst(command, 10 * times)
-    figures = {"time a job": tenfold["seconds"] / 10 / base["seconds"], "wrongly failed": tenfold["wrongly failed"]}
+    figures = {key: tenfold[key] for key in ("seconds", "wrongly failed", "peak MB")}
+    figures["time a job"] = tenfold["seconds"] / 10 / base["seconds"]
     if base["kB a live object"] > 0:
         figures["memory a live object"] = tenfold["kB a live object"] / base["kB a live object"]
     return figures
 
 
 def fairness(command: str, times: float) -> Figures:
-    """A cluster scales from 50 workers to 5,000, and a small job arrives just after. Also one pod event's cost."""
+    """A cluster scales from 50 workers to 5,000. Small jobs arrive beside it, at the start and half-way."""
     small = _scaled(50, min(times, 1))
     large = max(_scaled(5000, times), 2 * small)
     with trial(command) as t:
         t.ns.ray_cluster(groups=[group(replicas=small, minReplicas=0, maxReplicas=large)])
         t.ns.ready(pods=small + 1)
-        before, other = _event_cost(t), t.cluster.namespace("other")
+        before, arrivals = _event_cost(t), {}
 
         began = time.time()
         t.ns.patch("RayCluster", "c", [{"op": "replace", "path": "/spec/workerGroupSpecs/0/replicas", "value": large}])
-        t.wait("the scale-up begins", lambda: len(t.ns.all("Pod")) > small + 1, every=0.01)
-        arrived = time.time()
-        other.job(mode="HTTPMode")
+        for prefix, pods in (("early", small + 1), ("late", large // 2)):
+            t.wait("the scale-up goes on", partial(_has_more, t, pods), every=0.05)
+            arrivals[prefix] = time.time()
+            t.ns.create_all(_jobs(prefix, 2, "sleep 1"))
         t.wait("the scale-up ends", lambda: t.ns.status("c", "RayCluster").get("readyWorkerReplicas") == large)
         scale_up = time.time() - began
-        other.reaches("Complete")
-        waited = other.ray.runs[0].started - arrived
+        t.wait("the jobs end", lambda: _count(t, "RayJob", "jobDeploymentStatus", "Complete") == 4)
+        waited = max(
+            run.started - at for prefix, at in arrivals.items() for run in t.ns.ray.runs if run.id.startswith(prefix)
+        )
         return {
             "scale-up s": scale_up,
-            "small job s": waited,
+            "slowest small job s": waited,
             "share of the scale-up": waited / scale_up,
             "cpu ms an event, small": before,
             "cpu ms an event, large": _event_cost(t),
         }
+
+
+def backlog(command: str, times: float) -> Figures:
+    """As latency, with 6 jobs, while 600 others wait in a Volcano queue whose status changes twice a second."""
+    waiting, over = _scaled(600, times), threading.Event()
+    with trial(command) as t, ThreadPoolExecutor(1) as beside:
+
+        def stir() -> None:
+            for n in itertools.count():
+                t.ns.patch("Queue", "q/status", {"status": {"state": "Open", "allocated": {"cpu": str(n)}}})
+                if over.wait(0.5):
+                    return
+
+        t.ns.create({"kind": "Queue", "metadata": {"name": "q"}, "spec": {"weight": 1}})
+        t.ns.hold(lambda pod: pod["metadata"]["name"].startswith("w"))
+        queued = {"volcano.sh/queue-name": "q"}
+        t.ns.create_all(ray_job(f"w{n}", "serve", groups=[], labels=queued) for n in range(waiting))
+        t.wait("they wait", lambda: len(t.ns.all("Pod")) == waiting)
+        time.sleep(20)
+        stirring, meter = beside.submit(stir), t.meter()
+        try:
+            return {**_one_at_a_time(t, _scaled(6, min(times, 1))), "cpu s": meter().cpu_seconds}
+        finally:
+            over.set()
+            stirring.result()
 
 
 def _event_cost(t: Trial, events: int = 100) -> float:
@@ -166,5 +217,5 @@ def _event_cost(t: Trial, events: int = 100) -> float:
 
 
 LOADS: dict[str, Callable[[str, float], Figures]] = {
-    load.__name__: load for load in (latency, burst, wide, idle, growth, fairness)
+    load.__name__: load for load in (latency, burst, wide, wider, idle, growth, fairness, backlog)
 }
