@@ -21,7 +21,8 @@ Object = Mapping[str, Any]
 class View:
     """The cached objects of the kinds that the plugin declared, and the workload's own pods. All are read-only.
 
-    The workload gets another pass whenever something changes that a hook read here."""
+    The workload gets another pass whenever something changes that a hook read here. For an object that more than 16
+    workloads read, that can take 5 ms for each of them; changes to the workload's own objects never wait."""
 
     now: float
     """Seconds since the epoch. Use it in place of the clock."""
