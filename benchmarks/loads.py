@@ -53,6 +53,7 @@ def _one_at_a_time(t: Trial, count: int) -> Figures:
         run = t.ns.ray.runs[-1]
         starts.append(run.started - began)
         its = {pod["metadata"]["name"] for pod in t.ns.pods(of=run.cluster)}
+        assert its, f"RayCluster {run.cluster} has no pods to wait for"
         time.sleep(chance.uniform(1, 7))  # a fixed length would favour one polling period or another
         began = time.time()
         t.ns.finish(run)
