@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from rayop.kube.queue import PATIENT_EVERY, Key, WorkQueue
 from rayop.model import kinds
 from rayop.model.store import Reader
-from rayop.operator.cache import Cache
+from rayop.operator.cache import REST, Cache
 
 A, B = Key("RayJob", "a", "j"), Key("RayJob", "b", "j")
 KEYS = st.builds(Key, st.just("RayJob"), st.sampled_from("abc"), st.sampled_from("xyz"))
@@ -106,6 +106,18 @@ def test_a_crowd_rests_between_changes_and_misses_none():
         assert len(queue) == 0
         await asyncio.wait_for(queue.take(), 30)
         assert len(queue) == 19
+
+    asyncio.run(check())
+
+
+def test_one_update_wakes_a_crowd_once():
+    async def check():
+        cache = crowd(queue := WorkQueue(1, 1), 20)
+        cache.store.put(kinds.PRIORITY_CLASS, {"metadata": {"name": "shared"}, "value": 1})
+        cache.saw(kinds.PRIORITY_CLASS, {"metadata": {"name": "shared"}, "value": 2})
+        assert len(set(turns(queue, 20))) == 20
+        await asyncio.sleep(2 * 20 * REST)  # timers fire in order, so the rest is over by then
+        assert len(queue) == 0
 
     asyncio.run(check())
 

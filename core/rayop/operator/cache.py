@@ -79,7 +79,7 @@ class Cache:
             self._read[key] = topics
 
     def _wake(self, topics: list[Topic]) -> None:
-        for topic in topics:
+        for topic in dict.fromkeys(topics):  # an update names a topic twice: for the old state and for the new
             if len(readers := self._readers.get(topic, ())) > CROWD:
                 self._wake_crowd(topic)
             else:
