@@ -97,6 +97,11 @@ def condition(obj: Mapping[str, Any] | None, name: str, status: str | None = "Tr
     return found if status in (None, found.get("status")) else {}
 
 
+def job_ended(job: Mapping[str, Any]) -> bool:
+    """Whether a batch Job has completed or failed."""
+    return bool(condition(job, "Complete") or condition(job, "Failed"))
+
+
 def owner_reference(owner: Mapping[str, Any]) -> Obj:
     meta = owner["metadata"]
     names = {"apiVersion": owner["apiVersion"], "kind": owner["kind"], "name": meta["name"], "uid": meta["uid"]}

@@ -8,7 +8,7 @@ import dataclasses
 from functools import cached_property
 from typing import Literal
 
-from rayop.kube.kinds import Obj, condition, controller, deleting, dig
+from rayop.kube.kinds import Obj, controller, deleting, dig, job_ended
 from rayop.model import kinds, names
 from rayop.model.clock import epoch, timestamp
 from rayop.model.cluster import RayClusterSpec
@@ -129,7 +129,7 @@ class Attempt:
             head = self.cluster.pods.head if self.cluster else None
             return head is None or head.dead or head.sidecar_exit is not None
         job = self.submitter
-        if job is None or deleting(job) or condition(job, "Complete") or condition(job, "Failed"):
+        if job is None or deleting(job) or job_ended(job):
             return True
         return any(
             pod.phase == "Succeeded" and pod.owner == job["metadata"]["uid"]

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 
-from rayop.kube.kinds import condition, controller, deleting, dig
+from rayop.kube.kinds import condition, controller, deleting, dig, job_ended
 from rayop.model import kinds, names
 from rayop.model.clock import epoch, timestamp
 from rayop.model.job import RAY_ENDED, Mode, State
@@ -72,11 +72,7 @@ def _may_finish(a: Attempt, leaving: bool) -> bool:
     ended = epoch(dig(a.status, "rayJobInfo.endTime"))
     deadline = ended + a.world.config.submitter_grace_seconds
     # A job queue suspends the children of a finished job, so under one the Job itself must end first.
-    unwinding = (
-        a.record.admission
-        and a.submitter
-        and not (condition(a.submitter, "Complete") or condition(a.submitter, "Failed"))
-    )
+    unwinding = a.record.admission and a.submitter and not job_ended(a.submitter)
     skewed = ended > a.now + 5  # the head's clock is ahead of ours
     if leaving or (a.submitter_ended and not unwinding) or head_lost(a) or skewed or a.now >= deadline:
         return True

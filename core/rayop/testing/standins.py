@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from rayop.kube.kinds import Obj, condition, controller, deleting, dig, owner_reference
+from rayop.kube.kinds import Obj, controller, deleting, dig, job_ended, owner_reference
 from rayop.model import names
 from rayop.model.clock import timestamp
 from rayop.model.job import RAY_ENDED, Mode
@@ -59,7 +59,7 @@ def _children(cluster: Rehearsal, kind: str, parent: Obj) -> list[Obj]:
 def run_jobs(cluster: Rehearsal) -> None:
     """Each Job gets one pod, and ends as that does."""
     for job in cluster.all("Job"):
-        if condition(job, "Complete") or condition(job, "Failed") or dig(job, "spec.suspend"):
+        if job_ended(job) or dig(job, "spec.suspend"):
             continue
         meta, pod = job["metadata"], next(iter(_children(cluster, "Pod", job)), None)
         if dig(pod, "status.phase") == "Succeeded":
