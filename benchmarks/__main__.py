@@ -10,7 +10,7 @@ from pathlib import Path
 
 from tests.rig import Unavailable
 
-from rayop.model.errors import UserError
+from rayop.errors import UserError
 
 from .chart import Results
 from .loads import LOADS, Figures

@@ -16,7 +16,7 @@ from dataclasses import dataclass
 
 from tests.rig import Proxy, Unavailable, dig, ray_job, until
 
-from rayop.model.errors import UserError
+from rayop.errors import UserError
 
 from .trial import Trial, trial
 

@@ -16,11 +16,11 @@ from pydantic.alias_generators import to_camel
 
 from rayop import cli
 from rayop.cli.run import KEYS
+from rayop.config.settings import FOREIGN_GATES, GATES, KUBERAY_VARIABLES, Config, scalar_keys, variable
 from rayop.deploy import rbac
+from rayop.deploy.crds import crds
 from rayop.deploy.manifests import dump
 from rayop.kube.kinds import Obj
-from rayop.model.config import FOREIGN_GATES, GATES, KUBERAY_VARIABLES, Config, scalar_keys, variable
-from rayop.model.crds import crds
 from rayop.scheduling.registry import Plugins
 
 ROOT = Path(__file__).parents[1]

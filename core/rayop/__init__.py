@@ -1,11 +1,11 @@
 """rayop: a Kubernetes operator for Ray whose batch schedulers are plugins. This is all that a plugin imports."""
 
+from rayop.api.names import digest, dns_label
+from rayop.cache.pod import Pod
+from rayop.config.settings import Settings
+from rayop.kube.clock import epoch, timestamp
 from rayop.kube.kinds import Kind, condition, dig
-from rayop.model.clock import epoch, timestamp
-from rayop.model.config import Settings
-from rayop.model.names import digest, dns_label
-from rayop.model.pod import Pod
-from rayop.model.quantity import Quantity, Resources
+from rayop.kube.quantity import Quantity, Resources
 from rayop.scheduling.answers import (
     HOOK_API,
     ChildEdit,

@@ -6,8 +6,8 @@ from pathlib import Path
 
 import yaml
 
+from rayop.config.settings import Config
 from rayop.deploy.manifests import Install, objects
-from rayop.model.config import Config
 from rayop.scheduling.registry import activate
 
 REPOSITORY = Path(__file__).parents[2]

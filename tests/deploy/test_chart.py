@@ -10,7 +10,7 @@ import pytest
 import yaml
 
 from deploy.printed import REPOSITORY, load, manifests, one, rights
-from rayop.model.config import Config
+from rayop.config.settings import Config
 
 CHART = REPOSITORY / "deploy/chart"
 FORTY = {"name": "RAYJOB_STATUS_CHECK_TIMEOUT_SECONDS", "value": "40"}

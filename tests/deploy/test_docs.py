@@ -17,9 +17,10 @@ from deploy.pages import copy_of_checkout, pages
 from deploy.printed import REPOSITORY
 from rayop import cli
 from rayop.cli.run import go_style
-from rayop.model.config import Config
-from rayop.model.job_validation import read_cron_job, read_job
-from rayop.model.validation import read_cluster
+from rayop.config.settings import Config
+from rayop.controllers.cluster.validation import read_cluster
+from rayop.controllers.cron.validation import read_cron_job
+from rayop.controllers.job.validation import read_job
 from rayop.scheduling.registry import activate, installed
 from rig import Cluster, Unavailable, ray_cluster, ray_job, until
 

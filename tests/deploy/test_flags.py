@@ -6,7 +6,7 @@ import sys
 import pytest
 
 from rayop import cli
-from rayop.model.config import KUBERAY_VARIABLES
+from rayop.config.settings import KUBERAY_VARIABLES
 from rayop.operator import main
 from rayop.scheduling.registry import activate
 

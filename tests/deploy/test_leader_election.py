@@ -5,8 +5,8 @@ from collections import Counter
 
 import pytest
 
+from rayop.config.settings import Config
 from rayop.local.crds import Kind
-from rayop.model.config import Config
 from rayop.operator.main import lease_name
 from rig import dig, never, ray_job, until
 

@@ -6,10 +6,10 @@ import orjson
 import pytest
 
 from deploy.printed import load, manifests, one, rayop, rights, third_party
+from rayop.config.settings import Config, load_config
+from rayop.deploy.crds import crds
 from rayop.deploy.manifests import dump
-from rayop.model.config import Config, load_config
-from rayop.model.crds import crds
-from rayop.model.errors import UserError
+from rayop.errors import UserError
 
 
 def verbs(found, resource):

@@ -8,10 +8,10 @@ import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
 from deploy.printed import REPOSITORY
+from rayop.api import kinds
+from rayop.config.settings import Config
 from rayop.kube.informer import Informer
 from rayop.kube.queue import WorkQueue
-from rayop.model import kinds
-from rayop.model.config import Config
 from rayop.operator.cache import Cache
 from rayop.operator.main import _pages
 from rayop.operator.metrics import Metrics

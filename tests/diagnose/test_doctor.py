@@ -5,9 +5,9 @@ import time
 
 import pytest
 
+from rayop.config.settings import Config
 from rayop.deploy.manifests import Install, objects
-from rayop.model.clock import timestamp
-from rayop.model.config import Config
+from rayop.kube.clock import timestamp
 from rayop.scheduling.registry import activate
 from rig import template, until
 

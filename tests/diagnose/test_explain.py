@@ -9,9 +9,9 @@ import pytest
 
 import rayop_kueue
 from rayop.cli.explain import parse_target
+from rayop.errors import UserError
 from rayop.local import schedulers
 from rayop.local.plane import Plane
-from rayop.model.errors import UserError
 from rig import dig, group, template, until
 
 VOLCANO = ["--batch-scheduler=volcano"]

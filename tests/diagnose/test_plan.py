@@ -12,8 +12,8 @@ import yaml
 from typer.testing import CliRunner
 
 from rayop.cli import build
-from rayop.diagnose.templates import FIELDS
-from rayop.model.errors import UserError
+from rayop.diagnose.plan.templates import FIELDS
+from rayop.errors import UserError
 from rig import group, template
 from rig.manifests import ray_cluster, ray_job
 

@@ -7,10 +7,10 @@ from pathlib import Path
 
 import pytest
 
-from rayop.diagnose.forecast import Forecast
-from rayop.model.config import Config
-from rayop.model.documents import Document, read
-from rayop.render import fingerprint
+from rayop.config.documents import Document, read
+from rayop.config.settings import Config
+from rayop.controllers.cluster.render import fingerprint
+from rayop.diagnose.plan.report import Forecast
 from rig import dig, until
 
 ROOT = Path(__file__).parents[2]

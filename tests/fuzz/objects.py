@@ -5,7 +5,7 @@ Wholly random objects would all stop at validation. `RIG_RAY_CRDS` makes these f
 import copy
 import json
 
-from rayop.model import names
+from rayop.api import names
 from rig import GANG, cluster_spec, group, ray_cluster, ray_job
 from rig.cluster import ray_crds
 

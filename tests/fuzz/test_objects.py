@@ -11,13 +11,13 @@ from hypothesis import strategies as st
 
 from fuzz import objects
 from fuzz.objects import NAMESPACE, UID
+from rayop.api import names
+from rayop.cache.store import LAST_APPLIED
+from rayop.config.settings import Config
 from rayop.kube.errors import ApiError
 from rayop.kube.kinds import Key, controller, deleting, dig
-from rayop.model import names
-from rayop.model.config import Config
-from rayop.model.store import LAST_APPLIED
+from rayop.offline import Rehearsal, address, merge
 from rayop.reconcile.plan import Answer, Failure
-from rayop.reconcile.rehearsal import Rehearsal, address, merge
 from rayop.scheduling.registry import activate
 from rig import ray_cluster, ray_job, template
 

@@ -13,10 +13,10 @@ from hypothesis import given, seed, settings
 from hypothesis import strategies as st
 from kubernetes.utils import parse_quantity
 
-from rayop.model.errors import UserError
-from rayop.model.job_validation import RUNTIME_ENV_LIMITS, entrypoint_resources, runtime_env
-from rayop.model.quantity import BINARY, DECIMAL, Quantity
-from rayop.render.start import ray_start, read_resources
+from rayop.controllers.cluster.render.start import ray_start, read_resources
+from rayop.controllers.job.validation import RUNTIME_ENV_LIMITS, entrypoint_resources, runtime_env
+from rayop.errors import UserError
+from rayop.kube.quantity import BINARY, DECIMAL, Quantity
 from rig import ApiError
 
 quick = settings(max_examples=150, deadline=None, database=None)

@@ -10,13 +10,13 @@ from hypothesis import given, seed, settings
 from hypothesis import strategies as st
 from yarl import URL
 
+from rayop.cache.pod import NO_AUTH
+from rayop.config.settings import Config
+from rayop.controllers.cluster.render.start import ray_start
+from rayop.controllers.job.submitter import sidecar, submitter_template, with_script
+from rayop.controllers.job.validation import read_job
 from rayop.kube.kinds import segment
 from rayop.local.node.environment import expand
-from rayop.model.config import Config
-from rayop.model.job_validation import read_job
-from rayop.model.pod import NO_AUTH
-from rayop.render.start import ray_start
-from rayop.render.submitter import sidecar, submitter_template, with_script
 from rig import ray_job
 
 BITS = ["a", " ", "'", '"', "\\", "$", "$$", "$(WHO)", "$WHO", "${WHO}", "`echo x`", "$(echo x)", ";", "&", "|", "#"]

@@ -6,8 +6,8 @@ import sys
 import pytest
 
 from rayop import HOOK_API
-from rayop.model.config import Config
-from rayop.model.errors import UserError
+from rayop.config.settings import Config
+from rayop.errors import UserError
 from rayop.scheduling.plugin import PluginError
 from rayop.scheduling.registry import activate
 from rayop.testing import Harness, ray_cluster

@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 from rayop.cli.new_plugin import command
-from rayop.model.errors import UserError
+from rayop.errors import UserError
 from rayop.testing import ray_job, template
 
 REPOSITORY = Path(__file__).parents[2]

@@ -5,7 +5,7 @@ import pytest
 import rayop_scheduler_plugins
 import rayop_volcano
 import rayop_yunikorn
-from rayop.model import kinds
+from rayop.api import kinds
 from rayop.testing import Harness, group, manifest, ray_cluster, ray_job
 from rayop_volcano import POD_GROUP
 

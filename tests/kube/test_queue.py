@@ -6,9 +6,9 @@ from collections import Counter
 from hypothesis import given, seed, settings
 from hypothesis import strategies as st
 
+from rayop.api import kinds
+from rayop.cache.store import Reader
 from rayop.kube.queue import PATIENT_EVERY, Key, WorkQueue
-from rayop.model import kinds
-from rayop.model.store import Reader
 from rayop.operator.cache import REST, Cache
 
 A, B = Key("RayJob", "a", "j"), Key("RayJob", "b", "j")

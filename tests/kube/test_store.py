@@ -4,11 +4,11 @@ import pytest
 from hypothesis import given, seed, settings
 from hypothesis import strategies as st
 
+from rayop.api import names
+from rayop.api.kinds import JOB, POD
+from rayop.cache.pod import Pod
+from rayop.cache.store import LAST_APPLIED, Reader, Store
 from rayop.kube.kinds import Kind, deleting
-from rayop.model import names
-from rayop.model.kinds import JOB, POD
-from rayop.model.pod import Pod
-from rayop.model.store import LAST_APPLIED, Reader, Store
 
 GANG = Kind("example.com/v1", "Gang", "gangs")
 NAME, NOW = ("a", "x"), "2027-01-01T00:00:00Z"

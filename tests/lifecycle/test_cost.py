@@ -4,9 +4,9 @@ import sys
 
 import pytest
 
+from rayop.config.settings import Config
 from rayop.kube.kinds import Key
-from rayop.model.config import Config
-from rayop.reconcile.rehearsal import Rehearsal, merge
+from rayop.offline import Rehearsal, merge
 from rayop.scheduling.registry import activate
 from rayop.testing import group, ray_cluster, ray_job, standins
 

@@ -5,7 +5,7 @@ import os
 
 import pytest
 
-from rayop.model.crds import crds
+from rayop.deploy.crds import crds
 from rig import ApiError, dig, group, ray_cluster, ray_job, template
 from rig.cluster import ray_crds
 from rig.reading import uids

@@ -2,7 +2,7 @@
 
 import pytest
 
-from rayop.model.clock import timestamp
+from rayop.kube.clock import timestamp
 from rig import group, ray_cluster, ray_job
 from rig.offline import Offline
 from rig.reading import uids

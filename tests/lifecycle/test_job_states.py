@@ -4,7 +4,7 @@ import time
 
 import pytest
 
-from rayop.model.clock import epoch
+from rayop.kube.clock import epoch
 from rig import dig, never, until
 from rig.reading import event, moment, says, states, uids
 

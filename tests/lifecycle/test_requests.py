@@ -5,7 +5,7 @@ import re
 
 import pytest
 
-from rayop.model.quantity import Resources
+from rayop.kube.quantity import Resources
 from rayop.scheduling.requests import effective_requests, limit_range_defaults
 from rig import ApiError, until
 

@@ -6,8 +6,8 @@ import sys
 
 import pytest
 
+from rayop.errors import UserError
 from rayop.local import host
-from rayop.model.errors import UserError
 
 # In a user namespace of its own, which changes nothing for the machine, it sets the limit that a locked-down one has.
 REFUSING = """

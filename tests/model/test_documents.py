@@ -5,9 +5,9 @@ import json
 
 import pytest
 
-from rayop.model.documents import read, read_one
-from rayop.model.errors import UserError
-from rayop.model.yamltext import DEFAULT_LIMITS
+from rayop.config.documents import read, read_one
+from rayop.config.yamltext import DEFAULT_LIMITS
+from rayop.errors import UserError
 
 TEXT = """\
 apiVersion: ray.io/v1

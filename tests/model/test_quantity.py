@@ -4,7 +4,7 @@ import random
 
 import pytest
 
-from rayop.model.quantity import Quantity, Resources
+from rayop.kube.quantity import Quantity, Resources
 
 CANONICAL = {"1.5": "1500m", "1.5Gi": "1536Mi", "1024Mi": "1Gi", "2000": "2k", "0.0001": "1m", "1n": "1m", "0Gi": "0"}
 

@@ -2,9 +2,10 @@
 
 import pytest
 
-from rayop.model.config import Config
-from rayop.model.job_validation import read_cron_job, read_job
-from rayop.model.validation import read_cluster
+from rayop.config.settings import Config
+from rayop.controllers.cluster.validation import read_cluster
+from rayop.controllers.cron.validation import read_cron_job
+from rayop.controllers.job.validation import read_job
 from rig import cluster_spec, group, ray_cluster, ray_job, template
 from rig.offline import ray_template
 

@@ -4,9 +4,9 @@ from datetime import datetime
 
 import pytest
 
-from rayop.model.clock import epoch
-from rayop.model.errors import UserError
-from rayop.model.schedule import Schedule
+from rayop.controllers.cron.schedule import Schedule
+from rayop.errors import UserError
+from rayop.kube.clock import epoch
 from rig import ray_job
 from rig.offline import Offline
 

@@ -5,8 +5,8 @@ import json
 
 import pytest
 
-from rayop.model.record import Crashes, Record, stored_record
-from rayop.render.fingerprint import fingerprints, stamp, stamped
+from rayop.controllers.cluster.render.fingerprint import fingerprints, stamp, stamped
+from rayop.reconcile.record import Crashes, Record, stored_record
 from rig import cluster_spec, group, template
 from rig.offline import ray_template
 

@@ -8,9 +8,9 @@ import yaml
 from hypothesis import given, seed, settings
 from hypothesis import strategies as st
 
-from rayop.model import yamltext
-from rayop.model.errors import UserError
-from rayop.model.yamltext import LimitError, Limits, YamlError, parse_value
+from rayop.config import yamltext
+from rayop.config.yamltext import LimitError, Limits, YamlError, parse_value
+from rayop.errors import UserError
 
 AS_KUBECTL = [
     ("[1e3, 0.5, .5, -.5, 1., 2.0, -0.0, +1, .5e1_0]", [1000, 0.5, 0.5, -0.5, 1, 2, 0, 1, 5000000000]),

@@ -9,7 +9,7 @@ import typer
 import rayop
 import rayop.testing
 from rayop.cli import build
-from rayop.model.config import KUBERAY_VARIABLES, Config, scalar_keys, variable
+from rayop.config.settings import KUBERAY_VARIABLES, Config, scalar_keys, variable
 from rayop.scheduling import hookspecs
 
 MODULES = (rayop, rayop.testing)

@@ -3,10 +3,10 @@
 import json
 import subprocess
 
-from rayop.model.config import Config
-from rayop.model.job import RayJobSpec
-from rayop.model.pod import Auth
-from rayop.render.submitter import submission, submitter_template, with_script
+from rayop.cache.pod import Auth
+from rayop.config.settings import Config
+from rayop.controllers.job.spec import RayJobSpec
+from rayop.controllers.job.submitter import submission, submitter_template, with_script
 from rig import ray_job
 from rig.offline import Offline, env, ray_template
 

@@ -13,8 +13,8 @@ import yaml
 from pydantic.alias_generators import to_camel
 
 from rayop.cli.run import KEYS, go_style
-from rayop.model.config import load_config
-from rayop.model.errors import UserError
+from rayop.config.settings import load_config
+from rayop.errors import UserError
 
 from .api import ApiError, Kind, Obj
 

@@ -16,9 +16,9 @@ from typing import Any, Self
 import yaml
 from aiohttp import web
 
+from rayop.deploy.crds import crds as our_crds
 from rayop.local import schedulers
 from rayop.local.plane import CONTROLLERS, Plane
-from rayop.model.crds import crds as our_crds
 
 from .api import Api, Obj, session
 from .dashboard import Dashboard

@@ -2,10 +2,10 @@
 
 from typing import Any
 
+from rayop.config.settings import Config
 from rayop.kube.kinds import Key
-from rayop.model.config import Config
+from rayop.offline import Rehearsal, merge
 from rayop.reconcile.plan import Plan
-from rayop.reconcile.rehearsal import Rehearsal, merge
 from rayop.scheduling.registry import Plugins
 
 from .api import Obj, dig

@@ -4,8 +4,8 @@ import json
 
 import pytest
 
+from rayop.errors import UserError
 from rayop.local import schedulers
-from rayop.model.errors import UserError
 from rig import dig, never, template, until
 from rig.queues import kueue_queue
 

@@ -9,9 +9,9 @@ from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, ru
 import rayop_kueue
 import rayop_volcano
 from rayop import Resources
+from rayop.config.settings import Config
 from rayop.kube.kinds import condition, controller, deleting, dig
-from rayop.model.config import Config
-from rayop.reconcile.rehearsal import address
+from rayop.offline import address
 from rayop.scheduling.plugin import Plugin
 from rayop.scheduling.registry import Plugins
 from simulation.surroundings import Surroundings, label, phase

@@ -3,14 +3,14 @@
 from collections import deque
 from types import SimpleNamespace
 
+from rayop.api import kinds
+from rayop.cache.store import Store, name_of
+from rayop.kube.clock import timestamp
 from rayop.kube.errors import ApiError
 from rayop.kube.kinds import Key, version
-from rayop.model import kinds
-from rayop.model.clock import timestamp
-from rayop.model.store import Store, name_of
+from rayop.offline import Rehearsal, address, over_the_wire
 from rayop.operator.dashboard import Dashboard
 from rayop.reconcile.plan import Failure
-from rayop.reconcile.rehearsal import Rehearsal, address, over_the_wire
 
 
 class Conversation(Dashboard):

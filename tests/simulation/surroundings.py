@@ -4,10 +4,10 @@ import json
 import re
 from collections import Counter
 
+from rayop.kube.clock import timestamp
 from rayop.kube.kinds import condition, controller, deleting, dig, owner_reference
-from rayop.model.clock import timestamp
+from rayop.offline import merge
 from rayop.operator.dashboard import Unanswered
-from rayop.reconcile.rehearsal import merge
 from simulation.shell import Shell
 
 ENDED = ("SUCCEEDED", "FAILED", "STOPPED")

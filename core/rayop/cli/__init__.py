@@ -8,8 +8,8 @@ from pathlib import Path
 
 import typer
 
-from rayop.model.errors import UserError
-from rayop.model.wording import printable
+from rayop.errors import UserError
+from rayop.wording import printable
 
 COMMANDS = ("run", "plan", "explain", "doctor", "plugins", "manifests", "new_plugin")
 """Each is the function `command` of the module of that name."""

@@ -11,10 +11,10 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from rayop.cli import options
-from rayop.model.errors import UserError
+from rayop.errors import UserError
 
 if TYPE_CHECKING:
-    from rayop.diagnose.checkup import Installation
+    from rayop.diagnose.doctor.checks import Installation
     from rayop.diagnose.findings import Finding
     from rayop.kube.client import Client
 
@@ -60,13 +60,13 @@ async def _locate(
 
     from pydantic.alias_generators import to_camel
 
+    from rayop.api import names
+    from rayop.config.settings import load_config
     from rayop.deploy.manifests import CONFIG_KEY, CONFIG_MAP, NAME, NAMESPACE
-    from rayop.diagnose.checkup import DEPLOYMENT, Installation
+    from rayop.diagnose.doctor.checks import DEPLOYMENT, Installation
     from rayop.diagnose.findings import Finding
     from rayop.kube.errors import ApiError
     from rayop.kube.kinds import Kind, Obj, dig
-    from rayop.model import names
-    from rayop.model.config import load_config
     from rayop.scheduling.registry import activate
 
     # A refusal here comes again in the checks, which report it.
@@ -101,7 +101,7 @@ async def _locate(
 
 async def _check(client: Client, ours: Installation) -> list[Finding]:
     from rayop.deploy import rbac
-    from rayop.diagnose.checkup import EXTRA, check_up
+    from rayop.diagnose.doctor.checks import EXTRA, check_up
     from rayop.diagnose.installed import every_plugin
     from rayop.diagnose.snapshot import Snapshot
 

@@ -8,11 +8,11 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from rayop.cli import options
-from rayop.model.errors import UserError
+from rayop.errors import UserError
 
 if TYPE_CHECKING:
     from rayop.cli.screen import Screen
-    from rayop.diagnose.explanation import Explanation, Node
+    from rayop.diagnose.explain.tree import Explanation, Node
 
 KINDS = {kind.lower(): kind for kind in ("RayJob", "RayCluster", "RayCronJob")}
 WATCH_SECONDS = 2
@@ -22,8 +22,8 @@ COMPLETION_SECONDS = 3
 def _complete(ctx: typer.Context, incomplete: str) -> list[str]:
     import asyncio
 
+    from rayop.api.kinds import RAY_KINDS
     from rayop.diagnose.snapshot import connect
-    from rayop.model.kinds import RAY_KINDS
 
     async def names() -> list[str]:
         given = ctx.params
@@ -74,7 +74,7 @@ def command(
     import dataclasses
 
     from rayop.cli.screen import Screen, print_data
-    from rayop.diagnose.explanation import explain, find, workloads
+    from rayop.diagnose.explain.tree import explain, find, workloads
     from rayop.diagnose.installed import every_plugin
     from rayop.diagnose.snapshot import WARNINGS, Snapshot, connect
 
@@ -112,7 +112,7 @@ def command(
 
 
 def _show_list(screen: Screen, found: list[Explanation], everywhere: bool) -> None:
-    from rayop.model.clock import duration
+    from rayop.kube.clock import duration
 
     rows = [
         (
@@ -129,7 +129,7 @@ def _show_list(screen: Screen, found: list[Explanation], everywhere: bool) -> No
 
 
 def _show_one(screen: Screen, found: Explanation) -> None:
-    from rayop.model.clock import duration
+    from rayop.kube.clock import duration
 
     middle, last, trunk = screen.branches
 

@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from rayop.errors import UserError
 from rayop.local import host
-from rayop.model.errors import UserError
 
 if TYPE_CHECKING:
     from rayop.local.launcher import Cluster
@@ -92,7 +92,7 @@ def up(
 
 
 def _read(files: list[str]) -> list[dict[str, Any]]:
-    from rayop.model.documents import read
+    from rayop.config.documents import read
 
     return [document.data for document in read(files)]
 

@@ -31,8 +31,8 @@ def command(
     """Print the CRDs, ServiceAccount, RBAC, config and Deployment, for `kubectl apply -f -`."""
     from importlib.metadata import version
 
+    from rayop.config.settings import load_config
     from rayop.deploy.manifests import Install, dump, objects
-    from rayop.model.config import load_config
     from rayop.scheduling.registry import activate
 
     flags = {

@@ -9,7 +9,7 @@ from typing import Annotated
 
 import typer
 
-from rayop.model.errors import UserError
+from rayop.errors import UserError
 
 FILES = {
     "pyproject.toml.tmpl": "pyproject.toml",

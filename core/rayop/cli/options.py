@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 if TYPE_CHECKING:
-    from rayop.model.config import Config
+    from rayop.config.settings import Config
 
 
 class Format(StrEnum):
@@ -43,6 +43,6 @@ def flags(batch_scheduler: str | None, admission: str | None) -> dict[str, str]:
 
 
 def settings(config: Path | None, batch_scheduler: str | None = None, admission: str | None = None) -> Config:
-    from rayop.model.config import load_config
+    from rayop.config.settings import load_config
 
     return load_config(config, flags(batch_scheduler, admission), os.environ)

@@ -10,7 +10,7 @@ from rayop.cli import options
 
 if TYPE_CHECKING:
     from rayop.cli.screen import Screen
-    from rayop.diagnose.forecast import Outcome
+    from rayop.diagnose.plan.report import Outcome
 
 MOST_LINES = 12
 
@@ -30,8 +30,8 @@ def command(
 ) -> None:
     """Show what the operator would make of manifests, with no cluster. Exit 1 if they would not run."""
     from rayop.cli.screen import Screen, print_data
-    from rayop.diagnose.forecast import Forecast
-    from rayop.model.documents import read
+    from rayop.config.documents import read
+    from rayop.diagnose.plan.report import Forecast
 
     settings = options.settings(config, batch_scheduler, admission)
     forecast, screen = Forecast(read(files), settings, namespace, whole=output is not None), Screen()

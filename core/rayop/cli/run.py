@@ -67,7 +67,7 @@ def command(
     """Run the operator."""
     from pydantic.alias_generators import to_camel
 
-    from rayop.model.config import load_config
+    from rayop.config.settings import load_config
 
     given = {
         name: value

@@ -16,7 +16,7 @@ from rayop.cli.options import Format
 from rayop.deploy.manifests import dump
 from rayop.diagnose.findings import Finding
 from rayop.kube.kinds import Obj
-from rayop.model.wording import printable
+from rayop.wording import printable
 
 COLOURS = {"ok": "green", "note": "cyan", "warning": "yellow", "error": "bold red"}
 Part = str | tuple[str, str]

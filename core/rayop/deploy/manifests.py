@@ -9,12 +9,12 @@ from typing import Any
 
 import yaml
 
+from rayop.api import kinds, names
+from rayop.config.settings import Config
 from rayop.deploy import rbac
+from rayop.deploy.crds import crds
+from rayop.errors import UserError
 from rayop.kube.kinds import Obj
-from rayop.model import kinds, names
-from rayop.model.config import Config
-from rayop.model.crds import crds
-from rayop.model.errors import UserError
 from rayop.scheduling.registry import Plugins
 
 NAME, NAMESPACE = "rayop", "rayop-system"

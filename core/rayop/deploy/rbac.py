@@ -6,9 +6,9 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
+from rayop.api import kinds
+from rayop.config.settings import Config
 from rayop.kube.kinds import Kind, Obj
-from rayop.model import kinds
-from rayop.model.config import Config
 from rayop.scheduling.answers import Declaration
 from rayop.scheduling.plugin import Plugin
 

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field
 
+from rayop.config.settings import Config
 from rayop.kube.kinds import Obj
-from rayop.model.config import Config
 from rayop.scheduling.registry import Plugins, activate, installed
 
 

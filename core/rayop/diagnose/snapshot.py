@@ -9,17 +9,17 @@ import time
 from collections.abc import AsyncIterator, Iterable
 from dataclasses import dataclass, field
 
+from rayop.api import kinds
+from rayop.cache.store import Reader, Store
+from rayop.config.settings import Config
 from rayop.diagnose.findings import Finding
+from rayop.errors import UserError
 from rayop.kube.client import Client
+from rayop.kube.clock import epoch
 from rayop.kube.credentials import Credentials
 from rayop.kube.errors import ApiError, NoCluster
 from rayop.kube.kinds import Kind, Obj, dig
 from rayop.kube.lease import LEASE
-from rayop.model import kinds
-from rayop.model.clock import epoch
-from rayop.model.config import Config
-from rayop.model.errors import UserError
-from rayop.model.store import Reader, Store
 from rayop.reconcile.world import World
 from rayop.scheduling.registry import Plugins
 

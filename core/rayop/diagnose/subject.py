@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
+from rayop.controllers.cluster.cluster import Cluster
+from rayop.controllers.cluster.standalone import gang_of
+from rayop.controllers.job.attempt import Attempt
+from rayop.controllers.job.spec import State
 from rayop.kube.kinds import Obj, dig
-from rayop.model.job import State
-from rayop.model.record import stored_record
 from rayop.reconcile import selection
-from rayop.reconcile.attempt import Attempt
-from rayop.reconcile.cluster import Cluster
 from rayop.reconcile.plan import Plan
-from rayop.reconcile.standalone import gang_of
+from rayop.reconcile.record import stored_record
 from rayop.reconcile.world import World
 from rayop.scheduling.plugin import Plugin
 

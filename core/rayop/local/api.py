@@ -12,9 +12,9 @@ from typing import Self
 
 import aiohttp
 
+from rayop.errors import UserError
+from rayop.kube.clock import timestamp
 from rayop.kube.kinds import Obj
-from rayop.model.clock import timestamp
-from rayop.model.errors import UserError
 
 
 class Refused(UserError):

@@ -7,7 +7,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-from rayop.model.errors import UserError
+from rayop.errors import UserError
 
 KUBERNETES = "1.34"
 PROGRAMS = ("etcd", "kube-apiserver", "kube-controller-manager", "kube-scheduler", "kubectl")

@@ -4,8 +4,8 @@ import importlib.util
 import platform
 import subprocess
 
+from rayop.errors import UserError
 from rayop.local import sandbox
-from rayop.model.errors import UserError
 
 _ELSEWHERE = "The rest of rayop, such as `rayop plan` and `rayop run`, does not need them."
 

@@ -12,6 +12,7 @@ import urllib.request
 from collections.abc import Callable
 from pathlib import Path
 
+from rayop.errors import UserError
 from rayop.local import binaries, network, schedulers
 from rayop.local.api import Api
 from rayop.local.launcher import Launch
@@ -20,7 +21,6 @@ from rayop.local.node.kubelet import Kubelet
 from rayop.local.node.services import Services
 from rayop.local.plane import Plane
 from rayop.local.sandbox import linux
-from rayop.model.errors import UserError
 
 _HEALTH, _METRICS = "127.0.0.1:8082", "127.0.0.1:8080"
 

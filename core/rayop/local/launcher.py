@@ -15,9 +15,9 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import IO, Any
 
+from rayop.errors import UserError
 from rayop.local import binaries, sandbox
 from rayop.local.terminal import plain
-from rayop.model.errors import UserError
 
 
 @dataclass(frozen=True)

@@ -14,8 +14,8 @@ from typing import Any
 
 from pyroute2 import IPRoute, NetlinkError
 
+from rayop.errors import UserError
 from rayop.local.sandbox import linux
-from rayop.model.errors import UserError
 
 PODS = IPv4Network("10.244.0.0/16")
 SERVICES = IPv4Network("10.96.0.0/16")

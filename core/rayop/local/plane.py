@@ -19,8 +19,8 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Self
 
+from rayop.errors import UserError
 from rayop.local import certificates
-from rayop.model.errors import UserError
 
 USERS = ("admin", "operator", "scheduler", "kubelet", "controllers")
 """All are administrators. Each has its own token, so that the audit log tells who did what."""

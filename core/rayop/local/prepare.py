@@ -6,14 +6,14 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from rayop.config.settings import Config, load_config
 from rayop.deploy import manifests
+from rayop.deploy.crds import crds
+from rayop.errors import UserError
 from rayop.kube.kinds import Kind, Obj
+from rayop.kube.quantity import Quantity
 from rayop.local import schedulers
 from rayop.local.launcher import Launch
-from rayop.model.config import Config, load_config
-from rayop.model.crds import crds
-from rayop.model.errors import UserError
-from rayop.model.quantity import Quantity
 from rayop.scheduling.registry import Plugins, activate
 
 CAPACITY = {"cpu": "64", "memory": "256Gi", "ephemeral-storage": "1Ti", "pods": "250"}

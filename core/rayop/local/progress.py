@@ -12,12 +12,12 @@ from pathlib import Path
 import aiohttp
 import yaml
 
+from rayop.errors import UserError
 from rayop.kube.kinds import Kind, Obj
 from rayop.local import files
 from rayop.local.api import Api
 from rayop.local.launcher import Cluster
 from rayop.local.terminal import Terminal
-from rayop.model.errors import UserError
 
 _ENDS = ("Complete", "Failed", "ValidationFailed")
 _PERIOD = 0.3

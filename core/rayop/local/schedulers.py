@@ -12,9 +12,9 @@ from typing import Any
 import yaml
 from pydantic import BaseModel, ConfigDict, ValidationError
 
+from rayop.errors import UserError
 from rayop.local.crds import Kind
 from rayop.local.plane import Plane, PlaneError, free_port
-from rayop.model.errors import UserError
 
 _PLACEHOLDER = re.compile(r"\$\{(\w+)\}")
 

@@ -5,7 +5,7 @@ import time
 
 import typer
 
-from rayop.model.wording import printable
+from rayop.wording import printable
 
 _COLOUR = re.compile(r"\x1b\[[0-9;]*m")
 

@@ -8,15 +8,15 @@ from collections.abc import Iterable, Sequence
 
 import structlog
 
+from rayop.api import kinds
+from rayop.cache.store import Name, Reader, Store, Topic, name_of
+from rayop.controllers import owning_job
 from rayop.kube.client import Client
+from rayop.kube.clock import timestamp
 from rayop.kube.errors import ApiError
 from rayop.kube.informer import Informer
 from rayop.kube.kinds import Key, Kind, Obj, version
 from rayop.kube.queue import WorkQueue
-from rayop.model import kinds
-from rayop.model.clock import timestamp
-from rayop.model.store import Name, Reader, Store, Topic, name_of
-from rayop.reconcile.decide import owning_job
 
 log = structlog.get_logger()
 GLIMPSE = 20

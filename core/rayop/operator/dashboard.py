@@ -13,12 +13,12 @@ import aiohttp
 import orjson
 from yarl import URL
 
+from rayop.api import kinds
+from rayop.config.settings import Config
+from rayop.controllers.job.spec import RAY_ENDED
 from rayop.kube.client import Client
 from rayop.kube.errors import ApiError
 from rayop.kube.kinds import Obj, dig, segment
-from rayop.model import kinds
-from rayop.model.config import Config
-from rayop.model.job import RAY_ENDED
 from rayop.reconcile.plan import Answer, Ask
 
 DEADLINE = 5

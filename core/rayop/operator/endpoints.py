@@ -7,7 +7,7 @@ from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
 
 from aiohttp import web
 
-from rayop.model.errors import UserError
+from rayop.errors import UserError
 
 Page = Callable[[], tuple[int, str]]
 

@@ -10,9 +10,9 @@ from datetime import UTC, datetime
 
 import structlog
 
+from rayop.api.kinds import EVENT
 from rayop.kube.client import Client
 from rayop.kube.errors import ApiError
-from rayop.model.kinds import EVENT
 from rayop.reconcile.plan import Notice
 
 log = structlog.get_logger()

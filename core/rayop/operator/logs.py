@@ -9,9 +9,9 @@ from logging.handlers import RotatingFileHandler
 import structlog
 from structlog.typing import EventDict, Processor
 
-from rayop.model.config import Config
-from rayop.model.errors import UserError
-from rayop.model.wording import printable
+from rayop.config.settings import Config
+from rayop.errors import UserError
+from rayop.wording import printable
 
 COMMON: list[Processor] = [
     structlog.processors.add_log_level,

@@ -12,20 +12,20 @@ from dataclasses import dataclass, field
 import aiohttp
 import structlog
 
+from rayop.api import kinds
+from rayop.cache.store import Reader
+from rayop.config.settings import Config
+from rayop.controllers import decide
 from rayop.kube.client import Client
 from rayop.kube.errors import ApiError
 from rayop.kube.kinds import Key
 from rayop.kube.queue import WorkQueue
-from rayop.model import kinds
-from rayop.model.config import Config
-from rayop.model.store import Reader
 from rayop.operator.cache import Cache
 from rayop.operator.dashboard import Dashboard
-from rayop.operator.errands import Caller, Follower, Sidelines
 from rayop.operator.events import Events
 from rayop.operator.metrics import Metrics
+from rayop.operator.pollers import Caller, Follower, Sidelines
 from rayop.operator.writer import Ledger, Writer
-from rayop.reconcile.decide import decide
 from rayop.reconcile.plan import Notice, Plan, Ref
 from rayop.reconcile.world import Memo, World
 from rayop.scheduling.registry import Plugins

@@ -15,15 +15,15 @@ from importlib.metadata import version
 import structlog
 from prometheus_client import generate_latest
 
+from rayop.api import kinds, names
+from rayop.cache.store import Reader
+from rayop.config.settings import Config, remarks
+from rayop.errors import UserError
 from rayop.kube.client import Client
 from rayop.kube.credentials import Credentials
 from rayop.kube.errors import NoCluster
 from rayop.kube.lease import Lease
 from rayop.kube.queue import WorkQueue
-from rayop.model import kinds, names
-from rayop.model.config import Config, remarks
-from rayop.model.errors import UserError
-from rayop.model.store import Reader
 from rayop.operator import dashboard, endpoints, logs
 from rayop.operator.cache import Cache
 from rayop.operator.guard import Timekeeper

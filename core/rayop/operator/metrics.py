@@ -10,10 +10,10 @@ from prometheus_client import CollectorRegistry, Counter, Histogram, ProcessColl
 from prometheus_client.core import GaugeMetricFamily
 from prometheus_client.registry import Collector
 
+from rayop.api import kinds, names
+from rayop.kube.clock import epoch
 from rayop.kube.kinds import Key, Obj, condition, dig
 from rayop.kube.queue import WorkQueue
-from rayop.model import kinds, names
-from rayop.model.clock import epoch
 from rayop.operator.cache import Cache
 from rayop.reconcile.plan import Summary
 

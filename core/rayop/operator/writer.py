@@ -11,11 +11,11 @@ from weakref import WeakValueDictionary
 
 import structlog
 
+from rayop.api import kinds
+from rayop.cache.store import Name
 from rayop.kube.client import Client
 from rayop.kube.errors import ApiError
 from rayop.kube.kinds import Kind, Obj, deleting, version
-from rayop.model import kinds
-from rayop.model.store import Name
 from rayop.operator.cache import Cache
 from rayop.reconcile.plan import Failure, Notice, Plan, Write
 

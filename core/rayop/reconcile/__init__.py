@@ -1,1 +1,1 @@
-"""From what exists to what to do about it, for RayCluster, RayJob and RayCronJob. Pure: `decide` is the way in."""
+"""What all kinds share: a pass's inputs and its plan, calling plugins, waits and the attempt record. It does no I/O."""

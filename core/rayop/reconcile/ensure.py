@@ -12,10 +12,10 @@ from typing import Any
 
 import orjson
 
+from rayop.api import names
+from rayop.cache.store import LAST_APPLIED
 from rayop.kube.kinds import Kind, Obj, deleting
-from rayop.model import names
-from rayop.model.quantity import Quantity
-from rayop.model.store import LAST_APPLIED
+from rayop.kube.quantity import Quantity
 from rayop.reconcile.plan import Write, create, patch, remove
 
 NEVER_COPIED = {names.APPLIED, LAST_APPLIED}

@@ -8,13 +8,13 @@ from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
 from typing import Literal
 
+from rayop.api import kinds, names
+from rayop.cache.pod_index import Roster
+from rayop.kube.frozen import freeze
 from rayop.kube.kinds import Obj, deleting, dig
-from rayop.model import kinds, names
-from rayop.model.frozen import freeze
-from rayop.model.record import Record
-from rayop.model.roster import Roster
 from rayop.reconcile.intents import Holdings
 from rayop.reconcile.plan import Call, Plan
+from rayop.reconcile.record import Record
 from rayop.reconcile.world import World
 from rayop.scheduling.answers import ChildEdit, Decision, PodEdit, Verdict, Wait
 from rayop.scheduling.edits import edit_child, edit_template

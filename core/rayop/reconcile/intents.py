@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
+from rayop.api import names
+from rayop.kube.clock import duration, epoch
 from rayop.kube.kinds import Kind, Obj, controller, deleting, dig
-from rayop.model import names
-from rayop.model.clock import duration, epoch
 from rayop.reconcile.ensure import Wanted, ensure
 from rayop.reconcile.plan import Notice, Ref, Write, patch, remove
 from rayop.reconcile.world import World

@@ -6,9 +6,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
+from rayop.cache.pod import Auth
 from rayop.kube.kinds import Kind, Obj, owner_reference
-from rayop.model.pod import Auth
-from rayop.model.quantity import Resources
+from rayop.kube.quantity import Resources
 
 
 @dataclass(frozen=True)

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 
+from rayop.api import kinds, names
+from rayop.cache.pod import Pod
+from rayop.cache.store import Reader
 from rayop.kube.kinds import Obj, controller
-from rayop.model import kinds, names
-from rayop.model.pod import Pod
-from rayop.model.record import Record, stored_record
-from rayop.model.store import Reader
+from rayop.reconcile.record import Record, stored_record
 from rayop.reconcile.world import World
 from rayop.scheduling.registry import NO_PLUGIN
 

@@ -6,8 +6,8 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from rayop.model.pod import Pod
-from rayop.model.roster import Roster
+from rayop.cache.pod import Pod
+from rayop.cache.pod_index import Roster
 from rayop.reconcile.gang import Gang
 
 PASSING_DETAIL = re.compile(r"(?<=-head|orker)-[a-z0-9]{5}\b|(?<![\w.-])\d+(?![\w-]|\.\d)|(?<=pause of )\w+")

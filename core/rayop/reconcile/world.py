@@ -6,9 +6,9 @@ from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
-from rayop.model import names
-from rayop.model.config import Config
-from rayop.model.store import Reader
+from rayop.api import names
+from rayop.cache.store import Reader
+from rayop.config.settings import Config
 from rayop.reconcile.plan import Answer, Failure
 from rayop.scheduling.answers import Reply
 from rayop.scheduling.registry import Plugins

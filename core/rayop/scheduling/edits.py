@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any
 
+from rayop.api import names
 from rayop.kube.kinds import Obj
-from rayop.model import names
 from rayop.scheduling.answers import ChildEdit, PodEdit
 
 PROTECTED = frozenset(

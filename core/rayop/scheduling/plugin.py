@@ -12,9 +12,9 @@ import orjson
 import pluggy
 from pydantic import ValidationError
 
+from rayop.config.settings import complaint
+from rayop.errors import UserError
 from rayop.kube.kinds import Kind
-from rayop.model.config import complaint
-from rayop.model.errors import UserError
 from rayop.scheduling import hookspecs
 from rayop.scheduling.answers import HOOK_API, ChildEdit, Decision, Declaration, Intent, PodEdit, Verdict, Wait
 

@@ -6,8 +6,8 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from importlib.metadata import EntryPoint, entry_points
 
-from rayop.model.config import Config, near
-from rayop.model.errors import UserError
+from rayop.config.settings import Config, near
+from rayop.errors import UserError
 from rayop.scheduling.plugin import Guard, Plugin, PluginError, unguarded
 
 NO_PLUGIN = ("", "default", "default-scheduler")

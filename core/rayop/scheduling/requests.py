@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Mapping
 
 from rayop.kube.kinds import Obj, dig
-from rayop.model.quantity import Resources
+from rayop.kube.quantity import Resources
 
 
 def limit_range_defaults(limit_ranges: Iterable[Obj]) -> Obj:

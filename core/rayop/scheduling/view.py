@@ -7,11 +7,11 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from rayop.api import names
+from rayop.cache.pod import Pod
+from rayop.cache.pod_index import Roster
+from rayop.cache.store import Reader
 from rayop.kube.kinds import Kind, controller
-from rayop.model import names
-from rayop.model.pod import Pod
-from rayop.model.roster import Roster
-from rayop.model.store import Reader
 from rayop.scheduling.answers import Declaration, Reply
 
 Object = Mapping[str, Any]

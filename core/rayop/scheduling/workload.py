@@ -6,8 +6,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-from rayop.model import names
-from rayop.model.quantity import Resources
+from rayop.api import names
+from rayop.kube.quantity import Resources
 
 
 @dataclass(frozen=True, kw_only=True)

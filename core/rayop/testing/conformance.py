@@ -7,8 +7,8 @@ from typing import Any
 
 import pytest
 
+from rayop.api import kinds, names
 from rayop.kube.kinds import Obj, dig
-from rayop.model import kinds, names
 from rayop.scheduling.answers import Decision, Declaration, Verdict
 from rayop.scheduling.hookspecs import hookimpl
 from rayop.scheduling.plugin import Plugin

@@ -7,14 +7,14 @@ import math
 from collections.abc import Callable, Mapping
 from typing import Any
 
+from rayop.api import kinds
+from rayop.cache.pod import Pod
+from rayop.config.settings import Config
+from rayop.controllers import decide
 from rayop.kube.errors import ApiError
 from rayop.kube.kinds import Key, Kind, Obj, condition, dig
-from rayop.model import kinds
-from rayop.model.config import Config
-from rayop.model.pod import Pod
-from rayop.reconcile.decide import decide
+from rayop.offline import Rehearsal, address, merge
 from rayop.reconcile.plan import Call, Plan, Write
-from rayop.reconcile.rehearsal import Rehearsal, address, merge
 from rayop.reconcile.world import Memo
 from rayop.scheduling.answers import Reply
 from rayop.scheduling.registry import Plugins

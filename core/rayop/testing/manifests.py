@@ -7,8 +7,8 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from rayop.api import kinds
 from rayop.kube.kinds import Kind, Obj
-from rayop.model import kinds
 
 NAMESPACE = "default"
 RAY_VERSION = "2.53.0"

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
+from rayop.api import names
+from rayop.controllers.job.spec import RAY_ENDED, Mode
+from rayop.kube.clock import timestamp
 from rayop.kube.kinds import Obj, controller, deleting, dig, job_ended, owner_reference
-from rayop.model import names
-from rayop.model.clock import timestamp
-from rayop.model.job import RAY_ENDED, Mode
+from rayop.offline import Rehearsal, merge
 from rayop.reconcile.plan import Answer, Ask
-from rayop.reconcile.rehearsal import Rehearsal, merge
 
 
 def ended(pod: Obj) -> bool:

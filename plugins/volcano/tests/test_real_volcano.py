@@ -2,7 +2,7 @@
 
 import pytest
 
-from rayop.model.quantity import Resources
+from rayop.kube.quantity import Resources
 from rig import group, never, template, until
 from rig.cluster import setup_of
 from rig.queues import VOLCANO_GROUP, volcano_queue

@@ -7,7 +7,7 @@ import pytest
 
 import rayop_yunikorn
 from rayop import Kind, Resources
-from rayop.model.errors import UserError
+from rayop.errors import UserError
 from rayop.testing import Harness, group, manifest, ray_cluster, ray_job, template
 
 Y = "yunikorn.apache.org/"

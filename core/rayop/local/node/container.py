@@ -7,10 +7,10 @@ import contextlib
 import time
 from collections.abc import Callable
 
+from rayop.errors import UserError
 from rayop.kube.kinds import Obj
 from rayop.local.node import probes
 from rayop.local.node.process import Process, Surroundings
-from rayop.model.errors import UserError
 
 _EAGER_PERIOD = 0.5
 """Until a container is first ready it is probed this often, with no initial delay."""

@@ -7,10 +7,10 @@ import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 
+from rayop.errors import UserError
 from rayop.kube.kinds import Obj
+from rayop.kube.quantity import Quantity
 from rayop.local.api import Api, Refused
-from rayop.model.errors import UserError
-from rayop.model.quantity import Quantity
 
 _REFERENCE = re.compile(r"\$\$|\$\(([^)]*)\)")
 _SUBSCRIPT = re.compile(r"metadata\.(labels|annotations)\['(.*)'\]")

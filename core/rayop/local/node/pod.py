@@ -10,6 +10,7 @@ import time
 from collections.abc import Mapping
 from pathlib import Path
 
+from rayop.errors import UserError
 from rayop.kube.kinds import Obj
 from rayop.local.api import Api, Refused, now
 from rayop.local.network import GATEWAY, SERVICES, PodNetwork
@@ -19,7 +20,6 @@ from rayop.local.node.environment import Sources
 from rayop.local.node.process import Surroundings
 from rayop.local.node.services import Services
 from rayop.local.sandbox import linux
-from rayop.model.errors import UserError
 
 _API_SERVICE = {
     "KUBERNETES_SERVICE_HOST": str(SERVICES[1]),

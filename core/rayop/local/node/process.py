@@ -12,6 +12,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from subprocess import DEVNULL
 
+from rayop.errors import UserError
 from rayop.kube.kinds import Obj
 from rayop.local import files, sandbox
 from rayop.local.api import now
@@ -19,7 +20,6 @@ from rayop.local.network import PodNetwork
 from rayop.local.node import image
 from rayop.local.node.environment import Sources, expand
 from rayop.local.sandbox.container import KILL
-from rayop.model.errors import UserError
 
 
 @dataclass(frozen=True)

@@ -3,10 +3,10 @@
 import os
 from pathlib import Path
 
+from rayop.errors import UserError
 from rayop.kube.kinds import Obj
 from rayop.local.node.environment import Sources
 from rayop.local.sandbox import linux
-from rayop.model.errors import UserError
 
 _KINDS = ("emptyDir", "configMap", "secret", "downwardAPI", "projected", "hostPath")
 

@@ -1,0 +1,33 @@
+"""The kinds that the core watches, each under the selector that matches what rayop or KubeRay made."""
+
+from rayop.api import names
+from rayop.kube.kinds import Kind
+
+_MADE_BY_US = f"{names.CREATED_BY}={names.OPERATOR}"
+
+RAY_CLUSTER = Kind("ray.io/v1", "RayCluster", "rayclusters")
+RAY_JOB = Kind("ray.io/v1", "RayJob", "rayjobs")
+RAY_CRON_JOB = Kind("ray.io/v1", "RayCronJob", "raycronjobs")
+POD = Kind("v1", "Pod", "pods", labels=f"{names.CLUSTER},{names.NODE_TYPE},{names.NODE_TYPE}!=redis-cleanup")
+SUBMITTER_POD = Kind("v1", "Pod", "pods", labels=f"{_MADE_BY_US},job-name,!{names.NODE_TYPE}")
+JOB = Kind("batch/v1", "Job", "jobs", labels=_MADE_BY_US)
+# KubeRay's Services share no label, so it takes three watches to see them all and no one else's.
+HEAD_SERVICE = Kind("v1", "Service", "services", labels=names.CLUSTER)
+HEADLESS_SERVICE = Kind("v1", "Service", "services", labels=names.HEADLESS)
+SERVICE = Kind("v1", "Service", "services", labels=names.ORIGIN_KIND)
+INGRESS = Kind("networking.k8s.io/v1", "Ingress", "ingresses", labels=names.CLUSTER)
+SERVICE_ACCOUNT = Kind("v1", "ServiceAccount", "serviceaccounts", labels=names.CLUSTER)
+ROLE = Kind("rbac.authorization.k8s.io/v1", "Role", "roles", labels=names.CLUSTER)
+ROLE_BINDING = Kind("rbac.authorization.k8s.io/v1", "RoleBinding", "rolebindings", labels=names.CLUSTER)
+LIMIT_RANGE = Kind("v1", "LimitRange", "limitranges")
+RUNTIME_CLASS = Kind("node.k8s.io/v1", "RuntimeClass", "runtimeclasses", namespaced=False)
+PRIORITY_CLASS = Kind("scheduling.k8s.io/v1", "PriorityClass", "priorityclasses", namespaced=False)
+
+SECRET = Kind("v1", "Secret", "secrets")  # made and read by name, never watched
+EVENT = Kind("events.k8s.io/v1", "Event", "events")  # only written
+
+RAY_KINDS = {kind.name: kind for kind in (RAY_CLUSTER, RAY_JOB, RAY_CRON_JOB)}
+CLUSTER_CHILDREN = (SERVICE_ACCOUNT, ROLE, ROLE_BINDING, INGRESS, HEAD_SERVICE, HEADLESS_SERVICE, SERVICE)
+REQUIRED = (RAY_CLUSTER, RAY_JOB, POD, SUBMITTER_POD, JOB, *CLUSTER_CHILDREN)
+OPTIONAL = (RAY_CRON_JOB, LIMIT_RANGE, RUNTIME_CLASS, PRIORITY_CLASS)
+WATCHED = (*REQUIRED, *OPTIONAL)

@@ -1,0 +1,1 @@
+"""What exists in the cluster, indexed: the store, slim pods and the pod index. It does no I/O."""

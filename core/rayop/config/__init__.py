@@ -1,0 +1,1 @@
+"""The operator's settings, and reading config files and manifests."""

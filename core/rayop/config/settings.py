@@ -1,0 +1,234 @@
+"""The operator's settings: KubeRay's config file with more keys. A flag beats a variable, which beats the file."""
+
+from __future__ import annotations
+
+import difflib
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Annotated, Any, Literal, get_origin
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
+from pydantic.alias_generators import to_camel
+
+from rayop.api import shapes
+from rayop.api.shapes import Env, Shaped
+from rayop.errors import UserError
+from rayop.kube.kinds import Obj
+from rayop.wording import field_name
+
+GATES = {
+    "RayClusterStatusConditions": True,
+    "RayJobDeletionPolicy": True,
+    "RayMultiHostIndexing": True,
+    "RayCronJob": True,
+}
+FOREIGN_GATES = (
+    "RayServiceIncrementalUpgrade",
+    "SidecarSubmitterRestart",
+    "RayClusterNetworkPolicy",
+    "RayClusterMTLS",
+    "RayClusterHistoryServer",
+    "GCSFaultToleranceEmbeddedStorage",
+    "KubernetesWAS",
+)
+KUBERAY_VARIABLES = {
+    "ENABLE_INIT_CONTAINER_INJECTION": "initContainerInjection",
+    "ENABLE_PROBES_INJECTION": "probesInjection",
+    "ENABLE_GCS_FT_REDIS_CLEANUP": "redisCleanup",
+    "ENABLE_RANDOM_POD_DELETE": "randomPodDelete",
+    "ENABLE_RAY_HEAD_CLUSTER_IP_SERVICE": "headClusterIpService",
+    "ENABLE_LOGIN_SHELL": "loginShell",
+    "ENABLE_DETERMINISTIC_HEAD_POD_NAME": "deterministicHeadPodName",
+    "DELETE_RAYJOB_CR_AFTER_JOB_FINISHES": "deleteFinishedRayJobs",
+    "RAYJOB_STATUS_CHECK_TIMEOUT_SECONDS": "statusCheckTimeoutSeconds",
+    "RAYJOB_DEPLOYMENT_STATUS_TRANSITION_GRACE_PERIOD_SECONDS": "submitterGraceSeconds",
+    "CLUSTER_DOMAIN": "clusterDomain",
+}
+IDLE_VARIABLES = ("ENABLE_WEBHOOKS",)
+
+
+def _commas(value: Any) -> Any:
+    return [part.strip() for part in value.split(",") if part.strip()] if isinstance(value, str) else value
+
+
+def _gates(value: Any) -> Any:
+    if isinstance(value, str):
+        value = {name.strip(): state.strip() for name, _, state in (part.partition("=") for part in _commas(value))}
+    for name in value if isinstance(value, dict) else ():
+        if name not in GATES and name not in FOREIGN_GATES:
+            raise ValueError(f"there is no feature gate {name}{near(name, [*GATES, *FOREIGN_GATES])}")
+    return value
+
+
+Names = Annotated[list[str], BeforeValidator(_commas)]
+Containers = list[Annotated[Obj, Shaped(shapes.Container)]]
+
+
+class Settings(BaseModel):
+    """The base of a plugin's settings model: snake_case in Python, camelCase in the file, and no unknown key."""
+
+    model_config = ConfigDict(alias_generator=to_camel, extra="forbid", frozen=True, use_attribute_docstrings=True)
+
+
+class Config(Settings):
+    api_version: Literal["config.ray.io/v1alpha1"] | None = None
+    """Optional, as is `kind`."""
+    kind: Literal["Configuration"] | None = None
+    """Optional."""
+    batch_scheduler: str = ""
+    """The default placement plugin. Absent or `default`: none."""
+    enable_batch_scheduler: bool = False
+    """KubeRay's older way to choose its first batch scheduler. It excludes `batchScheduler`."""
+    also_enabled: Names = []
+    """Other placement plugins, which a workload may pick with the label `ray.io/scheduler-name`."""
+    admission: str = ""
+    """The admission plugin."""
+    plugins: dict[str, Obj] = {}
+    """Each plugin's settings, under its name."""
+    hook_deadline_seconds: float = Field(2, gt=0)
+    """A plugin whose hook runs longer than this is set aside for a while."""
+    watch_namespace: Names = []
+    """The namespaces to serve, as a list or with commas. Absent: all."""
+    enable_leader_election: bool = True
+    """Write only while holding a Lease."""
+    leader_election_namespace: str = ""
+    """Where the Lease is. Absent: the operator's own namespace."""
+    leader_election_id: str = ""
+    """The Lease's name. Absent: KubeRay's, or one derived from `watchNamespace` if that is set."""
+    reconcile_concurrency: int = Field(16, ge=1)
+    """Workloads worked on at once in one namespace. Four times as many are, over all namespaces."""
+    qps: float = Field(0, ge=0)
+    """A limit on API requests a second. 0: only the bound on requests in flight, and the server's own 429s."""
+    burst: int = Field(200, ge=0)
+    """How many requests may exceed `qps` at once."""
+    use_kubernetes_proxy: bool = False
+    """Reach Ray's dashboards through the API server, not by DNS."""
+    metrics_addr: str = ":8080"
+    """Where `/metrics` is served; `0` for nowhere."""
+    probe_addr: str = ":8082"
+    """Where `/healthz` and `/readyz` are served; `0` for nowhere."""
+    enable_metrics: bool = False
+    """Also export KubeRay's `kuberay_*` series, which have a label for each object."""
+    log_level: Literal["debug", "info", "warning", "error"] = "info"
+    """The least level that is logged."""
+    log_file: str = ""
+    """Also log to this file."""
+    log_stdout_encoder: Literal["json", "console"] = "json"
+    """The format of the log on standard output."""
+    log_file_encoder: Literal["json", "console"] = "json"
+    """The format of the log file."""
+    feature_gates: Annotated[dict[str, bool], BeforeValidator(_gates)] = {}
+    """KubeRay's gates. RayJobDeletionPolicy, RayMultiHostIndexing and RayCronJob are on and can be turned off."""
+    head_sidecar_containers: Containers = []
+    """Containers added to every head pod."""
+    worker_sidecar_containers: Containers = []
+    """Containers added to every worker pod."""
+    default_container_envs: Env = []
+    """Variables for every Ray container that does not set them."""
+    default_pod_labels: dict[str, str] = {}
+    """Labels for every Ray pod that does not set them."""
+    default_pod_annotations: dict[str, str] = {}
+    """Annotations for every Ray pod that does not set them."""
+    cluster_domain: str = "cluster.local"
+    """The cluster's DNS domain."""
+    init_container_injection: bool = True
+    """Give workers an init container that waits for the head."""
+    probes_injection: bool = True
+    """Give Ray containers the probes that they lack."""
+    redis_cleanup: bool = True
+    """Remove a fault-tolerant cluster's keys from Redis when it is deleted."""
+    random_pod_delete: bool = False
+    """Delete surplus workers even under autoscaling."""
+    head_cluster_ip_service: bool = False
+    """Give head Services an address, where they would be headless."""
+    login_shell: bool = False
+    """Run generated commands in a login shell."""
+    deterministic_head_pod_name: bool = False
+    """Name a head pod `<cluster>-head`."""
+    delete_finished_ray_jobs: bool = False
+    """Make `shutdownAfterJobFinishes` delete the RayJob too."""
+    delete_ray_job_after_job_finishes: bool = False
+    """Accepted, and without effect, as in KubeRay. See `deleteFinishedRayJobs`."""
+    status_check_timeout_seconds: int = Field(300, ge=1)
+    """Fail a job whose dashboard has not answered for this long."""
+    submitter_grace_seconds: int = Field(30, ge=0)
+    """How long after Ray's verdict a submitter may go on copying the log."""
+
+    def gate(self, name: str) -> bool:
+        return self.feature_gates.get(name, GATES[name])
+
+
+def variable(key: str) -> str:
+    """The environment variable that sets a key: `batchScheduler` has `RAYOP_BATCH_SCHEDULER`."""
+    return "RAYOP_" + "".join(f"_{letter}" if letter.isupper() else letter.upper() for letter in key)
+
+
+def scalar_keys() -> list[str]:
+    """The keys that can be written as one line of text, and so have a variable."""
+    fields = Config.model_fields.items()
+    plain = [name for name, field in fields if get_origin(field.annotation) not in (list, dict)]
+    lists = ["also_enabled", "watch_namespace", "feature_gates"]
+    return [to_camel(name) for name in plain + lists if name not in ("api_version", "kind")]
+
+
+def near(word: str, known: Iterable[str]) -> str:
+    """`; did you mean X?`, or nothing."""
+    by_lower = {name.lower(): name for name in known}
+    close = difflib.get_close_matches(word.lower(), by_lower, n=1, cutoff=0.7)
+    return f"; did you mean {by_lower[close[0]]}?" if close else ""
+
+
+def complaint(error: Mapping[str, Any], model: type[BaseModel]) -> str:
+    """One of pydantic's errors, as `field: what is wrong`."""
+    path = field_name(error["loc"])
+    if error["type"] == "extra_forbidden":
+        keys = [field.alias or name for name, field in model.model_fields.items()]
+        return f"unknown key {path}" + (near(path, keys) or f"; the keys are: {', '.join(keys) or 'none'}")
+    if error["type"] in ("value_error", "missing"):
+        return f"{path}: {error['msg'].removeprefix('Value error, ')}"
+    fix = "; put it in quotes" if error["type"] == "string_type" and isinstance(error["input"], int | float) else ""
+    return f"{path}: {error['msg']}, not {str(error['input'])[:60]!r}{fix}"
+
+
+def load_config(
+    path: str | Path | None = None, overrides: Mapping[str, Any] | None = None, environ: Mapping[str, str] | None = None
+) -> Config:
+    """`overrides` holds the flags, by config key."""
+    from rayop.config.documents import read_one  # so that `import rayop` does not load the YAML parser
+
+    document = read_one(path) if path else None
+    values = {key: value for key, value in (document.data if document else {}).items() if value is not None}
+    origins = {}
+    for name, key in (KUBERAY_VARIABLES | {variable(key): key for key in scalar_keys()}).items():
+        if text := (environ or {}).get(name):
+            values[key], origins[key] = text, name
+    for key, value in (overrides or {}).items():
+        values[key], origins[key] = value, "the command line"
+    try:
+        config = Config.model_validate(values)
+    except ValidationError as errors:
+        lines = []
+        for error in errors.errors():
+            origin = origins.get(str(error["loc"][0])) or (document.where(*error["loc"]) if document else "")
+            lines.append(f"{origin}: {complaint(error, Config)}")
+        raise UserError("\n".join(lines)) from None
+    if config.enable_batch_scheduler and config.batch_scheduler:
+        raise UserError("batchScheduler and enableBatchScheduler are both set: keep batchScheduler alone")
+    return config
+
+
+def remarks(config: Config, environ: Mapping[str, str]) -> list[str]:
+    """What was asked for and has no effect here."""
+    known = [variable(key) for key in scalar_keys()]
+    idle = [gate for gate in FOREIGN_GATES[1:] if config.feature_gates.get(gate)]
+    said = [f"the feature gate {gate} has no effect: rayop refuses objects that use its fields" for gate in idle]
+    if not config.gate("RayClusterStatusConditions"):
+        said.append("RayClusterStatusConditions=false has no effect: rayop always writes conditions")
+    said += [f"{name} has no effect in rayop" for name in IDLE_VARIABLES if environ.get(name, "").lower() == "true"]
+    # Only near misses: Kubernetes itself sets RAYOP_PORT and the like for a Service named rayop.
+    unknown = (name for name in environ if name.startswith("RAYOP_") and name not in known)
+    return said + [
+        f"{name} is not a setting{near(name, known)}"
+        for name in unknown
+        if difflib.get_close_matches(name, known, cutoff=0.88)
+    ]

@@ -1,0 +1,1 @@
+"""RayCluster: its spec, its pods and other children, and its status."""

@@ -1,0 +1,134 @@
+"""One RayCluster in one pass: its spec, its pods, and the record that must be stored before they are touched."""
+
+from __future__ import annotations
+
+from functools import cached_property
+
+from rayop.api import kinds, names
+from rayop.cache.pod_index import NO_PODS, Roster
+from rayop.controllers.cluster import scaling
+from rayop.controllers.cluster.children import leads_to_head
+from rayop.controllers.cluster.pod_sets import cluster_pod_sets
+from rayop.controllers.cluster.render import fingerprint
+from rayop.controllers.cluster.render.blueprint import Blueprint, choose_auth
+from rayop.controllers.cluster.render.children import dashboard_port
+from rayop.controllers.cluster.validation import read_cluster
+from rayop.kube.kinds import Obj, condition, deleting, dig
+from rayop.reconcile.ensure import applied
+from rayop.reconcile.plan import Plan, Write, patch
+from rayop.reconcile.record import Record, stored_record
+from rayop.reconcile.world import World
+from rayop.scheduling.workload import PodSet
+
+RECREATING = "recreate"
+SUSPENDING, SUSPENDED, PROVISIONED = "RayClusterSuspending", "RayClusterSuspended", "RayClusterProvisioned"
+
+
+class Cluster:
+    def __init__(self, world: World, plan: Plan, obj: Obj, workload_uid: str = "") -> None:
+        meta = obj["metadata"]
+        self.world, self.plan, self.obj = world, plan, obj
+        self.name, self.namespace, self.uid = meta["name"], meta["namespace"], meta["uid"]
+        self.labels = meta.get("labels") or {}
+        self.annotations = {key: text for key, text in dig(meta, "annotations", {}).items() if key != names.RECORD}
+        self._revision = (self.uid, meta.get("generation"), self.labels, self.annotations)
+        self.spec, self.problems = world.memo(
+            ("spec", self.name), self._revision, lambda: read_cluster(obj, world.config)
+        )
+        self.namesakes = world.read.rosters(kinds.POD, self.namespace, self.name)
+        self.pods: Roster = self.namesakes.get(self.uid, NO_PODS)
+        self.stored = stored_record(obj, workload_uid or self.uid)
+        self.record = self.stored or Record(of=workload_uid or self.uid)
+        self.finalizers = list(meta.get("finalizers") or ())
+        self.suspending = bool(condition(obj, SUSPENDING))
+        self.provisioned = bool(condition(obj, PROVISIONED))
+        self.head_is_final = self.provisioned and names.is_true(self.annotations.get(names.NO_HEAD_RESTART))
+        """A lost head is not replaced, since its sidecar would run the job again."""
+        self.obstacle = ""
+        """Why pods that are wanted and allowed are not being made."""
+        self.part_of_job = workload_uid not in ("", self.uid)
+
+    @cached_property
+    def blueprint(self) -> Blueprint:
+        auth = choose_auth(self.name, self.spec, self.pods)
+        return Blueprint(
+            self.name, self.namespace, self.uid, self.labels, self.annotations, self.spec, self.world.config, auth
+        )
+
+    @property
+    def revision(self) -> object:
+        return self._revision, self.blueprint.auth
+
+    @cached_property
+    def pod_sets(self) -> tuple[PodSet, ...]:
+        """A cluster that we have run without a refused field goes on healing. KubeRay's may depend on that field."""
+        problems = self.problems
+        if problems and self.pods and self.service and applied(self.service):
+            problems = [problem for problem in problems if not problem.unused]
+        return cluster_pod_sets(self.world, self.blueprint, problems, self.revision)
+
+    @cached_property
+    def service(self) -> Obj | None:
+        """The head Service, if it leads to this cluster's head and nowhere else."""
+        found = self.world.read.get(kinds.HEAD_SERVICE, self.namespace, self.blueprint.head_service)
+        if found is None and self.problems:  # an invalid spec may not say what the Service is called
+            found = next(iter(self.world.read.owned(kinds.HEAD_SERVICE, self.namespace, self.uid)), None)
+        return found if leads_to_head(found, self.name) else None
+
+    @property
+    def dashboard(self) -> str:
+        """Its host and port; empty while there is no head Service."""
+        if self.service is None:
+            return ""
+        host = f"{self.service['metadata']['name']}.{self.namespace}.svc.{self.world.config.cluster_domain}"
+        return f"{host}:{dashboard_port(self.blueprint, self.service)}"
+
+    @property
+    def resting(self) -> bool:
+        """It wants no pods."""
+        return self.spec.suspend or self.suspending or deleting(self.obj)
+
+    def reached(self, sets: tuple[PodSet, ...], total: str, needed: str) -> bool:
+        """Whether every set has as many pods `placed`, `running` or `ready` as its `minimum` or `count`."""
+        ours = [pod_set for pod_set in sets if pod_set.role != "submitter"]
+        return bool(ours) and all(getattr(self.pods[s.name], total) >= getattr(s, needed) for s in ours)
+
+    def note_changes(self) -> None:
+        """Put into `record` and `finalizers` what must be stored before pods are touched."""
+        if self.resting:
+            if self.record.crashes:
+                self.record = self.record.but(crashes={})
+            return
+        if self.world.config.redis_cleanup and self.blueprint.fault_tolerant and not self.problems:
+            self.finalizers += [names.REDIS_FINALIZER] * (names.REDIS_FINALIZER not in self.finalizers)
+        crashes = dict(self.record.crashes)
+        for name, group in self.pods.groups.items():
+            if group.dead and (streak := scaling.count_crashes(crashes.pop(name, None), group, self.world.now)):
+                crashes[name] = streak
+        if crashes != self.record.crashes:
+            self.record = self.record.but(crashes=crashes)
+        if self.record.key == RECREATING and not self.pods:
+            self.record = self.record.but(key="", attempt=self.record.attempt + 1, placed=None)
+        elif self._outdated():
+            self.record = self.record.but(key=RECREATING)
+
+    def metadata_write(self) -> Write | None:
+        meta: Obj = {}
+        if self.record != self.stored and not deleting(self.obj):
+            meta["annotations"] = {names.RECORD: self.record.dump()}
+        if self.finalizers != (self.obj["metadata"].get("finalizers") or []):
+            meta["finalizers"] = self.finalizers
+        return patch(kinds.RAY_CLUSTER, self.obj, {"metadata": meta}, self.obj) if meta else None
+
+    @property
+    def fingerprints(self) -> dict[str, str]:
+        return self.world.memo(
+            ("fingerprints", self.name), self._revision, lambda: fingerprint.fingerprints(self.obj["spec"])
+        )
+
+    def _outdated(self) -> bool:
+        head = self.pods.head
+        if self.spec.upgrade_strategy.type != "Recreate" or head is None or self.problems:
+            return False
+        stamped, current = fingerprint.stamped(head.annotations), self.fingerprints
+        return any(current.get(name, text) != text and self.pods[name] for name, text in stamped.items())

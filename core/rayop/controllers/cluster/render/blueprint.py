@@ -1,0 +1,81 @@
+"""Everything that a cluster's children are rendered from, whether the RayCluster exists yet or not."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from rayop.api import names
+from rayop.cache.pod import NO_AUTH, Auth
+from rayop.cache.pod_index import Roster
+from rayop.config.settings import Config
+from rayop.controllers.cluster.spec import RayClusterSpec
+from rayop.controllers.cluster.validation import fault_tolerant
+from rayop.kube.kinds import dig
+
+
+@dataclass(frozen=True)
+class Blueprint:
+    name: str
+    namespace: str
+    uid: str
+    labels: Mapping[str, str]
+    annotations: Mapping[str, str]
+    spec: RayClusterSpec
+    config: Config
+    auth: Auth
+
+    @property
+    def head_service(self) -> str:
+        return dig(self.spec.head_group_spec.head_service, "metadata.name") or f"{self.name}-head-svc"
+
+    @property
+    def host(self) -> str:
+        return f"{self.head_service}.{self.namespace}.svc.{self.config.cluster_domain}"
+
+    @property
+    def gcs_port(self) -> str:
+        return self.spec.head_group_spec.ray_start_params.get("port", "6379")
+
+    @property
+    def origin(self) -> str:
+        return self.labels.get(names.ORIGIN_KIND, "RayCluster")
+
+    @property
+    def fault_tolerant(self) -> bool:
+        return fault_tolerant(self.spec, self.annotations)
+
+    @property
+    def shell(self) -> list[str]:
+        return shell(self.config)
+
+    @property
+    def child_labels(self) -> dict[str, str]:
+        return {names.CLUSTER: self.name, names.APP: "kuberay", names.CREATED_BY: names.OPERATOR}
+
+    @property
+    def makes_secret(self) -> bool:
+        options = self.spec.auth_options
+        return self.auth.secret == self.name and not (options and options.secret_name)
+
+
+def shell(config: Config) -> list[str]:
+    return ["/bin/bash", "-cl" if config.login_shell else "-c", "--"]
+
+
+def choose_auth(name: str, spec: RayClusterSpec, pods: Roster) -> Auth:
+    """The auth to inject. Nodes that disagree cannot join, so a cluster with pods keeps what they have."""
+    head, options = spec.head_group_spec, spec.auth_options
+    if options is None and head.env("RAY_AUTH_MODE"):
+        return NO_AUTH
+    spelt_out = options is not None and "mode" in options.model_fields_set
+    if witness := pods.head or (None if spelt_out else next(iter(pods), None)):
+        return witness.auth
+    if options is None:
+        imported = any(container.get("envFrom") for container in head.containers[:1])
+        return Auth("token", name) if spec.ray_at_least(2, 61) and not imported else NO_AUTH
+    if options.mode == "disabled":
+        return Auth("disabled")
+    return (
+        Auth("token", kubernetes=True) if options.enable_k8s_token_auth else Auth("token", options.secret_name or name)
+    )

@@ -1,0 +1,160 @@
+"""A cluster's children other than pods: Services, the Ingress, the autoscaler's RBAC and the auth Secret."""
+
+from __future__ import annotations
+
+import base64
+from collections.abc import Iterator, Mapping
+
+from rayop.api import kinds, names
+from rayop.controllers.cluster.render.blueprint import Blueprint
+from rayop.controllers.cluster.render.pods import port_number
+from rayop.kube.kinds import Kind, Obj, dig
+
+INGRESS_CLASS = "kubernetes.io/ingress.class"
+USUAL_PORTS = {
+    "client": ("ray-client-server-port", 10001),
+    "dashboard": ("dashboard-port", 8265),
+    "gcs-server": ("port", 6379),
+    "serve": ("", 8000),
+    "metrics": ("metrics-export-port", 8080),
+}
+
+
+def make(
+    kind: Kind, name: str, labels: Mapping[str, str], annotations: Mapping[str, str] | None = None, **body: object
+) -> Obj:
+    metadata = {"name": name, "labels": dict(labels), **({"annotations": dict(annotations)} if annotations else {})}
+    return {"apiVersion": kind.api_version, "kind": kind.name, "metadata": metadata, **body}
+
+
+def children(cluster: Blueprint) -> Iterator[tuple[Kind, Obj]]:
+    spec, service = cluster.spec, head_service(cluster)
+    if spec.enable_in_tree_autoscaling:
+        yield from _autoscaler_rights(cluster)
+    if spec.head_group_spec.enable_ingress:
+        yield kinds.INGRESS, _ingress(cluster, service)
+    yield kinds.HEAD_SERVICE, service
+    if any(group.num_of_hosts > 1 for group in spec.worker_group_specs):
+        workers = {names.CLUSTER: cluster.name, names.NODE_TYPE: "worker"}
+        body = {"type": "ClusterIP", "clusterIP": "None", "publishNotReadyAddresses": True, "selector": workers}
+        yield (
+            kinds.HEADLESS_SERVICE,
+            make(kinds.SERVICE, f"{cluster.name}-headless", {names.HEADLESS: cluster.name}, spec=body),
+        )
+    if names.is_true(cluster.annotations.get(names.SERVE_SERVICE)):
+        yield kinds.SERVICE, _serve_service(cluster)
+
+
+def _head_labels(cluster: Blueprint) -> dict[str, str]:
+    return {**cluster.child_labels, names.IDENTIFIER: f"{cluster.name}-head"}
+
+
+def _ports(cluster: Blueprint, taken: list[Obj], exposed: bool) -> list[Obj]:
+    head = cluster.spec.head_group_spec
+    declared = [
+        (port.get("name") or f"{port['containerPort']}-port", port["containerPort"])
+        for container in head.containers[:1]
+        for port in container.get("ports", ())
+    ]
+    # Whoever lists the ports of a NodePort or LoadBalancer has chosen what the world may reach.
+    usual = ["metrics"] if declared and exposed else list(USUAL_PORTS)
+    ports = list(taken)
+    for name, number in declared + [(name, port_number(head.ray_start_params, *USUAL_PORTS[name])) for name in usual]:
+        if not any(port.get("name") == name or port["port"] == number for port in ports):
+            ports.append({"name": name, "port": number, "appProtocol": "tcp"})
+    return sorted(ports[len(taken) :], key=lambda port: port["name"])
+
+
+def head_service(cluster: Blueprint) -> Obj:
+    head = cluster.spec.head_group_spec
+    given = head.head_service or {}
+    labels = {**_head_labels(cluster), names.NODE_TYPE: "head"}
+    on_pod = {**dig(head.template, "metadata.labels", {}), **head.labels}
+    selector = labels | {key: on_pod[key] for key in (names.APP, names.CREATED_BY, names.IDENTIFIER) if key in on_pod}
+    body = {**given.get("spec", {}), "selector": selector}
+    body["type"] = body.get("type") or head.service_type or "ClusterIP"
+    own_ports = list(body.get("ports", ()))
+    body["ports"] = own_ports + _ports(cluster, own_ports, exposed=body["type"] != "ClusterIP")
+    if head.head_service is None and body["type"] == "ClusterIP" and not cluster.config.head_cluster_ip_service:
+        body.update(clusterIP="None", publishNotReadyAddresses=True)
+    return make(
+        kinds.SERVICE,
+        cluster.head_service,
+        {**dig(given, "metadata.labels", {}), **labels, names.APP: selector[names.APP]},
+        {**dig(given, "metadata.annotations", {}), **cluster.spec.head_service_annotations},
+        spec=body,
+    )
+
+
+def dashboard_port(cluster: Blueprint, service: Obj) -> int:
+    named = (port["port"] for port in dig(service, "spec.ports", ()) if port.get("name") == "dashboard")
+    return next(named, port_number(cluster.spec.head_group_spec.ray_start_params, *USUAL_PORTS["dashboard"]))
+
+
+def job_service(job: str, cluster: Blueprint) -> Obj:
+    """A name for the head that lasts across attempts."""
+    body = head_service(cluster)["spec"]
+    # Addresses and node ports that the user fixed belong to the cluster's own Service.
+    fixed = (
+        "clusterIPs",
+        "loadBalancerIP",
+        "healthCheckNodePort",
+        *(["clusterIP"] if body.get("clusterIP") != "None" else []),
+    )
+    body = {key: value for key, value in body.items() if key not in fixed}
+    body["ports"] = [{key: value for key, value in port.items() if key != "nodePort"} for port in body["ports"]]
+    labels = {
+        names.ORIGIN_NAME: job,
+        names.ORIGIN_KIND: "RayJob",
+        names.NODE_TYPE: "head",
+        names.IDENTIFIER: f"{job}-head",
+    }
+    return make(kinds.SERVICE, f"{job}-head-svc", labels, spec=body)
+
+
+def _serve_service(cluster: Blueprint) -> Obj:
+    ports = [port for port in _ports(cluster, [], exposed=False) if port["name"].partition("-")[0] == "serve"]
+    body = {
+        "type": cluster.spec.head_group_spec.service_type or "ClusterIP",
+        "selector": {names.CLUSTER: cluster.name},
+        "ports": [{"name": port["name"], "port": port["port"]} for port in ports] or [{"name": "serve", "port": 8000}],
+    }
+    labels = {names.ORIGIN_NAME: cluster.name, names.ORIGIN_KIND: "RayCluster", names.SERVE: f"{cluster.name}-serve"}
+    return make(kinds.SERVICE, f"{cluster.name}-serve-svc", labels, spec=body)
+
+
+def _ingress(cluster: Blueprint, service: Obj) -> Obj:
+    options = cluster.spec.head_group_spec.ingress_options
+    backend = {"service": {"name": cluster.head_service, "port": {"number": dashboard_port(cluster, service)}}}
+    rule: Obj = {"http": {"paths": [{"path": options.path or "/", "pathType": options.path_type, "backend": backend}]}}
+    annotations = {key: value for key, value in cluster.annotations.items() if key not in (INGRESS_CLASS, names.RECORD)}
+    body = {
+        "rules": [rule | ({"host": options.host} if options.host else {})],
+        "tls": options.tls or None,
+        "ingressClassName": cluster.annotations.get(INGRESS_CLASS),
+    }
+    name = names.tail(f"{cluster.name}-head-ingress", 50)
+    return make(kinds.INGRESS, name, _head_labels(cluster), annotations, spec=body)
+
+
+def _autoscaler_rights(cluster: Blueprint) -> Iterator[tuple[Kind, Obj]]:
+    name, labels = cluster.name, cluster.child_labels
+    account = dig(cluster.spec.head_group_spec.template, "spec.serviceAccountName")
+    if not account:
+        yield kinds.SERVICE_ACCOUNT, make(kinds.SERVICE_ACCOUNT, name, labels)
+    rules = [
+        {"apiGroups": [""], "resources": ["pods"], "verbs": ["get", "list", "watch"]},
+        {"apiGroups": ["ray.io"], "resources": ["rayclusters"], "resourceNames": [name], "verbs": ["get", "patch"]},
+    ]
+    if names.IN_PLACE_RESIZE in cluster.annotations:
+        rules.append({"apiGroups": [""], "resources": ["pods", "pods/resize"], "verbs": ["patch"]})
+    yield kinds.ROLE, make(kinds.ROLE, name, labels, rules=rules)
+    subject = {"kind": "ServiceAccount", "name": account or name, "namespace": cluster.namespace}
+    role = {"apiGroup": kinds.ROLE.group, "kind": "Role", "name": name}
+    yield kinds.ROLE_BINDING, make(kinds.ROLE_BINDING, name, labels, subjects=[subject], roleRef=role)
+
+
+def auth_secret(cluster: Blueprint, entropy: bytes) -> Obj:
+    token = base64.b64encode(entropy)
+    data = {cluster.auth.key: base64.b64encode(token).decode()}
+    return make(kinds.SECRET, cluster.auth.secret, {names.CLUSTER: cluster.name}, type="Opaque", data=data)

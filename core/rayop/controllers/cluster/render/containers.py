@@ -1,0 +1,59 @@
+"""Small edits to containers and pod specs. Each replaces a list and never changes one, so shallow copies are enough."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+from rayop.cache.pod import Auth
+from rayop.kube.kinds import Obj
+
+TOKEN_FOLDER = "/var/run/secrets/ray.io/serviceaccount"
+
+
+def value(name: str, text: str) -> Obj:
+    return {"name": name, "value": text}
+
+
+def field(name: str, path: str) -> Obj:
+    return {"name": name, "valueFrom": {"fieldRef": {"fieldPath": path}}}
+
+
+def fixed_size(cpu: str, memory: str) -> Obj:
+    return {"requests": {"cpu": cpu, "memory": memory}, "limits": {"cpu": cpu, "memory": memory}}
+
+
+def literal(text: str) -> str:
+    """Keep the kubelet from expanding `$(NAME)` in an argument or a variable's value."""
+    return text.replace("$", "$$")
+
+
+def append(target: Obj, key: str, items: Iterable[Obj]) -> None:
+    if joined := [*target.get(key, ()), *items]:
+        target[key] = joined
+
+
+def default(target: Obj, key: str, items: Iterable[Obj]) -> None:
+    """Append those of `items` whose name is not in the list."""
+    present = {item.get("name") for item in target.get(key, ())}
+    append(target, key, (item for item in items if item["name"] not in present))
+
+
+def mount(pod: Obj, container: Obj, path: str, volume: Obj, **options: bool) -> None:
+    if not any(entry["mountPath"] == path for entry in container.get("volumeMounts", ())):
+        append(container, "volumeMounts", [{"name": volume["name"], "mountPath": path, **options}])
+        default(pod, "volumes", [volume])
+
+
+def authenticate(pod: Obj, container: Obj, auth: Auth) -> None:
+    if not auth.mode:
+        return
+    env = [value("RAY_AUTH_MODE", auth.mode)]
+    if auth.kubernetes:
+        env.append(value("RAY_ENABLE_K8S_TOKEN_AUTH", "true"))
+        volume = {"name": "ray-token", "projected": {"sources": [{"serviceAccountToken": {"path": "token"}}]}}
+        mount(pod, container, TOKEN_FOLDER, volume, readOnly=True)
+    elif auth.secret:
+        env.append({"name": "RAY_AUTH_TOKEN", "valueFrom": {"secretKeyRef": {"name": auth.secret, "key": auth.key}}})
+    elif auth.token:
+        env.append(value("RAY_AUTH_TOKEN", auth.token))
+    default(container, "env", env)

@@ -1,0 +1,165 @@
+"""Reads a RayCluster and says what is wrong with it."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterator, Mapping
+
+from rayop.api import names
+from rayop.config.settings import Config
+from rayop.controllers.cluster.spec import GroupSpec, RayClusterSpec, WorkerGroupSpec
+from rayop.kube.kinds import Obj, dig
+from rayop.reconcile.problems import Found, Path, Problem, name_problems, parse, unknown_fields
+
+MAX_PODS = 50_000
+MAX_GROUPS = 500
+SIZING_PARAMS = ("num-cpus", "num-gpus", "memory", "resources")
+
+
+def fault_tolerant(spec: RayClusterSpec, annotations: Mapping[str, str]) -> bool:
+    return spec.gcs_fault_tolerance_options is not None or names.is_true(annotations.get(names.FT_ENABLED))
+
+
+def read_cluster(obj: Obj, config: Config) -> tuple[RayClusterSpec, list[Problem]]:
+    meta = obj["metadata"]
+    spec, problems = parse(RayClusterSpec, obj.get("spec"))
+    if not problems:
+        owned = dig(meta, "labels", {}).get(names.ORIGIN_KIND) in ("RayJob", "RayService")
+        problems += name_problems(meta["name"], 53)
+        problems += (problem for problem, value in unknown_fields(spec) if value)
+        problems += cluster_problems(spec, meta.get("annotations") or {}, config, ("spec",), owned)
+    return spec, problems
+
+
+def cluster_problems(
+    spec: RayClusterSpec, annotations: Mapping[str, str], config: Config, at: Path, owned: bool
+) -> Iterator[Problem]:
+    groups = spec.worker_group_specs
+    if len(groups) > MAX_GROUPS:
+        yield Problem((*at, "workerGroupSpecs"), f"{len(groups)} groups are more than the limit of {MAX_GROUPS}")
+        return
+    yield from (Problem((*at, *field.split(".")), text, unused=True) for field, text in _alpha(spec))
+    for check in (_autoscaler, _auth, _head):
+        yield from (Problem((*at, *field.split(".")), text) for field, text in check(spec))
+    yield from (Problem((*at, *field.split(".")), text) for field, text in _fault_tolerance(spec, annotations))
+    if owned and spec.upgrade_strategy.type:
+        yield Problem((*at, "upgradeStrategy"), "it cannot be set on the cluster of a RayJob or RayService: remove it")
+    uses = Counter(group.group_name for group in groups)
+    for index, group in enumerate(groups):
+        for field, text in (*_group(group), *_worker_group(spec, group, uses[group.group_name], config)):
+            yield Problem((*at, "workerGroupSpecs", index, *field.split(".")), text, group.group_name)
+    if (pods := 1 + sum(group.pods for group in groups if 0 < group.pods <= MAX_PODS)) > MAX_PODS:
+        yield Problem((*at, "workerGroupSpecs"), f"{pods} pods are more than the limit of {MAX_PODS} in one cluster")
+
+
+def _alpha(spec: RayClusterSpec) -> Found:
+    ft = spec.gcs_fault_tolerance_options
+    used = {
+        "networkPolicy": spec.network_policy is not None,
+        "tlsOptions": dig(spec.tls_options, "enabled"),
+        "historyServerOptions": spec.history_server_options is not None,
+        "gcsFaultToleranceOptions.backend": ft and ft.backend != "redis",
+        "gcsFaultToleranceOptions.storage": ft and ft.storage is not None,
+    }
+    for field in filter(used.get, used):
+        yield field, "this is an alpha feature of KubeRay that rayop does not have: remove it"
+
+
+def _group(group: GroupSpec) -> Found:
+    if not group.containers:
+        yield "template.spec.containers", "there is none: the first one must run Ray"
+    if group.resources and (both := [param for param in SIZING_PARAMS if param in group.ray_start_params]):
+        yield "resources", f"it cannot be set together with rayStartParams {', '.join(both)}: keep one of the two"
+    if "labels" in group.ray_start_params:
+        yield "rayStartParams.labels", "move these to the group's own `labels` field"
+    for key, value in group.labels.items():
+        if not names.LABEL_KEY.fullmatch(key) or not names.LABEL_VALUE.fullmatch(value):
+            yield "labels", f"{key!r}: {value!r} is not a valid Kubernetes label"
+
+
+def _head(spec: RayClusterSpec) -> Found:
+    head = spec.head_group_spec
+    yield from ((f"headGroupSpec.{field}", text) for field, text in _group(head))
+    if "ExternalName" in (head.service_type, dig(head.head_service, "spec.type")):
+        yield "headGroupSpec.serviceType", "an ExternalName Service would not lead to the head: use another type"
+
+
+def _worker_group(spec: RayClusterSpec, group: WorkerGroupSpec, uses: int, config: Config) -> Found:
+    name = group.group_name
+    if uses > 1:
+        yield "groupName", f"{uses} groups are named {name!r}: give each its own name"
+    if name == names.HEAD_GROUP or not name or not names.LABEL_VALUE.fullmatch(name):
+        yield "groupName", f"{name!r} cannot name a worker group: use a label value other than {names.HEAD_GROUP}"
+    if not 0 <= group.min_replicas <= group.max_replicas:
+        yield "minReplicas", f"{group.min_replicas} must be between 0 and maxReplicas ({group.max_replicas})"
+    if group.num_of_hosts < 1:
+        yield "numOfHosts", f"{group.num_of_hosts} must be at least 1"
+    if group.pods > MAX_PODS:
+        yield "replicas", f"{group.pods} pods are more than the limit of {MAX_PODS} in one cluster"
+    if group.suspend and spec.enable_in_tree_autoscaling:
+        yield "suspend", "Ray's autoscaler does not know of suspended groups: set maxReplicas to 0 instead"
+    if group.suspend and not config.gate("RayJobDeletionPolicy"):
+        yield "suspend", "it needs the feature gate RayJobDeletionPolicy"
+    if (group.idle_timeout_seconds or 0) < 0:
+        yield "idleTimeoutSeconds", "it must not be negative"
+    for field, used in (("idleTimeoutSeconds", group.idle_timeout_seconds is not None), ("priority", group.priority)):
+        if used and not _runs_v2(spec):
+            yield field, "it needs autoscaler v2: set autoscalerOptions.version to v2"
+    if group.priority and not spec.ray_at_least(2, 56):
+        yield "priority", "it needs rayVersion 2.56.0 or later"
+    yield from _restart_policy(spec, group)
+
+
+def _v2_variable(spec: RayClusterSpec) -> str | None:
+    entry = spec.head_group_spec.env("RAY_enable_autoscaler_v2")
+    return None if entry is None else str(entry.get("value", "")).lower()
+
+
+def _runs_v2(spec: RayClusterSpec) -> bool:
+    if version := spec.autoscaler_options.version:
+        return version == "v2"
+    chosen = _v2_variable(spec)
+    return spec.enable_in_tree_autoscaling and spec.ray_at_least(2, 50) if chosen is None else chosen in ("1", "true")
+
+
+def _restart_policy(spec: RayClusterSpec, group: GroupSpec) -> Found:
+    policy = dig(group.template, "spec.restartPolicy") or "Never"
+    if spec.enable_in_tree_autoscaling and spec.autoscaler_options.version == "v2" and policy != "Never":
+        yield "template.spec.restartPolicy", f"autoscaler v2 needs Never, not {policy}"
+
+
+def _autoscaler(spec: RayClusterSpec) -> Found:
+    options, chosen = spec.autoscaler_options, _v2_variable(spec)
+    if not spec.enable_in_tree_autoscaling and chosen in ("1", "true"):
+        yield "enableInTreeAutoscaling", "the head sets RAY_enable_autoscaler_v2: turn this on, or remove that"
+    if spec.enable_in_tree_autoscaling and options.version and chosen is not None:
+        yield "autoscalerOptions.version", "the head also sets RAY_enable_autoscaler_v2: remove that"
+    if (options.idle_timeout_seconds or 0) < 0:
+        yield "autoscalerOptions.idleTimeoutSeconds", "it must not be negative"
+    if any(entry["name"] == "KUBERAY_GEN_AUTOSCALER_START_CMD" for entry in options.env):
+        yield "autoscalerOptions.env", "the operator sets KUBERAY_GEN_AUTOSCALER_START_CMD: remove it"
+    yield from ((f"headGroupSpec.{field}", text) for field, text in _restart_policy(spec, spec.head_group_spec))
+
+
+def _fault_tolerance(spec: RayClusterSpec, annotations: Mapping[str, str]) -> Found:
+    head, field = spec.head_group_spec, "gcsFaultToleranceOptions"
+    if spec.gcs_fault_tolerance_options is not None:
+        older = [f"the annotation {key}" for key in (names.FT_ENABLED, names.STORAGE_NAMESPACE) if key in annotations]
+        older += [f"the head's {key}" for key in ("REDIS_PASSWORD", "RAY_REDIS_ADDRESS") if head.env(key)]
+        older += ["rayStartParams redis-password"] * ("redis-password" in head.ray_start_params)
+        if older:
+            yield field, f"it replaces {', '.join(older)}: remove that"
+    elif head.env("RAY_REDIS_ADDRESS") and not fault_tolerant(spec, annotations):
+        yield field, "the head sets RAY_REDIS_ADDRESS, but fault tolerance is off: set redisAddress here instead"
+    if head.env("REDIS_USERNAME") or "redis-username" in head.ray_start_params:
+        yield f"{field}.redisUsername", "set the user here, not in the head's environment or rayStartParams"
+
+
+def _auth(spec: RayClusterSpec) -> Found:
+    if (auth := spec.auth_options) is None:
+        return
+    # KubeRay ran `authOptions: {}` with any version, so only a spelt-out mode is held to this.
+    if auth.mode == "token" and "mode" in auth.model_fields_set and not spec.ray_at_least(2, 52):
+        yield "authOptions.mode", f"token auth needs rayVersion 2.52.0 or later, not {spec.ray_version!r}"
+    if auth.enable_k8s_token_auth and (auth.mode != "token" or auth.secret_name or not spec.ray_at_least(2, 55)):
+        yield "authOptions.enableK8sTokenAuth", "it needs mode token, no secretName, and rayVersion 2.55.0 or later"

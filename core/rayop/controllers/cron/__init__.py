@@ -1,0 +1,1 @@
+"""RayCronJob: a parent that makes one RayJob for each tick of its schedule."""

@@ -1,0 +1,23 @@
+"""Reads a RayCronJob and says what is wrong with it."""
+
+from __future__ import annotations
+
+from rayop.config.settings import Config
+from rayop.controllers.cron.schedule import Schedule
+from rayop.controllers.cron.spec import RayCronJobSpec
+from rayop.controllers.job.validation import job_problems
+from rayop.errors import UserError
+from rayop.kube.kinds import Obj
+from rayop.reconcile.problems import Problem, name_problems, parse
+
+
+def read_cron_job(obj: Obj, config: Config) -> tuple[RayCronJobSpec, list[Problem]]:
+    spec, problems = parse(RayCronJobSpec, obj.get("spec"))
+    if not problems:
+        problems += name_problems(obj["metadata"]["name"], 36)
+        problems += job_problems(spec.job_template, {}, config, ("spec", "jobTemplate"))
+        try:
+            Schedule(spec.schedule, spec.time_zone)
+        except UserError as error:
+            problems.append(Problem(("spec", "schedule"), str(error)))
+    return spec, problems

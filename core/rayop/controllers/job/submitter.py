@@ -1,0 +1,150 @@
+"""What hands a job to Ray: the submitter's script, its pod or sidecar, and the body of an HTTP submission.
+
+The entrypoint goes into the script as written, as manifests rely on that. Everything else goes in as plain text."""
+
+from __future__ import annotations
+
+import shlex
+
+import orjson
+
+from rayop.api import names
+from rayop.cache.pod import Auth
+from rayop.config.settings import Config
+from rayop.controllers.cluster.render.blueprint import shell
+from rayop.controllers.cluster.render.containers import append, authenticate, literal, value
+from rayop.controllers.cluster.render.pods import named_port, port_number
+from rayop.controllers.cluster.spec import RayClusterSpec
+from rayop.controllers.job.spec import RayJobSpec
+from rayop.controllers.job.validation import entrypoint_resources, runtime_env
+from rayop.kube.kinds import Obj
+
+SIZE = {"requests": {"cpu": "500m", "memory": "200Mi"}, "limits": {"cpu": "1", "memory": "1Gi"}}
+VERDICT = "ray-job-status="
+FLAGS = {
+    "runtime_env": "--runtime-env-json",
+    "metadata": "--metadata-json",
+    "entrypoint_num_cpus": "--entrypoint-num-cpus",
+    "entrypoint_num_gpus": "--entrypoint-num-gpus",
+    "entrypoint_resources": "--entrypoint-resources",
+}
+# Python, since not every image has curl or wget. `ready` exits 0 if the job is still to be submitted, and 3 if not.
+ASK_RAY = f"""\
+import json, os, sys, time, urllib.error, urllib.parse, urllib.request
+step, address, job, session, nodes = sys.argv[1:]
+direct = urllib.request.build_opener(urllib.request.ProxyHandler({{}}))
+def get(path):
+    token, file = os.environ.get("RAY_AUTH_TOKEN"), "/var/run/secrets/ray.io/serviceaccount/token"
+    if not token and os.path.exists(file):
+        token = open(file).read().strip()
+    on = token and os.environ.get("RAY_AUTH_MODE") == "token"
+    headers = {{"x-ray-authorization": "Bearer " + token}} if on else {{}}
+    return direct.open(urllib.request.Request(address + path, headers=headers), timeout=10).read()
+def status():
+    return json.loads(get("/api/jobs/" + urllib.parse.quote(job, safe="")))["status"]
+def joined():
+    return sum(node["raylet"]["state"] == "ALIVE" for node in json.loads(get("/nodes?view=summary"))["data"]["summary"])
+def wait(what, holds):
+    for tries in range(sys.maxsize):
+        try:
+            if holds():
+                return
+        except Exception as error:
+            if getattr(error, "code", 0) in (401, 403):
+                return
+        if tries % 30 == 2:
+            print("Waiting for " + what + ".", file=sys.stderr)
+        time.sleep(1)
+if step == "verdict":
+    with open("/dev/termination-log", "w") as log:
+        log.write("{VERDICT}" + status())
+    sys.exit()
+wait("Ray at " + address, lambda: b"success" in get("/api/gcs_healthz"))
+if int(nodes) > 1:
+    wait(nodes + " Ray nodes", lambda: joined() >= int(nodes))
+if session and json.loads(get("/api/version")).get("session_name") != session:
+    sys.exit("The head that this job was sent to is gone. The job is not submitted again.")
+try:
+    status()
+    sys.exit(3)
+except urllib.error.URLError:
+    pass
+"""
+
+
+def submission(spec: RayJobSpec, job_id: str) -> Obj:
+    """The body of `POST /api/jobs/`."""
+    options = {
+        "runtime_env": runtime_env(spec.runtime_env_yaml),
+        "metadata": spec.metadata,
+        "entrypoint_num_cpus": spec.entrypoint_num_cpus,
+        "entrypoint_num_gpus": spec.entrypoint_num_gpus,
+        "entrypoint_resources": entrypoint_resources(spec.entrypoint_resources),
+    }
+    return {"entrypoint": spec.entrypoint, "submission_id": job_id, **{key: v for key, v in options.items() if v}}
+
+
+def _script(spec: RayJobSpec, job_id: str, address: str, session: str, nodes: int, sidecar: bool) -> str:
+    def text(*words: str) -> str:
+        return literal(shlex.join(words))
+
+    body = submission(spec, job_id)
+    flags = [f"{flag}={orjson.dumps(body[key]).decode()}" for key, flag in FLAGS.items() if key in body]
+    submit = text("ray", "job", "submit", "--address", address, f"--submission-id={job_id}", *flags)
+    lines = [
+        "set -e",
+        f'rayop_ask() {{ python -c {text(ASK_RAY)} "$1" {text(address, job_id, session, str(nodes))}; }}',
+        "trap 'rayop_ask verdict 2>/dev/null || true' EXIT",
+        "rayop_known=0; rayop_ask ready || rayop_known=$?",
+        'if [ "$rayop_known" = 0 ]; then',
+        f"{submit}{'' if sidecar else ' --no-wait'} -- {spec.entrypoint.strip()}",
+        'elif [ "$rayop_known" != 3 ]; then exit 1; fi',
+    ]
+    follow = [] if sidecar else [text("ray", "job", "logs", "--address", address, "--follow", "--", job_id)]
+    return "\n".join(lines + follow)
+
+
+def _container(cluster: RayClusterSpec) -> Obj:
+    image = next((container.get("image", "") for container in cluster.head_group_spec.containers), "")
+    return {"name": names.SUBMITTER, "image": image, "resources": SIZE}
+
+
+def _environment(dashboard: str, job_id: str) -> list[Obj]:
+    pairs = {"PYTHONUNBUFFERED": "1", "RAY_DASHBOARD_ADDRESS": dashboard, "RAY_JOB_SUBMISSION_ID": literal(job_id)}
+    return [value(*pair) for pair in pairs.items()]
+
+
+def submitter_template(spec: RayJobSpec, cluster: RayClusterSpec) -> Obj:
+    """The submitter's pod as a scheduler needs to know it: without its script."""
+    given = spec.submitter_pod_template or {}
+    if not given.get("spec", {}).get("containers"):
+        given = {"spec": {"containers": [_container(cluster)]}}
+    metadata = given.get("metadata", {})
+    labels = {**metadata.get("labels", {}), names.CREATED_BY: names.OPERATOR}
+    pod = {**given["spec"], "restartPolicy": given["spec"].get("restartPolicy") or "Never"}
+    return {"metadata": {"labels": labels, "annotations": metadata.get("annotations", {})}, "spec": pod}
+
+
+def with_script(
+    template: Obj, spec: RayJobSpec, config: Config, job_id: str, dashboard: str, session: str, auth: Auth
+) -> Obj:
+    pod = dict(template["spec"])
+    first, *others = pod["containers"]
+    first = dict(first)
+    if not first.get("command"):
+        first.update(
+            command=shell(config), args=[_script(spec, job_id, f"http://{dashboard}", session, 0, sidecar=False)]
+        )
+    append(first, "env", _environment(dashboard, job_id))
+    authenticate(pod, first, auth)
+    return {**template, "spec": {**pod, "containers": [first, *others]}}
+
+
+def sidecar(spec: RayJobSpec, cluster: RayClusterSpec, config: Config, job_id: str) -> Obj:
+    head, autoscaling = cluster.head_group_spec, cluster.enable_in_tree_autoscaling
+    port = named_port(head.containers[0], "dashboard") or port_number(head.ray_start_params, "dashboard-port", 8265)
+    nodes = 1 + sum(group.gang(autoscaling) for group in cluster.worker_group_specs)
+    script = _script(spec, job_id, f"http://127.0.0.1:{port}", "", nodes, sidecar=True)
+    container = {**_container(cluster), "command": shell(config), "args": [script], "env": _environment("", job_id)}
+    authenticate({}, container, Auth.of(head.containers[0]))
+    return container

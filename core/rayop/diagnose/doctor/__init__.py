@@ -1,0 +1,1 @@
+"""`rayop doctor`: whether an installation can work."""

@@ -1,0 +1,1 @@
+"""`rayop explain`: where a workload stands, and what blocks it."""

@@ -1,0 +1,1 @@
+"""`rayop plan`: what the operator would make of some manifests, worked out with no cluster."""

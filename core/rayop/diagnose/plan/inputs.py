@@ -1,0 +1,232 @@
+"""Turns the documents that `plan` is given into the objects that the API server would store, and says what is wrong."""
+
+from __future__ import annotations
+
+import difflib
+import re
+import unicodedata
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from pydantic import BaseModel, ValidationError
+
+from rayop.api import kinds, names, shapes
+from rayop.cache.store import LAST_APPLIED
+from rayop.config.documents import Document
+from rayop.config.settings import Config, complaint, near
+from rayop.controllers.cluster.validation import read_cluster
+from rayop.controllers.cron.validation import read_cron_job
+from rayop.controllers.job.validation import read_job
+from rayop.diagnose.findings import Finding, Level
+from rayop.diagnose.plan.templates import template_mistakes
+from rayop.kube.kinds import Kind, Obj, dig
+from rayop.kube.quantity import Quantity
+from rayop.reconcile.problems import Path, Problem, unknown_fields
+from rayop.scheduling.registry import Plugins
+from rayop.wording import field_name
+
+READERS: dict[str, Callable[[Obj, Config], tuple[BaseModel, list[Problem]]]] = {
+    "RayCluster": read_cluster,
+    "RayJob": read_job,
+    "RayCronJob": read_cron_job,
+}
+TOP = ("apiVersion", "kind", "metadata", "spec", "status")
+SIZE = re.compile(r"[\d.]+\s*[KMGTP]i?B?", re.IGNORECASE)
+UNGROUPED = (names.GANG, names.PRIORITY_CLASS)
+"""Labels that belong to no one scheduler."""
+
+
+class _Metadata(shapes.Metadata):
+    namespace: str = ""
+    generate_name: str = ""
+    owner_references: list[Obj] = []
+
+
+class _Limit(shapes.Shape):
+    min: dict[str, shapes.Amount] = {}
+    max: dict[str, shapes.Amount] = {}
+    default: dict[str, shapes.Amount] = {}
+    default_request: dict[str, shapes.Amount] = {}
+
+
+class _Spec(shapes.Shape):
+    limits: list[_Limit] = []
+
+
+class _Overhead(shapes.Shape):
+    pod_fixed: dict[str, shapes.Amount] = {}
+
+
+class _Object(shapes.Shape):
+    metadata: _Metadata
+    spec: Obj = {}
+    overhead: _Overhead | None = None
+
+
+class _LimitRange(shapes.Shape):
+    metadata: _Metadata
+    spec: _Spec | None = None
+
+
+@dataclass
+class Item:
+    kind: Kind
+    obj: Obj
+    document: Document
+
+    def finding(self, level: Level, problem: Problem) -> Finding:
+        return Finding(level, self.document.where(*problem.path), f"{field_name(problem.path)}: {problem.text}")
+
+
+def context_kinds(plugins: Plugins) -> list[Kind]:
+    """The kinds that people write and decisions read: queues and the like."""
+    read = (kind for plugin in plugins for kind in plugin.declaration.reads if kind.name not in ("Pod", "Event"))
+    return list(dict.fromkeys([kinds.LIMIT_RANGE, kinds.RUNTIME_CLASS, kinds.PRIORITY_CLASS, *read]))
+
+
+class Inputs:
+    """`workloads` and `context` hold only objects that are free of errors."""
+
+    def __init__(self, documents: Sequence[Document], namespace: str, config: Config, plugins: Plugins) -> None:
+        self.workloads: list[Item] = []
+        self.context: list[Item] = []
+        self.findings: list[Finding] = []
+        self._namespace, self._config = namespace, config
+        self._known = {(kind.group, kind.name): kind for kind in (*kinds.RAY_KINDS.values(), *context_kinds(plugins))}
+        self._seen: dict[tuple[Kind, str, str], Document] = {}
+        self._present = {(d.data["kind"], str(dig(d.data, "metadata.name"))) for d in documents}
+        for document in documents:
+            if kind := self._kind(document):
+                item = Item(kind, _without_nulls(document.data), document)
+                found = [item.finding(level, problem) for level, problem in self._take(item)]
+                self.findings += found
+
+    def _kind(self, document: Document) -> Kind | None:
+        api, name = document.data["apiVersion"], document.data["kind"]
+        group, _, version = api.rpartition("/")
+        kind = self._known.get((group, name))
+        if name in READERS and not (kind and version in ("v1", "v1alpha1")):
+            text = f"apiVersion: a {name} is in ray.io/v1, not {api}"
+            self.findings.append(Finding("error", document.where("apiVersion"), text))
+            return None
+        if (group, name) == ("ray.io", "RayService"):
+            self.findings.append(Finding("warning", document.where("kind"), "kind: rayop does not serve RayServices"))
+        elif group == "ray.io" and not kind:
+            text = f"kind: ray.io has no {name}{near(name, READERS)}"
+            self.findings.append(Finding("error", document.where("kind"), text))
+        elif not kind and (meant := [k for k in self._known.values() if _resembles(k, group, name)]):
+            text = f"kind: this {name} of {api} is skipped; did you mean {meant[0].name} of {meant[0].api_version}?"
+            self.findings.append(Finding("warning", document.where("kind"), text))
+        return kind
+
+    def _take(self, item: Item) -> Iterator[tuple[Level, Problem]]:
+        obj, ray = item.obj, item.kind.name in READERS
+        if problems := list(_shape_problems(item)):
+            yield from (("error", problem) for problem in problems)
+            return
+        given = obj["metadata"]
+        owners = {(str(ref.get("kind")), str(ref.get("name"))) for ref in given.get("ownerReferences", ())}
+        if ray and owners & self._present:
+            return  # `kubectl get` lists a job's cluster beside the job, which will make it again
+        meta = obj["metadata"] = {key: given[key] for key in ("labels", "annotations") if key in given}
+        for key in (LAST_APPLIED, names.RECORD):
+            meta.get("annotations", {}).pop(key, None)
+        meta["name"] = given.get("name") or given["generateName"] + self._suffix(given["generateName"])
+        if item.kind.namespaced:
+            meta["namespace"] = given.get("namespace") or self._namespace
+        obj.pop("status", None)
+        obj["apiVersion"] = item.kind.api_version
+        first = self._seen.setdefault((item.kind, meta.get("namespace", ""), meta["name"]), item.document)
+        if first is not item.document:
+            text = f"{item.kind.name} {meta['name']} is also at {first.where()}: rename or remove one"
+            yield "error", Problem(("metadata", "name"), text)
+            return
+        found = list(self._read(obj) if ray else _bad_amounts(obj.get("spec"), ("spec",)))
+        if all(level != "error" for level, _ in found):
+            (self.workloads if ray else self.context).append(item)
+        yield from found
+
+    def _suffix(self, prefix: str) -> str:
+        """Stands for the five letters that the API server draws."""
+        earlier = sum(name.startswith(prefix) for _, _, name in self._seen)
+        return str(earlier or "").rjust(5, "x")
+
+    def _read(self, obj: Obj) -> Iterator[tuple[Level, Problem]]:
+        read = READERS[obj["kind"]]
+        for key in [key for key in obj if key not in TOP]:
+            yield "warning", Problem((key,), f"there is no such field{near(key, TOP) or '; check its indentation'}")
+            del obj[key]
+        for problem, _ in list(unknown_fields(read(obj, self._config)[0])):
+            parent: Any = obj
+            for step in problem.path[:-1]:
+                parent = parent[step]
+            del parent[problem.path[-1]]
+            yield "warning", problem
+        problems = read(obj, self._config)[1]
+        yield from (("error", problem) for problem in problems)
+        if not problems:
+            yield from template_mistakes(obj["spec"])
+
+
+def _resembles(kind: Kind, group: str, name: str) -> bool:
+    def close(given: str, known: str) -> bool:
+        return bool(
+            difflib.get_close_matches(unicodedata.normalize("NFKC", given).lower(), [known.lower()], cutoff=0.85)
+        )
+
+    return close(group, kind.group) and close(name, kind.name)
+
+
+def _without_nulls(value: Any) -> Any:
+    """Also unshares what anchors share."""
+    if isinstance(value, dict):
+        return {key: _without_nulls(item) for key, item in value.items() if item is not None}
+    return [_without_nulls(item) for item in value] if isinstance(value, list) else value
+
+
+def _shape_problems(item: Item) -> Iterator[Problem]:
+    model = _LimitRange if item.kind is kinds.LIMIT_RANGE else _Object
+    try:
+        meta = model.model_validate(item.obj).metadata
+    except ValidationError as errors:
+        for error in errors.errors()[:20]:
+            yield Problem(error["loc"], complaint({**error, "loc": ()}, model).lstrip(": "))
+        return
+    if not meta.name and not meta.generate_name:
+        yield Problem(("metadata", "name"), "it is missing: set it, or generateName")
+    for key, value in meta.labels.items():
+        if not names.LABEL_KEY.fullmatch(key) or not names.LABEL_VALUE.fullmatch(value):
+            rule = "use at most 63 letters, digits, dashes, dots and underscores"
+            yield Problem(("metadata", "labels", key), f"{value[:80]!r} under this key is not a valid label: {rule}")
+
+
+def _bad_amounts(value: Any, path: Path) -> Iterator[tuple[Level, Problem]]:
+    """Only a plugin knows its queue's fields, so go by what looks like an amount."""
+    if isinstance(value, dict | list):
+        for key, item in value.items() if isinstance(value, dict) else enumerate(value):
+            yield from _bad_amounts(item, (*path, key))
+    elif path[-1] in ("cpu", "memory") or (path[-1] != "name" and SIZE.fullmatch(str(value))):
+        try:
+            Quantity.parse(value)
+        except ValueError as error:
+            yield "error", Problem(path, str(error))
+
+
+def label_mistakes(item: Item, active: Iterable[str], everything: Plugins) -> Iterator[Finding]:
+    """`active` names the plugins that serve this workload."""
+    serving = [plugin for plugin in everything if plugin.name in active]
+    placed = any(plugin.declaration.role == "placement" for plugin in serving)
+    known = {names.SCHEDULER, *UNGROUPED, *(label for plugin in everything for label in plugin.declaration.labels)}
+    for key in dig(item.obj, "metadata.labels", {}):
+        readers = [plugin for plugin in everything if key in plugin.declaration.labels]
+        if key in UNGROUPED:
+            text = "" if placed else "it has no effect, since no batch scheduler is active: pass --batch-scheduler"
+        elif readers and not any(plugin in serving for plugin in readers):
+            flag = "--admission" if readers[0].declaration.role == "admission" else "--batch-scheduler"
+            text = f"this label is for {readers[0].name}, which is not active: pass {flag} {readers[0].name}"
+        else:
+            close = [] if key in known else difflib.get_close_matches(key, known, n=1, cutoff=0.8)
+            text = f"no scheduler reads this label; did you mean {close[0]}?" if close else ""
+        if text:
+            yield item.finding("warning", Problem(("metadata", "labels", key), text))

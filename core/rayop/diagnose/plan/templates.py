@@ -1,0 +1,97 @@
+"""Mistakes inside pod templates. The CRDs let these through, so they would show only when a pod is made."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import Any
+
+from rayop.config.settings import near
+from rayop.diagnose.findings import Level
+from rayop.kube.kinds import Obj, dig
+from rayop.kube.quantity import Resources
+from rayop.reconcile.problems import Path, Problem
+
+# By Kubernetes' type name; `field:Type` leads further in. Spelt out, since the client that has them is slow to import.
+_FIELDS = {
+    "PodTemplateSpec": "metadata:ObjectMeta spec:PodSpec",
+    "ObjectMeta": """annotations creationTimestamp deletionGracePeriodSeconds deletionTimestamp finalizers generateName
+        generation labels managedFields name namespace ownerReferences resourceVersion selfLink uid""",
+    "PodSpec": """activeDeadlineSeconds affinity:Affinity automountServiceAccountToken containers:Container dnsConfig
+        dnsPolicy enableServiceLinks ephemeralContainers evictionResponders hostAliases hostIPC hostNetwork hostPID
+        hostUsers hostname hostnameOverride imagePullSecrets initContainers:Container nodeName nodeSelector os overhead
+        preemptionPolicy priority priorityClassName readinessGates resourceClaims resources:ResourceRequirements
+        restartPolicy runtimeClassName schedulerName schedulingGates schedulingGroup securityContext serviceAccount
+        serviceAccountName setHostnameAsFQDN shareProcessNamespace subdomain terminationGracePeriodSeconds
+        tolerations:Toleration topologySpreadConstraints volumes""",
+    "Container": """args command env:EnvVar envFrom:EnvFromSource image imagePullPolicy lifecycle livenessProbe:Probe
+        name ports:ContainerPort readinessProbe:Probe resizePolicy resources:ResourceRequirements restartPolicy
+        restartPolicyRules securityContext startupProbe:Probe stdin stdinOnce terminationMessagePath
+        terminationMessagePolicy tty volumeDevices volumeMounts:VolumeMount workingDir""",
+    "Affinity": "nodeAffinity podAffinity podAntiAffinity",
+    "ContainerPort": "containerPort hostIP hostPort name protocol",
+    "EnvFromSource": "configMapRef prefix secretRef",
+    "EnvVar": "name value valueFrom:EnvVarSource",
+    "EnvVarSource": "configMapKeyRef fieldRef fileKeyRef resourceFieldRef secretKeyRef",
+    "Probe": """exec failureThreshold grpc httpGet initialDelaySeconds periodSeconds successThreshold tcpSocket
+        terminationGracePeriodSeconds timeoutSeconds""",
+    "ResourceRequirements": "claims limits requests",
+    "Toleration": "effect key operator tolerationSeconds value",
+    "VolumeMount": "bindMountOptions mountPath mountPropagation name readOnly recursiveReadOnly subPath subPathExpr",
+}
+FIELDS = {name: dict(word.partition(":")[::2] for word in words.split()) for name, words in _FIELDS.items()}
+STANDARD = ("cpu", "memory", "ephemeral-storage")
+GPU = "nvidia.com/gpu"
+
+Mistakes = Iterator[tuple[Level, Problem]]
+
+
+def template_mistakes(value: Any, path: Path = ("spec",)) -> Mistakes:
+    """In every template under a spec that is otherwise valid."""
+    if isinstance(value, list):
+        for index, item in enumerate(value):
+            yield from template_mistakes(item, (*path, index))
+    elif isinstance(value, dict) and path[-1] in ("template", "submitterPodTemplate"):
+        yield from _check(value, "PodTemplateSpec", path)
+    elif isinstance(value, dict):
+        for key, item in value.items():
+            yield from template_mistakes(item, (*path, key))
+
+
+def _check(value: Any, shape: str, path: Path) -> Mistakes:
+    if isinstance(value, list):
+        for index, item in enumerate(value):
+            yield from _check(item, shape, (*path, index))
+    elif isinstance(value, dict):
+        known = FIELDS[shape]
+        for key, item in value.items():
+            if key not in known:
+                fix = near(key, known) or "; check its indentation"
+                yield "warning", Problem((*path, key), f"Kubernetes has no such field here{fix}")
+            elif known[key]:
+                yield from _check(item, known[key], (*path, key))
+        if shape == "ResourceRequirements":
+            yield from _amounts(value, path)
+        if shape == "Container" and not value.get("image"):
+            yield "warning", Problem(path, "it has no image, so its pod is refused unless a webhook adds one")
+
+
+def _amounts(resources: Obj, path: Path) -> Mistakes:
+    asked, limits = Resources(dig(resources, "requests")), Resources(dig(resources, "limits"))
+    for section, amounts in (("requests", asked), ("limits", limits)):
+        for name in amounts:
+            at = (*path, section, name)
+            if "/" not in name and name not in STANDARD and not name.startswith("hugepages-"):
+                fix = f"; did you mean {GPU}?" if "gpu" in name.lower() else near(name, STANDARD)
+                yield (
+                    "error",
+                    Problem(at, "Kubernetes has no such resource" + (fix or "; give it a domain and a slash")),
+                )
+            elif name.lower() in (GPU, GPU + "s") and name != GPU:
+                yield "warning", Problem(at, f"no node is likely to have this; did you mean {GPU}?")
+            elif "/" in name and "kubernetes.io/" not in name and limits.get(name) != asked.get(name, amounts[name]):
+                if section == "requests":
+                    yield "error", Problem(at, f"this resource needs an equal limit: set limits to {asked[name]}")
+            elif section == "requests" and name in limits and asked[name] > limits[name]:
+                yield "error", Problem(at, f"{asked[name]} is more than its limit of {limits[name]}: raise the limit")
+            elif name == "memory" and 0 < amounts[name].milli < 2**20 * 1000:
+                yield "warning", Problem(at, f"{amounts[name]} is less than a megabyte: add a unit such as Mi or Gi")

@@ -1,1 +1,0 @@
-"""The ray.io/v1 types, the configuration, validation, names and quantities."""

@@ -1,0 +1,67 @@
+"""Reads any kind's spec and says what is wrong with it. Nothing here raises: a bad spec is a fact to report."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+from pydantic import BaseModel, ValidationError
+
+from rayop.api import names
+from rayop.config.settings import complaint, near
+from rayop.wording import field_name
+
+M = TypeVar("M", bound=BaseModel)
+Path = tuple[str | int, ...]
+Found = Iterator[tuple[str, str]]
+
+
+@dataclass(frozen=True)
+class Problem:
+    path: Path
+    text: str
+    group: str | None = None
+    """The one worker group that it concerns. The others can still be served."""
+    unused: bool = False
+    """It is a field that rayop does not act on, so the rest of the spec still makes sense."""
+
+    def __str__(self) -> str:
+        return f"{field_name(self.path)}: {self.text}"
+
+
+def summary(problems: list[Problem]) -> str:
+    more = f"; and {len(problems) - 3} more" if len(problems) > 3 else ""
+    return "; ".join(str(problem)[:400] for problem in problems[:3]) + more
+
+
+def parse(model: type[M], spec: Any) -> tuple[M, list[Problem]]:
+    """The spec without the top-level fields that cannot be read, so that `suspend` and the like still work."""
+    spec = spec if isinstance(spec, dict) else {}
+    try:
+        return model.model_validate(spec), []
+    except ValidationError as error:
+        errors = error.errors()
+    unreadable = {e["loc"][0] for e in errors}
+    problems = [Problem(("spec", *e["loc"]), complaint({**e, "loc": ()}, model).lstrip(": ")) for e in errors[:20]]
+    return model.model_validate({key: value for key, value in spec.items() if key not in unreadable}), problems
+
+
+def unknown_fields(value: Any, path: Path = ("spec",)) -> Iterator[tuple[Problem, Any]]:
+    """Each field that `ray.io/v1` does not have, with its value."""
+    if isinstance(value, list):
+        for index, item in enumerate(value):
+            yield from unknown_fields(item, (*path, index))
+    elif isinstance(value, BaseModel):
+        fields = type(value).model_fields
+        for key, extra in (value.model_extra or {}).items():
+            known = [field.alias or name for name, field in fields.items()]
+            yield Problem((*path, key), f"rayop does not act on this field{near(key, known)}", unused=True), extra
+        for name in sorted(value.model_fields_set & fields.keys()):
+            yield from unknown_fields(getattr(value, name), (*path, fields[name].alias or name))
+
+
+def name_problems(name: str, limit: int) -> Iterator[Problem]:
+    if len(name) > limit or not names.DNS_1035.fullmatch(name):
+        rule = f"at most {limit} lower-case letters, digits and dashes, starting with a letter"
+        yield Problem(("metadata", "name"), f"{name!r} cannot be used in its children's names: use {rule}")
