@@ -19,7 +19,7 @@ from rayop.controllers import decide
 from rayop.kube.clock import timestamp
 from rayop.kube.errors import ApiError
 from rayop.kube.kinds import Key, Kind, Obj, deleting
-from rayop.reconcile.plan import Answer, Failure, Notice, Plan, Write
+from rayop.reconcile.plan import Event, Failure, JobReply, Plan, Write
 from rayop.reconcile.world import Memo, World
 from rayop.scheduling.answers import Reply
 from rayop.scheduling.registry import Plugins
@@ -51,7 +51,7 @@ def merge(target: Any, changes: Any) -> Any:
     return merged
 
 
-class Rehearsal:
+class OfflineCluster:
     foreground = False
     """Whether a foreground deletion waits. Only for a subclass that plays the garbage collector."""
 
@@ -60,11 +60,11 @@ class Rehearsal:
         self.store = Store()
         self.objects: dict[Address, Obj] = {}
         """Everything, whole, in the order in which it was made."""
-        self.answers: dict[Key, Answer] = {}
+        self.answers: dict[Key, JobReply] = {}
         self.replies: dict[Key, dict[str, Reply]] = {}
         self.failures: dict[Key, list[Failure]] = {}
         self.memos: dict[Key, Memo] = {}
-        self.notices: list[Notice] = []
+        self.events: list[Event] = []
         self.kinds = list(dict.fromkeys([*kinds.WATCHED, *(kind for plugin in plugins for kind in plugin.kinds)]))
         self._random, self._versions = random.Random(seed), itertools.count(1)
 
@@ -132,13 +132,13 @@ class Rehearsal:
             finalizers = {"finalizers": ["foregroundDeletion"]} if blocks else {}
             self.put(merge(old, {"metadata": {"deletionTimestamp": timestamp(self.now), **finalizers}}))
         if write.done:
-            self.notices.append(write.done)
+            self.events.append(write.done)
 
     def settle(self, key: Key, passes: int = 2000) -> Plan:
         """Decide and apply until there is nothing to write, and return that last plan."""
         for _ in range(passes):
             plan = self.decide(key)
-            self.notices += [notice for notice in plan.notices if notice not in self.notices]
+            self.events += [event for event in plan.events if event not in self.events]
             if not plan.writes:
                 return plan
             for write in plan.writes:

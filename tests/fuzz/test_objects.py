@@ -16,8 +16,8 @@ from rayop.cache.store import LAST_APPLIED
 from rayop.config.settings import Config
 from rayop.kube.errors import ApiError
 from rayop.kube.kinds import Key, controller, deleting, dig
-from rayop.offline import Rehearsal, address, merge
-from rayop.reconcile.plan import Answer, Failure
+from rayop.offline import OfflineCluster, address, merge
+from rayop.reconcile.plan import Failure, JobReply
 from rayop.scheduling.registry import activate
 from rig import ray_cluster, ray_job, template
 
@@ -50,7 +50,7 @@ def strangers():
         yield {**ray_cluster(), "metadata": meta}
 
 
-class Watched(Rehearsal):
+class Watched(OfflineCluster):
     """Checks every read and write, and plays the kubelet, the garbage collector, Kueue and Ray."""
 
     def __init__(self, setup, obj):
@@ -86,12 +86,12 @@ class Watched(Rehearsal):
             plan = self.decide(self.key)
         for _, how, *where in self.last.read.topics:
             assert how not in ("name", "in", "label", "pods") or where[0] in (NAMESPACE, "")
-        assert not [n.message for n in self.notices if " failed: " in n.message and "plugin " in n.message]
-        assert all(notice.about.namespace == NAMESPACE for notice in self.notices)
+        assert not [n.message for n in self.events if " failed: " in n.message and "plugin " in n.message]
+        assert all(event.about.namespace == NAMESPACE for event in self.events)
         if ask := plan.ask:
             assert ask.namespace == NAMESPACE
             orjson.dumps(ask.body)
-            self.answers[self.key] = Answer(ask) if ask.action == "greet" else Answer(ask, True, verdict)
+            self.answers[self.key] = JobReply(ask) if ask.action == "greet" else JobReply(ask, True, verdict)
         for obj in list(self.objects.values()):
             owners = {each["metadata"]["uid"] for each in self.objects.values()}
             if (obj["kind"] == "Pod" and deleting(obj)) or controller(obj).get("uid", "") not in {"", *owners}:

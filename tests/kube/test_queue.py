@@ -126,7 +126,7 @@ def test_a_shared_cluster_does_not_rest_with_the_jobs_that_run_on_it():
     async def check():
         cache, shared = Cache(None, queue := WorkQueue(1, 1), ()), Key("RayCluster", "a", "c")
         read = Reader(cache.store)
-        read.rosters(kinds.POD, "a", "c")
+        read.pod_indexes(kinds.POD, "a", "c")
         for key in (shared, *(A._replace(name=str(n)) for n in range(20))):
             cache.subscribe(key, read.topics)
         for name, woken in (("p", 21), ("q", 1)):

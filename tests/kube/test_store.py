@@ -58,7 +58,7 @@ def test_a_change_touches_the_topics_of_those_who_read_it_and_no_others():
         "new label": lambda read: read.labelled(GANG, "a", "k", "new"),
         "owner": lambda read: read.owned(GANG, "a", "owner"),
         "another name": lambda read: read.get(GANG, "a", "y"),
-        "another namespace": lambda read: read.within(GANG, "b"),
+        "another namespace": lambda read: read.in_namespace(GANG, "b"),
         "another kind": lambda read: read.everywhere(JOB),
     }
     readers = {name: Reader(store) for name in reads}
@@ -94,9 +94,9 @@ def test_the_head_is_the_one_that_lives_and_comes_first():
     store = Store()
     for made in (pod(1, "w"), pod(2, "a", names.HEAD_GROUP, going=True), pod(3, "b", names.HEAD_GROUP)):
         store.put(POD, made)
-    roster = Reader(store).rosters(POD, "a", "c")["owner"]
-    assert (roster.head.name, [each.name for each in roster]) == ("b", ["a", "b", "w"])
-    assert next(roster["workers"].free_indexes()) == "1"
+    pod_index = Reader(store).pod_indexes(POD, "a", "c")["owner"]
+    assert (pod_index.head.name, [each.name for each in pod_index]) == ("b", ["a", "b", "w"])
+    assert next(pod_index["workers"].free_indexes()) == "1"
 
 
 CHOICES = ["pqrs", ["workers", names.HEAD_GROUP], ["Pending", "Running", "Failed"], [False, True], "AB", "01"]
@@ -113,11 +113,11 @@ def test_running_totals_equal_a_recount_and_nothing_is_left_behind(changes):
         if exists:
             store.put(POD, pod(version, name, *rest))
             truth[name] = Pod.of(pod(version, name, *rest))
-    rosters = Reader(store).rosters(POD, "a", "c")
-    assert {each.name: each for roster in rosters.values() for each in roster} == truth
-    for roster in rosters.values():
-        assert roster.holding == sum(not each.finished for each in roster)
-        for group in roster.groups.values():
+    pod_indexes = Reader(store).pod_indexes(POD, "a", "c")
+    assert {each.name: each for pod_index in pod_indexes.values() for each in pod_index} == truth
+    for pod_index in pod_indexes.values():
+        assert pod_index.holding == sum(not each.finished for each in pod_index)
+        for group in pod_index.groups.values():
             staying = [each for each in group.pods.values() if not each.terminating]
             assert group.staying == len(staying)
             assert group.running == group.ready == group.placed == sum(each.phase == "Running" for each in staying)

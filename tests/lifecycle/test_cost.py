@@ -6,7 +6,7 @@ import pytest
 
 from rayop.config.settings import Config
 from rayop.kube.kinds import Key
-from rayop.offline import Rehearsal, merge
+from rayop.offline import OfflineCluster, merge
 from rayop.scheduling.registry import activate
 from rayop.testing import group, ray_cluster, ray_job, standins
 
@@ -33,7 +33,7 @@ def lines_run(action):
 
 def cost_of_one_change(make, plugin, hosts, workers):
     config = Config.model_validate({"batchScheduler": plugin})
-    cluster = Rehearsal(config, activate(config))
+    cluster = OfflineCluster(config, activate(config))
     workload = make(groups=[group(replicas=workers // hosts, maxReplicas=workers, numOfHosts=hosts)], labels=GANG)
     key = Key(workload["kind"], "default", cluster.put(workload)["metadata"]["name"])
     cluster.settle(key)

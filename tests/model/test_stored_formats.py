@@ -28,7 +28,7 @@ def test_the_attempt_record_is_read_and_written_as_version_1():
 
 
 def test_a_later_versions_fields_survive_a_rewrite():
-    rewritten = read('{"v":2,"of":"uid","later":[1]}').but(sent=True).dump()
+    rewritten = read('{"v":2,"of":"uid","later":[1]}').replace(sent=True).dump()
     assert json.loads(rewritten) == {"v": 2, "of": "uid", "sent": True, "later": [1]}
 
 

@@ -127,7 +127,7 @@ def test_a_redis_cleanup_that_never_ends_is_given_up_with_a_warning():
     assert cluster.all("RayCluster")
     cluster.wait(1)
     assert not cluster.all("RayCluster")
-    assert "FailedToCleanRedis" in [notice.reason for notice in cluster.notices]
+    assert "FailedToCleanRedis" in [event.reason for event in cluster.events]
 
 
 def test_one_generated_token_reaches_every_container_that_talks_to_ray():

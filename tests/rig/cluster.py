@@ -157,12 +157,12 @@ class Cluster:
         self.proxies.append(Proxy(self.loop, self.sandbox, self._trust, serving))
         return self.proxies[-1]
 
-    def stop_operators(self, but: Operator | None = None) -> None:
+    def stop_operators(self, replace: Operator | None = None) -> None:
         """Kill the operators and close the proxies."""
         for operator in self.operators:
-            if operator is not but:
+            if operator is not replace:
                 operator.kill()
-        self.operators = [but] if but else []
+        self.operators = [replace] if replace else []
         while self.proxies:
             self.proxies.pop().close()
 

@@ -4,14 +4,14 @@ from typing import Any
 
 from rayop.config.settings import Config
 from rayop.kube.kinds import Key
-from rayop.offline import Rehearsal, merge
+from rayop.offline import OfflineCluster, merge
 from rayop.reconcile.plan import Plan
 from rayop.scheduling.registry import Plugins
 
 from .api import Obj, dig
 
 
-class Offline(Rehearsal):
+class Offline(OfflineCluster):
     """One manifest in namespace `ns`, decided until nothing is left to write. `config` has the file's keys."""
 
     def __init__(self, manifest: Obj, **config: Any) -> None:

@@ -105,14 +105,14 @@ class Machine(RuleBasedStateMachine):
     @rule(late=LATE, passes=st.integers(1, 5))
     def operator_passes(self, late, passes):
         for _ in range(passes):
-            self.op.deliver(but=late)
+            self.op.deliver(replace=late)
             for key in self.op.workloads():
                 self.op.run_pass(key)
                 self.promises_hold()
 
     @rule(fault=st.sampled_from(["refused", "lost", "crash"]), at=st.integers(0, 3), late=LATE)
     def a_write_goes_wrong(self, fault, at, late):
-        self.op.deliver(but=late)
+        self.op.deliver(replace=late)
         for key in self.op.workloads()[:1]:
             self.op.run_pass(key, fault, at)
 

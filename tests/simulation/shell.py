@@ -8,7 +8,7 @@ from rayop.cache.store import Store, name_of
 from rayop.kube.clock import timestamp
 from rayop.kube.errors import ApiError
 from rayop.kube.kinds import Key, version
-from rayop.offline import Rehearsal, address, over_the_wire
+from rayop.offline import OfflineCluster, address, over_the_wire
 from rayop.operator.dashboard import Dashboard
 from rayop.reconcile.plan import Failure
 
@@ -31,7 +31,7 @@ class Conversation(Dashboard):
         raise AssertionError("nothing here waits")
 
 
-class Shell(Rehearsal):
+class Shell(OfflineCluster):
     """`objects` is the truth. `store` is what the operator believes."""
 
     foreground = True
@@ -58,10 +58,10 @@ class Shell(Rehearsal):
             if kind.name == obj["kind"] and kind.api_version == obj["apiVersion"] and kind.selects(obj):
                 self.backlog[kind].append((obj, gone))
 
-    def deliver(self, but=()):
+    def deliver(self, replace=()):
         """Let the watches catch up, except those of the kinds named."""
         for kind, events in self.backlog.items():
-            while events and kind.name not in but:
+            while events and kind.name not in replace:
                 obj, gone = events.popleft()
                 self.watched_to[kind] = version(obj)
                 if gone:

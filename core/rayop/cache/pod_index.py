@@ -65,7 +65,7 @@ def _file(pods: dict[str, Pod], pod: Pod, step: int) -> int:
     return len(pods)
 
 
-class Roster:
+class PodIndex:
     """The pods of one controller."""
 
     def __init__(self) -> None:
@@ -110,4 +110,4 @@ class Roster:
 
 
 _EMPTY = Group()
-NO_PODS = Roster()
+NO_PODS = PodIndex()

@@ -11,7 +11,7 @@ from typing import Any
 
 from rayop.api import kinds, names
 from rayop.cache.pod import Pod
-from rayop.cache.pod_index import Roster
+from rayop.cache.pod_index import PodIndex
 from rayop.kube.frozen import freeze
 from rayop.kube.kinds import Kind, Obj, controller, deleting, dig, version
 
@@ -73,13 +73,13 @@ class PodTable(Table):
 
     def file(self, name: Name, item: Pod, step: int) -> list[Topic]:
         key = ("pods", name[0], item.labels.get(names.CLUSTER if self.kind == kinds.POD else "job-name"))
-        rosters = self.index.setdefault(key, {})
-        if item.owner not in rosters:
-            rosters[item.owner] = Roster()
-        rosters[item.owner].count(item, step)
-        if not rosters[item.owner].groups:
-            del rosters[item.owner]
-        if not rosters:
+        pod_indexes = self.index.setdefault(key, {})
+        if item.owner not in pod_indexes:
+            pod_indexes[item.owner] = PodIndex()
+        pod_indexes[item.owner].count(item, step)
+        if not pod_indexes[item.owner].groups:
+            del pod_indexes[item.owner]
+        if not pod_indexes:
             del self.index[key]
         return [(self, *key)]
 
@@ -151,7 +151,7 @@ class Reader:
         self.topics.add((table, "name", namespace, name))
         return table.items.get((namespace, name))
 
-    def within(self, kind: Kind, namespace: str) -> list[Obj]:
+    def in_namespace(self, kind: Kind, namespace: str) -> list[Obj]:
         return _by_name(self._find(kind, "in", namespace if kind.namespaced else ""))
 
     def everywhere(self, kind: Kind) -> list[Obj]:
@@ -170,7 +170,7 @@ class Reader:
         found = (obj for obj in _by_name(self._find(kind, "of", uid)) if obj["metadata"].get("namespace") == namespace)
         return [obj for obj in found if not controlled or controller(obj).get("uid") == uid]
 
-    def rosters(self, kind: Kind, namespace: str, parent: str) -> Mapping[str, Roster]:
+    def pod_indexes(self, kind: Kind, namespace: str, parent: str) -> Mapping[str, PodIndex]:
         """The pods labelled with a cluster's or a Job's name, by the UID of their controller."""
         return self._find(kind, "pods", namespace, parent)
 

@@ -41,7 +41,7 @@ class Subject:
     def suspended(self) -> bool:
         return bool(dig(self.obj, "spec.suspend"))
 
-    def holdings(self, plugin: Plugin) -> list[Obj]:
+    def plugin_objects(self, plugin: Plugin) -> list[Obj]:
         """The plugin's objects that belong to it, whoever made them."""
         read, owners = self.world.read, self.gang.owners
         return [
@@ -51,7 +51,7 @@ class Subject:
     def recall_plugins(self) -> Subject:
         """Go by what the objects show, for want of the operator's config."""
         gang, owners = self.gang, [self.obj, *([self.cluster.obj] if self.cluster else [])]
-        pod = next((pod for roster in gang.rosters for pod in roster), None)
+        pod = next((pod for pod_index in gang.pod_indexes for pod in pod_index), None)
         records = [record for owner in owners if (record := stored_record(owner, self.uid))] or [
             selection.infer(self.world, owner, pod, gang.record) for owner in owners
         ]
@@ -61,9 +61,9 @@ class Subject:
             plugin.name
             for plugin in self.world.plugins
             if plugin.declaration.role == "admission"
-            and (self.holdings(plugin) or labels.keys() & plugin.declaration.labels or gang.submitter_suspended)
+            and (self.plugin_objects(plugin) or labels.keys() & plugin.declaration.labels or gang.submitter_suspended)
         )
         placement = next((record.placement for record in records if record.placement), "")
-        gang.record = gang.record.but(admission=records[0].admission or next(involved, ""), placement=placement)
+        gang.record = gang.record.replace(admission=records[0].admission or next(involved, ""), placement=placement)
         gang.unselectable = ""
         return self

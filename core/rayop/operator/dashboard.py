@@ -19,7 +19,7 @@ from rayop.controllers.job.spec import RAY_ENDED
 from rayop.kube.client import Client
 from rayop.kube.errors import ApiError
 from rayop.kube.kinds import Obj, dig, segment
-from rayop.reconcile.plan import Answer, Ask
+from rayop.reconcile.plan import JobReply, JobRequest
 
 DEADLINE = 5
 SUBMIT_DEADLINE = 20  # Ray itself waits 10 s for its job agent
@@ -54,10 +54,10 @@ class Dashboard:
         self._token: tuple[object, str] | None = None
         self._submitted = False
 
-    async def put(self, ask: Ask, last: Answer | None) -> Answer:
+    async def put(self, ask: JobRequest, last: JobReply | None) -> JobReply:
         """Never raises: a failure is an answer too."""
         if last is None or (last.ask.job_id, last.ask.action == "greet") != (ask.job_id, ask.action == "greet"):
-            last = Answer(ask)
+            last = JobReply(ask)
         base = dataclasses.replace(last, ask=ask, known=None, refused="", error="", locked_out=False, failing_since=0)
         try:
             return await self._exchange(ask, base)
@@ -67,7 +67,7 @@ class Dashboard:
             since = last.failing_since or time.time()
             return dataclasses.replace(base, error=error, locked_out=failure.locked_out, failing_since=since)
 
-    async def _exchange(self, ask: Ask, answer: Answer) -> Answer:
+    async def _exchange(self, ask: JobRequest, answer: JobReply) -> JobReply:
         job = f"/api/jobs/{segment(ask.job_id)}"
         if ask.action == "greet":
             answer = dataclasses.replace(answer, session=await self._session(ask))
@@ -99,11 +99,11 @@ class Dashboard:
             answer, known=True, status=info["status"], message=message, started=started, ended=ended
         )
 
-    async def _session(self, ask: Ask) -> str:
+    async def _session(self, ask: JobRequest) -> str:
         status, raw = await self._call(ask, "GET", "/api/version", expected=(200, 404))
         return str(_object(raw).get("session_name") or "")[:200] if status == 200 else ""
 
-    async def _submit(self, ask: Ask) -> str:
+    async def _submit(self, ask: JobRequest) -> str:
         """Ray refuses an id that it has, so repeating this is safe for as long as it is the same Ray."""
         if ask.session and await self._session(ask) != ask.session:
             return "its head restarted while the job was being sent, and the job may already have run"
@@ -123,7 +123,7 @@ class Dashboard:
         return ""
 
     async def _call(
-        self, ask: Ask, method: str, path: str, body: Obj | None = None, *, expected: tuple[int, ...]
+        self, ask: JobRequest, method: str, path: str, body: Obj | None = None, *, expected: tuple[int, ...]
     ) -> tuple[int, bytes]:
         seconds, data = (SUBMIT_DEADLINE, orjson.dumps(body)) if body else (DEADLINE, None)
         try:
@@ -149,7 +149,7 @@ class Dashboard:
             raise Unanswered(f"HTTP {reply.status}: {text.replace(self._token[1], '...') if self._token else text}")
         return reply.status, bytes(raw)
 
-    def _open(self, ask: Ask, method: str, path: str, data: bytes | None, headers: dict[str, str]) -> Any:
+    def _open(self, ask: JobRequest, method: str, path: str, data: bytes | None, headers: dict[str, str]) -> Any:
         if self._config.use_kubernetes_proxy:
             return self._client.open(
                 method, f"{kinds.SERVICE.path(ask.namespace, ask.service)}:{ask.port}/proxy{path}", None, data, headers
@@ -159,7 +159,7 @@ class Dashboard:
         )
         return self._http.request(method, url, data=data, headers=headers, allow_redirects=False)
 
-    async def _headers(self, ask: Ask) -> dict[str, str]:
+    async def _headers(self, ask: JobRequest) -> dict[str, str]:
         auth = ask.auth
         if auth.mode != "token" or not (auth.token or auth.secret):
             return {}

@@ -13,7 +13,7 @@ import structlog
 from rayop.api.kinds import EVENT
 from rayop.kube.client import Client
 from rayop.kube.errors import ApiError
-from rayop.reconcile.plan import Notice
+from rayop.reconcile.plan import Event
 
 log = structlog.get_logger()
 BACKLOG = 5000
@@ -24,15 +24,15 @@ NOTE_BYTES = 1024
 class Events:
     def __init__(self, client: Client) -> None:
         self._client, self._host = client, socket.gethostname()[:128]
-        self._warnings: deque[tuple[Notice, datetime]] = deque(maxlen=BACKLOG)
-        self._normal: deque[tuple[Notice, datetime]] = deque(maxlen=BACKLOG)
+        self._warnings: deque[tuple[Event, datetime]] = deque(maxlen=BACKLOG)
+        self._normal: deque[tuple[Event, datetime]] = deque(maxlen=BACKLOG)
         self._arrived = asyncio.Event()
 
-    def add(self, notice: Notice) -> None:
-        about = notice.about
-        say = log.warning if notice.warning else log.info
-        say(notice.message, reason=notice.reason, owner=f"{about.kind} {about.namespace}/{about.name}")
-        (self._warnings if notice.warning else self._normal).append((notice, datetime.now(UTC)))
+    def add(self, event: Event) -> None:
+        about = event.about
+        say = log.warning if event.warning else log.info
+        say(event.message, reason=event.reason, owner=f"{about.kind} {about.namespace}/{about.name}")
+        (self._warnings if event.warning else self._normal).append((event, datetime.now(UTC)))
         self._arrived.set()
 
     async def run(self) -> None:
@@ -41,30 +41,30 @@ class Events:
     async def _send_all(self) -> None:
         while True:
             while line := self._warnings or self._normal:
-                notice, at = entry = line.popleft()
+                event, at = entry = line.popleft()
                 try:
                     await self._client.call(
-                        "POST", EVENT.path(notice.about.namespace), self._event(notice, at), metadata_only=True
+                        "POST", EVENT.path(event.about.namespace), self._event(event, at), metadata_only=True
                     )
                 except ApiError as error:
-                    log.debug("event not sent", reason=notice.reason, error=error.message)
+                    log.debug("event not sent", reason=event.reason, error=error.message)
                     if (error.uncertain or error.status == 429) and (datetime.now(UTC) - at).total_seconds() < 600:
                         line.append(entry)
                         await asyncio.sleep(2)
             self._arrived.clear()
             await self._arrived.wait()
 
-    def _event(self, notice: Notice, at: datetime) -> dict[str, object]:
-        about = notice.about
+    def _event(self, event: Event, at: datetime) -> dict[str, object]:
+        about = event.about
         return {
             "apiVersion": EVENT.api_version,
             "kind": EVENT.name,
             "metadata": {"name": f"{about.name[:200]}.{secrets.token_hex(8)}"},
             "eventTime": at.strftime("%Y-%m-%dT%H:%M:%S.%fZ"),
-            "type": "Warning" if notice.warning else "Normal",
-            "reason": notice.reason,
-            "action": notice.reason,
-            "note": notice.message.encode(errors="replace")[:NOTE_BYTES].decode(errors="ignore"),
+            "type": "Warning" if event.warning else "Normal",
+            "reason": event.reason,
+            "action": event.reason,
+            "note": event.message.encode(errors="replace")[:NOTE_BYTES].decode(errors="ignore"),
             "regarding": {"apiVersion": "ray.io/v1", **vars(about)},
             "reportingController": f"{about.kind.lower()}-controller",
             "reportingInstance": self._host,

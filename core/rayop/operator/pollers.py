@@ -12,7 +12,7 @@ from collections.abc import Callable
 
 from rayop.controllers.job.spec import RAY_ENDED
 from rayop.operator.dashboard import Dashboard
-from rayop.reconcile.plan import Answer, Ask, Call
+from rayop.reconcile.plan import Call, JobReply, JobRequest
 from rayop.scheduling.answers import Reply
 from rayop.scheduling.plugin import Plugin, storable
 
@@ -20,7 +20,7 @@ CALL_DEADLINE = 30
 SOONEST, LATEST, LATEST_ATTENDED = 0.1, 3, 30
 
 
-class _Errand:
+class _Poller:
     """Asks in a loop until it is cancelled. `nudge` cuts its pause short."""
 
     def __init__(self, tasks: asyncio.TaskGroup, wake: Callable[[], None]) -> None:
@@ -44,15 +44,17 @@ class _Errand:
                 timer.cancel()
 
 
-class Follower(_Errand):
+class JobPoller(_Poller):
     """Follows one attempt's job."""
 
-    def __init__(self, tasks: asyncio.TaskGroup, wake: Callable[[], None], dashboard: Dashboard, ask: Ask) -> None:
+    def __init__(
+        self, tasks: asyncio.TaskGroup, wake: Callable[[], None], dashboard: Dashboard, ask: JobRequest
+    ) -> None:
         self.ask, self._dashboard, self._began = ask, dashboard, time.time()
-        self.answer: Answer | None = None
+        self.answer: JobReply | None = None
         super().__init__(tasks, wake)
 
-    def pose(self, ask: Ask) -> None:
+    def update(self, ask: JobRequest) -> None:
         changed, self.ask = ask != self.ask, ask
         if changed and not (self.answer and self.answer.status in RAY_ENDED and ask.action == "follow"):
             self._nudged.set()
@@ -67,12 +69,12 @@ class Follower(_Errand):
             return None
         # Noticing a job's end late idles its GPUs, so keep the delay to a small share of its age.
         age = time.time() - (answer.failing_since or min(ask.since + 1 if ask.since else self._began, self._began))
-        if answer.error or ask.action == "stop" or (answer.status != "RUNNING" and ask.attended):
+        if answer.error or ask.action == "stop" or (answer.status != "RUNNING" and ask.has_submitter):
             return min(max(age / 2, 5 * SOONEST), LATEST)
-        return min(max(age, 1), LATEST_ATTENDED) if ask.attended else min(max(age / 8, SOONEST), LATEST)
+        return min(max(age, 1), LATEST_ATTENDED) if ask.has_submitter else min(max(age / 8, SOONEST), LATEST)
 
 
-class Sidelines:
+class PluginLoops:
     """An event loop for each plugin, on a thread of its own, so that a hook that blocks stops only its own plugin."""
 
     def __init__(self) -> None:
@@ -103,23 +105,23 @@ class Sidelines:
         )
 
 
-class Caller(_Errand):
+class Caller(_Poller):
     """Carries one workload's requests to one plugin, one at a time, so that a release never overtakes a reserve."""
 
     def __init__(
-        self, tasks: asyncio.TaskGroup, wake: Callable[[], None], sidelines: Sidelines, plugin: Plugin, call: Call
+        self, tasks: asyncio.TaskGroup, wake: Callable[[], None], plugin_loops: PluginLoops, plugin: Plugin, call: Call
     ) -> None:
-        self._sidelines, self._plugin, self._call, self._failures = sidelines, plugin, call, 0
+        self._plugin_loops, self._plugin, self._call, self._failures = plugin_loops, plugin, call, 0
         self.reply: Reply | None = None
         super().__init__(tasks, wake)
 
-    def pose(self, call: Call) -> None:
+    def update(self, call: Call) -> None:
         changed, self._call = call != self._call, call
         if changed:
             self._nudged.set()
 
     async def _once(self) -> float | None:
-        reply, changed = await self._sidelines.call(self._plugin, self._call), True
+        reply, changed = await self._plugin_loops.call(self._plugin, self._call), True
         with contextlib.suppress(Exception):  # the value is the plugin's, and may refuse to be compared
             changed = bool(reply != self.reply)
         self.reply, self._failures = reply, self._failures + 1 if reply.error else 0

@@ -17,7 +17,7 @@ from rayop.kube.client import Client
 from rayop.kube.errors import ApiError
 from rayop.kube.kinds import Kind, Obj, deleting, version
 from rayop.operator.cache import Cache
-from rayop.reconcile.plan import Failure, Notice, Plan, Write
+from rayop.reconcile.plan import Event, Failure, Plan, Write
 
 log = structlog.get_logger()
 AT_ONCE = 12
@@ -31,29 +31,29 @@ Slot = tuple[str, ...]
 
 
 @dataclass
-class Setback:
+class Backoff:
     tries: int = 0
     retry_at: float = 0
     failure: Failure | None = None
 
 
 @dataclass
-class Ledger:
+class WriteState:
     """What the shell remembers of one workload's writes. Losing it costs only a retry made sooner."""
 
-    setbacks: dict[Slot, Setback] = field(default_factory=dict)
+    backoffs: dict[Slot, Backoff] = field(default_factory=dict)
     wanted_since: dict[Slot, float] = field(default_factory=dict)
-    doubts: set[tuple[Kind, Name]] = field(default_factory=set)
+    unconfirmed: set[tuple[Kind, Name]] = field(default_factory=set)
     """Objects to look up before the next decision, since a write to them may or may not have happened."""
 
     @property
     def failures(self) -> list[Failure]:
-        return [setback.failure for setback in self.setbacks.values() if setback.failure]
+        return [backoff.failure for backoff in self.backoffs.values() if backoff.failure]
 
 
 @dataclass
 class Outcome:
-    notices: dict[Notice, None] = field(default_factory=dict)
+    events: dict[Event, None] = field(default_factory=dict)
     again_in: float | None = None
 
     def again(self, seconds: float) -> None:
@@ -65,59 +65,61 @@ class Writer:
         self._client, self._cache = client, cache
         self._lanes: WeakValueDictionary[str, asyncio.Semaphore] = WeakValueDictionary()
 
-    async def settle_doubts(self, ledger: Ledger) -> None:
+    async def confirm(self, write_state: WriteState) -> None:
         """Raises ApiError if the server still cannot say."""
-        for doubt in list(ledger.doubts):
+        for doubt in list(write_state.unconfirmed):
             try:
                 await self._cache.refresh(*doubt)
             except ApiError as error:
                 # A plugin's object has a fixed name, so writing it again is safe, and the workload need not freeze.
                 if doubt[0] in kinds.WATCHED or not error.status:
                     raise
-            ledger.doubts.discard(doubt)
+            write_state.unconfirmed.discard(doubt)
 
-    async def apply(self, plan: Plan, ledger: Ledger, busy: bool) -> Outcome:
+    async def apply(self, plan: Plan, write_state: WriteState, busy: bool) -> Outcome:
         outcome, slots = Outcome(), {write.slot for write in plan.writes}
-        for slot in ledger.setbacks.keys() - slots:
-            if ledger.setbacks.pop(slot).failure:
+        for slot in write_state.backoffs.keys() - slots:
+            if write_state.backoffs.pop(slot).failure:
                 outcome.again(0)  # the status still tells of it
-        ledger.wanted_since = {slot: at for slot, at in ledger.wanted_since.items() if slot in slots}
-        aside = [write for write in plan.aside if self._due(write, ledger, outcome, busy)]
-        if aside and plan.stages:
-            await asyncio.gather(self._together(aside, ledger, outcome), self._in_order(plan.stages, ledger, outcome))
+        write_state.wanted_since = {slot: at for slot, at in write_state.wanted_since.items() if slot in slots}
+        independent = [write for write in plan.independent if self._due(write, write_state, outcome, busy)]
+        if independent and plan.stages:
+            await asyncio.gather(
+                self._together(independent, write_state, outcome), self._in_order(plan.stages, write_state, outcome)
+            )
         else:
-            await self._in_order(plan.stages or [aside], ledger, outcome)
+            await self._in_order(plan.stages or [independent], write_state, outcome)
         return outcome
 
     @staticmethod
-    def _due(write: Write, ledger: Ledger, outcome: Outcome, busy: bool) -> bool:
-        if not write.within:
+    def _due(write: Write, write_state: WriteState, outcome: Outcome, busy: bool) -> bool:
+        if not write.max_delay:
             return True
-        waited = time.monotonic() - ledger.wanted_since.setdefault(write.slot, time.monotonic())
-        if waited >= write.within * (PATIENCE_UNDER_LOAD if busy else 1) - 0.01:
+        waited = time.monotonic() - write_state.wanted_since.setdefault(write.slot, time.monotonic())
+        if waited >= write.max_delay * (PATIENCE_UNDER_LOAD if busy else 1) - 0.01:
             return True
-        outcome.again(write.within - waited % write.within)
+        outcome.again(write.max_delay - waited % write.max_delay)
         return False
 
-    async def _in_order(self, stages: list[list[Write]], ledger: Ledger, outcome: Outcome) -> None:
+    async def _in_order(self, stages: list[list[Write]], write_state: WriteState, outcome: Outcome) -> None:
         for stage in stages:
-            if not await self._together(stage, ledger, outcome):
+            if not await self._together(stage, write_state, outcome):
                 return
 
-    async def _together(self, writes: list[Write], ledger: Ledger, outcome: Outcome) -> bool:
+    async def _together(self, writes: list[Write], write_state: WriteState, outcome: Outcome) -> bool:
         """Whether all succeeded."""
 
         async def drain(line: Iterator[Write]) -> bool:
-            return all([await self._try(write, ledger, outcome) for write in line])
+            return all([await self._try(write, write_state, outcome) for write in line])
 
         line = iter(writes)
         if len(writes) < 2:
             return await drain(line)
         return all(await asyncio.gather(*(drain(line) for _ in range(min(AT_ONCE, len(writes))))))
 
-    async def _try(self, write: Write, ledger: Ledger, outcome: Outcome) -> bool:
-        setback = ledger.setbacks.get(write.slot)
-        if setback and (left := setback.retry_at - time.monotonic()) > 0.01:
+    async def _try(self, write: Write, write_state: WriteState, outcome: Outcome) -> bool:
+        backoff = write_state.backoffs.get(write.slot)
+        if backoff and (left := backoff.retry_at - time.monotonic()) > 0.01:
             outcome.again(left)
             return False
         began = time.monotonic()
@@ -126,15 +128,15 @@ class Writer:
                 changed = await self._send(write)
         except ApiError as error:
             if not (write.may_exist and error.reason == "AlreadyExists"):
-                self._set_back(write, error, ledger, outcome, began)
+                self._set_back(write, error, write_state, outcome, began)
                 return False
             changed = False
-        ledger.wanted_since.pop(write.slot, None)
-        if (setback := ledger.setbacks.get(write.slot)) and setback.retry_at <= began + 0.01:
-            del ledger.setbacks[write.slot]
+        write_state.wanted_since.pop(write.slot, None)
+        if (backoff := write_state.backoffs.get(write.slot)) and backoff.retry_at <= began + 0.01:
+            del write_state.backoffs[write.slot]
             outcome.again(0)
         if write.done and changed:
-            outcome.notices[write.done] = None
+            outcome.events[write.done] = None
         return True
 
     def _lane(self, namespace: str) -> asyncio.Semaphore:
@@ -162,32 +164,30 @@ class Writer:
             self._cache.absorb(kind, reply)
         return True
 
-    def _set_back(self, write: Write, error: ApiError, ledger: Ledger, outcome: Outcome, began: float) -> None:
+    def _set_back(self, write: Write, error: ApiError, write_state: WriteState, outcome: Outcome, began: float) -> None:
         stale = error.status == 409 or (error.status == 404 and write.verb != "create")
         if stale or error.uncertain:
-            ledger.doubts.add((write.kind, (write.owner.namespace, write.name)))
-        setback = ledger.setbacks.setdefault(write.slot, Setback())
-        if setback.retry_at > began + 0.01:
+            write_state.unconfirmed.add((write.kind, (write.owner.namespace, write.name)))
+        backoff = write_state.backoffs.setdefault(write.slot, Backoff())
+        if backoff.retry_at > began + 0.01:
             return  # another of its batch has just failed
-        setback.tries += 1
-        if stale and setback.tries <= QUIET_CONFLICTS:
+        backoff.tries += 1
+        if stale and backoff.tries <= QUIET_CONFLICTS:
             outcome.again(0)
             return
-        pause = min(0.25 * 2 ** min(setback.tries - 1, 10), LONGEST_BACKOFF) * random.uniform(0.8, 1)
-        setback.retry_at = time.monotonic() + pause
-        outcome.again(pause if setback.failure else 0)  # the first time, at once: the status has to say so
-        setback.failure = (
-            setback.failure if _same(setback.failure, write, error) else Failure(write, error.message[:2000])
+        pause = min(0.25 * 2 ** min(backoff.tries - 1, 10), LONGEST_BACKOFF) * random.uniform(0.8, 1)
+        backoff.retry_at = time.monotonic() + pause
+        outcome.again(pause if backoff.failure else 0)  # the first time, at once: the status has to say so
+        backoff.failure = (
+            backoff.failure if _same(backoff.failure, write, error) else Failure(write, error.message[:2000])
         )
         owner = write.owner
         target = str(write)
         log.warning(
             "write failed", owner=f"{owner.kind} {owner.namespace}/{owner.name}", write=target, error=error.message
         )
-        if setback.failure and setback.failure.write is write:
-            outcome.notices[Notice(owner, write.failure_reason, f"Cannot {target}: {error.message}", warning=True)] = (
-                None
-            )
+        if backoff.failure and backoff.failure.write is write:
+            outcome.events[Event(owner, write.failure_reason, f"Cannot {target}: {error.message}", warning=True)] = None
 
 
 def _same(failure: Failure | None, write: Write, error: ApiError) -> bool:

@@ -9,10 +9,10 @@ from functools import cached_property
 from typing import Literal
 
 from rayop.api import kinds, names
-from rayop.cache.pod_index import Roster
+from rayop.cache.pod_index import PodIndex
 from rayop.kube.frozen import freeze
 from rayop.kube.kinds import Obj, deleting, dig
-from rayop.reconcile.intents import Holdings
+from rayop.reconcile.intents import PluginObjects
 from rayop.reconcile.plan import Call, Plan
 from rayop.reconcile.record import Record
 from rayop.reconcile.world import World
@@ -34,7 +34,7 @@ class Gang:
     describe: Callable[[], Workload]
     """Called only if a plugin or a pod needs it."""
     owners: Sequence[str]
-    rosters: Sequence[Roster]
+    pod_indexes: Sequence[PodIndex]
     unselectable: str = ""
     submitter_suspended: bool = False
 
@@ -79,8 +79,8 @@ class Gang:
                 if self.proceeds:
                     self._pass_on()
                     decision = plugin.ask("on_submission", Decision, workload=self.workload, view=self.view(plugin))
-                    self._carry_out(plugin, self._holdings(plugin), decision or Decision(), frozen=frozen)
-                elif not any(self.rosters):
+                    self._carry_out(plugin, self._plugin_objects(plugin), decision or Decision(), frozen=frozen)
+                elif not any(self.pod_indexes):
                     self._end(plugin, Ending(how="suspended"))
             except PluginError as error:
                 self._fail(error)
@@ -90,8 +90,8 @@ class Gang:
     def end(self, ending: Ending) -> None:
         """The attempt is over. A plugin that fails here holds up nothing."""
         remaining: Counter[str] = Counter()
-        for roster in self.rosters:
-            remaining.update({name: len(group) - group.finished for name, group in roster.groups.items()})
+        for pod_index in self.pod_indexes:
+            remaining.update({name: len(group) - group.finished for name, group in pod_index.groups.items()})
         ending = dataclasses.replace(ending, remaining=freeze(dict(+remaining)))
         for name in self.names:
             try:
@@ -160,7 +160,7 @@ class Gang:
             _declaration=plugin.declaration,
             _namespace=self.owner["metadata"]["namespace"],
             _owners=self.owners,
-            _rosters=self.rosters,
+            _pod_indexes=self.pod_indexes,
         )
 
     def _usable(self, name: str) -> Plugin:
@@ -172,11 +172,11 @@ class Gang:
                 raise PluginError(name, f"it cannot work: {why}{hint}", retry_after=3600)
         return plugin
 
-    def _holdings(self, plugin: Plugin) -> Holdings:
-        return Holdings(self.world, plugin, self.owner, self.owners, self.record.placed)
+    def _plugin_objects(self, plugin: Plugin) -> PluginObjects:
+        return PluginObjects(self.world, plugin, self.owner, self.owners, self.record.placed)
 
     def _admitted_through(self, plugin: Plugin) -> bool:
-        return plugin.declaration.role == "admission" and bool(self._holdings(plugin).default(over=False))
+        return plugin.declaration.role == "admission" and bool(self._plugin_objects(plugin).default(over=False))
 
     def _pass_on(self) -> None:
         """Before the next plugin is asked, put the last one's edits into the pod sets."""
@@ -195,33 +195,38 @@ class Gang:
         return _guarded(plugin, edit_template, template, edit) if edit else template
 
     def _end(self, plugin: Plugin, ending: Ending) -> None:
-        holdings = self._holdings(plugin)
-        if ending.over and not holdings.objects and "call_scheduler" not in plugin.hooks:
+        plugin_objects = self._plugin_objects(plugin)
+        if ending.over and not plugin_objects.objects and "call_scheduler" not in plugin.hooks:
             return
-        fallback = Decision(intents=holdings.default(ending.over))
+        fallback = Decision(intents=plugin_objects.default(ending.over))
         try:
             if ending.cluster_stays:
                 self._pass_on()
             decision = plugin.ask(
                 "on_terminal", Decision, workload=self.workload, ending=ending, view=self.view(plugin)
             )
-            self._carry_out(plugin, holdings, decision or fallback, binding=ending.cluster_stays)
+            self._carry_out(plugin, plugin_objects, decision or fallback, binding=ending.cluster_stays)
         except PluginError:
-            self._carry_out(plugin, holdings, fallback, binding=False)
+            self._carry_out(plugin, plugin_objects, fallback, binding=False)
             raise
         # The next attempt must get new objects, not those that are on their way out.
-        self.settled = self.settled and not any(deleting(obj) for _, obj in holdings.objects)
+        self.settled = self.settled and not any(deleting(obj) for _, obj in plugin_objects.objects)
 
     def _carry_out(
-        self, plugin: Plugin, holdings: Holdings, decision: Decision, binding: bool = True, frozen: bool = False
+        self,
+        plugin: Plugin,
+        plugin_objects: PluginObjects,
+        decision: Decision,
+        binding: bool = True,
+        frozen: bool = False,
     ) -> None:
-        writes = holdings.writes(decision.intents, frozen)
+        writes = plugin_objects.writes(decision.intents, frozen)
         if binding:
             self.plan.stage(*writes)
         else:  # pods mostly go within moments of each other, and then there is nothing left to resize
-            self.plan.aside += (dataclasses.replace(w, within=5) if w.verb == "patch" else w for w in writes)
+            self.plan.independent += (dataclasses.replace(w, max_delay=5) if w.verb == "patch" else w for w in writes)
         self._editors.append(plugin)
-        self.keeps_objects = self.keeps_objects or bool(holdings.objects)
+        self.keeps_objects = self.keeps_objects or bool(plugin_objects.objects)
         self.plan.summary.queue = decision.queue or self.plan.summary.queue
         reply = self.world.replies.get(plugin.name)
         if decision.request is not None and "call_scheduler" in plugin.hooks:
@@ -234,10 +239,10 @@ class Gang:
             self.plan.warn(self.owner, "BatchSchedulerWarning", f"{plugin.name}: {warning}")
         if not binding:
             return
-        if decision.verdict is not Verdict.PROCEED or holdings.blocked:
+        if decision.verdict is not Verdict.PROCEED or plugin_objects.blocked:
             self._stop(
                 Verdict.HOLD if decision.verdict is Verdict.PROCEED else decision.verdict,
-                holdings.blocked or decision.reason,
+                plugin_objects.blocked or decision.reason,
             )
         elif any(write.verb == "delete" for write in writes):
             self._stop(Verdict.HOLD, f"plugin {plugin.name} is replacing its objects")
@@ -251,13 +256,15 @@ class Gang:
         """Release what other plugins hold for the workload: it changed plugins, or another operator leaked them."""
         for plugin in self.world.plugins:
             if plugin.name not in self.names and plugin.declaration.owns:
-                holdings = self._holdings(plugin)
-                self.plan.aside += holdings.writes(holdings.default(over=True) if everything else ())
+                plugin_objects = self._plugin_objects(plugin)
+                self.plan.independent += plugin_objects.writes(plugin_objects.default(over=True) if everything else ())
 
     def _summarise(self) -> None:
         if self.names:
             self.plan.summary.plugin = self.names[-1] if self.proceeds or not self._editors else self._editors[-1].name
-            if any(group.placed > group.finished for roster in self.rosters for group in roster.groups.values()):
+            if any(
+                group.placed > group.finished for pod_index in self.pod_indexes for group in pod_index.groups.values()
+            ):
                 self.plan.summary.held = self.workload.requests
 
     def _stop(self, verdict: Verdict, reason: str) -> None:

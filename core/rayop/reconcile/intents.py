@@ -9,13 +9,13 @@ from rayop.api import names
 from rayop.kube.clock import duration, epoch
 from rayop.kube.kinds import Kind, Obj, controller, deleting, dig
 from rayop.reconcile.ensure import Wanted, ensure
-from rayop.reconcile.plan import Notice, Ref, Write, patch, remove
+from rayop.reconcile.plan import Event, Ref, Write, patch, remove
 from rayop.reconcile.world import World
 from rayop.scheduling.answers import Ensure, Intent, Keep, PatchStatus, Release, Replace
 from rayop.scheduling.plugin import Plugin, PluginError
 
 
-class Holdings:
+class PluginObjects:
     """One plugin's objects for one workload."""
 
     def __init__(self, world: World, plugin: Plugin, owner: Obj, owners: Sequence[str], placed: float | None) -> None:
@@ -110,5 +110,5 @@ class Holdings:
             "" if self._placed else " and was not placed"
         )
         message = f"Released {kind.name} {name}: {f'{note}; ' if note else ''}{wait}"
-        done = Notice(Ref.to(self._owner), "BatchSchedulerCleanedUp", message)
+        done = Event(Ref.to(self._owner), "BatchSchedulerCleanedUp", message)
         return remove(kind, obj, self._owner, plugin=self._plugin.name, done=done)

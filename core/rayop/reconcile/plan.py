@@ -27,7 +27,7 @@ class Ref:
 
 
 @dataclass(frozen=True)
-class Notice:
+class Event:
     """An event."""
 
     about: Ref
@@ -49,10 +49,10 @@ class Write:
     """Names the thing in events: `HeadPod` gives `FailedToCreateHeadPod`."""
     batch: str = ""
     """Writes of one batch fail alike, and back off together. Without one, the name is the batch."""
-    done: Notice | None = None
+    done: Event | None = None
     plugin: str = ""
     may_exist: bool = False
-    within: float = 0
+    max_delay: float = 0
     """It may wait this many seconds, in case a later change makes it unnecessary."""
 
     def __str__(self) -> str:
@@ -108,7 +108,7 @@ class Failure:
 
 
 @dataclass(frozen=True)
-class Ask:
+class JobRequest:
     """A standing question for a dashboard. The shell asks at once when it changes, and again by the job's age."""
 
     action: Literal["greet", "submit", "follow", "stop"]
@@ -123,16 +123,16 @@ class Ask:
     session: str = ""
     """Submit only to the Ray that has this session name."""
     body: Obj | None = field(default=None, compare=False)
-    attended: bool = field(default=False, compare=False)
+    has_submitter: bool = field(default=False, compare=False)
     """A submitter's exit will tell of the job's end, so polls can be rare."""
     since: float = field(default=0, compare=False)
 
 
 @dataclass(frozen=True)
-class Answer:
+class JobReply:
     """The latest that a dashboard said in one attempt."""
 
-    ask: Ask
+    ask: JobRequest
     known: bool | None = None
     """Whether Ray knows the job; None if it did not say."""
     status: str = ""
@@ -171,11 +171,11 @@ class Summary:
 class Plan:
     stages: list[list[Write]] = field(default_factory=list)
     """One after another, and none after a failure. The writes of a stage go together."""
-    aside: list[Write] = field(default_factory=list)
+    independent: list[Write] = field(default_factory=list)
     """Each on its own, whatever becomes of the others."""
-    notices: list[Notice] = field(default_factory=list)
+    events: list[Event] = field(default_factory=list)
     """What holds now. Each is announced when it first appears."""
-    ask: Ask | None = None
+    ask: JobRequest | None = None
     calls: dict[str, Call] = field(default_factory=dict)
     recording: bool = False
     """The pass only stores its record. Calls to plugins go on as they were, and no new one starts."""
@@ -190,12 +190,12 @@ class Plan:
         self.wake_at = at if self.wake_at is None else min(self.wake_at, at)
 
     def warn(self, about: Obj, reason: str, message: str) -> None:
-        self.notices.append(Notice(Ref.to(about), reason, message, warning=True))
+        self.events.append(Event(Ref.to(about), reason, message, warning=True))
 
     def withdraw(self) -> None:
         """Drop the writes so far: something else must be stored first, and the next pass decides again."""
         self.stages.clear()
-        self.aside.clear()
+        self.independent.clear()
 
     def record(self, write: Write, failures: Sequence[Failure]) -> Failure | None:
         """Make `write` all that this pass does. Returns why it failed last time, if it did."""
@@ -208,4 +208,4 @@ class Plan:
 
     @property
     def writes(self) -> list[Write]:
-        return [*(write for stage in self.stages for write in stage), *self.aside]
+        return [*(write for stage in self.stages for write in stage), *self.independent]

@@ -49,7 +49,7 @@ class Record(_Stored):
     """Ray has confirmed that a failed job runs no more."""
     crashes: dict[str, Crashes] = {}
 
-    def but(self, **changes: Any) -> Record:
+    def replace(self, **changes: Any) -> Record:
         return self.model_copy(update=changes)
 
     def dump(self) -> str:

@@ -23,7 +23,7 @@ def choose(world: World, labels: Mapping[str, str], record: Record) -> tuple[Rec
         placement, held = "", f"the label {names.SCHEDULER} names {asked!r}, which is not enabled: use one of {enabled}"
     if (record.admission, record.placement) == (plugins.admission, placement):
         return record, held
-    return record.but(admission=plugins.admission, placement=placement), held
+    return record.replace(admission=plugins.admission, placement=placement), held
 
 
 def plugins_in_use(read: Reader) -> set[str]:
@@ -32,7 +32,7 @@ def plugins_in_use(read: Reader) -> set[str]:
     for cluster in read.everywhere(kinds.RAY_CLUSTER):
         meta, owner = cluster["metadata"], controller(cluster)
         record = stored_record(cluster, owner["uid"] if owner.get("kind") == "RayJob" else meta["uid"])
-        if record and read.rosters(kinds.POD, meta["namespace"], meta["name"]):
+        if record and read.pod_indexes(kinds.POD, meta["namespace"], meta["name"]):
             found |= {record.admission, record.placement}
     return found - {""}
 
@@ -49,4 +49,4 @@ def infer(world: World, owner: Obj, pod: Pod | None, record: Record) -> Record:
     ]
     by_name = [plugin for plugin in placers if pod and plugin.scheduler_name == pod.scheduler not in NO_PLUGIN]
     placement = next((plugin.name for plugin in (*by_name, *by_object)), "")
-    return record.but(admission=world.plugins.admission, placement=placement)
+    return record.replace(admission=world.plugins.admission, placement=placement)

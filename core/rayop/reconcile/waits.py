@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from rayop.cache.pod import Pod
-from rayop.cache.pod_index import Roster
+from rayop.cache.pod_index import PodIndex
 from rayop.reconcile.gang import Gang
 
 PASSING_DETAIL = re.compile(r"(?<=-head|orker)-[a-z0-9]{5}\b|(?<![\w.-])\d+(?![\w-]|\.\d)|(?<=pause of )\w+")
@@ -19,7 +19,7 @@ UNPLACED = ("Unschedulable", "Schedulable", "SchedulingGated", "SchedulingSkippe
 class Why:
     reason: str
     message: str
-    within: float = 1
+    max_delay: float = 1
     """How long it may go unsaid, in case it passes."""
 
 
@@ -32,7 +32,7 @@ def _says(pod: Pod) -> str:
     return f"pod {pod.name} of {pod.group}: {pod.reason}" + (f": {pod.message}" if pod.message else "")
 
 
-def why_waiting(gang: Gang, rosters: Sequence[Roster], obstacle: str = "") -> Why | None:
+def why_waiting(gang: Gang, pod_indexes: Sequence[PodIndex], obstacle: str = "") -> Why | None:
     if not gang.proceeds:
         return Why("Held", gang.reason)
     for failure in gang.world.failures:
@@ -41,10 +41,10 @@ def why_waiting(gang: Gang, rosters: Sequence[Roster], obstacle: str = "") -> Wh
             return Why(write.failure_reason, f"cannot {write}: {failure.message}")
     if obstacle:
         return Why("Blocked", obstacle)
-    troubled = [pod for roster in rosters for pod in roster.troubled()]
+    troubled = [pod for pod_index in pod_indexes for pod in pod_index.troubled()]
     if sick := next((pod for pod in troubled if pod.reason not in UNPLACED), None):
         return Why("PodFailing", _says(sick))
-    groups = [group for roster in rosters for group in roster.groups.values()]
+    groups = [group for pod_index in pod_indexes for group in pod_index.groups.values()]
     unplaced = next((group for group in groups if group.placed < group.staying), None)
     if (unplaced or gang.submitter_suspended) and (said := next(gang.waits(), None)):
         return Why("Unschedulable", said[1].message)

@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 from rayop.api import names
 from rayop.cache.store import Reader
 from rayop.config.settings import Config
-from rayop.reconcile.plan import Answer, Failure
+from rayop.reconcile.plan import Failure, JobReply
 from rayop.scheduling.answers import Reply
 from rayop.scheduling.registry import Plugins
 
@@ -26,7 +26,7 @@ class World:
     entropy: Callable[[int], bytes]
     """Gives that many random bytes."""
     failures: Sequence[Failure] = ()
-    answer: Answer | None = None
+    answer: JobReply | None = None
     replies: Mapping[str, Reply] = field(default_factory=dict)
     remembered: Memo = field(default_factory=dict)
     """The last pass's `kept`. It only saves work: with none, the decision is the same."""

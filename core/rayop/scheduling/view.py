@@ -9,7 +9,7 @@ from typing import Any
 
 from rayop.api import names
 from rayop.cache.pod import Pod
-from rayop.cache.pod_index import Roster
+from rayop.cache.pod_index import PodIndex
 from rayop.cache.store import Reader
 from rayop.kube.kinds import Kind, controller
 from rayop.scheduling.answers import Declaration, Reply
@@ -36,7 +36,7 @@ class View:
     _declaration: Declaration
     _namespace: str
     _owners: Sequence[str]
-    _rosters: Sequence[Roster]
+    _pod_indexes: Sequence[PodIndex]
 
     def knows(self, kind: Kind) -> bool:
         """False if the kind cannot be listed: then a missing object proves nothing."""
@@ -75,11 +75,11 @@ class View:
 
     def pods(self) -> Iterator[Pod]:
         """The workload's pods: the head first, the submitter's last. There may be thousands, so stop early."""
-        return itertools.chain.from_iterable(self._rosters)
+        return itertools.chain.from_iterable(self._pod_indexes)
 
     def troubled_pods(self) -> Sequence[Pod]:
         """One pod for each distinct `reason` and `message` in each pod set."""
-        return [pod for roster in self._rosters for pod in roster.troubled()]
+        return [pod for pod_index in self._pod_indexes for pod in pod_index.troubled()]
 
     def _declared(self, kind: Kind) -> Kind:
         if kind not in self._declaration.owns and kind not in self._declaration.reads:

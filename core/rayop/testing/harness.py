@@ -13,7 +13,7 @@ from rayop.config.settings import Config
 from rayop.controllers import decide
 from rayop.kube.errors import ApiError
 from rayop.kube.kinds import Key, Kind, Obj, condition, dig
-from rayop.offline import Rehearsal, address, merge
+from rayop.offline import OfflineCluster, address, merge
 from rayop.reconcile.plan import Call, Plan, Write
 from rayop.reconcile.world import Memo
 from rayop.scheduling.answers import Reply
@@ -49,7 +49,7 @@ class Harness:
         """Set it false, and deleted pods stay Terminating."""
         self.created: list[Obj] = []
         """All that the operator has made, in order, as it was made."""
-        self._cluster = Rehearsal(Config.model_validate(config or {}), self.plugins)
+        self._cluster = OfflineCluster(Config.model_validate(config or {}), self.plugins)
         self._ray = standins.Ray(self._cluster)
         self._calls: dict[tuple[Key, str], tuple[Call, float]] = {}
         self._withheld: set[str] = set()
@@ -125,7 +125,7 @@ class Harness:
 
     def events(self, reason: str = "") -> list[str]:
         """The messages of the operator's events so far."""
-        return [notice.message for notice in self._cluster.notices if reason in ("", notice.reason)]
+        return [event.message for event in self._cluster.events if reason in ("", event.reason)]
 
     def settle(self) -> None:
         """Let the operator and the stand-ins work until nothing changes. Call it after setting a switch."""
@@ -169,11 +169,11 @@ class Harness:
         world = cluster.world(key)
         world.remembered, self._memos[key] = self._memos.get(key, {}), world.kept
         plan = decide(world, *key)
-        cluster.notices += [notice for notice in dict.fromkeys(plan.notices) if notice not in cluster.notices]
-        for notice in plan.notices:
-            expected = any(why in notice.message for why in self._withheld)
-            if self._strict and notice.reason == "BatchSchedulerFailed" and not expected:
-                raise AssertionError(notice.message)
+        cluster.events += [event for event in dict.fromkeys(plan.events) if event not in cluster.events]
+        for event in plan.events:
+            expected = any(why in event.message for why in self._withheld)
+            if self._strict and event.reason == "BatchSchedulerFailed" and not expected:
+                raise AssertionError(event.message)
         if plan.ask:
             job = cluster.objects[(kinds.RAY_JOB.api_version, *key)]
             cluster.answers[key] = self._ray.answer(job, plan.ask)
@@ -184,7 +184,7 @@ class Harness:
         for stage in plan.stages:
             if not all([self._write(write) for write in stage]):  # noqa: C419 - a failure stops only later stages
                 break
-        for write in plan.aside:
+        for write in plan.independent:
             self._write(write)
 
     def _write(self, write: Write) -> bool:

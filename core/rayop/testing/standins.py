@@ -6,15 +6,15 @@ from rayop.api import names
 from rayop.controllers.job.spec import RAY_ENDED, Mode
 from rayop.kube.clock import timestamp
 from rayop.kube.kinds import Obj, controller, deleting, dig, job_ended, owner_reference
-from rayop.offline import Rehearsal, merge
-from rayop.reconcile.plan import Answer, Ask
+from rayop.offline import OfflineCluster, merge
+from rayop.reconcile.plan import JobReply, JobRequest
 
 
 def ended(pod: Obj) -> bool:
     return dig(pod, "status.phase") in ("Succeeded", "Failed")
 
 
-def start_pods(cluster: Rehearsal) -> None:
+def start_pods(cluster: OfflineCluster) -> None:
     """Pods that no one has spoken of get a node and become ready. Gated ones wait."""
     for pod in cluster.all("Pod"):
         if dig(pod, "status.phase", "Pending") == "Pending" and not deleting(pod):
@@ -35,28 +35,28 @@ def start_pods(cluster: Rehearsal) -> None:
             cluster.put(merge(pod, {"spec": {"nodeName": "node"}, "status": status}))
 
 
-def remove_pods(cluster: Rehearsal) -> None:
+def remove_pods(cluster: OfflineCluster) -> None:
     for pod in filter(deleting, cluster.all("Pod")):
         cluster.remove(pod)
 
 
-def delete(cluster: Rehearsal, obj: Obj) -> None:
+def delete(cluster: OfflineCluster, obj: Obj) -> None:
     if not deleting(obj):
         cluster.put(merge(obj, {"metadata": {"deletionTimestamp": timestamp(cluster.now)}}))
 
 
-def collect_garbage(cluster: Rehearsal) -> None:
+def collect_garbage(cluster: OfflineCluster) -> None:
     uids = {obj["metadata"]["uid"] for obj in cluster.objects.values()}
     for obj in list(cluster.objects.values()):
         if (owners := dig(obj, "metadata.ownerReferences")) and not any(owner["uid"] in uids for owner in owners):
             delete(cluster, obj)
 
 
-def _children(cluster: Rehearsal, kind: str, parent: Obj) -> list[Obj]:
+def _children(cluster: OfflineCluster, kind: str, parent: Obj) -> list[Obj]:
     return [obj for obj in cluster.all(kind) if controller(obj).get("uid") == parent["metadata"]["uid"]]
 
 
-def run_jobs(cluster: Rehearsal) -> None:
+def run_jobs(cluster: OfflineCluster) -> None:
     """Each Job gets one pod, and ends as that does."""
     for job in cluster.all("Job"):
         if job_ended(job) or dig(job, "spec.suspend"):
@@ -81,23 +81,23 @@ def run_jobs(cluster: Rehearsal) -> None:
 class Ray:
     """Every dashboard. A job runs from its submission until it is finished or stopped."""
 
-    def __init__(self, cluster: Rehearsal) -> None:
+    def __init__(self, cluster: OfflineCluster) -> None:
         self._cluster = cluster
         self._jobs: dict[tuple[str, str], tuple[str, float, float]] = {}
         """Status, start and end, by the RayJob's UID and its attempt."""
 
-    def answer(self, job: Obj, ask: Ask) -> Answer:
+    def answer(self, job: Obj, ask: JobRequest) -> JobReply:
         if ask.action == "greet":
-            return Answer(ask, known=False if ask.job_id else None, session="session")
+            return JobReply(ask, known=False if ask.job_id else None, session="session")
         at, now = _attempt(job), self._cluster.now
         if at not in self._jobs and ask.action != "stop" and self._submitted(job, ask):
             self._jobs[at] = "RUNNING", now, 0
         if at not in self._jobs:
-            return Answer(ask, known=False)
+            return JobReply(ask, known=False)
         if ask.action == "stop" and self._jobs[at][0] not in RAY_ENDED:
             self.finish(job, "STOPPED")
         status, started, end = self._jobs[at]
-        return Answer(ask, known=True, status=status, started=started, ended=end)
+        return JobReply(ask, known=True, status=status, started=started, ended=end)
 
     def finish(self, job: Obj, status: str) -> None:
         """The job ends, and so does the submitter that follows its log."""
@@ -117,7 +117,7 @@ class Ray:
         pods = (pod for each in _children(self._cluster, "Job", job) for pod in _children(self._cluster, "Pod", each))
         return [pod for pod in pods if dig(pod, "status.phase") == "Running"]
 
-    def _submitted(self, job: Obj, ask: Ask) -> bool:
+    def _submitted(self, job: Obj, ask: JobRequest) -> bool:
         mode = dig(job, "spec.submissionMode", Mode.JOB)
         return bool(self._submitters(job)) if mode == Mode.JOB else mode != Mode.HTTP or ask.action == "submit"
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from rayop.api import kinds, names
-from rayop.cache.pod_index import Roster
+from rayop.cache.pod_index import PodIndex
 from rayop.controllers.cluster.render.blueprint import Blueprint
 from rayop.controllers.cluster.render.children import children
 from rayop.kube.kinds import Obj, controller, deleting, dig
@@ -30,7 +30,7 @@ def keep(wanted: Wanted, existing: Obj | None, owner: Obj) -> Write | None:
 
 
 def keep_children(
-    world: World, plan: Plan, owner: Obj, cluster: Blueprint, revision: object, pods: Roster, prune: bool
+    world: World, plan: Plan, owner: Obj, cluster: Blueprint, revision: object, pods: PodIndex, prune: bool
 ) -> str:
     """Plan the writes; return why no pod can be made, if that is so."""
     wanted = world.memo(
@@ -54,7 +54,7 @@ def keep_children(
             if write.verb == "create" and child.kind not in CONVENIENCES:
                 plan.stage(write)
             else:
-                plan.aside.append(write)
+                plan.independent.append(write)
     if prune:
         _prune(world, plan, owner, cluster, {(child.kind.name, child.name) for child in wanted}, bool(pods))
     return obstacle
@@ -69,4 +69,4 @@ def _prune(
         for obj in world.read.owned(kind, cluster.namespace, cluster.uid):
             name = obj["metadata"]["name"]
             if (kind.name, name) not in wanted and (applied(obj) or name in kuberays) and not deleting(obj):
-                plan.aside.append(remove(kind, obj, owner))
+                plan.independent.append(remove(kind, obj, owner))

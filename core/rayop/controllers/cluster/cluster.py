@@ -5,7 +5,7 @@ from __future__ import annotations
 from functools import cached_property
 
 from rayop.api import kinds, names
-from rayop.cache.pod_index import NO_PODS, Roster
+from rayop.cache.pod_index import NO_PODS, PodIndex
 from rayop.controllers.cluster import scaling
 from rayop.controllers.cluster.children import leads_to_head
 from rayop.controllers.cluster.pod_sets import cluster_pod_sets
@@ -35,8 +35,8 @@ class Cluster:
         self.spec, self.problems = world.memo(
             ("spec", self.name), self._revision, lambda: read_cluster(obj, world.config)
         )
-        self.namesakes = world.read.rosters(kinds.POD, self.namespace, self.name)
-        self.pods: Roster = self.namesakes.get(self.uid, NO_PODS)
+        self.namesakes = world.read.pod_indexes(kinds.POD, self.namespace, self.name)
+        self.pods: PodIndex = self.namesakes.get(self.uid, NO_PODS)
         self.stored = stored_record(obj, workload_uid or self.uid)
         self.record = self.stored or Record(of=workload_uid or self.uid)
         self.finalizers = list(meta.get("finalizers") or ())
@@ -97,7 +97,7 @@ class Cluster:
         """Put into `record` and `finalizers` what must be stored before pods are touched."""
         if self.resting:
             if self.record.crashes:
-                self.record = self.record.but(crashes={})
+                self.record = self.record.replace(crashes={})
             return
         if self.world.config.redis_cleanup and self.blueprint.fault_tolerant and not self.problems:
             self.finalizers += [names.REDIS_FINALIZER] * (names.REDIS_FINALIZER not in self.finalizers)
@@ -106,11 +106,11 @@ class Cluster:
             if group.dead and (streak := scaling.count_crashes(crashes.pop(name, None), group, self.world.now)):
                 crashes[name] = streak
         if crashes != self.record.crashes:
-            self.record = self.record.but(crashes=crashes)
+            self.record = self.record.replace(crashes=crashes)
         if self.record.key == RECREATING and not self.pods:
-            self.record = self.record.but(key="", attempt=self.record.attempt + 1, placed=None)
+            self.record = self.record.replace(key="", attempt=self.record.attempt + 1, placed=None)
         elif self._outdated():
-            self.record = self.record.but(key=RECREATING)
+            self.record = self.record.replace(key=RECREATING)
 
     def metadata_write(self) -> Write | None:
         meta: Obj = {}

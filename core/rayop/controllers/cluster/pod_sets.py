@@ -20,7 +20,7 @@ def _admission(world: World, namespace: str, templates: Iterable[Obj]) -> tuple[
     """What the API server will add: LimitRange defaults, and the RuntimeClasses by name."""
     used = filter(None, (dig(template, "spec.runtimeClassName") for template in templates))
     classes = {name: world.read.get(kinds.RUNTIME_CLASS, "", name) for name in used}
-    return limit_range_defaults(world.read.within(kinds.LIMIT_RANGE, namespace)), classes
+    return limit_range_defaults(world.read.in_namespace(kinds.LIMIT_RANGE, namespace)), classes
 
 
 def _sized(template: Obj, defaults: Obj, classes: dict[str, Obj | None]) -> Obj:

@@ -15,14 +15,14 @@ from rayop.controllers.cluster.render.children import auth_secret
 from rayop.kube.clock import duration
 from rayop.kube.kinds import Obj
 from rayop.reconcile.gang import Gang
-from rayop.reconcile.plan import Notice, Ref, Write, create, delete
+from rayop.reconcile.plan import Event, Ref, Write, create, delete
 from rayop.scheduling.workload import PodSet
 
 BATCH = 48
 """Pods made, and pods deleted, in one pass. Then other workloads get their turn."""
 
 
-def serve(cluster: Cluster, gang: Gang) -> None:
+def reconcile_pods(cluster: Cluster, gang: Gang) -> None:
     """Plan the writes that bring children and pods to the spec."""
     if cluster.suspending or cluster.record.key == RECREATING:
         delete_pods(cluster, "the cluster is suspended" if cluster.suspending else "the spec changed (Recreate)")
@@ -37,7 +37,7 @@ def serve(cluster: Cluster, gang: Gang) -> None:
     head = cluster.pods.head
     if cluster.head_is_final and head is None:
         return
-    if head is None and any(roster.head for roster in cluster.namesakes.values()):
+    if head is None and any(pod_index.head for pod_index in cluster.namesakes.values()):
         cluster.obstacle = "waiting for the head of an earlier cluster of this name to go"
     _restamp(cluster, head)
     going: list[Pod] = []
@@ -100,7 +100,7 @@ def _grow(cluster: Cluster, gang: Gang, target: scaling.Target, pod_set: PodSet,
     # A job's first pods need no events of their own: the one for its cluster says it. Else the last batch has one.
     more = len(cluster.pods[target.name]) + len(labels) + target.hosts <= pod_set.count
     quiet = more or (cluster.part_of_job and not cluster.provisioned)
-    done = None if quiet else Notice(Ref.to(cluster.obj), f"Created{what}", f"Created pods of group {target.name}")
+    done = None if quiet else Event(Ref.to(cluster.obj), f"Created{what}", f"Created pods of group {target.name}")
     drawn: set[str] = set()
     pods = (_pod(cluster, template, target.name, each, drawn) for each in labels)
     writes = [
@@ -140,8 +140,8 @@ def _delete(cluster: Cluster, pods: list[Pod], why: str) -> None:
         what = "HeadPod" if pod.group == names.HEAD_GROUP else "WorkerPod"
         cause = f"{pod.name} is dead: {pod.reason} {pod.message}".strip() if pod.dead and len(pods) == 1 else why
         message = f"Deleted pods of group {pod.group}: {cause}"
-        done = None if pod.group in later else Notice(Ref.to(cluster.obj), f"Deleted{what}", message)
-        cluster.plan.aside.append(delete(kinds.POD, pod.name, pod.uid, cluster.obj, what=what, done=done))
+        done = None if pod.group in later else Event(Ref.to(cluster.obj), f"Deleted{what}", message)
+        cluster.plan.independent.append(delete(kinds.POD, pod.name, pod.uid, cluster.obj, what=what, done=done))
 
 
 def _restamp(cluster: Cluster, head: Pod | None) -> None:

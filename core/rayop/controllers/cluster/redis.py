@@ -12,7 +12,7 @@ from rayop.controllers.cluster.render.cleanup import cleanup_job, cleanup_name
 from rayop.kube.clock import epoch
 from rayop.kube.kinds import condition, dig
 from rayop.reconcile.gang import Gang
-from rayop.reconcile.plan import Notice, Ref, create
+from rayop.reconcile.plan import Event, Ref, create
 
 TIMEOUT = 300
 
@@ -45,11 +45,13 @@ def _outcome(cluster: Cluster, gang: Gang) -> str | None:
         return "no Job can run in a namespace that is being deleted"
     plan.wake(deadline)
     delete_pods(cluster, "the cluster is being deleted")
-    headless = not any(roster.head for roster in cluster.namesakes.values())  # an orphaned head still uses the keys
+    headless = not any(
+        pod_index.head for pod_index in cluster.namesakes.values()
+    )  # an orphaned head still uses the keys
     # In a foreground deletion the garbage collector would delete the Job too, until it has finished with the rest.
     if job is None and headless and "foregroundDeletion" not in cluster.finalizers:
         plain = cleanup_job(dataclasses.replace(cluster.blueprint, auth=NO_AUTH))
         made, controlled = gang.child("cleanup", plain) or (plain, True)
-        done = Notice(Ref.to(cluster.obj), "CreatedRedisCleanupJob", f"Created Job {made['metadata']['name']}")
-        plan.aside.append(create(kinds.JOB, made, cluster.obj, controlled, what="RedisCleanupJob", done=done))
+        done = Event(Ref.to(cluster.obj), "CreatedRedisCleanupJob", f"Created Job {made['metadata']['name']}")
+        plan.independent.append(create(kinds.JOB, made, cluster.obj, controlled, what="RedisCleanupJob", done=done))
     return None

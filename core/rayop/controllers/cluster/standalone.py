@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from rayop.api import names
 from rayop.controllers.cluster.cluster import SUSPENDED, SUSPENDING, Cluster
-from rayop.controllers.cluster.pods import delete_pods, serve
+from rayop.controllers.cluster.pods import delete_pods, reconcile_pods
 from rayop.controllers.cluster.redis import clean_redis
 from rayop.controllers.cluster.status import report
 from rayop.kube.clock import epoch
@@ -71,14 +71,14 @@ def _live(cluster: Cluster, gang: Gang) -> None:
         if state == SUSPENDED and cluster.record.key != (
             key := f"{suspension['lastTransitionTime']} {cluster.provisioned}"
         ):
-            cluster.record = cluster.record.but(attempt=cluster.record.attempt + 1, key=key, placed=None)
+            cluster.record = cluster.record.replace(attempt=cluster.record.attempt + 1, key=key, placed=None)
     elif cluster.spec.suspend or cause:
         state = SUSPENDING if cluster.pods or cause else SUSPENDED
         if state == SUSPENDING and cluster.provisioned and cluster.pods and cluster.record.placed is None:
             placed = epoch(condition(cluster.obj, "RayClusterProvisioned").get("lastTransitionTime"))
-            cluster.record = cluster.record.but(placed=min(placed, cluster.pods.last_placed))
+            cluster.record = cluster.record.replace(placed=min(placed, cluster.pods.last_placed))
     if (cluster.suspending or not state) and (cluster.pods or not cluster.problems):
-        serve(cluster, gang)
+        reconcile_pods(cluster, gang)
     if not state:
         why = why_waiting(gang, [cluster.pods], cluster.obstacle)
     elif state == SUSPENDED and (said := next(gang.waits(only="admission"), None)):
@@ -107,7 +107,7 @@ def _leave(cluster: Cluster, gang: Gang) -> None:
         cluster.plan.wake(deadline)
     elif names.REDIS_FINALIZER in cluster.finalizers and not orphaning:
         gang.end(Ending(how="deleted", pods=cluster.pods.holding))
-    if not cluster.plan.aside and not orphaning:
+    if not cluster.plan.independent and not orphaning:
         clean_redis(cluster, gang)
     if write := cluster.metadata_write():
-        cluster.plan.aside.append(write)
+        cluster.plan.independent.append(write)

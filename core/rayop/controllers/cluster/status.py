@@ -46,9 +46,9 @@ def report(cluster: Cluster, ready: bool, why: Why | None, suspension: str = "",
     if changes := difference(old, status):
         status["lastUpdateTime"] = changes["lastUpdateTime"] = now
         urgent = "state" in changes or cluster.suspending != (suspension == SUSPENDING)
-        within = 0 if urgent else why.within if why and not condition(cluster.obj, WAITING) and old else PROGRESS
-        cluster.plan.aside.append(
-            patch(kinds.RAY_CLUSTER, cluster.obj, {"status": changes}, cluster.obj, within=within)
+        max_delay = 0 if urgent else why.max_delay if why and not condition(cluster.obj, WAITING) and old else PROGRESS
+        cluster.plan.independent.append(
+            patch(kinds.RAY_CLUSTER, cluster.obj, {"status": changes}, cluster.obj, max_delay=max_delay)
         )
     if cluster.problems:
         cluster.plan.warn(cluster.obj, "InvalidRayClusterSpec", summary(cluster.problems))

@@ -10,7 +10,7 @@ from rayop.controllers.cron.schedule import Schedule
 from rayop.controllers.cron.validation import read_cron_job
 from rayop.kube.clock import epoch, timestamp
 from rayop.kube.kinds import Obj, deleting, dig
-from rayop.reconcile.plan import Notice, Plan, Ref, create, patch
+from rayop.reconcile.plan import Event, Plan, Ref, create, patch
 from rayop.reconcile.problems import summary
 from rayop.reconcile.world import World
 from rayop.scheduling.plugin import Plugin
@@ -36,13 +36,13 @@ def decide_cron_job(world: World, obj: Obj) -> Plan:
     if problems:
         plan.warn(obj, "InvalidRayCronJobSpec", summary(problems))
     elif spec.suspend:
-        plan.notices.append(Notice(Ref.to(obj), "SuspendedRayCronJob", "Suspended: no RayJob is made"))
+        plan.events.append(Event(Ref.to(obj), "SuspendedRayCronJob", "Suspended: no RayJob is made"))
     else:
         since = epoch(dig(obj, "status.lastScheduleTime") or obj["metadata"].get("creationTimestamp"))
         due, following = Schedule(spec.schedule, spec.time_zone).around(since, world.now)
         if due is not None:
             job = tick_job(obj, due, world.plugins)
-            done = Notice(Ref.to(obj), "CreatedRayJob", f"Created RayJob {job['metadata']['name']}")
+            done = Event(Ref.to(obj), "CreatedRayJob", f"Created RayJob {job['metadata']['name']}")
             plan.stage(create(kinds.RAY_JOB, job, obj, may_exist=True, done=done))
             plan.stage(patch(kinds.RAY_CRON_JOB, obj, {"status": {"lastScheduleTime": timestamp(due)}}, obj))
         if following is not None:

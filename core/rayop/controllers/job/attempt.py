@@ -10,7 +10,7 @@ from typing import Literal
 
 from rayop.api import kinds, names
 from rayop.cache.pod import Pod
-from rayop.cache.pod_index import NO_PODS, Roster
+from rayop.cache.pod_index import NO_PODS, PodIndex
 from rayop.controllers.cluster.cluster import Cluster
 from rayop.controllers.cluster.pod_sets import cluster_pod_sets, submitter_pod_set
 from rayop.controllers.cluster.render.blueprint import Blueprint, choose_auth
@@ -25,7 +25,7 @@ from rayop.kube.clock import epoch, timestamp
 from rayop.kube.kinds import Obj, controller, deleting, dig, job_ended
 from rayop.reconcile import selection
 from rayop.reconcile.gang import Gang, identity
-from rayop.reconcile.plan import Answer, Ask, Plan, difference, patch
+from rayop.reconcile.plan import JobReply, JobRequest, Plan, difference, patch
 from rayop.reconcile.record import Record, stored_record
 from rayop.reconcile.world import World
 from rayop.scheduling.workload import PodSet, Workload
@@ -47,7 +47,7 @@ class Attempt:
         self.stored: Obj = obj.get("status") or {}
         self.status = {"succeeded": 0, "failed": 0, **self.stored}
         self.state = _state(self.stored)
-        self.within: float = 2
+        self.max_delay: float = 2
         """How long the status write may wait for a later change."""
         self.finalizers = list(meta.get("finalizers") or ())
         self.cluster_name: str = "" if self.state in IDLE else self.stored.get("rayClusterName", "")
@@ -71,7 +71,7 @@ class Attempt:
 
     def _recall(self) -> tuple[Record, str]:
         """The record of this attempt: the stored one, or what the objects imply."""
-        record, pod = self._stored_record, next((pod for roster in self.rosters for pod in roster), None)
+        record, pod = self._stored_record, next((pod for pod_index in self.pod_indexes for pod in pod_index), None)
         current = record is not None and record.key == self.key
         if record is None or not current:
             number = record.attempt + 1 if record else 1 + self.status["failed"]
@@ -83,12 +83,12 @@ class Attempt:
         if pod is None and not record.sent:
             return selection.choose(self.world, self.identity["labels"], record)
         if self.own and (made := self.own.stored):
-            return record.but(admission=made.admission, placement=made.placement), ""
+            return record.replace(admission=made.admission, placement=made.placement), ""
         return record if current else selection.infer(self.world, self.obj, pod, record), ""
 
     @staticmethod
     def sent_to(record: Record, head: Pod | None) -> Record:
-        return record.but(sent=True, head=head.uid if head else "", restarts=head.restarts if head else 0)
+        return record.replace(sent=True, head=head.uid if head else "", restarts=head.restarts if head else 0)
 
     @property
     def recorded(self) -> bool:
@@ -96,15 +96,19 @@ class Attempt:
         return self._stored_record is not None and self._stored_record.key == self.key
 
     @cached_property
-    def submitter_pods(self) -> list[Roster]:
+    def submitter_pods(self) -> list[PodIndex]:
         """By name, since the pods outlive a deleted Job."""
         jobs = dict.fromkeys([self.name, self.spare_name])
         found = [
-            roster
+            pod_index
             for job in jobs
-            for roster in self.world.read.rosters(kinds.SUBMITTER_POD, self.namespace, job).values()
+            for pod_index in self.world.read.pod_indexes(kinds.SUBMITTER_POD, self.namespace, job).values()
         ]
-        return [roster for roster in found if next(iter(roster)).labels.get(names.ORIGIN_NAME, self.name) == self.name]
+        return [
+            pod_index
+            for pod_index in found
+            if next(iter(pod_index)).labels.get(names.ORIGIN_NAME, self.name) == self.name
+        ]
 
     @property
     def spare_name(self) -> str:
@@ -112,14 +116,14 @@ class Attempt:
         return f"{self.name}-{names.digest(self.uid, 5)}"
 
     @cached_property
-    def cluster_pods(self) -> list[Roster]:
+    def cluster_pods(self) -> list[PodIndex]:
         """By name, since the pods outlive a deleted cluster."""
         if self.shared or not self.cluster_name:
             return []
-        return list(self.world.read.rosters(kinds.POD, self.namespace, self.cluster_name).values())
+        return list(self.world.read.pod_indexes(kinds.POD, self.namespace, self.cluster_name).values())
 
     @property
-    def rosters(self) -> list[Roster]:
+    def pod_indexes(self) -> list[PodIndex]:
         return [*self.cluster_pods, *self.submitter_pods]
 
     @property
@@ -133,15 +137,15 @@ class Attempt:
             return True
         return any(
             pod.phase == "Succeeded" and pod.owner == job["metadata"]["uid"]
-            for roster in self.submitter_pods
-            for pod in roster
+            for pod_index in self.submitter_pods
+            for pod in pod_index
         )
 
     @property
     def holding(self) -> int:
         """Pods that hold resources. A Job that has not ended may have one that the cache has not shown yet."""
         submitting = self.submitter is not None and (deleting(self.submitter) or not self.submitter_ended)
-        return sum(roster.holding for roster in self.rosters) or int(submitting)
+        return sum(pod_index.holding for pod_index in self.pod_indexes) or int(submitting)
 
     @property
     def verdict(self) -> str:
@@ -180,7 +184,7 @@ class Attempt:
                 auth,
             )
             sets = cluster_pod_sets(self.world, blueprint, (), revision)
-        submits = self.state in (*LIVE, *IDLE) or any(roster.holding for roster in self.submitter_pods)
+        submits = self.state in (*LIVE, *IDLE) or any(pod_index.holding for pod_index in self.submitter_pods)
         if self.mode == Mode.JOB and submits:
             sets += (submitter_pod_set(self.world, self.namespace, submitter_template(self.spec, spec)),)
         return sets
@@ -210,19 +214,19 @@ class Attempt:
             self.record,
             self._describe,
             owners,
-            self.rosters,
+            self.pod_indexes,
             self._unselectable,
             suspended,
         )
 
     def ask(
         self, action: Literal["greet", "submit", "follow", "stop"], cue: str = "", body: Obj | None = None
-    ) -> Answer | None:
+    ) -> JobReply | None:
         """Put a standing question to Ray. Return its answer once there is one to this very question."""
         cluster = self.cluster
         if cluster is None or (head := cluster.pods.head) is None or cluster.service is None:
             return None
-        self.plan.ask = Ask(
+        self.plan.ask = JobRequest(
             action,
             f"{self.uid} {self.key}",
             self.namespace,
@@ -235,14 +239,14 @@ class Attempt:
             cue,
             self.record.session,
             body,
-            attended=not self.submitter_ended,
+            has_submitter=not self.submitter_ended,
             since=epoch(dig(self.stored, "rayJobInfo.startTime")),
         )
         answer = self.world.answer
         return answer if answer and answer.ask == self.plan.ask else None
 
     @property
-    def heard(self) -> Answer | None:
+    def last_reply(self) -> JobReply | None:
         """Ray's latest answer about this attempt's job, to whichever question."""
         answer = self.world.answer
         about = (f"{self.uid} {self.key}", self.status.get("jobId"))
@@ -252,16 +256,18 @@ class Attempt:
             else None
         )
 
-    def say(self, message: str, reason: str = "", within: float | None = None) -> None:
-        if within is not None and message != self.stored.get("message", ""):
-            self.within = within if not self.stored.get("message") and self.within >= 2 else min(self.within, within)
+    def set_message(self, message: str, reason: str = "", max_delay: float | None = None) -> None:
+        if max_delay is not None and message != self.stored.get("message", ""):
+            self.max_delay = (
+                max_delay if not self.stored.get("message") and self.max_delay >= 2 else min(self.max_delay, max_delay)
+            )
         self.status.update(message=message, reason=reason)
 
-    def go(self, state: State, message: str = "", reason: str = "") -> None:
+    def transition(self, state: State, message: str = "", reason: str = "") -> None:
         """Enter a state. It is stored before anything is done in it."""
         self.plan.withdraw()
-        self.state, self.within = state, 0
-        self.say(message, reason)
+        self.state, self.max_delay = state, 0
+        self.set_message(message, reason)
 
     def reset(self) -> None:
         self.status = {key: self.status[key] for key in KEPT_BETWEEN_ATTEMPTS if key in self.status}
@@ -269,15 +275,15 @@ class Attempt:
     def succeed(self) -> None:
         self.status["succeeded"] += self.verdict == "SUCCEEDED"
         self.status["endTime"] = timestamp(self.now)
-        self.go(State.COMPLETE, self.status.get("message", ""))
+        self.transition(State.COMPLETE, self.status.get("message", ""))
 
     def fail(self, reason: str, message: str) -> None:
         self.status["failed"] += 1
         if self.status["failed"] <= self.spec.backoff_limit and reason not in NEVER_RETRIED and not self.shared:
-            self.go(State.RETRYING, message, reason)
+            self.transition(State.RETRYING, message, reason)
         else:
             self.status["endTime"] = timestamp(self.now)
-            self.go(State.FAILED, message, reason)
+            self.transition(State.FAILED, message, reason)
 
     def mirror(self, status: Obj) -> None:
         if timeless(status) != timeless(self.stored.get("rayClusterStatus", {})):
@@ -302,7 +308,9 @@ class Attempt:
             status = {**self.stored, "message": f"cannot update the RayJob: {failure.message}"}
         changes = difference(self.stored, {key: value for key, value in status.items() if value not in ("", None, {})})
         if changes and not deleting(self.obj):
-            self.plan.aside.append(patch(kinds.RAY_JOB, self.obj, {"status": changes}, self.obj, within=self.within))
+            self.plan.independent.append(
+                patch(kinds.RAY_JOB, self.obj, {"status": changes}, self.obj, max_delay=self.max_delay)
+            )
         return self.plan
 
 

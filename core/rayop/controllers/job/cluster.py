@@ -5,14 +5,14 @@ from __future__ import annotations
 from rayop.api import kinds, names
 from rayop.controllers.cluster.children import keep
 from rayop.controllers.cluster.cluster import SUSPENDED, SUSPENDING, Cluster
-from rayop.controllers.cluster.pods import serve
+from rayop.controllers.cluster.pods import reconcile_pods
 from rayop.controllers.cluster.redis import clean_redis
 from rayop.controllers.cluster.render.children import job_service
 from rayop.controllers.cluster.status import report
 from rayop.controllers.job.attempt import Attempt
 from rayop.kube.kinds import Obj, controller, deleting
 from rayop.reconcile.ensure import Wanted
-from rayop.reconcile.plan import Notice, Ref, create, remove
+from rayop.reconcile.plan import Event, Ref, create, remove
 from rayop.reconcile.record import Record
 from rayop.reconcile.waits import Why, why_waiting
 
@@ -22,21 +22,21 @@ def make_cluster(a: Attempt) -> None:
         obj, meta = made[0], made[0]["metadata"]
         record = Record(of=a.uid, attempt=a.record.attempt, admission=a.record.admission, placement=a.record.placement)
         meta = {**meta, "annotations": {**meta.get("annotations", {}), names.RECORD: record.dump()}}
-        done = Notice(Ref.to(a.obj), "CreatedRayCluster", f"Created RayCluster {meta['name']}")
+        done = Event(Ref.to(a.obj), "CreatedRayCluster", f"Created RayCluster {meta['name']}")
         a.plan.stage(create(kinds.RAY_CLUSTER, {**obj, "metadata": meta}, a.obj, done=done))
 
 
 def serve_cluster(a: Attempt, cluster: Cluster) -> tuple[Obj, Why | None]:
     """Call after the gang has been asked. Returns the cluster's status, and why it waits."""
     if (cluster.record.admission, cluster.record.placement) != (a.record.admission, a.record.placement):
-        cluster.record = cluster.record.but(admission=a.record.admission, placement=a.record.placement)
+        cluster.record = cluster.record.replace(admission=a.record.admission, placement=a.record.placement)
     cluster.note_changes()
     if write := cluster.metadata_write():
         a.plan.stage(write)
-        return a.stored.get("rayClusterStatus", {}), why_waiting(a.gang, a.rosters)
-    serve(cluster, a.gang)
+        return a.stored.get("rayClusterStatus", {}), why_waiting(a.gang, a.pod_indexes)
+    reconcile_pods(cluster, a.gang)
     suspension = "" if not cluster.resting else SUSPENDING if cluster.pods else SUSPENDED
-    why = why_waiting(a.gang, a.rosters, cluster.obstacle)
+    why = why_waiting(a.gang, a.pod_indexes, cluster.obstacle)
     if suspension:
         why = why or Why("Blocked", f"RayCluster {cluster.name} is suspended")
     ready = not suspension and cluster.reached(a.gang.workload.pod_sets, "ready", "count")
@@ -50,14 +50,14 @@ def delete_cluster(a: Attempt, obj: Obj) -> None:
         done = (
             None
             if a.gang.keeps_objects
-            else Notice(Ref.to(a.obj), "DeletedRayCluster", f"Deleted RayCluster {obj['metadata']['name']}")
+            else Event(Ref.to(a.obj), "DeletedRayCluster", f"Deleted RayCluster {obj['metadata']['name']}")
         )
-        a.plan.aside.append(remove(kinds.RAY_CLUSTER, obj, a.obj, done=done))
+        a.plan.independent.append(remove(kinds.RAY_CLUSTER, obj, a.obj, done=done))
     elif names.REDIS_FINALIZER in obj["metadata"].get("finalizers", ()):
         cluster = Cluster(a.world, a.plan, obj, a.uid)
         clean_redis(cluster, a.gang)
         if write := cluster.metadata_write():
-            a.plan.aside.append(write)
+            a.plan.independent.append(write)
 
 
 def own_clusters(a: Attempt) -> list[Obj]:
@@ -86,11 +86,11 @@ def keep_service(a: Attempt, cluster: Cluster) -> None:
     if existing and not mine:
         a.plan.warn(a.obj, "NameTaken", f"Service {wanted.name} belongs to someone else, so the job does without it")
     elif not namesake and not cluster.problems and (write := keep(wanted, existing, a.obj)):
-        a.plan.aside.append(write)
+        a.plan.independent.append(write)
 
 
 def yield_service(a: Attempt) -> None:
     """Give the Service's name up to a RayCluster that is named as the job is."""
     for service in a.world.read.owned(kinds.SERVICE, a.namespace, a.uid):
         if a.world.read.get(kinds.RAY_CLUSTER, a.namespace, a.name) and not deleting(service):
-            a.plan.aside.append(remove(kinds.SERVICE, service, a.obj))
+            a.plan.independent.append(remove(kinds.SERVICE, service, a.obj))

@@ -12,7 +12,7 @@ from rayop.controllers.job.start import EVICTED, begin
 from rayop.controllers.job.validation import STRENGTH
 from rayop.kube.clock import epoch
 from rayop.kube.kinds import deleting, dig
-from rayop.reconcile.plan import Notice, Ref, patch, remove
+from rayop.reconcile.plan import Event, Ref, patch, remove
 from rayop.scheduling.answers import Verdict
 from rayop.scheduling.workload import Ending, How
 
@@ -22,7 +22,7 @@ LINGERING = " Waiting for "
 def tearing_down(a: Attempt) -> None:
     """Suspending or Retrying. It ends only when every pod is gone and the gang released, so attempts never overlap."""
     a.must_record = True
-    pods = sum(map(len, a.rosters))
+    pods = sum(map(len, a.pod_indexes))
     how: How = (
         "retrying" if a.state == State.RETRYING else "evicted" if a.status.get("reason") == EVICTED else "suspended"
     )
@@ -32,17 +32,17 @@ def tearing_down(a: Attempt) -> None:
     stopped = not a.shared or _stop_in_ray(a)
     if pods or clusters or a.submitters or not stopped or not a.gang.settled:
         said = a.stored.get("message", "").partition(LINGERING)[0]
-        left = next((pod.name for roster in a.rosters for pod in roster), None)
+        left = next((pod.name for pod_index in a.pod_indexes for pod in pod_index), None)
         what = f"pod {left} to go" if left else "the last attempt's objects to go" if stopped else "Ray to stop the job"
         failure = next((f": {failure.message}" for failure in a.world.failures), "")
         if LINGERING not in a.stored.get("message", "") or failure:
-            a.say(f"{said}{LINGERING}{what}{failure}", a.status.get("reason", ""), within=10)
-            a.within = 10
+            a.set_message(f"{said}{LINGERING}{what}{failure}", a.status.get("reason", ""), max_delay=10)
+            a.max_delay = 10
     elif a.state == State.RETRYING and not a.spec.suspend and not a.problems:
         begin(a)
     else:
         a.reset()
-        a.go(State.SUSPENDED if a.state == State.SUSPENDING or a.spec.suspend else State.INVALID)
+        a.transition(State.SUSPENDED if a.state == State.SUSPENDING or a.spec.suspend else State.INVALID)
 
 
 def _delete_children(a: Attempt) -> None:
@@ -50,16 +50,16 @@ def _delete_children(a: Attempt) -> None:
         delete_cluster(a, cluster)
     for job in a.submitters:
         if not deleting(job):
-            done = Notice(Ref.to(a.obj), "DeletedRayJobSubmitter", f"Deleted Job {job['metadata']['name']}")
+            done = Event(Ref.to(a.obj), "DeletedRayJobSubmitter", f"Deleted Job {job['metadata']['name']}")
             # In the foreground, the Job outlasts its pods, even one that the cache has not shown yet.
-            a.plan.aside.append(remove(kinds.JOB, job, a.obj, foreground=True, what="RayJobSubmitter", done=done))
+            a.plan.independent.append(remove(kinds.JOB, job, a.obj, foreground=True, what="RayJobSubmitter", done=done))
 
 
 def _stop_in_ray(a: Attempt, once: bool = False) -> bool:
     """Ask Ray to stop the job. True when it cannot be running, or when `once` and Ray has been asked."""
     if not a.record.sent or a.record.stopped or a.verdict or head_lost(a):
         return True
-    may_submit = any(roster.holding for roster in a.submitter_pods)
+    may_submit = any(pod_index.holding for pod_index in a.submitter_pods)
     if (answer := a.ask("stop", cue=str(may_submit))) is None:
         return a.plan.ask is None and once
     if answer.known is False:
@@ -76,7 +76,7 @@ def finished(a: Attempt) -> None:
     """Complete or Failed, for good."""
     policy, own = _policy(a), a.own
     if policy == "DeleteSelf":
-        a.plan.aside.append(remove(kinds.RAY_JOB, a.obj, a.obj))
+        a.plan.independent.append(remove(kinds.RAY_JOB, a.obj, a.obj))
     stays = own is not None and not deleting(own.obj) and policy not in ("DeleteCluster", "DeleteSelf")
     if own and a.mode == Mode.SIDECAR:
         own.head_is_final = True
@@ -89,8 +89,8 @@ def finished(a: Attempt) -> None:
             delete_cluster(a, own.obj)
         elif policy == "DeleteWorkers" and not all(group.suspend for group in own.spec.worker_group_specs):
             groups = [{**group, "suspend": True} for group in own.obj["spec"]["workerGroupSpecs"]]
-            done = Notice(Ref.to(a.obj), "UpdatedRayCluster", f"Suspended the worker groups of RayCluster {own.name}")
-            a.plan.aside.append(
+            done = Event(Ref.to(a.obj), "UpdatedRayCluster", f"Suspended the worker groups of RayCluster {own.name}")
+            a.plan.independent.append(
                 patch(kinds.RAY_CLUSTER, own.obj, {"spec": {"workerGroupSpecs": groups}}, a.obj, done=done)
             )
         else:
@@ -98,19 +98,19 @@ def finished(a: Attempt) -> None:
     if a.submitter and not a.submitter_ended and dig(a.submitter, "spec.activeDeadlineSeconds") != 1:
         # This ends it, and unlike a deletion it keeps the logs of the pods that have exited.
         changes = {"spec": {"activeDeadlineSeconds": 1}}
-        a.plan.aside.append(
+        a.plan.independent.append(
             patch(
                 kinds.JOB,
                 a.submitter,
                 changes,
                 a.obj,
                 what="RayJobSubmitter",
-                within=0 if a.verdict != "SUCCEEDED" else 2,
+                max_delay=0 if a.verdict != "SUCCEEDED" else 2,
             )
         )
     # KubeRay fails healthy jobs and leaves them running. Those are not ours to stop.
     if a.recorded and (stays or a.shared) and not a.verdict and _stop_in_ray(a) and a.plan.ask and not a.verdict:
-        a.record = a.record.but(stopped=True)
+        a.record = a.record.replace(stopped=True)
 
 
 def _policy(a: Attempt) -> str:
@@ -147,7 +147,7 @@ def leaving(a: Attempt) -> None:
         pods = a.holding
         a.gang.end(Ending(how="deleted", pods=pods))
         done = a.state == State.COMPLETE or (a.state == State.FAILED and not a.recorded) or _stop_in_ray(a, once=True)
-        if done or a.shared or a.plan.ask is None or a.heard:
+        if done or a.shared or a.plan.ask is None or a.last_reply:
             _delete_children(a)
         holds = a.gang.keeps_objects or a.gang.needs_finalizer
         done = done and not (holds and (pods or not a.gang.settled))

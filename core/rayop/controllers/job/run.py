@@ -14,7 +14,7 @@ from rayop.controllers.job.start import hold_finalizer, interrupt, note_placemen
 from rayop.controllers.job.submitter import VERDICT, submission, with_script
 from rayop.kube.clock import epoch, timestamp
 from rayop.kube.kinds import condition, controller, deleting, dig, job_ended
-from rayop.reconcile.plan import Answer, create
+from rayop.reconcile.plan import JobReply, create
 from rayop.reconcile.waits import Why, why_waiting
 from rayop.scheduling.answers import Verdict
 
@@ -29,7 +29,7 @@ def running(a: Attempt) -> None:
         a.status["jobId"] = a.spec.job_id
     if cluster and not a.status.get("dashboardURL"):
         a.status["dashboardURL"] = cluster.dashboard
-    _take_in(a, a.heard)
+    _take_in(a, a.last_reply)
     if a.mode == Mode.INTERACTIVE and not a.status.get("jobStatus") and cluster and cluster.pods.head:
         a.record = a.sent_to(a.record, cluster.pods.head)  # the user submits, to whichever head is there
     a.gang.want(frozen=a.own is None or bool(a.own.problems) if not a.shared else False)
@@ -44,16 +44,16 @@ def running(a: Attempt) -> None:
     if a.mode != Mode.JOB or a.submitter or a.status.get("jobStatus"):
         a.state = State.RUNNING
         if entering or a.status.get("jobStatus") != a.stored.get("jobStatus"):
-            a.within = min(a.within, SETTLING)
-    heard = a.heard
+            a.max_delay = min(a.max_delay, SETTLING)
+    heard = a.last_reply
     if heard and heard.error and not a.verdict:
-        why = why or Why("Blocked", f"Ray's dashboard does not answer: {heard.error}", within=5)
+        why = why or Why("Blocked", f"Ray's dashboard does not answer: {heard.error}", max_delay=5)
     elif heard and heard.known is False and a.mode == Mode.INTERACTIVE:
-        why = why or Why("Blocked", f"waiting for job {a.status['jobId']!r} to be submitted to Ray", within=5)
+        why = why or Why("Blocked", f"waiting for job {a.status['jobId']!r} to be submitted to Ray", max_delay=5)
     return tell(a, why, heard.message if heard else a.stored.get("message", "") if not entering else "")
 
 
-def _take_in(a: Attempt, answer: Answer | None) -> None:
+def _take_in(a: Attempt, answer: JobReply | None) -> None:
     if answer is None or a.verdict:
         return
     a.status["jobStatusCheckFailureStartTime"] = answer.error and (
@@ -116,7 +116,7 @@ def _last_word(a: Attempt) -> bool:
     exits = (
         [head.sidecar_exit]
         if a.mode == Mode.SIDECAR and head
-        else [pod.exit for roster in a.submitter_pods for pod in roster]
+        else [pod.exit for pod_index in a.submitter_pods for pod in pod_index]
     )
     for message in (exit.message for exit in exits if exit):
         if message.startswith(VERDICT) and (verdict := message.removeprefix(VERDICT)) in RAY_ENDED:
@@ -201,7 +201,7 @@ def _keep_running(a: Attempt) -> Why | None:
     if a.own is None or deleting(a.own.obj):
         if cluster:
             a.mirror(cluster.obj.get("status") or {})
-        return why_waiting(a.gang, [] if a.status.get("jobStatus") else a.rosters)
+        return why_waiting(a.gang, [] if a.status.get("jobStatus") else a.pod_indexes)
     a.own.head_is_final = a.mode == Mode.SIDECAR
     status, why = serve_cluster(a, a.own)
     a.mirror(status)

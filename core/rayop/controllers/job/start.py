@@ -30,11 +30,11 @@ def idle(a: Attempt) -> None:
     state = State.SUSPENDED if suspended else State.INVALID
     if a.state != state:
         a.reset()
-        a.go(state)
+        a.transition(state)
     a.gang.end(Ending(how="suspended" if suspended else "invalid"))
     queued = [wait.message for _, wait in a.gang.waits(only="admission")] if a.spec.suspend else []
     if a.problems:
-        a.say("; ".join([refusal(a), *queued]), "ValidationFailed", within=0)
+        a.set_message("; ".join([refusal(a), *queued]), "ValidationFailed", max_delay=0)
     else:
         tell(a, Why("Held", queued[0]) if queued else None)
 
@@ -52,18 +52,18 @@ def begin(a: Attempt) -> None:
         jobId="" if a.spec.submission_mode == Mode.INTERACTIVE else a.spec.job_id or f"{a.name}-{a.world.suffix()}",
         startTime=timestamp(a.now),
     )
-    a.go(State.INITIALIZING)
+    a.transition(State.INITIALIZING)
 
 
 def tell(a: Attempt, why: Why | None, otherwise: str = "") -> None:
     """Set the message: the spec's faults, else why the job waits, else `otherwise`."""
     a.plan.summary.waiting = why.reason if why else ""
     if a.problems:
-        a.say(refusal(a), within=0)
+        a.set_message(refusal(a), max_delay=0)
     elif why:
-        a.say(steady(a.stored.get("message", ""), why.message), within=why.within)
+        a.set_message(steady(a.stored.get("message", ""), why.message), max_delay=why.max_delay)
     else:
-        a.say(otherwise)
+        a.set_message(otherwise)
 
 
 def overdue(a: Attempt, seconds: int | None) -> bool:
@@ -83,18 +83,18 @@ def note_placement(a: Attempt) -> None:
     if a.record.placed is not None:
         return
     if a.own and a.own.reached(a.gang.workload.pod_sets, "placed", "minimum"):
-        a.record = a.record.but(placed=a.own.pods.last_placed)
+        a.record = a.record.replace(placed=a.own.pods.last_placed)
     elif a.record.sent or (a.shared and a.gang.proceeds):
-        a.record = a.record.but(placed=epoch(a.status.get("startTime")) if a.record.sent else int(a.now))
+        a.record = a.record.replace(placed=epoch(a.status.get("startTime")) if a.record.sent else int(a.now))
 
 
 def interrupt(a: Attempt) -> bool:
     """Leave the attempt if the user or a plugin says so, or a deadline has passed."""
     spec = a.spec
     if spec.suspend:
-        a.go(State.SUSPENDING)
+        a.transition(State.SUSPENDING)
     elif a.gang.verdict is Verdict.EVICT:
-        a.go(State.SUSPENDING, a.gang.reason, EVICTED)
+        a.transition(State.SUSPENDING, a.gang.reason, EVICTED)
     elif overdue(a, spec.active_deadline_seconds):
         a.fail("DeadlineExceeded", _late(a, "activeDeadlineSeconds", spec.active_deadline_seconds))
     elif not a.record.sent and overdue(a, spec.pre_running_deadline_seconds):
@@ -121,7 +121,7 @@ def starting(a: Attempt) -> None:
         if a.problems:
             a.must_record = True
             a.reset()
-            return a.go(State.INVALID, refusal(a), "ValidationFailed")
+            return a.transition(State.INVALID, refusal(a), "ValidationFailed")
         selected = a.spec.cluster_selector.get(names.CLUSTER)
         if selected != a.cluster_name if selected else a.cluster is not None or not a.cluster_name:
             return begin(a)  # the selector was edited, or the name that we drew is taken
@@ -157,7 +157,7 @@ def _bring_up(a: Attempt) -> tuple[bool, Why | None]:
         if a.gang.proceeds and not leftovers:
             make_cluster(a)
         return False, why_waiting(
-            a.gang, a.rosters, f"waiting for the deleted RayCluster {a.cluster_name} to go" if leftovers else ""
+            a.gang, a.pod_indexes, f"waiting for the deleted RayCluster {a.cluster_name} to go" if leftovers else ""
         )
     if cluster is None:
         a.plan.warn(
@@ -169,7 +169,9 @@ def _bring_up(a: Attempt) -> tuple[bool, Why | None]:
     a.mirror(cluster.obj.get("status") or {})
     head = cluster.pods.head
     ready = dig(cluster.obj, "status.state") == "ready" and head is not None and head.ready and not cluster.resting
-    return ready, why_waiting(a.gang, a.rosters, "" if ready else f"waiting for RayCluster {cluster.name} to be ready")
+    return ready, why_waiting(
+        a.gang, a.pod_indexes, "" if ready else f"waiting for RayCluster {cluster.name} to be ready"
+    )
 
 
 def _sidecar_may_have_run(a: Attempt) -> bool:
@@ -193,11 +195,11 @@ def _send(a: Attempt, cluster: Cluster) -> None:
         if a.state != State.WAITING:
             a.status["dashboardURL"] = cluster.dashboard
             hold_finalizer(a)
-            return a.go(State.WAITING)
+            return a.transition(State.WAITING)
         if a.own:
             keep_service(a, a.own)
         if not a.spec.job_id:
-            return a.say("waiting for you to submit a job to Ray and set spec.jobId", within=0)
+            return a.set_message("waiting for you to submit a job to Ray and set spec.jobId", max_delay=0)
     elif a.mode != Mode.SIDECAR:
         if (answer := a.ask("greet", cue=cluster.pods.head.uid if cluster.pods.head else "")) is None:
             return None
@@ -207,5 +209,5 @@ def _send(a: Attempt, cluster: Cluster) -> None:
         if answer.known:
             return a.fail("SubmissionFailed", f"Ray already has a job with the id {a.spec.job_id!r}: set another jobId")
         session = answer.session
-    a.record = a.sent_to(a.record, cluster.pods.head).but(session=session)
+    a.record = a.sent_to(a.record, cluster.pods.head).replace(session=session)
     return hold_finalizer(a)

@@ -33,7 +33,7 @@ def idle_gangs(seen: Snapshot) -> Iterator[Finding]:
     ]
     for workload in workloads(seen) if seen.knows(kinds.RAY_JOB) else ():
         s = Subject(seen.world(), workload).recall_plugins()
-        if not any(roster.holding for roster in s.gang.rosters):
+        if not any(pod_index.holding for pod_index in s.gang.pod_indexes):
             found += _idle(s, seen)
     asking = [(obj, why) for obj, why in found if _asks(obj.get("spec")) and not deleting(obj)]
     for obj, why in asking:
@@ -50,12 +50,12 @@ def _idle(s: Subject, seen: Snapshot) -> Iterator[tuple[Obj, str]]:
     if s.finished or s.suspended:
         s.gang.end(Ending(how="suspended" if not s.finished else "failed" if s.state == "Failed" else "succeeded"))
         undone = {(write.kind.name, write.name) for write in s.gang.plan.writes}
-        for obj in (obj for plugin in seen.plugins for obj in s.holdings(plugin)):
+        for obj in (obj for plugin in seen.plugins for obj in s.plugin_objects(plugin)):
             if (obj["kind"], obj["metadata"]["name"]) in undone:
                 yield obj, f"{s.kind} {s.name} is {s.state}"
         return
     for plugin in filter(lambda plugin: not _queued(s, plugin), seen.plugins):
-        for obj in s.holdings(plugin):
+        for obj in s.plugin_objects(plugin):
             if seen.now - epoch(obj["metadata"].get("creationTimestamp")) > GRACE:
                 yield obj, f"{s.kind} {s.name} has made none"
 

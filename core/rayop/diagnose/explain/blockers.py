@@ -54,7 +54,7 @@ def _last_warning(seen: Snapshot, uid: str) -> str:
 
 
 def _pods(s: Subject) -> list[Pod]:
-    return [pod for roster in s.gang.rosters for pod in roster]
+    return [pod for pod_index in s.gang.pod_indexes for pod in pod_index]
 
 
 def _unserved(s: Subject, seen: Snapshot) -> Blocker | None:
@@ -124,7 +124,7 @@ def _refused(s: Subject, seen: Snapshot) -> Blocker | None:
 
 
 def _failing(s: Subject, seen: Snapshot) -> Blocker | None:
-    troubled = (pod for roster in s.gang.rosters for pod in roster.troubled())
+    troubled = (pod for pod_index in s.gang.pod_indexes for pod in pod_index.troubled())
     if pod := next((pod for pod in troubled if pod.reason not in UNPLACED), None):
         said, logs = f"{pod.reason}: {pod.message}", f"kubectl logs -n {s.namespace} {pod.name} --all-containers"
         if pod.reason in BAD_IMAGE:

@@ -67,7 +67,9 @@ def find(seen: Snapshot, kind: str, namespace: str, name: str) -> Obj:
     found = (seen.read.get(kinds.RAY_KINDS[each], namespace, name) for each in order)
     if (obj := next(filter(None, found), None)) is None:
         _unlistable(seen, order[0])
-        others = [o["metadata"]["name"] for each in order for o in seen.read.within(kinds.RAY_KINDS[each], namespace)]
+        others = [
+            o["metadata"]["name"] for each in order for o in seen.read.in_namespace(kinds.RAY_KINDS[each], namespace)
+        ]
         raise UserError(f"there is no {kind or 'workload'} {name!r} in namespace {namespace}{near(name, others)}")
     if obj["kind"] == "RayCronJob":
         if not (jobs := seen.read.owned(kinds.RAY_JOB, namespace, obj["metadata"]["uid"])):
@@ -106,7 +108,9 @@ def _tree(s: Subject) -> dict[str, Node]:
 
     for at, name in ((ADMISSION, record.admission), (GANG, record.placement)):
         plugin = s.world.plugins.loaded.get(name)
-        facts = [_with_phase(obj) for obj in s.holdings(plugin)] if plugin else ["its plugin is not installed here"]
+        facts = (
+            [_with_phase(obj) for obj in s.plugin_objects(plugin)] if plugin else ["its plugin is not installed here"]
+        )
         if at == GANG and not s.finished:
             facts.append(f"{workload.members} pods together")
         if name and (facts or not s.finished):
@@ -116,7 +120,7 @@ def _tree(s: Subject) -> dict[str, Node]:
         state = dig(s.job.cluster.obj, "status.state", "not ready") if s.job.cluster else "does not exist yet"
         cluster = add(CLUSTER, f"RayCluster {s.job.cluster_name}{' (shared)' * s.job.shared}: {state}", parent)
     pods: dict[str, list[Pod]] = {}
-    for pod in (pod for roster in s.gang.rosters for pod in roster):
+    for pod in (pod for pod_index in s.gang.pod_indexes for pod in pod_index):
         pods.setdefault(pod.group, []).append(pod)
     sets = {} if s.finished else {pod_set.name: pod_set for pod_set in workload.pod_sets}
     for name in {**sets, **pods}:

@@ -10,7 +10,7 @@ from typing import Any
 from rayop.api import kinds, names
 from rayop.config.documents import Document
 from rayop.config.settings import Config
-from rayop.controllers.cluster.pods import serve
+from rayop.controllers.cluster.pods import reconcile_pods
 from rayop.controllers.cron.decide import tick_job
 from rayop.controllers.job.spec import State
 from rayop.diagnose.findings import Finding, Level
@@ -20,8 +20,8 @@ from rayop.diagnose.subject import Subject
 from rayop.kube.errors import ApiError
 from rayop.kube.kinds import Key, Obj, dig
 from rayop.kube.quantity import Resources
-from rayop.offline import Rehearsal, address, over_the_wire
-from rayop.reconcile.plan import Answer
+from rayop.offline import OfflineCluster, address, over_the_wire
+from rayop.reconcile.plan import JobReply
 from rayop.scheduling.answers import Decision, Verdict
 from rayop.scheduling.plugin import Plugin
 from rayop.scheduling.registry import activate
@@ -88,7 +88,7 @@ class Forecast:
         plugins.loaded = dict(self._yielding)
         inputs = Inputs(documents, namespace, config, plugins)
         self.findings, self._whole, self._installed = inputs.findings, whole, every_plugin(config)
-        self._stage = Rehearsal(config, plugins)
+        self._stage = OfflineCluster(config, plugins)
         owned = {kind for plugin in plugins for kind in plugin.declaration.owns}
         self._context = [kind for kind in context_kinds(plugins) if kind not in owned]
         self._given = {item.kind for item in inputs.context}
@@ -128,7 +128,7 @@ class Forecast:
         if obj["spec"].pop("suspend", False):
             outcome.notes.append("It is suspended. This is what happens once it is resumed.")
         key = Key(obj["kind"], meta["namespace"], obj["metadata"]["name"])
-        stage.notices.clear()
+        stage.events.clear()
         for plugin in self._yielding.values():
             plugin.held = None
         stage.put(obj)
@@ -150,7 +150,7 @@ class Forecast:
         stage, pods = self._stage, 0
         for _ in range(MOST_PASSES):
             plan = stage.decide(key)
-            stage.notices += [notice for notice in plan.notices if notice not in stage.notices]
+            stage.events += [event for event in plan.events if event not in stage.events]
             for write in plan.writes:
                 if write.verb == "create" and write.kind is kinds.POD:
                     pods += 1
@@ -159,7 +159,7 @@ class Forecast:
                         continue  # among thousands, two draw one name; the next pass draws another
                 stage.apply(write)
             if plan.ask and plan.ask.action == "greet" and key not in stage.answers:
-                stage.answers[key] = Answer(plan.ask, known=False, session="<session>")
+                stage.answers[key] = JobReply(plan.ask, known=False, session="<session>")
             elif not plan.writes or (pods > SAMPLE and not self._whole):
                 return
         raise ApiError(0, f"its objects are still changing after {MOST_PASSES} passes: a plugin never settles")
@@ -174,7 +174,7 @@ class Forecast:
         written[names.SUBMITTER_GROUP] = dig(subject.obj, "spec.submitterPodTemplate")
         outcome.sizings = [_sizing(s, dig(written.get(s.name), "spec", {})) for s in gang.workload.pod_sets]
         for plugin in filter(None, map(self._yielding.get, gang.names)):
-            outcome.scheduler_objects += map(_as_sent, subject.holdings(plugin))
+            outcome.scheduler_objects += map(_as_sent, subject.plugin_objects(plugin))
         if job and job.shared:
             absent = "" if job.cluster else " That is not in the input, so the submitter Job is not shown."
             outcome.notes.append(f"It runs on the existing RayCluster {job.cluster_name}.{absent}")
@@ -186,12 +186,12 @@ class Forecast:
         elif not gang.proceeds:
             yield "error", gang.reason, ""
         elif subject.cluster:
-            serve(subject.cluster, gang)
+            reconcile_pods(subject.cluster, gang)
             if obstacle := subject.cluster.obstacle or ("" if gang.proceeds else gang.reason):
                 yield "error", obstacle, ""
-        for notice in self._stage.notices:
-            if notice.warning and notice.reason not in ("RayClusterNotFound", "BatchSchedulerFailed"):
-                yield "warning", notice.message, ""
+        for event in self._stage.events:
+            if event.warning and event.reason not in ("RayClusterNotFound", "BatchSchedulerFailed"):
+                yield "warning", event.message, ""
         for name, plugin in self._yielding.items():
             if plugin.held and _will_be_answered(plugin.held):
                 outcome.notes.append(f"Its pods are made once {name} admits it.")

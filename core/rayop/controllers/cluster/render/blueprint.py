@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from rayop.api import names
 from rayop.cache.pod import NO_AUTH, Auth
-from rayop.cache.pod_index import Roster
+from rayop.cache.pod_index import PodIndex
 from rayop.config.settings import Config
 from rayop.controllers.cluster.spec import RayClusterSpec
 from rayop.controllers.cluster.validation import fault_tolerant
@@ -63,7 +63,7 @@ def shell(config: Config) -> list[str]:
     return ["/bin/bash", "-cl" if config.login_shell else "-c", "--"]
 
 
-def choose_auth(name: str, spec: RayClusterSpec, pods: Roster) -> Auth:
+def choose_auth(name: str, spec: RayClusterSpec, pods: PodIndex) -> Auth:
     """The auth to inject. Nodes that disagree cannot join, so a cluster with pods keeps what they have."""
     head, options = spec.head_group_spec, spec.auth_options
     if options is None and head.env("RAY_AUTH_MODE"):
