@@ -12,10 +12,15 @@ from rayop.api.shapes import Schema, Template
 from rayop.controllers.cluster.spec import RayClusterSpec, RayClusterStatus
 
 Policy = Literal["DeleteCluster", "DeleteWorkers", "DeleteSelf", "DeleteNone"]
+POLICIES_BY_STRENGTH: tuple[Policy, ...] = ("DeleteNone", "DeleteWorkers", "DeleteCluster", "DeleteSelf")
+"""Each deletes more than the one before it."""
 RAY_ENDED = ("SUCCEEDED", "FAILED", "STOPPED")
+"""The values of `status.jobStatus` that mean that the job has ended in Ray."""
 
 
 class Mode(StrEnum):
+    """The values of `spec.submissionMode`."""
+
     JOB = "K8sJobMode"
     HTTP = "HTTPMode"
     SIDECAR = "SidecarMode"
@@ -37,7 +42,8 @@ class State(StrEnum):
     FAILED = "Failed"
 
 
-def _rule(rule: str, message: str) -> Schema:
+def _cel_rule(rule: str, message: str) -> Schema:
+    """A check that the API server makes before it stores the object."""
     return Schema({"x-kubernetes-validations": [{"rule": rule, "message": message}]})
 
 
@@ -50,13 +56,15 @@ class DeletionCondition(Model):
     """How long after the job's end the rule is due."""
 
 
+_ONE_STATUS = _cel_rule(
+    "has(self.jobStatus) != has(self.jobDeploymentStatus)", "set one of jobStatus and jobDeploymentStatus"
+)
+
+
 class DeletionRule(Model):
     policy: Policy
     """What to delete."""
-    condition: Annotated[
-        DeletionCondition,
-        _rule("has(self.jobStatus) != has(self.jobDeploymentStatus)", "set one of jobStatus and jobDeploymentStatus"),
-    ]
+    condition: Annotated[DeletionCondition, _ONE_STATUS]
     """When to delete it."""
 
 
@@ -79,7 +87,7 @@ class SubmitterConfig(Model):
     """How often the submitter's pod is retried. Absent: 2."""
 
 
-_ONE_FORM = _rule(
+_ONE_FORM = _cel_rule(
     "has(self.deletionRules) ? !has(self.onSuccess) && !has(self.onFailure) "
     ": has(self.onSuccess) && has(self.onFailure)",
     "set either deletionRules, or both onSuccess and onFailure",

@@ -19,17 +19,23 @@ from rayop.controllers.job.spec import RayJobSpec
 from rayop.controllers.job.validation import entrypoint_resources, runtime_env
 from rayop.kube.kinds import Obj
 
-SIZE = {"requests": {"cpu": "500m", "memory": "200Mi"}, "limits": {"cpu": "1", "memory": "1Gi"}}
-VERDICT = "ray-job-status="
-FLAGS = {
+DEFAULT_RESOURCES = {"requests": {"cpu": "500m", "memory": "200Mi"}, "limits": {"cpu": "1", "memory": "1Gi"}}
+RAY_STATUS_PREFIX = "ray-job-status="
+"""The submitter's termination message is this, followed by the job's last status in Ray."""
+VERDICT = RAY_STATUS_PREFIX
+SUBMIT_FLAGS = {
     "runtime_env": "--runtime-env-json",
     "metadata": "--metadata-json",
     "entrypoint_num_cpus": "--entrypoint-num-cpus",
     "entrypoint_num_gpus": "--entrypoint-num-gpus",
     "entrypoint_resources": "--entrypoint-resources",
 }
-# Python, since not every image has curl or wget. `ready` exits 0 if the job is still to be submitted, and 3 if not.
-ASK_RAY = f"""\
+"""The flag of `ray job submit` for each field of an HTTP submission."""
+
+# The script runs this in Python, since not every image has curl or wget. It has two steps:
+# - `ready` waits for Ray. It exits with 0 if the job is still to be submitted, and with 3 if Ray already has it.
+# - `verdict` writes the job's status to the termination message, where it outlives the head.
+QUERY_RAY_PROGRAM = f"""\
 import json, os, sys, time, urllib.error, urllib.parse, urllib.request
 step, address, job, session, nodes = sys.argv[1:]
 direct = urllib.request.build_opener(urllib.request.ProxyHandler({{}}))
@@ -57,7 +63,7 @@ def wait(what, holds):
         time.sleep(1)
 if step == "verdict":
     with open("/dev/termination-log", "w") as log:
-        log.write("{VERDICT}" + status())
+        log.write("{RAY_STATUS_PREFIX}" + status())
     sys.exit()
 wait("Ray at " + address, lambda: b"success" in get("/api/gcs_healthz"))
 if int(nodes) > 1:
@@ -81,32 +87,42 @@ def submission(spec: RayJobSpec, job_id: str) -> Obj:
         "entrypoint_num_gpus": spec.entrypoint_num_gpus,
         "entrypoint_resources": entrypoint_resources(spec.entrypoint_resources),
     }
-    return {"entrypoint": spec.entrypoint, "submission_id": job_id, **{key: v for key, v in options.items() if v}}
+    given = {field: option for field, option in options.items() if option}
+    return {"entrypoint": spec.entrypoint, "submission_id": job_id, **given}
 
 
-def _script(spec: RayJobSpec, job_id: str, address: str, session: str, nodes: int, sidecar: bool) -> str:
-    def text(*words: str) -> str:
-        return literal(shlex.join(words))
+def _quoted(*words: str) -> str:
+    """Words that neither the shell nor the kubelet's `$(VAR)` expansion will change."""
+    return literal(shlex.join(words))
 
+
+def _script(spec: RayJobSpec, job_id: str, address: str, *, session: str, nodes: int, is_sidecar: bool) -> str:
+    """The shell script that submits the job, unless Ray already has it, and copies its log.
+
+    It first waits until Ray has `nodes` nodes. Given a `session`, it refuses a Ray with any other session name."""
     body = submission(spec, job_id)
-    flags = [f"{flag}={orjson.dumps(body[key]).decode()}" for key, flag in FLAGS.items() if key in body]
-    submit = text("ray", "job", "submit", "--address", address, f"--submission-id={job_id}", *flags)
+    flags = [f"{flag}={orjson.dumps(body[field]).decode()}" for field, flag in SUBMIT_FLAGS.items() if field in body]
+    if not is_sidecar:
+        flags.append("--no-wait")  # `ray job logs` follows instead, which also works for a retried submitter
+    submit = _quoted("ray", "job", "submit", "--address", address, f"--submission-id={job_id}", *flags)
+    arguments = _quoted(address, job_id, session, str(nodes))
     lines = [
         "set -e",
-        f'rayop_ask() {{ python -c {text(ASK_RAY)} "$1" {text(address, job_id, session, str(nodes))}; }}',
+        f'rayop_ask() {{ python -c {_quoted(QUERY_RAY_PROGRAM)} "$1" {arguments}; }}',
         "trap 'rayop_ask verdict 2>/dev/null || true' EXIT",
         "rayop_known=0; rayop_ask ready || rayop_known=$?",
         'if [ "$rayop_known" = 0 ]; then',
-        f"{submit}{'' if sidecar else ' --no-wait'} -- {spec.entrypoint.strip()}",
+        f"{submit} -- {spec.entrypoint.strip()}",
         'elif [ "$rayop_known" != 3 ]; then exit 1; fi',
     ]
-    follow = [] if sidecar else [text("ray", "job", "logs", "--address", address, "--follow", "--", job_id)]
-    return "\n".join(lines + follow)
+    if not is_sidecar:
+        lines.append(_quoted("ray", "job", "logs", "--address", address, "--follow", "--", job_id))
+    return "\n".join(lines)
 
 
-def _container(cluster: RayClusterSpec) -> Obj:
+def _default_container(cluster: RayClusterSpec) -> Obj:
     image = next((container.get("image", "") for container in cluster.head_group_spec.containers), "")
-    return {"name": names.SUBMITTER, "image": image, "resources": SIZE}
+    return {"name": names.SUBMITTER, "image": image, "resources": DEFAULT_RESOURCES}
 
 
 def _environment(dashboard: str, job_id: str) -> list[Obj]:
@@ -116,35 +132,41 @@ def _environment(dashboard: str, job_id: str) -> list[Obj]:
 
 def submitter_template(spec: RayJobSpec, cluster: RayClusterSpec) -> Obj:
     """The submitter's pod as a scheduler needs to know it: without its script."""
-    given = spec.submitter_pod_template or {}
-    if not given.get("spec", {}).get("containers"):
-        given = {"spec": {"containers": [_container(cluster)]}}
-    metadata = given.get("metadata", {})
+    template = spec.submitter_pod_template or {}
+    if not template.get("spec", {}).get("containers"):
+        template = {"spec": {"containers": [_default_container(cluster)]}}
+    metadata = template.get("metadata", {})
     labels = {**metadata.get("labels", {}), names.CREATED_BY: names.OPERATOR}
-    pod = {**given["spec"], "restartPolicy": given["spec"].get("restartPolicy") or "Never"}
+    pod = {**template["spec"], "restartPolicy": template["spec"].get("restartPolicy") or "Never"}
     return {"metadata": {"labels": labels, "annotations": metadata.get("annotations", {})}, "spec": pod}
 
 
 def with_script(
     template: Obj, spec: RayJobSpec, config: Config, job_id: str, dashboard: str, session: str, auth: Auth
 ) -> Obj:
+    """The submitter's pod, ready to run. A command that the user gave takes the script's place."""
     pod = dict(template["spec"])
     first, *others = pod["containers"]
     first = dict(first)
     if not first.get("command"):
-        first.update(
-            command=shell(config), args=[_script(spec, job_id, f"http://{dashboard}", session, 0, sidecar=False)]
-        )
+        script = _script(spec, job_id, f"http://{dashboard}", session=session, nodes=0, is_sidecar=False)
+        first.update(command=shell(config), args=[script])
     append(first, "env", _environment(dashboard, job_id))
     authenticate(pod, first, auth)
     return {**template, "spec": {**pod, "containers": [first, *others]}}
 
 
 def sidecar(spec: RayJobSpec, cluster: RayClusterSpec, config: Config, job_id: str) -> Obj:
-    head, autoscaling = cluster.head_group_spec, cluster.enable_in_tree_autoscaling
+    """The container that submits the job from the head pod in SidecarMode, once the gang has joined Ray."""
+    head = cluster.head_group_spec
     port = named_port(head.containers[0], "dashboard") or port_number(head.ray_start_params, "dashboard-port", 8265)
-    nodes = 1 + sum(group.gang(autoscaling) for group in cluster.worker_group_specs)
-    script = _script(spec, job_id, f"http://127.0.0.1:{port}", "", nodes, sidecar=True)
-    container = {**_container(cluster), "command": shell(config), "args": [script], "env": _environment("", job_id)}
+    nodes = 1 + sum(group.gang(cluster.enable_in_tree_autoscaling) for group in cluster.worker_group_specs)
+    script = _script(spec, job_id, f"http://127.0.0.1:{port}", session="", nodes=nodes, is_sidecar=True)
+    container = {
+        **_default_container(cluster),
+        "command": shell(config),
+        "args": [script],
+        "env": _environment("", job_id),
+    }
     authenticate({}, container, Auth.of(head.containers[0]))
     return container

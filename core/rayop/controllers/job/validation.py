@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import itertools
 from collections.abc import Iterator, Mapping
 
 import orjson
@@ -10,27 +11,32 @@ import orjson
 from rayop.api import names
 from rayop.config.settings import Config, near
 from rayop.config.yamltext import Limits, parse_value
+from rayop.controllers.cluster.spec import RayClusterSpec
 from rayop.controllers.cluster.validation import cluster_problems
-from rayop.controllers.job.spec import DeletionStrategy, Mode, RayJobSpec
+from rayop.controllers.job.spec import POLICIES_BY_STRENGTH, DeletionStrategy, Mode, RayJobSpec
 from rayop.errors import UserError
 from rayop.kube.kinds import Obj, dig
 from rayop.reconcile.problems import Found, Path, Problem, name_problems, parse, unknown_fields
 
 RUNTIME_ENV_LIMITS = Limits(size=256 * 1024, depth=32, nodes=20_000)
-STRENGTH = ("DeleteNone", "DeleteWorkers", "DeleteCluster", "DeleteSelf")
+STRENGTH = POLICIES_BY_STRENGTH
+MAX_NAME_CHARS = 47
+MAX_JOB_ID_CHARS = 1024
 
 
 @functools.lru_cache(maxsize=16)
 def runtime_env(text: str) -> Obj:
-    """Raises UserError."""
-    value = parse_value(text, RUNTIME_ENV_LIMITS, strict_keys=False) if text.strip() else None
+    """Parse `spec.runtimeEnvYAML`. Raises UserError."""
+    if not text.strip():
+        return {}
+    value = parse_value(text, RUNTIME_ENV_LIMITS, strict_keys=False)
     if value is not None and not isinstance(value, dict):
         raise UserError(f"it must be a YAML map such as `env_vars: {{A: b}}`, not a {type(value).__name__}")
     return value or {}
 
 
 def entrypoint_resources(text: str) -> Obj:
-    """Raises UserError."""
+    """Parse `spec.entrypointResources`. Raises UserError."""
     try:
         value = orjson.loads(text.strip() or "{}")
     except orjson.JSONDecodeError:
@@ -44,20 +50,29 @@ def read_job(obj: Obj, config: Config) -> tuple[RayJobSpec, list[Problem]]:
     meta = obj["metadata"]
     spec, problems = parse(RayJobSpec, obj.get("spec"))
     if not problems:
-        problems += name_problems(meta["name"], 47)
+        problems += name_problems(meta["name"], MAX_NAME_CHARS)
         problems += job_problems(spec, meta.get("annotations") or {}, config, ("spec",))
     return spec, problems
 
 
 def job_problems(spec: RayJobSpec, annotations: Mapping[str, str], config: Config, at: Path) -> Iterator[Problem]:
-    yield from (problem for problem, value in unknown_fields(spec, at) if value)
-    for field, text in (*_submission(spec), *_lifetime(spec), *_cluster(spec), *_strategy(spec, config)):
+    """What is wrong with a spec that parsed. `at` is its path, which differs in a RayCronJob."""
+    for problem, value in unknown_fields(spec, at):
+        if value:
+            yield problem
+    found = itertools.chain(
+        _submission_problems(spec),
+        _lifetime_problems(spec),
+        _cluster_choice_problems(spec),
+        _deletion_problems(spec, config),
+    )
+    for field, text in found:
         yield Problem((*at, *field.split(".")), text)
     if spec.ray_cluster_spec and not spec.cluster_selector:
         yield from cluster_problems(spec.ray_cluster_spec, annotations, config, (*at, "rayClusterSpec"), owned=True)
 
 
-def _submission(spec: RayJobSpec) -> Found:
+def _submission_problems(spec: RayJobSpec) -> Found:
     mode = spec.submission_mode
     if mode not in tuple(Mode):
         yield "submissionMode", f"{mode!r} is not one of {', '.join(Mode)}{near(mode, Mode)}"
@@ -69,8 +84,8 @@ def _submission(spec: RayJobSpec) -> Found:
             read(text)
         except UserError as error:
             yield field, str(error)
-    if len(spec.job_id) > 1024 or not spec.job_id.isprintable():
-        yield "jobId", "it must be at most 1024 printable characters"
+    if len(spec.job_id) > MAX_JOB_ID_CHARS or not spec.job_id.isprintable():
+        yield "jobId", f"it must be at most {MAX_JOB_ID_CHARS} printable characters"
     if mode == Mode.JOB and spec.submitter_pod_template is not None:
         if not dig(spec.submitter_pod_template, "spec.containers"):
             yield "submitterPodTemplate.spec.containers", "there is none: the first one submits the job"
@@ -85,7 +100,7 @@ def _submission(spec: RayJobSpec) -> Found:
         yield "backoffLimit", "the operator cannot retry a job that you submit yourself: remove it"
 
 
-def _lifetime(spec: RayJobSpec) -> Found:
+def _lifetime_problems(spec: RayJobSpec) -> Found:
     for field, value, least in (
         ("activeDeadlineSeconds", spec.active_deadline_seconds, 1),
         ("preRunningDeadlineSeconds", spec.pre_running_deadline_seconds, 1),
@@ -99,35 +114,46 @@ def _lifetime(spec: RayJobSpec) -> Found:
     if not spec.shutdown_after_job_finishes:
         if spec.suspend and not strategy and not spec.cluster_selector:
             yield "suspend", "it needs shutdownAfterJobFinishes or a deletionStrategy"
-        if spec.ttl_seconds_after_finished > 0 and not (strategy and strategy.on_success):
+        strategy_uses_ttl = strategy is not None and strategy.on_success is not None
+        if spec.ttl_seconds_after_finished > 0 and not strategy_uses_ttl:
             yield "ttlSecondsAfterFinished", "it needs shutdownAfterJobFinishes"
 
 
-def _cluster(spec: RayJobSpec) -> Found:
+def _cluster_choice_problems(spec: RayJobSpec) -> Found:
     if spec.cluster_selector:
-        if not spec.cluster_selector.get(names.CLUSTER):
-            yield "clusterSelector", f"name the cluster under the key {names.CLUSTER}"
-        for field, used in (
-            ("suspend", spec.suspend),
-            ("submissionMode", spec.submission_mode == Mode.SIDECAR),
-            ("backoffLimit", spec.backoff_limit > 0),
-        ):
-            if used:
-                yield field, "this needs a cluster of the job's own, so it cannot be used with clusterSelector"
-    elif (cluster := spec.ray_cluster_spec) is None:
+        yield from _selector_problems(spec)
+    elif spec.ray_cluster_spec is None:
         yield "rayClusterSpec", "set it, or clusterSelector"
     else:
-        if cluster.auth_options and cluster.auth_options.enable_k8s_token_auth:
-            yield "rayClusterSpec.authOptions.enableK8sTokenAuth", "a RayJob's own cluster cannot use it"
-        policy = dig(cluster.head_group_spec.template, "spec.restartPolicy") or "Never"
-        if spec.submission_mode == Mode.SIDECAR and policy != "Never":
-            yield "rayClusterSpec.headGroupSpec.template.spec.restartPolicy", f"SidecarMode needs Never, not {policy}"
-        if any(group.group_name == names.SUBMITTER_GROUP for group in cluster.worker_group_specs):
-            yield "rayClusterSpec.workerGroupSpecs", f"{names.SUBMITTER_GROUP} names the submitter: rename the group"
+        yield from _own_cluster_problems(spec.ray_cluster_spec, spec.submission_mode)
 
 
-def _strategy(spec: RayJobSpec, config: Config) -> Found:
-    if (strategy := spec.deletion_strategy) is None:
+def _selector_problems(spec: RayJobSpec) -> Found:
+    if not spec.cluster_selector.get(names.CLUSTER):
+        yield "clusterSelector", f"name the cluster under the key {names.CLUSTER}"
+    for field, used in (
+        ("suspend", spec.suspend),
+        ("submissionMode", spec.submission_mode == Mode.SIDECAR),
+        ("backoffLimit", spec.backoff_limit > 0),
+    ):
+        if used:
+            yield field, "this needs a cluster of the job's own, so it cannot be used with clusterSelector"
+
+
+def _own_cluster_problems(cluster: RayClusterSpec, mode: str) -> Found:
+    """What a standalone RayCluster may have, but a RayJob's may not."""
+    if cluster.auth_options and cluster.auth_options.enable_k8s_token_auth:
+        yield "rayClusterSpec.authOptions.enableK8sTokenAuth", "a RayJob's own cluster cannot use it"
+    policy = dig(cluster.head_group_spec.template, "spec.restartPolicy") or "Never"
+    if mode == Mode.SIDECAR and policy != "Never":
+        yield "rayClusterSpec.headGroupSpec.template.spec.restartPolicy", f"SidecarMode needs Never, not {policy}"
+    if any(group.group_name == names.SUBMITTER_GROUP for group in cluster.worker_group_specs):
+        yield "rayClusterSpec.workerGroupSpecs", f"{names.SUBMITTER_GROUP} names the submitter: rename the group"
+
+
+def _deletion_problems(spec: RayJobSpec, config: Config) -> Found:
+    strategy = spec.deletion_strategy
+    if strategy is None:
         return
     field = "deletionStrategy"
     if not config.gate("RayJobDeletionPolicy"):
@@ -136,9 +162,9 @@ def _strategy(spec: RayJobSpec, config: Config) -> Found:
     if policies:
         if spec.shutdown_after_job_finishes or strategy.on_success or strategy.on_failure:
             yield field, "deletionRules replace shutdownAfterJobFinishes, onSuccess and onFailure: remove those"
-        yield from _rules(strategy)
+        yield from _deletion_rule_problems(strategy)
     else:
-        policies = [side.policy if side else None for side in (strategy.on_success, strategy.on_failure)]
+        policies = [choice.policy if choice else None for choice in (strategy.on_success, strategy.on_failure)]
         if None in policies:
             yield field, "set deletionRules, or a policy for both onSuccess and onFailure"
         if "DeleteNone" in policies and spec.shutdown_after_job_finishes:
@@ -149,18 +175,20 @@ def _strategy(spec: RayJobSpec, config: Config) -> Found:
         yield field, "DeleteWorkers cannot be used with autoscaling"
 
 
-def _rules(strategy: DeletionStrategy) -> Found:
-    ttls: dict[str, dict[str, int]] = {}
+def _deletion_rule_problems(strategy: DeletionStrategy) -> Found:
     field = "deletionStrategy.deletionRules"
+    ttls_by_status: dict[str, dict[str, int]] = {}
     for rule in strategy.deletion_rules:
-        when = rule.condition
-        if bool(when.job_status) == bool(when.job_deployment_status):
+        condition = rule.condition
+        if bool(condition.job_status) == bool(condition.job_deployment_status):
             yield field, "each condition needs exactly one of jobStatus and jobDeploymentStatus"
-        seen = ttls.setdefault(when.job_status or when.job_deployment_status or "", {})
-        if rule.policy in seen:
+        status = condition.job_status or condition.job_deployment_status or ""
+        ttl_by_policy = ttls_by_status.setdefault(status, {})
+        if rule.policy in ttl_by_policy:
             yield field, f"{rule.policy} is there twice for one condition"
-        seen[rule.policy] = when.ttl_seconds
-    for status, seen in ttls.items():
-        ordered = [0, *(seen[policy] for policy in STRENGTH[1:] if policy in seen)]
-        if ordered != sorted(ordered):
+        ttl_by_policy[rule.policy] = condition.ttl_seconds
+    deleting_policies = [policy for policy in POLICIES_BY_STRENGTH if policy != "DeleteNone"]
+    for status, ttl_by_policy in ttls_by_status.items():
+        ttls = [0, *(ttl_by_policy[policy] for policy in deleting_policies if policy in ttl_by_policy)]
+        if ttls != sorted(ttls):
             yield field, f"for {status}, ttlSeconds must rise from 0 through DeleteWorkers, DeleteCluster, DeleteSelf"
