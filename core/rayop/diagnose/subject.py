@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import dataclasses
+
 from rayop.controllers.cluster.cluster import Cluster
-from rayop.controllers.cluster.standalone import gang_of
+from rayop.controllers.cluster.standalone import chain_of
 from rayop.controllers.job.attempt import Attempt
 from rayop.controllers.job.spec import State
 from rayop.kube.kinds import Obj, dig
@@ -22,10 +24,10 @@ class Subject:
         self.cluster: Cluster | None
         """Its own; None for a job on a shared cluster."""
         if self.job:
-            self.cluster, self.gang = self.job.own, self.job.gang
+            self.cluster, self.chain = self.job.own, self.job.chain
         else:
             self.cluster = Cluster(world, Plan(), obj)
-            self.gang = gang_of(self.cluster)
+            self.chain = chain_of(self.cluster)
 
     @property
     def state(self) -> str:
@@ -43,17 +45,17 @@ class Subject:
 
     def plugin_objects(self, plugin: Plugin) -> list[Obj]:
         """The plugin's objects that belong to it, whoever made them."""
-        read, owners = self.world.read, self.gang.owners
+        read, owners = self.world.read, self.chain.owners
         return [
             obj for kind in plugin.declaration.owns for uid in owners for obj in read.owned(kind, self.namespace, uid)
         ]
 
     def recall_plugins(self) -> Subject:
         """Go by what the objects show, for want of the operator's config."""
-        gang, owners = self.gang, [self.obj, *([self.cluster.obj] if self.cluster else [])]
-        pod = next((pod for pod_index in gang.pod_indexes for pod in pod_index), None)
+        chain, owners = self.chain, [self.obj, *([self.cluster.obj] if self.cluster else [])]
+        pod = next((pod for pod_index in chain.pod_indexes for pod in pod_index), None)
         records = [record for owner in owners if (record := stored_record(owner, self.uid))] or [
-            selection.infer(self.world, owner, pod, gang.record) for owner in owners
+            selection.infer(self.world, owner, pod, chain.record) for owner in owners
         ]
         labels = dig(self.obj, "metadata.labels", {})
         # An admission scheduler can act on a workload that the operator never handed to it.
@@ -61,9 +63,9 @@ class Subject:
             plugin.name
             for plugin in self.world.plugins
             if plugin.declaration.role == "admission"
-            and (self.plugin_objects(plugin) or labels.keys() & plugin.declaration.labels or gang.submitter_suspended)
+            and (self.plugin_objects(plugin) or labels.keys() & plugin.declaration.labels or chain.submitter_suspended)
         )
         placement = next((record.placement for record in records if record.placement), "")
-        gang.record = gang.record.replace(admission=records[0].admission or next(involved, ""), placement=placement)
-        gang.unselectable = ""
+        record = chain.record.replace(admission=records[0].admission or next(involved, ""), placement=placement)
+        self.chain = dataclasses.replace(chain, record=record, selection_error="")
         return self

@@ -19,7 +19,7 @@ class PluginObjects:
     """One plugin's objects for one workload."""
 
     def __init__(self, world: World, plugin: Plugin, owner: Obj, owners: Sequence[str], placed: float | None) -> None:
-        self._world, self._plugin, self._owner, self._owners, self._placed = world, plugin, owner, owners, placed
+        self._world, self.plugin, self._owner, self._owners, self._placed = world, plugin, owner, owners, placed
         self._namespace = owner["metadata"]["namespace"]
         self.objects = [
             (kind, obj)
@@ -32,7 +32,7 @@ class PluginObjects:
 
     def default(self, over: bool) -> list[Intent]:
         """Keep until the last pod is gone. An admission scheduler may make objects of its own for a workload."""
-        mine = [obj for _, obj in self.objects if self._made(obj) or self._plugin.declaration.role == "placement"]
+        mine = [obj for _, obj in self.objects if self._made(obj) or self.plugin.declaration.role == "placement"]
         return [Release(obj) if over else Keep(obj) for obj in mine]
 
     def writes(self, intents: Sequence[Intent], frozen: bool = False) -> list[Write]:
@@ -43,9 +43,7 @@ class PluginObjects:
             named.add((kind, name))
             existing = self._world.read.get(kind, self._namespace, name)
             if existing and controller(existing).get("uid") not in self._owners:
-                self.blocked = (
-                    f"{kind.name} {name} belongs to someone else, so plugin {self._plugin.name} cannot use it"
-                )
+                self.blocked = f"{kind.name} {name} belongs to someone else, so plugin {self.plugin.name} cannot use it"
             elif write := self._write(intent, kind, existing, frozen):
                 found.append(write)
         return found + ([] if frozen else list(self._unnamed(named)))
@@ -56,14 +54,14 @@ class PluginObjects:
                 yield self._release(kind, obj, "")
 
     def _made(self, obj: Obj) -> bool:
-        return bool(dig(obj, "metadata.labels", {}).get(names.PLUGIN) == self._plugin.name)
+        return bool(dig(obj, "metadata.labels", {}).get(names.PLUGIN) == self.plugin.name)
 
     def _address(self, obj: Mapping[str, Any]) -> tuple[Kind, str]:
-        plugin, name = self._plugin.name, dig(obj, "metadata.name")
+        plugin, name = self.plugin.name, dig(obj, "metadata.name")
         if not isinstance(name, str) or not name:
             raise PluginError(plugin, "it answered with an object that has no metadata.name")
         claimed = (obj.get("apiVersion"), obj.get("kind"))
-        kind = next((kind for kind in self._plugin.declaration.owns if (kind.api_version, kind.name) == claimed), None)
+        kind = next((kind for kind in self.plugin.declaration.owns if (kind.api_version, kind.name) == claimed), None)
         if kind is None:
             raise PluginError(
                 plugin, f"it answered with a {claimed[0]} {claimed[1]}, a kind that it did not declare in `owns`"
@@ -73,7 +71,7 @@ class PluginObjects:
         return kind, name
 
     def _write(self, intent: Intent, kind: Kind, existing: Obj | None, frozen: bool) -> Write | None:
-        plugin = self._plugin.name
+        plugin = self.plugin.name
         if isinstance(intent, Ensure | Replace):
             if existing and deleting(existing):
                 self.blocked = f"waiting for the last {kind.name} {existing['metadata']['name']} to be deleted"
@@ -85,7 +83,7 @@ class PluginObjects:
         if existing is None or deleting(existing):
             return None
         if isinstance(intent, PatchStatus):
-            if not self._plugin.declaration.patches_status:
+            if not self.plugin.declaration.patches_status:
                 raise PluginError(plugin, "it answered with PatchStatus, and did not declare `patches_status`")
             if any(dig(existing, "status", {}).get(key) != value for key, value in intent.status.items()):
                 return patch(kind, existing, {"status": dict(intent.status)}, self._owner, plugin=plugin)
@@ -94,13 +92,13 @@ class PluginObjects:
     def _wanted(self, kind: Kind, obj: Mapping[str, Any]) -> Wanted:
         given = obj["metadata"]
         if not all(isinstance(given.get(key) or {}, dict) for key in ("labels", "annotations")):
-            raise PluginError(self._plugin.name, "an object's labels and annotations must be dicts")
-        meta = {"name": given["name"], "labels": {**(given.get("labels") or {}), names.PLUGIN: self._plugin.name}}
+            raise PluginError(self.plugin.name, "an object's labels and annotations must be dicts")
+        meta = {"name": given["name"], "labels": {**(given.get("labels") or {}), names.PLUGIN: self.plugin.name}}
         meta |= {key: given[key] for key in ("annotations",) if given.get(key)}
         wanted = {**{key: value for key, value in obj.items() if key != "status"}, "metadata": meta}
         if not kind.selects(wanted):
             raise PluginError(
-                self._plugin.name, f"it answered with a {kind.name} that its declared selector does not match"
+                self.plugin.name, f"it answered with a {kind.name} that its declared selector does not match"
             )
         return Wanted.of(kind, wanted)
 
@@ -111,4 +109,4 @@ class PluginObjects:
         )
         message = f"Released {kind.name} {name}: {f'{note}; ' if note else ''}{wait}"
         done = Event(Ref.to(self._owner), "BatchSchedulerCleanedUp", message)
-        return remove(kind, obj, self._owner, plugin=self._plugin.name, done=done)
+        return remove(kind, obj, self._owner, plugin=self.plugin.name, done=done)

@@ -35,7 +35,7 @@ def _says(pod: Pod) -> str:
 def why_waiting(gang: Gang, pod_indexes: Sequence[PodIndex], obstacle: str = "") -> Why | None:
     if not gang.proceeds:
         return Why("Held", gang.reason)
-    for failure in gang.world.failures:
+    for failure in gang.chain.world.failures:
         write = failure.write
         if write.verb == "create" or write.plugin:
             return Why(write.failure_reason, f"cannot {write}: {failure.message}")
@@ -46,9 +46,9 @@ def why_waiting(gang: Gang, pod_indexes: Sequence[PodIndex], obstacle: str = "")
         return Why("PodFailing", _says(sick))
     groups = [group for pod_index in pod_indexes for group in pod_index.groups.values()]
     unplaced = next((group for group in groups if group.placed < group.staying), None)
-    if (unplaced or gang.submitter_suspended) and (said := next(gang.waits(), None)):
+    if (unplaced or gang.chain.submitter_suspended) and (said := next(gang.waits(), None)):
         return Why("Unschedulable", said[1].message)
-    if gang.submitter_suspended:
+    if gang.chain.submitter_suspended:
         return Why("SubmitterSuspended", "the submitter Job was suspended by another controller, such as a job queue")
     if troubled:
         return Why("Unschedulable", _says(min(troubled, key=lambda pod: pod.reason != "Unschedulable")))
@@ -56,7 +56,7 @@ def why_waiting(gang: Gang, pod_indexes: Sequence[PodIndex], obstacle: str = "")
         return Why("Limited", gang.reason)
     if unplaced:
         pod = next(reversed(unplaced.pods.values()))
-        if gang.world.now >= pod.created + SILENCE:
+        if gang.chain.world.now >= pod.created + SILENCE:
             return Why("Unscheduled", f"waiting for the scheduler {pod.scheduler}, which has said nothing yet")
-        gang.plan.wake(pod.created + SILENCE)
+        gang.chain.plan.wake(pod.created + SILENCE)
     return None

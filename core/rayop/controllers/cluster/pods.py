@@ -14,20 +14,23 @@ from rayop.controllers.cluster.render import fingerprint
 from rayop.controllers.cluster.render.children import auth_secret
 from rayop.kube.clock import duration
 from rayop.kube.kinds import Obj
+from rayop.reconcile import plugin_calls
 from rayop.reconcile.gang import Gang
 from rayop.reconcile.plan import Event, Ref, Write, create, delete
+from rayop.reconcile.plugin_edits import edited_template
+from rayop.scheduling.plugin import PluginError
 from rayop.scheduling.workload import PodSet
 
 BATCH = 48
 """Pods made, and pods deleted, in one pass. Then other workloads get their turn."""
 
 
-def reconcile_pods(cluster: Cluster, gang: Gang) -> None:
-    """Plan the writes that bring children and pods to the spec."""
+def reconcile_pods(cluster: Cluster, gang: Gang) -> Gang:
+    """Plan the writes that bring children and pods to the spec. Returns the gang, held if a plugin's edit failed."""
     if cluster.suspending or cluster.record.key == RECREATING:
         delete_pods(cluster, "the cluster is suspended" if cluster.suspending else "the spec changed (Recreate)")
     if cluster.resting or cluster.record.key == RECREATING or not cluster.pod_sets:
-        return
+        return gang
     allowed = {pod_set.name: pod_set for pod_set in gang.workload.pod_sets}
     if gang.proceeds or cluster.pods:
         world, plan, prune = cluster.world, cluster.plan, not cluster.problems
@@ -36,7 +39,7 @@ def reconcile_pods(cluster: Cluster, gang: Gang) -> None:
         )
     head = cluster.pods.head
     if cluster.head_is_final and head is None:
-        return
+        return gang
     if head is None and any(pod_index.head for pod_index in cluster.namesakes.values()):
         cluster.obstacle = "waiting for the head of an earlier cluster of this name to go"
     _restamp(cluster, head)
@@ -47,10 +50,14 @@ def reconcile_pods(cluster: Cluster, gang: Gang) -> None:
         # While a plugin holds the workload, failed pods are its evidence, and they hold nothing.
         going += [pod for pod in scaling.doomed(target, group) if gang.proceeds or not pod.finished]
         if (pod_set := allowed.get(target.name)) and len(group) < pod_set.count and budget > 0:
-            budget -= _grow(cluster, gang, target, pod_set, budget)
+            try:
+                budget -= _grow(cluster, gang, target, pod_set, budget)
+            except PluginError as error:
+                gang = plugin_calls.hold(gang, error)
             if head is None and budget == BATCH:
                 budget = 0  # workers come after the head
     _delete(cluster, going, "it is dead, surplus or listed in workersToDelete")
+    return gang
 
 
 def delete_pods(cluster: Cluster, why: str) -> None:
@@ -90,8 +97,9 @@ def _grow(cluster: Cluster, gang: Gang, target: scaling.Target, pod_set: PodSet,
     allowed = dataclasses.replace(target, wanted=pod_set.count)
     replicas = scaling.missing(allowed, cluster.pods[target.name], cluster.world.suffix)
     labels = [each for replica in itertools.islice(replicas, max(1, budget // target.hosts)) for each in replica]
-    if not labels or not gang.proceeds or (template := gang.template(pod_set)) is None:
+    if not labels or not gang.proceeds:
         return 0
+    template = edited_template(gang, pod_set)
     head = pod_set.role == "head"
     if head and cluster.blueprint.makes_secret:
         secret = auth_secret(cluster.blueprint, cluster.world.entropy(32))

@@ -11,20 +11,23 @@ from rayop.controllers.cluster.pods import delete_pods
 from rayop.controllers.cluster.render.cleanup import cleanup_job, cleanup_name
 from rayop.kube.clock import epoch
 from rayop.kube.kinds import condition, dig
-from rayop.reconcile.gang import Gang
+from rayop.reconcile import plugin_calls
 from rayop.reconcile.plan import Event, Ref, create
+from rayop.reconcile.plugin_chain import PluginChain
+from rayop.reconcile.plugin_edits import edited_child
+from rayop.scheduling.plugin import PluginError
 
 TIMEOUT = 300
 
 
-def clean_redis(cluster: Cluster, gang: Gang) -> None:
-    if names.REDIS_FINALIZER in cluster.finalizers and (outcome := _outcome(cluster, gang)) is not None:
+def clean_redis(cluster: Cluster, chain: PluginChain) -> None:
+    if names.REDIS_FINALIZER in cluster.finalizers and (outcome := _outcome(cluster, chain)) is not None:
         cluster.finalizers.remove(names.REDIS_FINALIZER)
         if outcome:
             cluster.plan.warn(cluster.obj, "FailedToCleanRedis", f"Its keys may be left in Redis: {outcome}")
 
 
-def _outcome(cluster: Cluster, gang: Gang) -> str | None:
+def _outcome(cluster: Cluster, chain: PluginChain) -> str | None:
     """None while the cleanup goes on; then why it failed, or nothing."""
     world, plan = cluster.world, cluster.plan
     if not world.config.redis_cleanup or not cluster.blueprint.fault_tolerant:
@@ -51,7 +54,11 @@ def _outcome(cluster: Cluster, gang: Gang) -> str | None:
     # In a foreground deletion the garbage collector would delete the Job too, until it has finished with the rest.
     if job is None and headless and "foregroundDeletion" not in cluster.finalizers:
         plain = cleanup_job(dataclasses.replace(cluster.blueprint, auth=NO_AUTH))
-        made, controlled = gang.child("cleanup", plain) or (plain, True)
+        try:
+            made, controlled = edited_child(chain, "cleanup", plain)
+        except PluginError as error:  # a plugin's failure must not leave the keys in Redis
+            plugin_calls.report_failure(chain, error)
+            made, controlled = plain, True
         done = Event(Ref.to(cluster.obj), "CreatedRedisCleanupJob", f"Created Job {made['metadata']['name']}")
         plan.independent.append(create(kinds.JOB, made, cluster.obj, controlled, what="RedisCleanupJob", done=done))
     return None

@@ -9,9 +9,9 @@ from rayop.controllers.cluster.redis import clean_redis
 from rayop.controllers.cluster.status import report
 from rayop.kube.clock import epoch
 from rayop.kube.kinds import Obj, condition, controller, deleting
-from rayop.reconcile import selection
-from rayop.reconcile.gang import Gang, identity
+from rayop.reconcile import plugin_calls, selection
 from rayop.reconcile.plan import Plan
+from rayop.reconcile.plugin_chain import PluginChain, identity
 from rayop.reconcile.waits import Why, why_waiting
 from rayop.reconcile.world import World
 from rayop.scheduling.answers import Verdict
@@ -22,7 +22,7 @@ RELEASE_TIMEOUT = 300
 """How long a deletion waits for pods and plugins before it leaves the rest to the garbage collector."""
 
 
-def gang_of(cluster: Cluster) -> Gang:
+def chain_of(cluster: Cluster) -> PluginChain:
     world, held = cluster.world, ""
     if (pod := next(iter(cluster.pods), None)) is None and not cluster.suspending and not deleting(cluster.obj):
         cluster.record, held = selection.choose(world, cluster.labels, cluster.record)
@@ -39,30 +39,32 @@ def gang_of(cluster: Cluster) -> Gang:
             autoscaling=cluster.spec.enable_in_tree_autoscaling,
         )
 
-    return Gang(world, cluster.plan, cluster.obj, cluster.record, describe, [cluster.uid], [cluster.pods], held)
+    return PluginChain(world, cluster.plan, cluster.obj, cluster.record, describe, [cluster.uid], [cluster.pods], held)
 
 
 def decide_cluster(world: World, obj: Obj) -> Plan:
     cluster = Cluster(world, Plan(), obj)
-    gang = gang_of(cluster)
+    chain = chain_of(cluster)
     if deleting(obj):
-        _leave(cluster, gang)
+        _leave(cluster, chain)
     elif controller(obj).get("kind") != "RayJob":  # else its RayJob is gone, and the garbage collector is on its way
-        _live(cluster, gang)
+        _live(cluster, chain)
     return cluster.plan
 
 
-def _live(cluster: Cluster, gang: Gang) -> None:
+def _live(cluster: Cluster, chain: PluginChain) -> None:
     cluster.note_changes()
     suspension = condition(cluster.obj, SUSPENDING)
     cause = suspension.get("message", "")
     why: Why | None = None
     if cluster.resting:
-        gang.end(Ending(how="evicted" if cause.startswith(EVICTED) else "suspended", pods=len(cluster.pods)))
+        gang = plugin_calls.end(
+            chain, Ending(how="evicted" if cause.startswith(EVICTED) else "suspended", pods=len(cluster.pods))
+        )
     elif cluster.problems and not cluster.pods:
-        gang.end(Ending(how="invalid"))
+        gang = plugin_calls.end(chain, Ending(how="invalid"))
     else:
-        gang.want(frozen=bool(cluster.problems))
+        gang = plugin_calls.submit(chain, keep_existing=bool(cluster.problems))
         if gang.verdict is Verdict.EVICT:
             cause = EVICTED + gang.reason
     state = ""
@@ -78,13 +80,13 @@ def _live(cluster: Cluster, gang: Gang) -> None:
             placed = epoch(condition(cluster.obj, "RayClusterProvisioned").get("lastTransitionTime"))
             cluster.record = cluster.record.replace(placed=min(placed, cluster.pods.last_placed))
     if (cluster.suspending or not state) and (cluster.pods or not cluster.problems):
-        reconcile_pods(cluster, gang)
+        gang = reconcile_pods(cluster, gang)
     if not state:
         why = why_waiting(gang, [cluster.pods], cluster.obstacle)
     elif state == SUSPENDED and (said := next(gang.waits(only="admission"), None)):
         why = Why("Held", said[1].message)
     cluster.plan.summary.waiting = why.reason if why else ""
-    if gang.needs_finalizer and names.RELEASE_FINALIZER not in cluster.finalizers:
+    if chain.needs_finalizer and names.RELEASE_FINALIZER not in cluster.finalizers:
         cluster.finalizers.append(names.RELEASE_FINALIZER)
     if write := cluster.metadata_write():
         if not (failure := cluster.plan.record(write, cluster.world.failures)):
@@ -95,19 +97,21 @@ def _live(cluster: Cluster, gang: Gang) -> None:
     report(cluster, ready, why, state, cause)
 
 
-def _leave(cluster: Cluster, gang: Gang) -> None:
+def _leave(cluster: Cluster, chain: PluginChain) -> None:
     orphaning = "orphan" in cluster.finalizers
     if names.RELEASE_FINALIZER in cluster.finalizers:
         deadline = epoch(cluster.obj["metadata"]["deletionTimestamp"]) + RELEASE_TIMEOUT
+        released = False
         if not orphaning:
             delete_pods(cluster, "the cluster is being deleted")
-            gang.end(Ending(how="deleted", pods=cluster.pods.holding))
-        if orphaning or cluster.world.now >= deadline or (gang.settled and not cluster.pods.holding):
+            gang = plugin_calls.end(chain, Ending(how="deleted", pods=cluster.pods.holding))
+            released = gang.settled and not cluster.pods.holding
+        if orphaning or cluster.world.now >= deadline or released:
             cluster.finalizers.remove(names.RELEASE_FINALIZER)
         cluster.plan.wake(deadline)
     elif names.REDIS_FINALIZER in cluster.finalizers and not orphaning:
-        gang.end(Ending(how="deleted", pods=cluster.pods.holding))
+        plugin_calls.end(chain, Ending(how="deleted", pods=cluster.pods.holding))
     if not cluster.plan.independent and not orphaning:
-        clean_redis(cluster, gang)
+        clean_redis(cluster, chain)
     if write := cluster.metadata_write():
         cluster.plan.independent.append(write)

@@ -24,8 +24,8 @@ from rayop.controllers.job.validation import read_job
 from rayop.kube.clock import epoch, timestamp
 from rayop.kube.kinds import Obj, controller, deleting, dig, job_ended
 from rayop.reconcile import selection
-from rayop.reconcile.gang import Gang, identity
 from rayop.reconcile.plan import JobReply, JobRequest, Plan, difference, patch
+from rayop.reconcile.plugin_chain import PluginChain, identity
 from rayop.reconcile.record import Record, stored_record
 from rayop.reconcile.world import World
 from rayop.scheduling.workload import PodSet, Workload
@@ -65,7 +65,7 @@ class Attempt:
         self.submitters = world.read.owned(kinds.JOB, self.namespace, self.uid)
         self.submitter = self.submitters[0] if self.submitters else None
         self._stored_record = stored_record(obj, self.uid)
-        self.record, self._unselectable = self._recall()
+        self.record, self._selection_error = self._recall()
         self.must_record = False
         """The record says more than can be worked out again, so it has to be stored."""
 
@@ -204,10 +204,10 @@ class Attempt:
         )
 
     @cached_property
-    def gang(self) -> Gang:
+    def chain(self) -> PluginChain:
         owners = [self.uid, *([self.own.uid] if self.own else [])]
         suspended = bool(dig(self.submitter, "spec.suspend")) and not self.submitter_ended
-        return Gang(
+        return PluginChain(
             self.world,
             self.plan,
             self.obj,
@@ -215,7 +215,7 @@ class Attempt:
             self._describe,
             owners,
             self.pod_indexes,
-            self._unselectable,
+            self._selection_error,
             suspended,
         )
 

@@ -11,51 +11,60 @@ from rayop.controllers.cluster.render.children import job_service
 from rayop.controllers.cluster.status import report
 from rayop.controllers.job.attempt import Attempt
 from rayop.kube.kinds import Obj, controller, deleting
+from rayop.reconcile import plugin_calls
 from rayop.reconcile.ensure import Wanted
+from rayop.reconcile.gang import Gang
 from rayop.reconcile.plan import Event, Ref, create, remove
+from rayop.reconcile.plugin_edits import edited_child
 from rayop.reconcile.record import Record
 from rayop.reconcile.waits import Why, why_waiting
+from rayop.scheduling.plugin import PluginError
 
 
-def make_cluster(a: Attempt) -> None:
-    if made := a.gang.child("cluster", a.new_cluster):
-        obj, meta = made[0], made[0]["metadata"]
-        record = Record(of=a.uid, attempt=a.record.attempt, admission=a.record.admission, placement=a.record.placement)
-        meta = {**meta, "annotations": {**meta.get("annotations", {}), names.RECORD: record.dump()}}
-        done = Event(Ref.to(a.obj), "CreatedRayCluster", f"Created RayCluster {meta['name']}")
-        a.plan.stage(create(kinds.RAY_CLUSTER, {**obj, "metadata": meta}, a.obj, done=done))
+def make_cluster(a: Attempt, gang: Gang) -> Gang:
+    """Returns the gang, which is held if a plugin failed to edit the cluster."""
+    try:
+        obj = edited_child(a.chain, "cluster", a.new_cluster, gang.workload).obj
+    except PluginError as error:
+        return plugin_calls.hold(gang, error)
+    meta = obj["metadata"]
+    record = Record(of=a.uid, attempt=a.record.attempt, admission=a.record.admission, placement=a.record.placement)
+    meta = {**meta, "annotations": {**meta.get("annotations", {}), names.RECORD: record.dump()}}
+    done = Event(Ref.to(a.obj), "CreatedRayCluster", f"Created RayCluster {meta['name']}")
+    a.plan.stage(create(kinds.RAY_CLUSTER, {**obj, "metadata": meta}, a.obj, done=done))
+    return gang
 
 
-def serve_cluster(a: Attempt, cluster: Cluster) -> tuple[Obj, Why | None]:
-    """Call after the gang has been asked. Returns the cluster's status, and why it waits."""
+def serve_cluster(a: Attempt, cluster: Cluster, gang: Gang) -> tuple[Obj, Why | None, Gang]:
+    """Returns the cluster's status, why it waits, and the gang as `reconcile_pods` left it."""
     if (cluster.record.admission, cluster.record.placement) != (a.record.admission, a.record.placement):
         cluster.record = cluster.record.replace(admission=a.record.admission, placement=a.record.placement)
     cluster.note_changes()
     if write := cluster.metadata_write():
         a.plan.stage(write)
-        return a.stored.get("rayClusterStatus", {}), why_waiting(a.gang, a.pod_indexes)
-    reconcile_pods(cluster, a.gang)
+        return a.stored.get("rayClusterStatus", {}), why_waiting(gang, a.pod_indexes), gang
+    gang = reconcile_pods(cluster, gang)
     suspension = "" if not cluster.resting else SUSPENDING if cluster.pods else SUSPENDED
-    why = why_waiting(a.gang, a.pod_indexes, cluster.obstacle)
+    why = why_waiting(gang, a.pod_indexes, cluster.obstacle)
     if suspension:
         why = why or Why("Blocked", f"RayCluster {cluster.name} is suspended")
-    ready = not suspension and cluster.reached(a.gang.workload.pod_sets, "ready", "count")
-    return report(cluster, ready, None if suspension else why, suspension), why
+    ready = not suspension and cluster.reached(gang.workload.pod_sets, "ready", "count")
+    return report(cluster, ready, None if suspension else why, suspension), why, gang
 
 
-def delete_cluster(a: Attempt, obj: Obj) -> None:
+def delete_cluster(a: Attempt, obj: Obj, gang: Gang | None) -> None:
     """Delete one of the job's clusters, and see it through its Redis cleanup."""
     if not deleting(obj):
         # With a plugin, the event for the release says as much.
         done = (
             None
-            if a.gang.keeps_objects
+            if gang and gang.keeps_objects
             else Event(Ref.to(a.obj), "DeletedRayCluster", f"Deleted RayCluster {obj['metadata']['name']}")
         )
         a.plan.independent.append(remove(kinds.RAY_CLUSTER, obj, a.obj, done=done))
     elif names.REDIS_FINALIZER in obj["metadata"].get("finalizers", ()):
         cluster = Cluster(a.world, a.plan, obj, a.uid)
-        clean_redis(cluster, a.gang)
+        clean_redis(cluster, a.chain)
         if write := cluster.metadata_write():
             a.plan.independent.append(write)
 
@@ -64,11 +73,11 @@ def own_clusters(a: Attempt) -> list[Obj]:
     return a.world.read.owned(kinds.RAY_CLUSTER, a.namespace, a.uid)
 
 
-def delete_strays(a: Attempt) -> None:
+def delete_strays(a: Attempt, gang: Gang | None = None) -> None:
     """Clusters of earlier attempts, which KubeRay can lose track of, and one that someone else is deleting."""
     for obj in own_clusters(a):
         if obj["metadata"]["name"] != a.cluster_name or deleting(obj):
-            delete_cluster(a, obj)
+            delete_cluster(a, obj, gang)
 
 
 def keep_service(a: Attempt, cluster: Cluster) -> None:

@@ -12,6 +12,8 @@ from rayop.controllers.job.start import EVICTED, begin
 from rayop.controllers.job.validation import STRENGTH
 from rayop.kube.clock import epoch
 from rayop.kube.kinds import deleting, dig
+from rayop.reconcile import plugin_calls
+from rayop.reconcile.gang import Gang
 from rayop.reconcile.plan import Event, Ref, patch, remove
 from rayop.scheduling.answers import Verdict
 from rayop.scheduling.workload import Ending, How
@@ -27,10 +29,10 @@ def tearing_down(a: Attempt) -> None:
         "retrying" if a.state == State.RETRYING else "evicted" if a.status.get("reason") == EVICTED else "suspended"
     )
     clusters = own_clusters(a)
-    a.gang.end(Ending(how=how, pods=pods or len(a.submitters)))
-    _delete_children(a)
+    gang = plugin_calls.end(a.chain, Ending(how=how, pods=pods or len(a.submitters)))
+    _delete_children(a, gang)
     stopped = not a.shared or _stop_in_ray(a)
-    if pods or clusters or a.submitters or not stopped or not a.gang.settled:
+    if pods or clusters or a.submitters or not stopped or not gang.settled:
         said = a.stored.get("message", "").partition(LINGERING)[0]
         left = next((pod.name for pod_index in a.pod_indexes for pod in pod_index), None)
         what = f"pod {left} to go" if left else "the last attempt's objects to go" if stopped else "Ray to stop the job"
@@ -45,9 +47,9 @@ def tearing_down(a: Attempt) -> None:
         a.transition(State.SUSPENDED if a.state == State.SUSPENDING or a.spec.suspend else State.INVALID)
 
 
-def _delete_children(a: Attempt) -> None:
+def _delete_children(a: Attempt, gang: Gang) -> None:
     for cluster in own_clusters(a):
-        delete_cluster(a, cluster)
+        delete_cluster(a, cluster, gang)
     for job in a.submitters:
         if not deleting(job):
             done = Event(Ref.to(a.obj), "DeletedRayJobSubmitter", f"Deleted Job {job['metadata']['name']}")
@@ -82,11 +84,11 @@ def finished(a: Attempt) -> None:
         own.head_is_final = True
     serves = own is not None and stays and not own.spec.suspend and not (own.head_is_final and own.pods.head is None)
     how: How = "succeeded" if a.verdict == "SUCCEEDED" and a.state == State.COMPLETE else "failed"
-    a.gang.end(Ending(how=how, pods=a.holding, cluster_stays=serves))
-    delete_strays(a)
+    gang = plugin_calls.end(a.chain, Ending(how=how, pods=a.holding, cluster_stays=serves))
+    delete_strays(a, gang)
     if own and not deleting(own.obj):
-        if not stays or a.gang.verdict is Verdict.EVICT:
-            delete_cluster(a, own.obj)
+        if not stays or gang.verdict is Verdict.EVICT:
+            delete_cluster(a, own.obj, gang)
         elif policy == "DeleteWorkers" and not all(group.suspend for group in own.spec.worker_group_specs):
             groups = [{**group, "suspend": True} for group in own.obj["spec"]["workerGroupSpecs"]]
             done = Event(Ref.to(a.obj), "UpdatedRayCluster", f"Suspended the worker groups of RayCluster {own.name}")
@@ -94,7 +96,7 @@ def finished(a: Attempt) -> None:
                 patch(kinds.RAY_CLUSTER, own.obj, {"spec": {"workerGroupSpecs": groups}}, a.obj, done=done)
             )
         else:
-            serve_cluster(a, own)
+            serve_cluster(a, own, gang)
     if a.submitter and not a.submitter_ended and dig(a.submitter, "spec.activeDeadlineSeconds") != 1:
         # This ends it, and unlike a deletion it keeps the logs of the pods that have exited.
         changes = {"spec": {"activeDeadlineSeconds": 1}}
@@ -145,12 +147,12 @@ def leaving(a: Attempt) -> None:
     done = "orphan" in a.finalizers or a.now >= deadline
     if not done:
         pods = a.holding
-        a.gang.end(Ending(how="deleted", pods=pods))
+        gang = plugin_calls.end(a.chain, Ending(how="deleted", pods=pods))
         done = a.state == State.COMPLETE or (a.state == State.FAILED and not a.recorded) or _stop_in_ray(a, once=True)
         if done or a.shared or a.plan.ask is None or a.last_reply:
-            _delete_children(a)
-        holds = a.gang.keeps_objects or a.gang.needs_finalizer
-        done = done and not (holds and (pods or not a.gang.settled))
+            _delete_children(a, gang)
+        holds = gang.keeps_objects or a.chain.needs_finalizer
+        done = done and not (holds and (pods or not gang.settled))
         a.plan.wake(deadline)
     if done:
         a.finalizers.remove(names.JOB_FINALIZER)

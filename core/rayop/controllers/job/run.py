@@ -14,9 +14,13 @@ from rayop.controllers.job.start import hold_finalizer, interrupt, note_placemen
 from rayop.controllers.job.submitter import VERDICT, submission, with_script
 from rayop.kube.clock import epoch, timestamp
 from rayop.kube.kinds import condition, controller, deleting, dig, job_ended
+from rayop.reconcile import plugin_calls
+from rayop.reconcile.gang import Gang
 from rayop.reconcile.plan import JobReply, create
+from rayop.reconcile.plugin_edits import edited_child, edited_template
 from rayop.reconcile.waits import Why, why_waiting
 from rayop.scheduling.answers import Verdict
+from rayop.scheduling.plugin import PluginError
 
 SETTLING = 0.3
 """Seconds that `Running` may wait for Ray's first answer, to be stored in one write with it."""
@@ -32,15 +36,15 @@ def running(a: Attempt) -> None:
     _take_in(a, a.last_reply)
     if a.mode == Mode.INTERACTIVE and not a.status.get("jobStatus") and cluster and cluster.pods.head:
         a.record = a.sent_to(a.record, cluster.pods.head)  # the user submits, to whichever head is there
-    a.gang.want(frozen=a.own is None or bool(a.own.problems) if not a.shared else False)
-    note_placement(a)
-    leaving = a.spec.suspend or a.gang.verdict is Verdict.EVICT or overdue(a, a.spec.active_deadline_seconds)
+    gang = plugin_calls.submit(a.chain, keep_existing=a.own is None or bool(a.own.problems) if not a.shared else False)
+    note_placement(a, gang)
+    leaving = a.spec.suspend or gang.verdict is Verdict.EVICT or overdue(a, a.spec.active_deadline_seconds)
     if a.verdict:
         if _may_finish(a, leaving):
             return _finish(a)
-    elif _is_over(a, leaving):
+    elif _is_over(a, gang, leaving):
         return None
-    why = _keep_running(a)
+    why = _keep_running(a, gang)
     if a.mode != Mode.JOB or a.submitter or a.status.get("jobStatus"):
         a.state = State.RUNNING
         if entering or a.status.get("jobStatus") != a.stored.get("jobStatus"):
@@ -126,11 +130,11 @@ def _last_word(a: Attempt) -> bool:
     return False
 
 
-def _is_over(a: Attempt, leaving: bool) -> bool:
+def _is_over(a: Attempt, gang: Gang, leaving: bool) -> bool:
     """Without a verdict so far: ask Ray, and end the attempt if it cannot go on. Ray always gets a last word."""
     cluster, had_it = a.cluster, bool(a.status.get("jobStatus"))
     if lost := head_lost(a):
-        if not _last_word(a) and not (leaving and interrupt(a)):
+        if not _last_word(a) and not (leaving and interrupt(a, gang)):
             a.fail("AppFailed", f"{lost}, and Ray's record of the job with it")
         return True
     assert cluster is not None
@@ -146,7 +150,7 @@ def _is_over(a: Attempt, leaving: bool) -> bool:
     if (answer is None or not answer.known) and _last_word(a):
         return True
     if leaving:
-        return interrupt(a)
+        return interrupt(a, gang)
     if answer is None:
         return False
     if answer.refused:
@@ -187,8 +191,8 @@ def _submitters_end(a: Attempt) -> str:
     return f"{said}; see `kubectl logs job/{a.submitter['metadata']['name']}`"
 
 
-def _keep_running(a: Attempt) -> Why | None:
-    delete_strays(a)
+def _keep_running(a: Attempt, gang: Gang) -> Why | None:
+    delete_strays(a, gang)
     cluster = a.cluster
     if (
         cluster
@@ -197,38 +201,42 @@ def _keep_running(a: Attempt) -> Why | None:
         and a.submitter is None
         and not a.status.get("jobStatus")
     ):
-        _make_submitter(a, cluster)
+        try:
+            _make_submitter(a, cluster, gang)
+        except PluginError as error:
+            gang = plugin_calls.hold(gang, error)
     if a.own is None or deleting(a.own.obj):
         if cluster:
             a.mirror(cluster.obj.get("status") or {})
-        return why_waiting(a.gang, [] if a.status.get("jobStatus") else a.pod_indexes)
+        return why_waiting(gang, [] if a.status.get("jobStatus") else a.pod_indexes)
     a.own.head_is_final = a.mode == Mode.SIDECAR
-    status, why = serve_cluster(a, a.own)
+    status, why, _ = serve_cluster(a, a.own, gang)
     a.mirror(status)
     keep_service(a, a.own)
     return why
 
 
-def _make_submitter(a: Attempt, cluster: Cluster) -> None:
+def _make_submitter(a: Attempt, cluster: Cluster, gang: Gang) -> None:
     head, pod_set = (
         cluster.pods.head,
-        next((s for s in a.gang.workload.pod_sets if s.role == "submitter" and s.count), None),
+        next((s for s in gang.workload.pod_sets if s.role == "submitter" and s.count), None),
     )
     if (
         a.problems
-        or not a.gang.proceeds
+        or not gang.proceeds
         or not pod_set
         or not head
         or not _same_head(a, cluster)
         or any(a.submitter_pods)
     ):
         return
-    if not a.status["dashboardURL"] or (template := a.gang.template(pod_set)) is None:
+    if not a.status["dashboardURL"]:
         return
+    template = edited_template(gang, pod_set)
     taken = a.world.read.get(kinds.JOB, a.namespace, a.name)
     name = a.spare_name if taken and controller(taken).get("uid") != a.uid else a.name
     template = with_script(
         template, a.spec, a.world.config, a.status["jobId"], a.status["dashboardURL"], a.record.session, head.auth
     )
-    if made := a.gang.child("submitter", submitter_job(a.obj, a.spec, name, template)):
-        a.plan.stage(create(kinds.JOB, made[0], a.obj, what="RayJobSubmitter"))
+    job = edited_child(a.chain, "submitter", submitter_job(a.obj, a.spec, name, template), gang.workload)
+    a.plan.stage(create(kinds.JOB, job.obj, a.obj, what="RayJobSubmitter"))

@@ -9,6 +9,8 @@ from rayop.controllers.job.cluster import delete_strays, keep_service, make_clus
 from rayop.controllers.job.spec import Mode, State
 from rayop.kube.clock import epoch, timestamp
 from rayop.kube.kinds import deleting, dig
+from rayop.reconcile import plugin_calls
+from rayop.reconcile.gang import Gang
 from rayop.reconcile.problems import summary
 from rayop.reconcile.waits import Why, steady, why_waiting
 from rayop.scheduling.answers import Verdict
@@ -31,8 +33,8 @@ def idle(a: Attempt) -> None:
     if a.state != state:
         a.reset()
         a.transition(state)
-    a.gang.end(Ending(how="suspended" if suspended else "invalid"))
-    queued = [wait.message for _, wait in a.gang.waits(only="admission")] if a.spec.suspend else []
+    gang = plugin_calls.end(a.chain, Ending(how="suspended" if suspended else "invalid"))
+    queued = [wait.message for _, wait in gang.waits(only="admission")] if a.spec.suspend else []
     if a.problems:
         a.set_message("; ".join([refusal(a), *queued]), "ValidationFailed", max_delay=0)
     else:
@@ -78,23 +80,23 @@ def overdue(a: Attempt, seconds: int | None) -> bool:
     return origin is not None and a.now >= origin + seconds
 
 
-def note_placement(a: Attempt) -> None:
+def note_placement(a: Attempt, gang: Gang) -> None:
     """Record the moment when the gang got its nodes. The pods know it, even if the operator was away."""
     if a.record.placed is not None:
         return
-    if a.own and a.own.reached(a.gang.workload.pod_sets, "placed", "minimum"):
+    if a.own and a.own.reached(gang.workload.pod_sets, "placed", "minimum"):
         a.record = a.record.replace(placed=a.own.pods.last_placed)
-    elif a.record.sent or (a.shared and a.gang.proceeds):
+    elif a.record.sent or (a.shared and gang.proceeds):
         a.record = a.record.replace(placed=epoch(a.status.get("startTime")) if a.record.sent else int(a.now))
 
 
-def interrupt(a: Attempt) -> bool:
+def interrupt(a: Attempt, gang: Gang) -> bool:
     """Leave the attempt if the user or a plugin says so, or a deadline has passed."""
     spec = a.spec
     if spec.suspend:
         a.transition(State.SUSPENDING)
-    elif a.gang.verdict is Verdict.EVICT:
-        a.transition(State.SUSPENDING, a.gang.reason, EVICTED)
+    elif gang.verdict is Verdict.EVICT:
+        a.transition(State.SUSPENDING, gang.reason, EVICTED)
     elif overdue(a, spec.active_deadline_seconds):
         a.fail("DeadlineExceeded", _late(a, "activeDeadlineSeconds", spec.active_deadline_seconds))
     elif not a.record.sent and overdue(a, spec.pre_running_deadline_seconds):
@@ -125,53 +127,52 @@ def starting(a: Attempt) -> None:
         selected = a.spec.cluster_selector.get(names.CLUSTER)
         if selected != a.cluster_name if selected else a.cluster is not None or not a.cluster_name:
             return begin(a)  # the selector was edited, or the name that we drew is taken
-    if not a.spec.suspend:
-        a.gang.want(frozen=bool(a.own.problems if a.own else a.problems))
-        if a.gang.needs_finalizer:
-            hold_finalizer(a)
-        note_placement(a)
-    if interrupt(a):
+    if a.spec.suspend:
+        return a.transition(State.SUSPENDING)
+    gang = plugin_calls.submit(a.chain, keep_existing=bool(a.own.problems if a.own else a.problems))
+    if a.chain.needs_finalizer:
+        hold_finalizer(a)
+    note_placement(a, gang)
+    if interrupt(a, gang):
         return None
-    if a.gang.verdict is Verdict.REJECT:
-        return a.fail("BatchSchedulerRejected", a.gang.reason)
+    if gang.verdict is Verdict.REJECT:
+        return a.fail("BatchSchedulerRejected", gang.reason)
     if a.mode == Mode.SIDECAR and _sidecar_may_have_run(a):
         return a.fail("AppFailed", "The head was lost after its sidecar may have started the job")
-    delete_strays(a)
-    ready, why = _bring_up(a)
+    delete_strays(a, gang)
+    ready, why, gang = _bring_up(a, gang)
     tell(a, why)
-    if ready and a.cluster and a.cluster.service and a.gang.proceeds and not a.problems:
+    if ready and a.cluster and a.cluster.service and gang.proceeds and not a.problems:
         _send(a, a.cluster)
     return None
 
 
-def _bring_up(a: Attempt) -> tuple[bool, Why | None]:
+def _bring_up(a: Attempt, gang: Gang) -> tuple[bool, Why | None, Gang]:
     cluster = a.cluster
     if a.own and not deleting(a.own.obj):
-        status, why = serve_cluster(a, a.own)
+        status, why, gang = serve_cluster(a, a.own, gang)
         a.mirror(status)
         # A sidecar starts the job as soon as the gang has joined Ray, ready or not.
-        joined = a.mode == Mode.SIDECAR and a.own.reached(a.gang.workload.pod_sets, "running", "minimum")
-        return (joined or a.own.reached(a.gang.workload.pod_sets, "ready", "count")) and not a.own.resting, why
+        joined = a.mode == Mode.SIDECAR and a.own.reached(gang.workload.pod_sets, "running", "minimum")
+        return (joined or a.own.reached(gang.workload.pod_sets, "ready", "count")) and not a.own.resting, why, gang
     if not a.shared:
         leftovers = cluster is not None or bool(a.cluster_pods)
-        if a.gang.proceeds and not leftovers:
-            make_cluster(a)
-        return False, why_waiting(
-            a.gang, a.pod_indexes, f"waiting for the deleted RayCluster {a.cluster_name} to go" if leftovers else ""
-        )
+        if gang.proceeds and not leftovers:
+            gang = make_cluster(a, gang)
+        obstacle = f"waiting for the deleted RayCluster {a.cluster_name} to go" if leftovers else ""
+        return False, why_waiting(gang, a.pod_indexes, obstacle), gang
     if cluster is None:
         a.plan.warn(
             a.obj,
             "RayClusterNotFound",
             missing := f"RayCluster {a.cluster_name}, which clusterSelector names, does not exist",
         )
-        return False, Why("Blocked", missing)
+        return False, Why("Blocked", missing), gang
     a.mirror(cluster.obj.get("status") or {})
     head = cluster.pods.head
     ready = dig(cluster.obj, "status.state") == "ready" and head is not None and head.ready and not cluster.resting
-    return ready, why_waiting(
-        a.gang, a.pod_indexes, "" if ready else f"waiting for RayCluster {cluster.name} to be ready"
-    )
+    obstacle = "" if ready else f"waiting for RayCluster {cluster.name} to be ready"
+    return ready, why_waiting(gang, a.pod_indexes, obstacle), gang
 
 
 def _sidecar_may_have_run(a: Attempt) -> bool:

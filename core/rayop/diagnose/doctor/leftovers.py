@@ -12,6 +12,7 @@ from rayop.diagnose.snapshot import Snapshot, title
 from rayop.diagnose.subject import Subject
 from rayop.kube.clock import epoch
 from rayop.kube.kinds import Obj, controller, deleting, dig
+from rayop.reconcile import plugin_calls
 from rayop.scheduling.plugin import Plugin
 from rayop.scheduling.workload import Ending
 
@@ -33,7 +34,7 @@ def idle_gangs(seen: Snapshot) -> Iterator[Finding]:
     ]
     for workload in workloads(seen) if seen.knows(kinds.RAY_JOB) else ():
         s = Subject(seen.world(), workload).recall_plugins()
-        if not any(pod_index.holding for pod_index in s.gang.pod_indexes):
+        if not any(pod_index.holding for pod_index in s.chain.pod_indexes):
             found += _idle(s, seen)
     asking = [(obj, why) for obj, why in found if _asks(obj.get("spec")) and not deleting(obj)]
     for obj, why in asking:
@@ -48,8 +49,10 @@ def idle_gangs(seen: Snapshot) -> Iterator[Finding]:
 def _idle(s: Subject, seen: Snapshot) -> Iterator[tuple[Obj, str]]:
     """Only a plugin knows whether its object holds anything, so an ended workload's is asked what it would undo."""
     if s.finished or s.suspended:
-        s.gang.end(Ending(how="suspended" if not s.finished else "failed" if s.state == "Failed" else "succeeded"))
-        undone = {(write.kind.name, write.name) for write in s.gang.plan.writes}
+        plugin_calls.end(
+            s.chain, Ending(how="suspended" if not s.finished else "failed" if s.state == "Failed" else "succeeded")
+        )
+        undone = {(write.kind.name, write.name) for write in s.chain.plan.writes}
         for obj in (obj for plugin in seen.plugins for obj in s.plugin_objects(plugin)):
             if (obj["kind"], obj["metadata"]["name"]) in undone:
                 yield obj, f"{s.kind} {s.name} is {s.state}"
@@ -61,7 +64,7 @@ def _idle(s: Subject, seen: Snapshot) -> Iterator[tuple[Obj, str]]:
 
 
 def _queued(s: Subject, plugin: Plugin) -> bool:
-    return plugin.declaration.role == "admission" and any(s.gang.waits(only="admission"))
+    return plugin.declaration.role == "admission" and any(s.chain.waits(only="admission"))
 
 
 def _asks(spec: Any) -> bool:

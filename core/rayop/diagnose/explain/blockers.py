@@ -54,7 +54,7 @@ def _last_warning(seen: Snapshot, uid: str) -> str:
 
 
 def _pods(s: Subject) -> list[Pod]:
-    return [pod for pod_index in s.gang.pod_indexes for pod in pod_index]
+    return [pod for pod_index in s.chain.pod_indexes for pod in pod_index]
 
 
 def _unserved(s: Subject, seen: Snapshot) -> Blocker | None:
@@ -84,7 +84,7 @@ def _quoting(s: Subject, seen: Snapshot, at: str, plugin: Plugin, wait: Wait) ->
         details.append("(you may not read other namespaces, so more may hold or wait)")
     elif not details and (hidden := sorted(k.resource for k in seen.forbidden & set(plugin.kinds) if not k.namespaced)):
         details = [
-            f"asked: {s.gang.workload.requests}",
+            f"asked: {s.chain.workload.requests}",
             f"(you may not read {', '.join(hidden)}, which would say more)",
         ]
     said = _operator_says(s)
@@ -95,8 +95,8 @@ def _quoting(s: Subject, seen: Snapshot, at: str, plugin: Plugin, wait: Wait) ->
 
 
 def _admission(s: Subject, seen: Snapshot) -> Blocker | None:
-    said = next(s.gang.waits(detailed=True, only="admission"), None)
-    if s.gang.submitter_suspended:
+    said = next(s.chain.waits(detailed=True, only="admission"), None)
+    if s.chain.submitter_suspended:
         if said:
             return Blocker(names.SUBMITTER_GROUP, said[1].message, said[1].advice)
         text = "the submitter Job was suspended by another controller, such as a job queue"
@@ -124,7 +124,7 @@ def _refused(s: Subject, seen: Snapshot) -> Blocker | None:
 
 
 def _failing(s: Subject, seen: Snapshot) -> Blocker | None:
-    troubled = (pod for pod_index in s.gang.pod_indexes for pod in pod_index.troubled())
+    troubled = (pod for pod_index in s.chain.pod_indexes for pod in pod_index.troubled())
     if pod := next((pod for pod in troubled if pod.reason not in UNPLACED), None):
         said, logs = f"{pod.reason}: {pod.message}", f"kubectl logs -n {s.namespace} {pod.name} --all-containers"
         if pod.reason in BAD_IMAGE:
@@ -138,7 +138,7 @@ def _failing(s: Subject, seen: Snapshot) -> Blocker | None:
         else:
             cause, advice = "cannot start", f"See `kubectl describe pod -n {s.namespace} {pod.name}`."
         return Blocker(pod.group, f"pod {pod.name} {cause}: {said}", advice)
-    wanted = {pod_set.name: pod_set.count for pod_set in s.gang.workload.pod_sets}
+    wanted = {pod_set.name: pod_set.count for pod_set in s.chain.workload.pod_sets}
     for group, crashes in s.cluster.record.crashes.items() if s.cluster else ():
         pods = s.cluster.pods[group] if s.cluster else None
         again = crashes.count > 1 and seen.now - crashes.at < RECENT
@@ -151,16 +151,16 @@ def _failing(s: Subject, seen: Snapshot) -> Blocker | None:
 def _unplaced(s: Subject, seen: Snapshot) -> Blocker | None:
     pods = _pods(s)
     waiting = [pod for pod in pods if pod.placed is None and not pod.terminating]
-    if (waiting or not pods) and (said := next(s.gang.waits(detailed=True, only="placement"), None)):
+    if (waiting or not pods) and (said := next(s.chain.waits(detailed=True, only="placement"), None)):
         return _quoting(s, seen, GANG, *said)
     if not waiting:
         return None
     pod = min(waiting, key=lambda pod: (pod.reason != "Unschedulable", not pod.reason))
-    plugin = s.world.plugins.loaded.get(s.gang.record.placement)
-    if s.gang.record.placement and (plugin is None or seen.forbidden & set(plugin.kinds)) and _operator_says(s):
+    plugin = s.world.plugins.loaded.get(s.chain.record.placement)
+    if s.chain.record.placement and (plugin is None or seen.forbidden & set(plugin.kinds)) and _operator_says(s):
         return Blocker(GANG, _operator_says(s), "For more, ask someone who may read the scheduler's own objects.")
     if pod.reason == "Unschedulable":
-        size = next((f" ({each.requests})" for each in s.gang.workload.pod_sets if each.name == pod.group), "")
+        size = next((f" ({each.requests})" for each in s.chain.workload.pod_sets if each.name == pod.group), "")
         advice = "Add nodes that fit, ask for less, or check its nodeSelector and tolerations."
         return Blocker(pod.group, f"pod {pod.name}{size} fits no node: {pod.message}", advice)
     if pod.gates:

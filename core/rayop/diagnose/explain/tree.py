@@ -99,7 +99,7 @@ def _tree(s: Subject) -> dict[str, Node]:
     """The nodes by place."""
     ray = dig(s.obj, "status.jobStatus")
     places = {WORKLOAD: Node(f"{title(s.obj)}: {s.state}" + (f", {ray} in Ray" if ray else ""))}
-    parent, record, workload = places[WORKLOAD], s.gang.record, s.gang.workload
+    parent, record, workload = places[WORKLOAD], s.chain.record, s.chain.workload
 
     def add(at: str, text: str, under: Node) -> Node:
         places[at] = Node(text)
@@ -120,14 +120,14 @@ def _tree(s: Subject) -> dict[str, Node]:
         state = dig(s.job.cluster.obj, "status.state", "not ready") if s.job.cluster else "does not exist yet"
         cluster = add(CLUSTER, f"RayCluster {s.job.cluster_name}{' (shared)' * s.job.shared}: {state}", parent)
     pods: dict[str, list[Pod]] = {}
-    for pod in (pod for pod_index in s.gang.pod_indexes for pod in pod_index):
+    for pod in (pod for pod_index in s.chain.pod_indexes for pod in pod_index):
         pods.setdefault(pod.group, []).append(pod)
     sets = {} if s.finished else {pod_set.name: pod_set for pod_set in workload.pod_sets}
     for name in {**sets, **pods}:
         mine, wanted, submits = pods.get(name, []), sets.get(name), name == names.SUBMITTER_GROUP
         counts = ", ".join(f"{n} {word}" for word, n in sorted(Counter(map(_standing, mine)).items())) or "no pods"
         if submits and not mine:
-            counts = "its Job is suspended" if s.gang.submitter_suspended else "not started"
+            counts = "its Job is suspended" if s.chain.submitter_suspended else "not started"
         size = f" ({wanted.count} x {wanted.requests})" if wanted else ""
         node = add(name, f"{name}{size}: {counts}", parent if submits else cluster)
         shown = sorted((pod for pod in mine if pod.reason), key=lambda pod: pod.name)[:MOST_PODS]

@@ -21,7 +21,10 @@ from rayop.kube.errors import ApiError
 from rayop.kube.kinds import Key, Obj, dig
 from rayop.kube.quantity import Resources
 from rayop.offline import OfflineCluster, address, over_the_wire
+from rayop.reconcile import plugin_calls
+from rayop.reconcile.gang import Gang
 from rayop.reconcile.plan import JobReply
+from rayop.reconcile.plugin_chain import FailedExplanation
 from rayop.scheduling.answers import Decision, Verdict
 from rayop.scheduling.plugin import Plugin
 from rayop.scheduling.registry import activate
@@ -138,12 +141,12 @@ class Forecast:
         except ApiError as error:
             said.append(("error", error.message, "Rename one of the workloads."))
         subject = Subject(stage.world(key), stage.objects[address(obj)])
-        subject.gang.want()
-        self._describe(outcome, subject)
+        gang = plugin_calls.submit(subject.chain)
+        self._describe(outcome, subject, gang)
         outcome.objects = [_as_sent(made) for made in list(stage.objects.values())[before:]]
-        for level, text, advice in dict.fromkeys([*said, *self._judge(subject, outcome)]):
+        for level, text, advice in dict.fromkeys([*said, *self._judge(subject, gang, outcome)]):
             self.findings.append(Finding(level, item.document.where(), f"{outcome.title}: {text}", advice))
-        self.findings += label_mistakes(item, subject.gang.names, self._installed)
+        self.findings += label_mistakes(item, subject.chain.names, self._installed)
         return outcome
 
     def _play(self, key: Key) -> None:
@@ -164,29 +167,28 @@ class Forecast:
                 return
         raise ApiError(0, f"its objects are still changing after {MOST_PASSES} passes: a plugin never settles")
 
-    def _describe(self, outcome: Outcome, subject: Subject) -> None:
-        gang, job = subject.gang, subject.job
-        outcome.plugins, outcome.queue = gang.names, gang.plan.summary.queue
+    def _describe(self, outcome: Outcome, subject: Subject, gang: Gang) -> None:
+        job = subject.job
+        outcome.plugins, outcome.queue = gang.chain.names, gang.chain.plan.summary.queue
         outcome.members, outcome.total = gang.workload.members, gang.workload.requests
         spec = dig(subject.obj, "spec.rayClusterSpec", {}) if job else subject.obj["spec"]
         written = {group["groupName"]: group.get("template") for group in spec.get("workerGroupSpecs", ())}
         written[names.HEAD_GROUP] = dig(spec, "headGroupSpec.template")
         written[names.SUBMITTER_GROUP] = dig(subject.obj, "spec.submitterPodTemplate")
         outcome.sizings = [_sizing(s, dig(written.get(s.name), "spec", {})) for s in gang.workload.pod_sets]
-        for plugin in filter(None, map(self._yielding.get, gang.names)):
+        for plugin in filter(None, map(self._yielding.get, gang.chain.names)):
             outcome.scheduler_objects += map(_as_sent, subject.plugin_objects(plugin))
         if job and job.shared:
             absent = "" if job.cluster else " That is not in the input, so the submitter Job is not shown."
             outcome.notes.append(f"It runs on the existing RayCluster {job.cluster_name}.{absent}")
 
-    def _judge(self, subject: Subject, outcome: Outcome) -> Iterator[tuple[Level, str, str]]:
-        gang = subject.gang
+    def _judge(self, subject: Subject, gang: Gang, outcome: Outcome) -> Iterator[tuple[Level, str, str]]:
         if subject.job and subject.job.state in (State.FAILED, State.INVALID):
             yield "error", subject.job.stored.get("message", ""), ""
         elif not gang.proceeds:
             yield "error", gang.reason, ""
         elif subject.cluster:
-            reconcile_pods(subject.cluster, gang)
+            gang = reconcile_pods(subject.cluster, gang)
             if obstacle := subject.cluster.obstacle or ("" if gang.proceeds else gang.reason):
                 yield "error", obstacle, ""
         for event in self._stage.events:
@@ -202,8 +204,8 @@ class Forecast:
         certain = [wait for _, wait in gang.waits(detailed=True) if wait.hopeless]
         self._trust_input(True)
         yield from (("error", wait.message, wait.advice) for wait in certain)
-        for asked, wait in gang.waits(detailed=True):
-            if wait.message.startswith(f"plugin {asked.name}: "):
+        for _, wait in gang.waits(detailed=True):
+            if isinstance(wait, FailedExplanation):
                 yield "error", wait.message, "Check the queues in the input."
             elif wait.hopeless and not certain:
                 yield "warning", f"going by the input alone, {wait.message}", wait.advice

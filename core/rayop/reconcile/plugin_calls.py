@@ -1,0 +1,229 @@
+"""Calls a workload's plugins in order, adds the writes that they ask for to the plan, and returns a Gang.
+
+A pass calls either `submit` or `end`. Pods may be made only if every plugin says to proceed, and while one plugin holds
+a workload that has no pods, the later ones hold nothing for it."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+
+from rayop.kube.frozen import freeze
+from rayop.kube.kinds import deleting
+from rayop.reconcile.gang import Gang
+from rayop.reconcile.intents import PluginObjects
+from rayop.reconcile.plan import Call, Write
+from rayop.reconcile.plugin_chain import PluginChain
+from rayop.reconcile.plugin_edits import with_edits_applied
+from rayop.scheduling.answers import Decision, Verdict
+from rayop.scheduling.plugin import Plugin, PluginError
+from rayop.scheduling.workload import Ending, PodSet, Workload
+
+SHRINK_DELAY_SECONDS = 5
+"""How long the resizing of an ending gang may wait. Its pods mostly go together, and then nothing is left to resize."""
+UNAVAILABLE_RETRY_SECONDS = 3600
+"""When to try again a plugin whose kind cannot be listed. The kind's return requeues the workload sooner."""
+
+
+def submit(chain: PluginChain, keep_existing: bool = False) -> Gang:
+    """Tell the plugins that the workload wants pods.
+
+    With `keep_existing`, their objects are neither resized nor deleted: the spec that they would follow is invalid."""
+    gang = Gang(chain)
+    if chain.selection_error:
+        gang = _stop(gang, Verdict.HOLD, chain.selection_error)
+    _warn_of_missing_priority_class(chain)
+    for name in chain.names:
+        try:
+            plugin = _usable_plugin(chain, name)
+            if gang.proceeds:
+                gang = with_edits_applied(gang)
+                gang = _submit_to(gang, plugin, keep_existing)
+            elif not any(chain.pod_indexes):
+                gang = _end_with(gang, plugin, Ending(how="suspended"), retry=True)
+        except PluginError as error:
+            gang = hold(gang, error)
+    _release_strays(chain, over=False)
+    _summarise(gang)
+    return gang
+
+
+def end(chain: PluginChain, ending: Ending) -> Gang:
+    """Tell the plugins that the attempt is over. The objects of a plugin that fails here are still released."""
+    ending = replace(ending, remaining=_remaining_pods(chain))
+    gang = Gang(chain)
+    for name in chain.names:
+        try:
+            gang = _end_with(gang, chain.world.plugins[name], ending, retry=not ending.over)
+        except PluginError as error:
+            gang = hold(gang, error, retry=not ending.over)
+    _release_strays(chain, ending.over)
+    _summarise(gang)
+    return gang
+
+
+def hold(gang: Gang, error: PluginError, retry: bool = True) -> Gang:
+    """Report a plugin's failure, and return the gang held by it."""
+    report_failure(gang.chain, error, retry)
+    return _stop(gang, Verdict.HOLD, str(error))
+
+
+def report_failure(chain: PluginChain, error: PluginError, retry: bool = True) -> None:
+    chain.plan.warn(chain.owner, "BatchSchedulerFailed", str(error))
+    if retry:
+        chain.plan.wake(chain.world.now + error.retry_after)
+
+
+def _usable_plugin(chain: PluginChain, name: str) -> Plugin:
+    """Raises PluginError if the plugin did not load, or a kind that it owns cannot be listed."""
+    plugins = chain.world.plugins
+    plugin = plugins[name]
+    for kind in plugin.declaration.owns:
+        if cause := chain.world.read.unavailable(kind, chain.namespace):
+            message = f"it cannot work: {cause}"
+            if name not in (plugins.admission, *plugins.enabled):
+                message += ". Keep it in the config file (alsoEnabled) until its workloads are gone"
+            raise PluginError(name, message, retry_after=UNAVAILABLE_RETRY_SECONDS)
+    return plugin
+
+
+def _submit_to(gang: Gang, plugin: Plugin, keep_existing: bool) -> Gang:
+    objects = gang.chain.objects_of(plugin)
+    decision = plugin.ask("on_submission", Decision, workload=gang.workload, view=gang.chain.view(plugin))
+    return _plan_before_pods(gang, objects, decision or Decision(), keep_existing)
+
+
+def _end_with(gang: Gang, plugin: Plugin, ending: Ending, retry: bool) -> Gang:
+    chain = gang.chain
+    objects = chain.objects_of(plugin)
+    if ending.over and not objects.objects and "call_scheduler" not in plugin.hooks:
+        return gang
+    _warn_of_missing_priority_class(chain)
+    default = Decision(intents=objects.default(ending.over))
+    try:
+        if ending.cluster_stays:
+            gang = with_edits_applied(gang)
+        decision = plugin.ask("on_terminal", Decision, workload=gang.workload, ending=ending, view=chain.view(plugin))
+        if ending.cluster_stays:
+            gang = _plan_before_pods(gang, objects, decision or default)
+        else:
+            gang = _plan_release(gang, objects, decision or default)
+    except PluginError as error:
+        return hold(_plan_release(gang, objects, default), error, retry)
+    # The next attempt must get new objects, not those that are on their way out.
+    if any(deleting(obj) for _, obj in objects.objects):
+        return replace(gang, settled=False)
+    return gang
+
+
+def _plan_before_pods(gang: Gang, objects: PluginObjects, decision: Decision, keep_existing: bool = False) -> Gang:
+    """Plan a decision that pods depend on: its writes come before theirs, and its verdict and limits count."""
+    writes = objects.writes(decision.intents, keep_existing)
+    gang.chain.plan.stage(*writes)
+    gang = _note_decision(gang, objects, decision, writes)
+    if decision.verdict is not Verdict.PROCEED:
+        gang = _stop(gang, decision.verdict, objects.blocked or decision.reason)
+    elif objects.blocked:
+        gang = _stop(gang, Verdict.HOLD, objects.blocked)
+    elif any(write.verb == "delete" for write in writes):
+        gang = _stop(gang, Verdict.HOLD, f"plugin {objects.plugin.name} is replacing its objects")
+    elif gang.proceeds and decision.reason:
+        gang = replace(gang, reason=decision.reason)
+    if decision.limits is not None:
+        gang = replace(gang, revised=_limited(gang.workload, decision.limits))
+    return gang
+
+
+def _plan_release(gang: Gang, objects: PluginObjects, decision: Decision) -> Gang:
+    """Plan a decision after which no pod is made: its writes stand alone, and its verdict and limits are ignored."""
+    writes = objects.writes(decision.intents)
+    for write in writes:
+        delayed = replace(write, max_delay=SHRINK_DELAY_SECONDS) if write.verb == "patch" else write
+        gang.chain.plan.independent.append(delayed)
+    return _note_decision(gang, objects, decision, writes)
+
+
+def _note_decision(gang: Gang, objects: PluginObjects, decision: Decision, writes: Sequence[Write]) -> Gang:
+    """Plan what any decision may hold besides intents and a verdict: a request, a time to recheck, and warnings."""
+    chain, plan, plugin = gang.chain, gang.chain.plan, objects.plugin
+    if decision.queue:
+        plan.summary.queue = decision.queue
+    awaits_reply = False
+    if decision.request is not None and "call_scheduler" in plugin.hooks:
+        plan.calls[plugin.name] = Call(decision.request, decision.recheck_after)
+        reply = chain.world.replies.get(plugin.name)
+        awaits_reply = reply is None or reply.request != decision.request or bool(reply.error)
+    if decision.recheck_after:
+        plan.wake(chain.world.now + decision.recheck_after)
+    for warning in decision.warnings:
+        plan.warn(chain.owner, "BatchSchedulerWarning", f"{plugin.name}: {warning}")
+    return replace(
+        gang,
+        settled=gang.settled and not writes and not awaits_reply,
+        keeps_objects=gang.keeps_objects or bool(objects.objects),
+        pending_editors=(*gang.pending_editors, plugin),
+    )
+
+
+def _stop(gang: Gang, verdict: Verdict, reason: str) -> Gang:
+    """The first verdict that is not to proceed stands."""
+    if not gang.proceeds:
+        return gang
+    if verdict is Verdict.EVICT:
+        gang.chain.plan.warn(gang.chain.owner, "Evicted", reason)
+    return replace(gang, verdict=verdict, reason=reason)
+
+
+def _limited(workload: Workload, limits: Mapping[str, int]) -> Workload:
+    pod_sets = tuple(_limited_pod_set(pod_set, limits.get(pod_set.name, 0)) for pod_set in workload.pod_sets)
+    return replace(workload, pod_sets=pod_sets)
+
+
+def _limited_pod_set(pod_set: PodSet, limit: int) -> PodSet:
+    limit -= limit % pod_set.hosts  # whole replicas only
+    if pod_set.count <= limit:
+        return pod_set
+    return replace(pod_set, count=limit, minimum=min(pod_set.minimum, limit))
+
+
+def _remaining_pods(chain: PluginChain) -> Mapping[str, int]:
+    """How many pods of each pod set still hold resources."""
+    remaining: Counter[str] = Counter()
+    for pod_index in chain.pod_indexes:
+        for name, group in pod_index.groups.items():
+            if unfinished := len(group) - group.finished:
+                remaining[name] += unfinished
+    read_only: Mapping[str, int] = freeze(dict(remaining))
+    return read_only
+
+
+def _release_strays(chain: PluginChain, over: bool) -> None:
+    """Release what plugins outside the chain hold: the workload changed plugins, or another operator leaked it.
+
+    What such a plugin made goes at once. What another operator made goes when the attempt is over."""
+    for plugin in chain.world.plugins:
+        if plugin.name not in chain.names and plugin.declaration.owns:
+            objects = chain.objects_of(plugin)
+            chain.plan.independent += objects.writes(objects.default(over=True) if over else ())
+
+
+def _warn_of_missing_priority_class(chain: PluginChain) -> None:
+    if name := chain.missing_priority_class:
+        message = f"PriorityClass {name} does not exist, and is left off"
+        if not any(event.reason == "PriorityClassNotFound" for event in chain.plan.events):
+            chain.plan.warn(chain.owner, "PriorityClassNotFound", message)
+
+
+def _summarise(gang: Gang) -> None:
+    """Note for the metrics which plugin has the workload, and what its placed pods hold."""
+    chain, summary = gang.chain, gang.chain.plan.summary
+    if not chain.names:
+        return
+    if gang.proceeds or not gang.pending_editors:
+        summary.plugin = chain.names[-1]
+    else:
+        summary.plugin = gang.pending_editors[-1].name
+    groups = (group for pod_index in chain.pod_indexes for group in pod_index.groups.values())
+    if any(group.placed > group.finished for group in groups):
+        summary.held = gang.workload.requests

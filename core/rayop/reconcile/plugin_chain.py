@@ -1,0 +1,133 @@
+"""One workload's plugins in the order in which they are called, and what their hooks are shown.
+
+Nothing here changes the plan. `plugin_calls` takes a PluginChain, calls the hooks that decide, and returns a Gang."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Callable, Iterator, Sequence
+from functools import cached_property
+
+from rayop.api import kinds, names
+from rayop.cache.pod_index import PodIndex
+from rayop.kube.frozen import freeze
+from rayop.kube.kinds import Obj, dig
+from rayop.reconcile.intents import PluginObjects
+from rayop.reconcile.plan import Plan
+from rayop.reconcile.record import Record
+from rayop.reconcile.world import World
+from rayop.scheduling.answers import Wait
+from rayop.scheduling.plugin import Plugin, PluginError
+from rayop.scheduling.view import View
+from rayop.scheduling.workload import Workload
+
+
+class FailedExplanation(Wait):
+    """Stands in for the answer of an `explain_wait` hook that failed. Its message is the error."""
+
+
+@dataclasses.dataclass(frozen=True)
+class PluginChain:
+    world: World
+    plan: Plan
+    owner: Obj
+    """The RayJob or standalone RayCluster."""
+    record: Record
+    describe: Callable[[], Workload]
+    """Renders the pod sets, so it is called only if a plugin or a pod needs them."""
+    owners: Sequence[str]
+    """The UIDs that may control a plugin's objects: the workload's, then its own cluster's."""
+    pod_indexes: Sequence[PodIndex]
+    selection_error: str = ""
+    """Why the plugin that the workload's label names cannot be used. It holds the workload."""
+    submitter_suspended: bool = False
+
+    @property
+    def names(self) -> list[str]:
+        """The plugins in calling order: admission, then placement."""
+        return [name for name in (self.record.admission, self.record.placement) if name]
+
+    @property
+    def loaded(self) -> list[Plugin]:
+        """The plugins in calling order, without any that failed to load."""
+        loaded = self.world.plugins.loaded
+        return [loaded[name] for name in self.names if name in loaded]
+
+    @property
+    def namespace(self) -> str:
+        return str(self.owner["metadata"]["namespace"])
+
+    @cached_property
+    def workload(self) -> Workload:
+        """The workload as the first plugin sees it, before any plugin's edits or limits."""
+        workload = self.describe()
+        if self._priority_class and not self.missing_priority_class:
+            return dataclasses.replace(workload, priority_class=self._priority_class)
+        return workload
+
+    @property
+    def _priority_class(self) -> str:
+        """What the workload's label names. Only a placement plugin applies it."""
+        if not self.record.placement:
+            return ""
+        return str(dig(self.owner, "metadata.labels", {}).get(names.PRIORITY_CLASS) or "")
+
+    @property
+    def missing_priority_class(self) -> str:
+        """The PriorityClass that the workload names, if it is known not to exist."""
+        name, read = self._priority_class, self.world.read
+        if not name or read.get(kinds.PRIORITY_CLASS, "", name) or read.unavailable(kinds.PRIORITY_CLASS, ""):
+            return ""
+        return name
+
+    @property
+    def needs_finalizer(self) -> bool:
+        """Whether garbage collection alone would free the workload's share too soon, or never."""
+        return any("call_scheduler" in plugin.hooks or self._holds_admission(plugin) for plugin in self.loaded)
+
+    def _holds_admission(self, plugin: Plugin) -> bool:
+        return plugin.declaration.role == "admission" and bool(self.objects_of(plugin).default(over=False))
+
+    def objects_of(self, plugin: Plugin) -> PluginObjects:
+        return PluginObjects(self.world, plugin, self.owner, self.owners, self.record.placed)
+
+    def view(self, plugin: Plugin) -> View:
+        errors = (failure.message for failure in self.world.failures if failure.write.plugin == plugin.name)
+        return View(
+            now=self.world.now,
+            last_error=next(errors, ""),
+            reply=self.world.replies.get(plugin.name),
+            submitter_suspended=self.submitter_suspended,
+            _reader=self.world.read,
+            _declaration=plugin.declaration,
+            _namespace=self.namespace,
+            _owners=self.owners,
+            _pod_indexes=self.pod_indexes,
+        )
+
+    def waits(
+        self, detailed: bool = False, only: str = "", workload: Workload | None = None
+    ) -> Iterator[tuple[Plugin, Wait]]:
+        """What each plugin says of the wait. `only` names a role; `workload` replaces the unedited one."""
+        for plugin in self.loaded:
+            if "explain_wait" not in plugin.hooks or (only and plugin.declaration.role != only):
+                continue
+            shown = workload or self.workload
+            try:
+                wait = plugin.ask("explain_wait", Wait, workload=shown, view=self.view(plugin), detailed=detailed)
+            except PluginError as error:
+                wait = FailedExplanation(message=str(error))
+            if wait:
+                yield plugin, wait
+
+
+def identity(obj: Obj) -> Obj:
+    """The fields of a Workload that come straight from the object."""
+    meta = obj["metadata"]
+    annotations = {key: text for key, text in dig(meta, "annotations", {}).items() if key != names.RECORD}
+    return {
+        "kind": obj["kind"],
+        **{key: meta[key] for key in ("namespace", "name", "uid")},
+        "labels": freeze(dict(dig(meta, "labels", {}))),
+        "annotations": freeze(annotations),
+    }
