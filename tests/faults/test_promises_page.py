@@ -1,4 +1,4 @@
-"""docs/promises.md names real tests, and gives the limits that the code has."""
+"""docs/promises.md names real tests, and docs/workloads.md gives the limits that the code has."""
 
 import re
 from pathlib import Path
@@ -22,7 +22,8 @@ def test_each_of_the_five_promises_has_a_test():
     assert [bool(TEST.search(section)) for section in promises] == [True] * 5
 
 
-def test_its_limits_are_the_codes():
+def test_the_documented_limits_are_the_codes():
+    page = (ROOT / "docs/workloads.md").read_text()
     size, depth, nodes = RUNTIME_ENV_LIMITS.size // 1024, RUNTIME_ENV_LIMITS.depth, RUNTIME_ENV_LIMITS.nodes
     for limit in (f"{MAX_PODS:,} |", f"{MAX_GROUPS} |", f"{size} KiB |", f"{depth} levels", f"{nodes:,} values"):
-        assert f"| {limit}" in PAGE
+        assert f"| {limit}" in page
