@@ -17,6 +17,7 @@ ROOT = Path(__file__).parents[2]
 EXAMPLES = sorted([*ROOT.glob("examples/*.yaml"), *ROOT.glob("examples/*/job.yaml")])
 CASES = sorted(Path(folder).glob("*.json")) if (folder := os.environ.get("RAYOP_TEST_CASES")) else []
 """Each is JSON with a list of objects under `input`."""
+NO_CASES = pytest.param(None, marks=pytest.mark.skip(reason="RAYOP_TEST_CASES names no folder of cases"))
 
 
 def outline(pod):
@@ -78,9 +79,7 @@ def test_an_examples_pods_are_the_ones_that_the_operator_makes(ns, path):
     compare(ns, [document.data for document in read([path])], Config(batchScheduler="volcano"))
 
 
-if CASES:
-
-    @pytest.mark.plane
-    @pytest.mark.parametrize("path", CASES, ids=lambda path: path.stem)
-    def test_a_cases_pods_are_the_ones_that_the_operator_makes(ns, path):
-        compare(ns, json.loads(path.read_text())["input"], Config())
+@pytest.mark.plane
+@pytest.mark.parametrize("path", CASES or [NO_CASES], ids=lambda path: path.stem if path else "none")
+def test_a_cases_pods_are_the_ones_that_the_operator_makes(ns, path):
+    compare(ns, json.loads(path.read_text())["input"], Config())

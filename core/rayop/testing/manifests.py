@@ -26,7 +26,8 @@ def template(
 ) -> Obj:
     """A pod template with one container."""
     size = {"cpu": cpu, "memory": memory, **({"nvidia.com/gpu": str(gpus)} if gpus else {})}
-    ray = {"name": "ray", "image": f"rayproject/ray:{RAY_VERSION}", "resources": {"requests": size, "limits": size}}
+    resources = {"requests": size, "limits": dict(size)}
+    ray = {"name": "ray", "image": f"rayproject/ray:{RAY_VERSION}", "resources": resources}
     return {"metadata": _pairs(labels, annotations), "spec": _given({"containers": [ray], **spec})}
 
 
