@@ -15,6 +15,7 @@ import typer
 from pydantic.alias_generators import to_camel
 
 from rayop import cli
+from rayop.api.rights import Need
 from rayop.cli.run import KEYS
 from rayop.config.settings import FOREIGN_GATES, GATES, KUBERAY_VARIABLES, Config, scalar_keys, variable
 from rayop.deploy import rbac
@@ -42,14 +43,14 @@ def files() -> dict[Path, str]:
 
 
 def _rights() -> Obj:
-    def split(needs: Iterable[rbac.Need]) -> Obj:
+    def split(needs: Iterable[Need]) -> Obj:
         every = list(needs)
         return {
             "namespaced": rbac.rules(need for need in every if need.namespaced),
             "cluster": rbac.rules(need for need in every if not need.namespaced),
         }
 
-    def core(cron: bool = False, proxy: bool = False) -> set[rbac.Need]:
+    def core(cron: bool = False, proxy: bool = False) -> set[Need]:
         settings = {"featureGates": {"RayCronJob": cron}, "useKubernetesProxy": proxy}
         return set(rbac.core_needs(Config.model_validate(settings)))
 

@@ -6,10 +6,10 @@ import pytest
 from hypothesis import HealthCheck, Phase, seed, settings
 from hypothesis.stateful import run_state_machine_as_test
 
-from rayop.controllers import STEPS
 from rayop.controllers.job import attempt
 from rayop.controllers.job import end as job_end
 from rayop.controllers.job import run as job_run
+from rayop.controllers.job.decide import STEPS
 from rayop.operator.dashboard import Dashboard
 from rayop.reconcile import intents
 from rayop.scheduling.view import View

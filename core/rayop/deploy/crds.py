@@ -7,12 +7,10 @@ from typing import Annotated, Any, Literal, Union, get_args, get_origin
 
 from pydantic import BaseModel
 
-from rayop.api.kinds import RAY_CLUSTER, RAY_CRON_JOB, RAY_JOB
 from rayop.api.shapes import Schema, Shape, Shaped
-from rayop.controllers.cluster.spec import RayClusterSpec, RayClusterStatus
-from rayop.controllers.cron.spec import RayCronJobSpec, RayCronJobStatus
-from rayop.controllers.job.spec import RayJobSpec, RayJobStatus
-from rayop.kube.kinds import Kind, Obj
+from rayop.controllers import KINDS
+from rayop.kube.kinds import Obj
+from rayop.reconcile.ray_kind import Column, RayKind
 
 OPEN = {"x-kubernetes-preserve-unknown-fields": True}
 SCALARS: dict[Any, Obj] = {
@@ -24,74 +22,21 @@ SCALARS: dict[Any, Obj] = {
 }
 
 
-def _column(name: str, path: str, kind: str = "string", wide: bool = False) -> Obj:
-    return {"name": name, "type": kind, "jsonPath": path, **({"priority": 1} if wide else {})}
-
-
-AGE = _column("age", ".metadata.creationTimestamp", "date")
-COLUMNS = {
-    RAY_CLUSTER: [
-        _column("desired workers", ".status.desiredWorkerReplicas", "integer"),
-        _column("available workers", ".status.availableWorkerReplicas", "integer"),
-        _column("cpus", ".status.desiredCPU"),
-        _column("memory", ".status.desiredMemory"),
-        _column("gpus", ".status.desiredGPU"),
-        _column("tpus", ".status.desiredTPU", wide=True),
-        _column("status", ".status.state"),
-        AGE,
-        _column("head pod IP", ".status.head.podIP", wide=True),
-        _column("head service IP", ".status.head.serviceIP", wide=True),
-    ],
-    RAY_JOB: [
-        _column("job status", ".status.jobStatus"),
-        _column("deployment status", ".status.jobDeploymentStatus"),
-        _column("ray cluster name", ".status.rayClusterName"),
-        _column("start time", ".status.startTime"),
-        _column("end time", ".status.endTime"),
-        AGE,
-        _column("message", ".status.message", wide=True),
-    ],
-    RAY_CRON_JOB: [
-        _column("schedule", ".spec.schedule"),
-        _column("timezone", ".spec.timeZone"),
-        _column("last schedule", ".status.lastScheduleTime", "date"),
-        AGE,
-        _column("suspend", ".spec.suspend", "boolean"),
-    ],
-}
-MODELS: dict[Kind, tuple[type[BaseModel], type[BaseModel], str]] = {
-    RAY_CLUSTER: (RayClusterSpec, RayClusterStatus, "A Ray cluster: one head and any number of worker groups."),
-    RAY_JOB: (RayJobSpec, RayJobStatus, "One Ray job, on a cluster of its own or on an existing one."),
-    RAY_CRON_JOB: (RayCronJobSpec, RayCronJobStatus, "Makes a RayJob on a schedule."),
-}
-
-
 def crds() -> list[Obj]:
-    return [_crd(kind) for kind in MODELS]
+    return [_crd(row) for row in KINDS.values()]
 
 
-def _crd(kind: Kind) -> Obj:
-    spec, status, description = MODELS[kind]
+def _crd(row: RayKind) -> Obj:
+    kind = row.kind
     properties = {
         "apiVersion": SCALARS[str],
         "kind": SCALARS[str],
         "metadata": {"type": "object"},
-        "spec": {"description": "What is wanted.", **_schema(spec)},
-        "status": {"description": "What the operator last saw.", **_schema(status)},
+        "spec": {"description": "What is wanted.", **_schema(row.spec)},
+        "status": {"description": "What the operator last saw.", **_schema(row.status)},
     }
-
-    def served(name: str, root: Obj) -> Obj:
-        return {
-            "name": name,
-            "served": True,
-            "storage": name == "v1",
-            "subresources": {"status": {}},
-            "additionalPrinterColumns": COLUMNS[kind],
-            "schema": {"openAPIV3Schema": {"type": "object", "description": description, **root}},
-        }
-
-    # A CRD cannot drop a version that objects were once stored in.
-    older = [] if kind is RAY_CRON_JOB else [{**served("v1alpha1", OPEN), "deprecated": True}]
+    versions = [_version(row, "v1", {"properties": properties})]
+    versions += [{**_version(row, name, OPEN), "deprecated": True} for name in row.deprecated_versions]
     names = {"kind": kind.name, "listKind": kind.name + "List", "plural": kind.plural, "singular": kind.name.lower()}
     return {
         "apiVersion": "apiextensions.k8s.io/v1",
@@ -101,43 +46,76 @@ def _crd(kind: Kind) -> Obj:
             "group": kind.group,
             "scope": "Namespaced",
             "names": {**names, "categories": ["all"]},
-            "versions": [served("v1", {"properties": properties}), *older],
+            "versions": versions,
         },
     }
 
 
+def _version(row: RayKind, name: str, schema: Obj) -> Obj:
+    return {
+        "name": name,
+        "served": True,
+        "storage": name == "v1",
+        "subresources": {"status": {}},
+        "additionalPrinterColumns": [_printer_column(column) for column in row.columns],
+        "schema": {"openAPIV3Schema": {"type": "object", "description": row.description, **schema}},
+    }
+
+
+def _printer_column(column: Column) -> Obj:
+    printed: Obj = {"name": column.name, "type": column.type, "jsonPath": column.json_path}
+    if column.wide:
+        printed["priority"] = 1
+    return printed
+
+
 def _schema(annotation: Any, marks: tuple[Any, ...] = ()) -> Obj:
-    origin, args = get_origin(annotation), get_args(annotation)
+    """The OpenAPI schema of a type. `marks` are what `Annotated` has attached to it."""
+    origin, arguments = get_origin(annotation), get_args(annotation)
     if origin is Annotated:
-        return _schema(args[0], (*args[1:], *marks))
+        return _schema(arguments[0], (*arguments[1:], *marks))
     if origin in (Union, UnionType):
-        return _schema(next(arg for arg in args if arg is not NoneType), marks)
+        return _schema(next(member for member in arguments if member is not NoneType), marks)
     if shaped := next((mark for mark in marks if isinstance(mark, Shaped)), None):
-        made = _object(shaped.model)
+        schema = _model_schema(shaped.model)
     elif origin is Literal:
-        made = {"type": "string", "enum": list(args)}
+        schema = {"type": "string", "enum": list(arguments)}
     elif origin is list:
-        made = {"type": "array", "items": _schema(args[0])}
+        schema = {"type": "array", "items": _schema(arguments[0])}
+    elif origin is dict and arguments[1] is Any:
+        schema = {"type": "object", **OPEN}
     elif origin is dict:
-        made = {"type": "object", **(OPEN if args[1] is Any else {"additionalProperties": _schema(args[1])})}
+        schema = {"type": "object", "additionalProperties": _schema(arguments[1])}
+    elif annotation in SCALARS:
+        schema = dict(SCALARS[annotation])
     else:
-        made = SCALARS.get(annotation) or _object(annotation)
-    return made | {key: value for mark in marks if isinstance(mark, Schema) for key, value in mark.keywords.items()}
+        schema = _model_schema(annotation)
+    for mark in marks:
+        if isinstance(mark, Schema):
+            schema.update(mark.keywords)
+    return schema
 
 
-def _object(model: type[BaseModel]) -> Obj:
+def _model_schema(model: type[BaseModel]) -> Obj:
     model.model_rebuild()
     properties, required = {}, []
     for name, field in model.model_fields.items():
-        made = properties[field.alias or name] = _schema(field.annotation, tuple(field.metadata))
-        if made.get("required") is ...:
-            del made["required"]
-            required.append(field.alias or name)
+        key = field.alias or name
+        field_schema = _schema(field.annotation, tuple(field.metadata))
+        # The marks `Required` and `Defaulted` leave `...` where the model has the answer.
+        if field_schema.get("required") is ...:
+            del field_schema["required"]
+            required.append(key)
         elif field.is_required():
-            required.append(field.alias or name)
-        if "default" in made:
-            made["default"] = field.default
+            required.append(key)
+        if "default" in field_schema:
+            field_schema["default"] = field.default
         if field.description:
-            made["description"] = field.description
-    extra = OPEN if issubclass(model, Shape) else {}
-    return {"type": "object", "properties": properties, **({"required": required} if required else {}), **extra}
+            field_schema["description"] = field.description
+        properties[key] = field_schema
+    schema: Obj = {"type": "object", "properties": properties}
+    if required:
+        schema["required"] = required
+    if issubclass(model, Shape):
+        schema.update(OPEN)
+    return schema

@@ -10,6 +10,7 @@ from typing import Any
 import yaml
 
 from rayop.api import kinds, names
+from rayop.api.rights import Need
 from rayop.config.settings import Config
 from rayop.deploy import rbac
 from rayop.deploy.crds import crds
@@ -35,10 +36,10 @@ def objects(config: Config, plugins: Plugins, install: Install) -> list[Obj]:
     _check(config, plugins, install)
     settings = dump([config.model_dump(mode="json", by_alias=True, exclude_unset=True)])
     # Only our own: `kubectl delete -f` of this output must not take a namespace that holds someone's work.
-    ours = install.namespace == NAMESPACE and NAMESPACE not in config.watch_namespace
+    makes_namespace = install.namespace == NAMESPACE and NAMESPACE not in config.watch_namespace
     return [
         *(crds() if install.crds else ()),
-        *([_object("v1", "Namespace", NAMESPACE)] if ours else ()),
+        *([_object("v1", "Namespace", NAMESPACE)] if makes_namespace else ()),
         _object("v1", "ServiceAccount", NAME, install.namespace),
         *_rights(config, rbac.needs(config, plugins), install),
         _object("v1", "ConfigMap", CONFIG_MAP, install.namespace, data={CONFIG_KEY: settings}),
@@ -60,16 +61,17 @@ def _check(config: Config, plugins: Plugins, install: Install) -> None:
         raise UserError("serving every namespace takes a ClusterRole: set watchNamespace, or drop --no-cluster-role")
 
 
-def _rights(config: Config, needs: Sequence[rbac.Need], install: Install) -> Iterator[Obj]:
+def _rights(config: Config, needs: Sequence[Need], install: Install) -> Iterator[Obj]:
     # Named for the operator's namespace, so that several installations do not overwrite each other's rights.
     name = f"{NAME}:{install.namespace}"
 
-    def grant(name: str, namespace: str, granted: Iterable[rbac.Need]) -> Iterator[Obj]:
-        kind, api = "Role" if namespace else "ClusterRole", kinds.ROLE.api_version
+    def grant(name: str, namespace: str, granted: Iterable[Need]) -> Iterator[Obj]:
+        kind = "Role" if namespace else "ClusterRole"
+        api_version = kinds.ROLE.api_version
         role = {"apiGroup": kinds.ROLE.group, "kind": kind, "name": name}
         account = {"kind": "ServiceAccount", "name": NAME, "namespace": install.namespace}
-        yield _object(api, kind, name, namespace, rules=rbac.rules(granted))
-        yield _object(api, f"{kind}Binding", name, namespace, roleRef=role, subjects=[account])
+        yield _object(api_version, kind, name, namespace, rules=rbac.rules(granted))
+        yield _object(api_version, f"{kind}Binding", name, namespace, roleRef=role, subjects=[account])
 
     if not config.watch_namespace:
         yield from grant(name, "", needs)
@@ -83,6 +85,8 @@ def _rights(config: Config, needs: Sequence[rbac.Need], install: Install) -> Ite
 
 def _deployment(config: Config, install: Install, settings: str) -> Obj:
     ports = {"metrics": _port("metricsAddr", config.metrics_addr), "probes": _port("probeAddr", config.probe_addr)}
+    # Where both are served on one port, it is declared once, as `probes`.
+    port_names = {port: name for name, port in ports.items() if port}
     mounts: list[Obj] = [{"name": "config", "mountPath": CONFIG_FOLDER, "readOnly": True}]
     volumes: list[Obj] = [{"name": "config", "configMap": {"name": CONFIG_MAP}}]
     if config.log_file:
@@ -97,9 +101,7 @@ def _deployment(config: Config, install: Install, settings: str) -> Obj:
         "imagePullPolicy": "IfNotPresent",
         "command": ["rayop", "run"],
         "args": [f"--config={CONFIG_FOLDER}/{CONFIG_KEY}"],
-        "ports": [
-            {"name": name, "containerPort": port} for port, name in {p: n for n, p in ports.items() if p}.items()
-        ],
+        "ports": [{"name": name, "containerPort": port} for port, name in port_names.items()],
         # No CPU limit: a throttled leader renews its lease late.
         "resources": {"requests": {"cpu": "100m", "memory": "256Mi"}, "limits": {"memory": "1Gi"}},
         "securityContext": {
@@ -110,8 +112,8 @@ def _deployment(config: Config, install: Install, settings: str) -> Obj:
         "volumeMounts": mounts,
     }
     if ports["probes"]:
-        patient = {"timeoutSeconds": 5, "periodSeconds": 10, "failureThreshold": 6}
-        container["livenessProbe"] = {"httpGet": {"path": "/healthz", "port": "probes"}, **patient}
+        tolerant = {"timeoutSeconds": 5, "periodSeconds": 10, "failureThreshold": 6}
+        container["livenessProbe"] = {"httpGet": {"path": "/healthz", "port": "probes"}, **tolerant}
         container["readinessProbe"] = {"httpGet": {"path": "/readyz", "port": "probes"}, "timeoutSeconds": 5}
     pod = {
         "serviceAccountName": NAME,
@@ -152,8 +154,13 @@ class _Dumper(yaml.SafeDumper):
 
     def represent_text(self, text: str) -> yaml.Node:
         # kubectl takes `y`, `n`, `1e3` and `0o7` for booleans and numbers; PyYAML does not, and would leave them bare.
-        doubtful = text.lower() in ("y", "n") or text.lstrip("+-.")[:1].isdigit()
-        return self.represent_scalar("tag:yaml.org,2002:str", text, "|" if "\n" in text else '"' if doubtful else None)
+        needs_quotes = text.lower() in ("y", "n") or text.lstrip("+-.")[:1].isdigit()
+        style = None
+        if "\n" in text:
+            style = "|"
+        elif needs_quotes:
+            style = '"'
+        return self.represent_scalar("tag:yaml.org,2002:str", text, style)
 
 
 _Dumper.add_representer(str, _Dumper.represent_text)

@@ -2,90 +2,82 @@
 
 from __future__ import annotations
 
+import dataclasses
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
 
 from rayop.api import kinds
+from rayop.api.rights import MANAGE, WATCH, Need, need
 from rayop.config.settings import Config
-from rayop.kube.kinds import Kind, Obj
+from rayop.controllers import enabled_kinds
+from rayop.kube.kinds import Obj
+from rayop.reconcile.ray_kind import RayKind
 from rayop.scheduling.answers import Declaration
 from rayop.scheduling.plugin import Plugin
 
-WATCH = ("list", "watch")
-OWN = ("get", *WATCH, "create", "patch", "delete")
-"""A write that conflicts, or whose reply is lost, is followed by a `get`."""
-VERBS = ("get", *WATCH, "create", "update", "patch", "delete")
-
-
-@dataclass(frozen=True)
-class Need:
-    group: str
-    resource: str
-    """A plural, or a subresource such as `rayjobs/status`."""
-    verbs: tuple[str, ...]
-    namespaced: bool = True
-    optional: bool = False
-    """The operator runs without it, and knows or tells less."""
-
-
+VERB_ORDER = ("get", "list", "watch", "create", "update", "patch", "delete")
 LEASES = Need("coordination.k8s.io", "leases", ("get", "create", "update"))
 """For leader election. It is not among `needs`, since it applies to the Lease's namespace alone."""
 
 
 def needs(config: Config, plugins: Iterable[Plugin]) -> list[Need]:
     """The rights for every namespace that is served, and for the kinds that have none."""
-    every = [*core_needs(config), *(need for plugin in plugins for need in plugin_needs(plugin.declaration))]
-    return list(dict.fromkeys(every))
+    wanted = core_needs(config)
+    for plugin in plugins:
+        wanted += plugin_needs(plugin.declaration)
+    return list(dict.fromkeys(wanted))
 
 
-def core_needs(config: Config) -> Iterator[Need]:
-    cron = config.gate("RayCronJob")
-    yield _need(kinds.RAY_CLUSTER, *OWN)
-    yield _need(kinds.RAY_JOB, *(verb for verb in OWN if cron or verb != "create"))
-    yield from _reconciled(kinds.RAY_CLUSTER)
-    yield from _reconciled(kinds.RAY_JOB)
-    if cron:
-        yield _need(kinds.RAY_CRON_JOB, "get", *WATCH, optional=True)
-        yield from _reconciled(kinds.RAY_CRON_JOB, optional=True)
-    for kind in (kinds.POD, kinds.JOB, *kinds.CLUSTER_CHILDREN):
-        yield _need(kind, *OWN)
-    # Never used here: an autoscaler that resizes pods gets it in its Role, and one can only grant what one holds.
-    yield _need(kinds.POD, "patch", part="resize", optional=True)
-    yield _need(kinds.SECRET, "get", "create")
-    yield _need(kinds.EVENT, "create", optional=True)
-    for kind in kinds.OPTIONAL:
-        if kind is not kinds.RAY_CRON_JOB:
-            yield _need(kind, *WATCH, optional=True)
+def core_needs(config: Config) -> list[Need]:
+    wanted = [right for row in enabled_kinds(config) for right in _kind_needs(row)]
+    wanted.append(need(kinds.EVENT, "create", optional=True))
     if config.use_kubernetes_proxy:
-        yield _need(kinds.SERVICE, "get", "create", part="proxy")
+        wanted.append(need(kinds.SERVICE, "get", "create", subresource="proxy"))
+    return _merged(wanted)
+
+
+def _kind_needs(row: RayKind) -> Iterator[Need]:
+    yield need(row.kind, "get", *WATCH, optional=row.optional)
+    yield need(row.kind, "patch", subresource="status", optional=row.optional)
+    # Where OwnerReferencesPermissionEnforcement is on, as on OpenShift, a child's blockOwnerDeletion takes this.
+    yield need(row.kind, "update", subresource="finalizers", optional=row.optional)
+    for kind in row.children:
+        yield need(kind, *MANAGE)
+    for kind in row.reads:
+        yield need(kind, *WATCH, optional=True)
+    yield from row.rights
 
 
 def plugin_needs(declaration: Declaration) -> Iterator[Need]:
     for kind in declaration.owns:
-        yield _need(kind, *OWN)
+        yield need(kind, *MANAGE)
         if declaration.patches_status:
-            yield _need(kind, "patch", part="status")
+            yield need(kind, "patch", subresource="status")
     for kind in declaration.reads:
-        yield _need(kind, *WATCH, optional=True)
+        yield need(kind, *WATCH, optional=True)
+
+
+def _merged(wanted: Iterable[Need]) -> list[Need]:
+    """Needs that differ only in their verbs become one, so that `rayop doctor` names a missing right once."""
+    verbs: dict[Need, set[str]] = defaultdict(set)
+    for right in wanted:
+        verbs[dataclasses.replace(right, verbs=())].update(right.verbs)
+    return [dataclasses.replace(right, verbs=_in_order(granted)) for right, granted in verbs.items()]
 
 
 def rules(wanted: Iterable[Need]) -> list[Obj]:
     """The rules of a Role that grants just these: one for each group and set of verbs."""
-    verbs: dict[tuple[str, str], set[str]] = defaultdict(set)
-    for need in wanted:
-        verbs[need.group, need.resource].update(need.verbs)
-    alike: dict[tuple[str, tuple[str, ...]], list[str]] = defaultdict(list)
-    for (group, resource), held in sorted(verbs.items()):
-        alike[group, tuple(sorted(held, key=VERBS.index))].append(resource)
-    return [{"apiGroups": [group], "resources": names, "verbs": list(held)} for (group, held), names in alike.items()]
+    verbs_by_resource: dict[tuple[str, str], set[str]] = defaultdict(set)
+    for right in wanted:
+        verbs_by_resource[right.group, right.resource].update(right.verbs)
+    resources_by_rule: dict[tuple[str, tuple[str, ...]], list[str]] = defaultdict(list)
+    for (group, resource), verbs in sorted(verbs_by_resource.items()):
+        resources_by_rule[group, _in_order(verbs)].append(resource)
+    return [
+        {"apiGroups": [group], "resources": resources, "verbs": list(verbs)}
+        for (group, verbs), resources in resources_by_rule.items()
+    ]
 
 
-def _reconciled(kind: Kind, optional: bool = False) -> Iterator[Need]:
-    yield _need(kind, "patch", part="status", optional=optional)
-    # Where OwnerReferencesPermissionEnforcement is on, as on OpenShift, a child's blockOwnerDeletion takes this.
-    yield _need(kind, "update", part="finalizers", optional=optional)
-
-
-def _need(kind: Kind, *verbs: str, part: str = "", optional: bool = False) -> Need:
-    return Need(kind.group, f"{kind.plural}/{part}".rstrip("/"), verbs, kind.namespaced, optional)
+def _in_order(verbs: Iterable[str]) -> tuple[str, ...]:
+    return tuple(sorted(verbs, key=VERB_ORDER.index))

@@ -11,7 +11,7 @@ from tzlocal import get_localzone
 
 from rayop.errors import UserError
 
-WORDS = {
+SHORTHANDS = {
     "@yearly": "0 0 1 1 *",
     "@annually": "0 0 1 1 *",
     "@monthly": "0 0 1 * *",
@@ -20,42 +20,72 @@ WORDS = {
     "@midnight": "0 0 * * *",
     "@hourly": "0 * * * *",
 }
-UNITS = {"h": 3600, "m": 60, "s": 1}
+SECONDS_PER_UNIT = {"h": 3600, "m": 60, "s": 1}
+MIN_INTERVAL_SECONDS = 60
+DAY_FIELD_RANGES = {2: "1-31", 4: "0-6"}
+"""By position in a schedule: the day of the month, and the day of the week."""
 
 
 class Schedule:
+    """Five cron fields, a shorthand for them, or a fixed interval. Raises UserError if `text` is none of these."""
+
     def __init__(self, text: str, zone: str = "") -> None:
-        try:
-            self._zone: tzinfo = ZoneInfo(zone) if zone else get_localzone()
-        except (KeyError, ValueError, OSError):
-            raise UserError(f"timeZone {zone!r} is not an IANA zone such as Europe/Paris") from None
-        self._fields, self._every = WORDS.get(text.strip(), text.replace("?", "*")), 0
+        self._zone = _time_zone(zone)
         if "TZ=" in text:
             raise UserError("give the zone in timeZone, not in the schedule")
-        if re.fullmatch(r"@every (\d{1,6}[hms]){1,3}", text.strip()):
-            self._every = sum(int(count) * UNITS[unit] for count, unit in re.findall(r"(\d+)([hms])", text))
-            if self._every < 60:
-                raise UserError("a job is named after its minute, so @every needs 1m or more")
-            return
-        try:
-            if len(fields := self._fields.split()) != 5:
-                raise CronSimError("it needs five fields")
-            # To Kubernetes `*/2` restricts a day field, so that the two day fields are alternatives.
-            for index, whole in ((2, "1-31/"), (4, "0-6/")):
-                fields[index] = re.sub(r"^\*/(?!1$)", whole, fields[index])
-            self._fields = " ".join(fields)
-            CronSim(self._fields, datetime(2000, 1, 1))
-        except (CronSimError, ValueError) as error:
-            raise UserError(f"{text[:80]!r} is not a schedule such as '*/15 * * * *': {error}") from None
+        self._interval_seconds = _interval_seconds(text)
+        self._fields = "" if self._interval_seconds else _cron_fields(text)
 
     def around(self, since: float, now: float) -> tuple[float | None, float | None]:
         """The latest tick after `since` that is due by `now`, and the next tick after `now`."""
-        if self._every:
-            last = since + max(0, now - since) // self._every * self._every
-            return last if last > since else None, last + self._every
-        before = next(CronSim(self._fields, datetime.fromtimestamp(int(now) + 1, self._zone), reverse=True), None)
-        # In the hour that is repeated when clocks go back, the next tick by the wall clock may be in the past.
-        ticks = CronSim(self._fields, datetime.fromtimestamp(int(now), self._zone))
-        after = next((tick for tick in ticks if tick.timestamp() > now), None)
-        due = before.timestamp() if before and since < before.timestamp() <= now else None
-        return due, after.timestamp() if after else None
+        if interval := self._interval_seconds:
+            latest = since + max(0, now - since) // interval * interval
+            return (latest if latest > since else None), latest + interval
+        return self._due_tick(since, now), self._next_tick(now)
+
+    def _due_tick(self, since: float, now: float) -> float | None:
+        earlier_ticks = CronSim(self._fields, datetime.fromtimestamp(int(now) + 1, self._zone), reverse=True)
+        latest = next(earlier_ticks, None)
+        if latest and since < latest.timestamp() <= now:
+            return latest.timestamp()
+        return None
+
+    def _next_tick(self, now: float) -> float | None:
+        for tick in CronSim(self._fields, datetime.fromtimestamp(int(now), self._zone)):
+            # In the hour that is repeated when clocks go back, the next tick by the wall clock may be in the past.
+            if tick.timestamp() > now:
+                return tick.timestamp()
+        return None
+
+
+def _time_zone(name: str) -> tzinfo:
+    try:
+        return ZoneInfo(name) if name else get_localzone()
+    except (KeyError, ValueError, OSError):
+        raise UserError(f"timeZone {name!r} is not an IANA zone such as Europe/Paris") from None
+
+
+def _interval_seconds(text: str) -> int | None:
+    """The length of a schedule such as `@every 1h30m`. None for any other form."""
+    if not re.fullmatch(r"@every (\d{1,6}[hms]){1,3}", text.strip()):
+        return None
+    seconds = sum(int(count) * SECONDS_PER_UNIT[unit] for count, unit in re.findall(r"(\d+)([hms])", text))
+    if seconds < MIN_INTERVAL_SECONDS:
+        raise UserError("a job is named after its minute, so @every needs 1m or more")
+    return seconds
+
+
+def _cron_fields(text: str) -> str:
+    """The schedule as cronsim spells it."""
+    fields = SHORTHANDS.get(text.strip(), text.replace("?", "*")).split()
+    try:
+        if len(fields) != 5:
+            raise CronSimError("it needs five fields")
+        # To Kubernetes `*/2` restricts a day field, so that the two day fields are alternatives.
+        for position, whole_range in DAY_FIELD_RANGES.items():
+            fields[position] = re.sub(r"^\*/(?!1$)", f"{whole_range}/", fields[position])
+        expression = " ".join(fields)
+        CronSim(expression, datetime(2000, 1, 1))
+    except (CronSimError, ValueError) as error:
+        raise UserError(f"{text[:80]!r} is not a schedule such as '*/15 * * * *': {error}") from None
+    return expression

@@ -7,6 +7,10 @@ from typing import Annotated
 from rayop.api.fields import Model, Required, Time
 from rayop.api.shapes import Schema
 from rayop.controllers.job.spec import RayJobSpec
+from rayop.kube.kinds import Kind
+
+RAY_CRON_JOB = Kind("ray.io/v1", "RayCronJob", "raycronjobs")
+GATE = "RayCronJob"
 
 
 class RayCronJobSpec(Model):

@@ -10,14 +10,18 @@ from rayop.errors import UserError
 from rayop.kube.kinds import Obj
 from rayop.reconcile.problems import Problem, name_problems, parse
 
+MAX_NAME_LENGTH = 36
+"""A job's name adds a dash and the tick's minute, and must still be short enough for a RayJob."""
+
 
 def read_cron_job(obj: Obj, config: Config) -> tuple[RayCronJobSpec, list[Problem]]:
     spec, problems = parse(RayCronJobSpec, obj.get("spec"))
-    if not problems:
-        problems += name_problems(obj["metadata"]["name"], 36)
-        problems += job_problems(spec.job_template, {}, config, ("spec", "jobTemplate"))
-        try:
-            Schedule(spec.schedule, spec.time_zone)
-        except UserError as error:
-            problems.append(Problem(("spec", "schedule"), str(error)))
+    if problems:
+        return spec, problems
+    problems += name_problems(obj["metadata"]["name"], MAX_NAME_LENGTH)
+    problems += job_problems(spec.job_template, {}, config, ("spec", "jobTemplate"))
+    try:
+        Schedule(spec.schedule, spec.time_zone)
+    except UserError as error:
+        problems.append(Problem(("spec", "schedule"), str(error)))
     return spec, problems

@@ -1,0 +1,52 @@
+"""RayCluster's row in the table of kinds."""
+
+from __future__ import annotations
+
+from rayop.api import kinds
+from rayop.api.rights import need
+from rayop.controllers.cluster.owner import owning_job
+from rayop.controllers.cluster.spec import RayClusterSpec, RayClusterStatus
+from rayop.controllers.cluster.standalone import decide_cluster
+from rayop.controllers.cluster.validation import read_cluster
+from rayop.kube.kinds import Obj
+from rayop.reconcile.plan import Plan
+from rayop.reconcile.ray_kind import AGE, Column, RayKind
+from rayop.reconcile.world import World
+
+
+def _decide_if_standalone(world: World, cluster: Obj) -> Plan:
+    """A RayJob and its cluster are one workload, decided in the job's pass, so the gang always matches the pods."""
+    if owning_job(world.read, cluster):
+        return Plan()
+    return decide_cluster(world, cluster)
+
+
+KIND = RayKind(
+    kind=kinds.RAY_CLUSTER,
+    description="A Ray cluster: one head and any number of worker groups.",
+    spec=RayClusterSpec,
+    status=RayClusterStatus,
+    columns=(
+        Column("desired workers", ".status.desiredWorkerReplicas", "integer"),
+        Column("available workers", ".status.availableWorkerReplicas", "integer"),
+        Column("cpus", ".status.desiredCPU"),
+        Column("memory", ".status.desiredMemory"),
+        Column("gpus", ".status.desiredGPU"),
+        Column("tpus", ".status.desiredTPU", wide=True),
+        Column("status", ".status.state"),
+        AGE,
+        Column("head pod IP", ".status.head.podIP", wide=True),
+        Column("head service IP", ".status.head.serviceIP", wide=True),
+    ),
+    deprecated_versions=("v1alpha1",),
+    read=read_cluster,
+    decide=_decide_if_standalone,
+    children=(kinds.POD, kinds.JOB, *kinds.CLUSTER_CHILDREN),
+    reads=kinds.POD_DEFAULTS,
+    rights=(
+        need(kinds.RAY_CLUSTER, "patch"),
+        need(kinds.SECRET, "get", "create"),
+        # Never used here: an autoscaler that resizes pods gets it in its Role, and one can only grant what one holds.
+        need(kinds.POD, "patch", subresource="resize", optional=True),
+    ),
+)

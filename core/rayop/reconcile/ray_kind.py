@@ -1,0 +1,85 @@
+"""One row of the table of kinds: all that the rest of rayop knows about a kind that it serves.
+
+Each kind's package fills in one `RayKind`, and `rayop.controllers` lists them."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from pydantic import BaseModel
+
+from rayop.api.rights import Need
+from rayop.cache.store import Reader
+from rayop.config.settings import Config
+from rayop.kube.kinds import Kind, Obj
+from rayop.reconcile.plan import Plan
+from rayop.reconcile.problems import Problem
+from rayop.reconcile.world import World
+
+
+@dataclass(frozen=True)
+class Column:
+    """A column that `kubectl get` prints."""
+
+    name: str
+    json_path: str
+    type: str = "string"
+    wide: bool = False
+    """It is printed only with `-o wide`."""
+
+
+AGE = Column("age", ".metadata.creationTimestamp", "date")
+
+
+@dataclass(frozen=True)
+class Preview:
+    """What `rayop plan` shows for a parent."""
+
+    child: Obj
+    """The RayJob or RayCluster that the parent would make."""
+    notes: tuple[str, ...]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Parent:
+    """How the commands get from a kind that has no pods of its own to a workload that has."""
+
+    preview: Callable[[World, Obj], Preview]
+    """For `rayop plan`. The parent is valid, and has not been stored, so it has no UID."""
+    current_child: Callable[[Reader, Obj], Obj]
+    """For `rayop explain`. Raises UserError, with the reason, if there is none."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class RayKind:
+    kind: Kind
+    description: str
+    """What `kubectl explain` says of it."""
+    spec: type[BaseModel]
+    status: type[BaseModel]
+    columns: tuple[Column, ...]
+    deprecated_versions: tuple[str, ...] = ()
+    """Served beside v1, since a CRD cannot drop a version that objects were once stored in."""
+
+    read: Callable[[Obj, Config], tuple[BaseModel, list[Problem]]]
+    """Gives an object's spec, and what is wrong with it."""
+    decide: Callable[[World, Obj], Plan]
+
+    gate: str = ""
+    """The feature gate that turns it off, if it has one."""
+    optional: bool = False
+    """The operator serves the other kinds without this one's CRD or rights, and `rayop doctor` only warns."""
+
+    children: tuple[Kind, ...] = ()
+    """The kinds that it makes. They are watched, and the operator may create, patch and delete them."""
+    reads: tuple[Kind, ...] = ()
+    """The kinds that it only looks at, and can do without. They are watched."""
+    rights: tuple[Need, ...] = ()
+    """What it needs beyond its children, what it reads, and reading its own objects and writing their status."""
+
+    parent: Parent | None = None
+    """None for a workload, which has pods of its own."""
+
+    def enabled(self, config: Config) -> bool:
+        return not self.gate or config.gate(self.gate)
