@@ -98,9 +98,9 @@ def test_where_gives_the_line_of_the_nearest_field(save, path, line):
     assert (first.where(*path), second.where(*path)) == (f"job.yaml:{line}", f"job.yaml:{line + 12}")
 
 
-def test_where_reaches_into_a_json_list(save):
-    (job,) = read([save(json.dumps(listed(JOB), indent=1))])
-    assert job.where("spec", "entrypoint") == "job.yaml:9"
+def test_where_gives_the_first_line_of_a_json_document(save):
+    first, second = read([save(f"\n{json.dumps(JOB)}\n\n{json.dumps(JOB, indent=1)}")])
+    assert (first.where("spec", "entrypoint"), second.where("spec", "entrypoint")) == ("job.yaml:2", "job.yaml:4")
 
 
 @pytest.mark.parametrize(

@@ -23,12 +23,12 @@ class Document:
 
     def where(self, *path: str | int) -> str:
         """Give "file:line" of the field at `path`, or of the nearest one above it that the file has."""
-        node: Parsed | int = self._node
+        node = self._node
         for part in path:
-            if isinstance(node, int) or part not in node.children:
+            if part not in node.children:
                 break
             node = node.children[part]
-        return f"{self.source}:{node if isinstance(node, int) else node.line}"
+        return f"{self.source}:{node.line}"
 
 
 def read(paths: Sequence[str | Path]) -> list[Document]:
@@ -92,12 +92,12 @@ def _parse(path: str | Path) -> list[Parsed]:
     if len(raw) > size:
         raise LimitError(f"the file is larger than the limit of {size:,} bytes. Split it", source=source)
     try:
+        # As json.loads decodes bytes. PyYAML alone would refuse UTF-16 that has no byte order mark.
         return parse_documents(raw.decode(json.detect_encoding(raw)))
     except UnicodeDecodeError as error:
         line = error.object.count(b"\n", 0, error.start) + 1
-        raise YamlError(
-            "this is not UTF-8 or UTF-16 text. Save it as UTF-8, or name another file", line, "", source
-        ) from None
+        problem = "this is not UTF-8 or UTF-16 text. Save it as UTF-8, or name another file"
+        raise YamlError(problem, line, source=source) from None
     except YamlError as error:
         raise type(error)(error.problem, error.line, error.field, source) from None
 
@@ -110,17 +110,17 @@ def _objects(node: Parsed, source: str, path: tuple[str | int, ...]) -> Iterator
     for key, example in (("apiVersion", "ray.io/v1"), ("kind", "RayJob")):
         if not (data.get(key) and isinstance(data[key], str)):
             found = "is missing" if data.get(key) in (None, "") else f"is {_describe(data[key])}"
-            line = node.child(key).line if key in node.children else node.line
+            line = node.children.get(key, node).line
             problem = f"{found}. Every object needs one, such as `{key}: {example}`"
             raise YamlError(problem, line, field_name((*path, key)), source)
     if not (data["kind"].endswith("List") and "items" in data):
         yield Document(data, source, node)
         return
-    items, path = node.child("items"), (*path, "items")
+    items, path = node.children["items"], (*path, "items")
     if not isinstance(items.value, list | None):
         problem = f"found {_describe(items.value)}, not a list. Start each object with `- `"
         raise YamlError(problem, items.line, field_name(path), source)
-    for index, item in enumerate(items.items()):
+    for index, item in items.children.items():
         # The API server leaves the type out of a typed list's items.
         if data["kind"] != "List" and isinstance(item.value, dict) and not item.value.keys() & {"apiVersion", "kind"}:
             item.value.update(apiVersion=data["apiVersion"], kind=data["kind"].removesuffix("List"))

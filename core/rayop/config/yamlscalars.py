@@ -23,11 +23,20 @@ _INTEGER = re.compile(r"[-+]?(?:0[xX][0-9a-fA-F]+|0[oO][0-7]+|0[bB][01]+|(?P<oct
 _FLOAT = re.compile(r"[-+]?(?:\.[0-9]+|[0-9]+(?:\.[0-9]*)?)(?:[eE][-+]?[0-9]+)?")
 _DATE = re.compile(r"[0-9]{4}-[0-9]{1,2}-[0-9]{1,2}(?:[Tt ].*)?")
 _STANDARD_TAG = "tag:yaml.org,2002:"
+STRING_TAG = _STANDARD_TAG + "str"
+MERGE_TAG = _STANDARD_TAG + "merge"
 _TAG_TYPES: dict[str, tuple[type, ...]] = {"null": (type(None),), "bool": (bool,), "int": (int,), "float": (int, float)}
 _INT64 = range(-(2**63), 2**63)
 
 
-def plain(text: str) -> Scalar:
+def tag_of(text: str, written_tag: str | None, *, unquoted: bool) -> str:
+    """The tag to read a scalar by. It is empty where the text alone decides the type."""
+    if unquoted and text == "<<":
+        return MERGE_TAG
+    return written_tag or ("" if unquoted else STRING_TAG)
+
+
+def _plain(text: str) -> Scalar:
     """Read a scalar that has no quotes and no tag."""
     if text in _WORDS:
         return _WORDS[text]
@@ -49,7 +58,7 @@ def plain(text: str) -> Scalar:
     return text
 
 
-def tagged(text: str, tag: str) -> Scalar:
+def _tagged(text: str, tag: str) -> Scalar:
     """Read a scalar that has a tag. An unknown tag leaves it as text."""
     name = tag.removeprefix(_STANDARD_TAG) if tag.startswith(_STANDARD_TAG) else ""
     if name == "binary":
@@ -57,14 +66,15 @@ def tagged(text: str, tag: str) -> Scalar:
             return base64.b64decode(text.replace("\n", ""), validate=True).decode(errors="replace")
         except ValueError:
             raise ValueError("the value is tagged !!binary but is not base64. Encode it, or remove the tag") from None
-    value = plain(text) if name in _TAG_TYPES else text
+    value = _plain(text) if name in _TAG_TYPES else text
     if type(value) not in _TAG_TYPES.get(name, (str,)) or (name == "timestamp" and not _DATE.fullmatch(text)):
         raise ValueError(f"the value does not fit its tag !!{name}. Correct it, or remove the tag")
     return float(value) if name == "float" and isinstance(value, int) else value
 
 
-def as_value(value: Scalar) -> Scalar:
+def as_value(text: str, tag: str) -> Scalar:
     """Give what is left of a scalar after kubectl's trip through JSON."""
+    value = _tagged(text, tag) if tag else _plain(text)
     if isinstance(value, float):
         if not math.isfinite(value):
             raise ValueError("JSON has no infinity or NaN. Write a finite number, or put it in quotes")
@@ -75,8 +85,9 @@ def as_value(value: Scalar) -> Scalar:
     return value
 
 
-def as_key(value: Scalar) -> str:
+def as_key(text: str, tag: str) -> str:
     """Give the text that kubectl makes of a mapping's key."""
+    value = _tagged(text, tag) if tag else _plain(text)
     if isinstance(value, str):
         return value
     if isinstance(value, float):

@@ -1,38 +1,39 @@
 """YAML or JSON text to plain JSON values, as kubectl reads it.
 
-Values are built from the parser's events, with no recursion, and an alias is paid for before it is copied: no text
-can exhaust the stack or grow far beyond its own size. Results share no parts, and orjson can dump every one.
+PyYAML and `json` parse. This adds kubectl's rules, each field's line, and limits that keep a text from exhausting the
+stack or growing far beyond its own size. Results share no parts, and orjson can dump every one.
 """
 
 import json
 import re
-from collections.abc import Iterable, Iterator
+from collections import Counter
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-import orjson
 import yaml
 
 from rayop.config import yamlscalars
 from rayop.errors import UserError
 from rayop.wording import field_name, printable
 
-_LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
-_DEEPEST = 250  # orjson refuses to go much deeper, whatever a caller's limit is.
-_JSON_TOKEN = re.compile(r'"(?:[^"\\]++|\\.)*+"|[\[\]{}\n]|[^\s,:\[\]{}"]+')
+FieldPath = tuple[str | int, ...]
+
 _JSON_SPACE = re.compile(r"[ \t\r\n]*")
 _SURROGATE = re.compile("[\ud800-\udfff]")
-_NOT_YAML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x84\x86-\x9f\ud800-\udfff\ufffe\uffff]")
-_LINE_BREAK = re.compile("\r\n|[\r\n\x85\u2028\u2029]")
+_YAML_LINE_BREAK = re.compile("\r\n|[\r\n\x85\u2028\u2029]")
 _TEMPLATE = "this looks like an unrendered Helm template. Run `helm template` first, or put a literal {{ in quotes"
-_BAD_ESCAPE = "an escape names no Unicode character. Write the character itself"
-_CAUSES = [
-    (r"""[^"'#]*\{\{""", _TEMPLATE),
-    (r"```", "this is a Markdown code fence. Remove the lines that start with ```"),
-    (r"\s*/[/*]", "neither YAML nor JSON has // or /* comments. Remove the comment"),
-    (r"[^:#]*:?\xa0", "the line has a no-break space (U+00A0), as text from a web page may. Type a plain space"),
-]
-_MERGE = object()
+_STRAY_LINES = {
+    r"""[^"'#]*\{\{""": _TEMPLATE,
+    r"```": "this is a Markdown code fence. Remove the lines that start with ```",
+    r"\s*/[/*]": "neither YAML nor JSON has // or /* comments. Remove the comment",
+    r"[^:#]*:?\xa0": "the line has a no-break space (U+00A0), as text from a web page may. Type a plain space",
+}
+# PyYAML's errors have no codes, so a fix is chosen by their words.
+_FIXES = {
+    "mapping values": "Check the indentation, and put quotes round a value that holds ': '",
+    "escape|hexdecimal": "Double the backslash, or use single quotes",
+    "cannot start any token": "Put quotes round a value that starts with @, % or `",
+}
 
 
 @dataclass(frozen=True)
@@ -55,8 +56,9 @@ class YamlError(UserError):
 
     def __init__(self, problem: str, line: int = 0, field: str = "", source: str = "") -> None:
         self.problem, self.line, self.field = problem, line, field
-        place = (f"{source}:{line}" if source else f"line {line}") if line else source
-        super().__init__(": ".join(part for part in (place, field, problem) if part))
+        if line:
+            source = f"{source}:{line}" if source else f"line {line}"
+        super().__init__(": ".join(part for part in (source, field, problem) if part))
 
 
 class LimitError(YamlError):
@@ -64,18 +66,11 @@ class LimitError(YamlError):
 
 
 class Parsed(NamedTuple):
-    """A value and its line. `children` maps each key or index to its line, or to a `Parsed` if it has parts."""
+    """A value, its line, and its parts by key or index. In JSON, every part has its document's first line."""
 
     value: Any
     line: int
-    children: dict[str | int, "Parsed | int"]
-
-    def child(self, key: str | int) -> "Parsed":
-        found = self.children[key]
-        return found if isinstance(found, Parsed) else Parsed(self.value[key], found, {})
-
-    def items(self) -> list["Parsed"]:
-        return [self.child(key) for key in self.children]
+    children: dict[str | int, "Parsed"]
 
 
 def parse_value(text: str, limits: Limits = DEFAULT_LIMITS, *, strict_keys: bool = True) -> Any:
@@ -88,256 +83,223 @@ def parse_value(text: str, limits: Limits = DEFAULT_LIMITS, *, strict_keys: bool
 
 def parse_documents(text: str, limits: Limits = DEFAULT_LIMITS, *, strict_keys: bool = True) -> list[Parsed]:
     """Read every document that is not empty."""
-    if len(text) > limits.size or _bytes(text) > limits.size:
+    if len(text.encode(errors="replace")) > limits.size:
         raise LimitError(f"the text is larger than the limit of {limits.size:,} bytes. Shorten or split it")
     # Files joined with `cat` keep their byte order marks.
     text = text.removeprefix("\ufeff").replace("\n\ufeff", "\n")
-    builder = _Builder(limits, strict_keys)
-    if _is_json(text):
-        return builder.build(_json_events(text))
-    if found := _NOT_YAML.search(text):
+    roots = _json_documents(text) or _yaml_documents(text, limits)
+    documents = (_Constructor(limits, strict_keys).construct(root, ()) for root in roots)
+    return [document for document in documents if document.value is not None]
+
+
+def _json_documents(text: str) -> list[yaml.Node]:
+    """Empty if the text is not JSON. YAML cannot read all JSON: objects that follow one another, or surrogate pairs."""
+    # Pairs and the text of numbers are kept as written, for the duplicate check and kubectl's rules.
+    decoder = json.JSONDecoder(
+        object_pairs_hook=tuple, parse_int=_JsonNumber, parse_float=_JsonNumber, parse_constant=_JsonNumber
+    )
+    roots: list[yaml.Node] = []
+    line, previous, start = 0, 0, _skip_space(text, 0)
+    while text.startswith(("{", "["), start):
+        line += text.count("\n", previous, start)
+        try:
+            value, end = decoder.raw_decode(text, start)
+            roots.append(_json_node(value, yaml.Mark("", start, line, 0, None, 0)))
+        except RecursionError:
+            return []  # As YAML, it meets the limit on depth.
+        except json.JSONDecodeError as error:
+            if not roots:
+                return []
+            problem = f"not valid JSON: {error.msg}. Check the quotes, commas and brackets"
+            raise YamlError(problem, error.lineno) from None
+        previous, start = start, _skip_space(text, end)
+    return roots if start == len(text) else []
+
+
+def _skip_space(text: str, start: int) -> int:
+    space = _JSON_SPACE.match(text, start)
+    return space.end() if space else start
+
+
+class _JsonNumber(NamedTuple):
+    text: str
+
+
+def _json_node(value: Any, mark: yaml.Mark) -> yaml.Node:
+    if isinstance(value, str):
+        return yaml.ScalarNode(yamlscalars.STRING_TAG, _SURROGATE.sub("\ufffd", value), mark)
+    if isinstance(value, _JsonNumber):
+        return yaml.ScalarNode("", value.text, mark)
+    if isinstance(value, list):
+        return yaml.SequenceNode("", [_json_node(item, mark) for item in value], mark)
+    if isinstance(value, tuple):
+        return yaml.MappingNode("", [(_json_node(key, mark), _json_node(item, mark)) for key, item in value], mark)
+    return yaml.ScalarNode("", json.dumps(value), mark)
+
+
+def _yaml_documents(text: str, limits: Limits) -> list[yaml.Node]:
+    if found := yaml.reader.Reader.NON_PRINTABLE.search(text):
         raise YamlError(
             f"the character U+{ord(found[0]):04X} is not allowed in YAML. Remove it, or check that this is a text file",
-            len(_LINE_BREAK.findall(text, 0, found.start())) + 1,
+            len(_YAML_LINE_BREAK.findall(text, 0, found.start())) + 1,
         )
+    loader, roots = _Loader(text, limits), []
     try:
-        return builder.build(yaml.parse(text, _LOADER))
+        while loader.check_node():
+            roots.append(loader.get_node())
     except yaml.MarkedYAMLError as error:
-        if "nesting depth" in (error.problem or ""):  # libyaml looks ahead, and may meet its own limit first.
-            raise builder.too_deep(error.problem_mark.line + 1 if error.problem_mark else 0) from None
         problem, line = _explain(error, text)
-        raise YamlError(problem, line, builder.field()) from None
-    except (ValueError, OverflowError):
-        raise builder.error(_BAD_ESCAPE) from None
-
-
-def _bytes(text: str) -> int:
-    return len(text) if text.isascii() else len(text.encode(errors="replace"))
+        if "nesting depth" in problem:  # libyaml looks ahead, and may meet its own limit before ours.
+            raise _too_deep(limits, line, loader.field()) from None
+        raise YamlError(problem, line, loader.field()) from None
+    except UnicodeDecodeError:
+        raise loader.error("an escape names no Unicode character. Write the character itself") from None
+    return [root for root in roots if root is not None]
 
 
 def _explain(error: yaml.MarkedYAMLError, text: str) -> tuple[str, int]:
-    marks = [mark.line for mark in (error.problem_mark, error.context_mark) if mark] or [0]
-    lines = _LINE_BREAK.split(text, max(marks) + 1)
-    numbers = [min(mark, len(lines) - 1) for mark in marks]
+    """Give the likely cause of a syntax error, and its line."""
+    lines = _YAML_LINE_BREAK.split(text)
+    marked = [min(mark.line, len(lines) - 1) for mark in (error.problem_mark, error.context_mark) if mark] or [0]
+    stopped, started = marked[0], marked[-1]
     # A stray line, above or at the top, often reads as the start of a value, so the parser stops only later.
-    for number in [*numbers, max(numbers[0] - 1, 0), 0]:
-        for pattern, cause in _CAUSES:
-            if re.match(pattern, lines[number]):
-                return cause, number + 1
-    problem = printable(error.problem or "")
+    for index in (stopped, started, max(stopped - 1, 0), 0):
+        for pattern, cause in _STRAY_LINES.items():
+            if re.match(pattern, lines[index]):
+                return cause, index + 1
     # Between brackets, as in JSON, a tab is allowed and so is not the cause.
-    if re.match(r"[ -]*\t", lines[numbers[0]]) and "flow" not in (error.context or ""):
-        return "the line is indented with a tab, which YAML forbids. Use spaces", numbers[0] + 1
-    if "mapping values" in problem:
-        fix = "Check the indentation, and put quotes round a value that holds ': '"
-    elif "escape" in problem or "hexdecimal" in problem:
-        fix = "Double the backslash, or use single quotes"
-    elif "cannot start any token" in problem:
-        fix = "Put quotes round a value that starts with @, % or `"
-    else:
-        fix = "Check the indentation, quotes, commas and brackets"
-    context = f" {error.context} from line {numbers[-1] + 1}" if error.context else ""
-    return f"{problem}{context}. {fix}", numbers[0] + 1
+    if re.match(r"[ -]*\t", lines[stopped]) and "flow" not in (error.context or ""):
+        return "the line is indented with a tab, which YAML forbids. Use spaces", stopped + 1
+    problem = printable(error.problem or "")
+    fixes = (fix for words, fix in _FIXES.items() if re.search(words, problem))
+    fix = next(fixes, "Check the indentation, quotes, commas and brackets")
+    context = f" {error.context} from line {started + 1}" if error.context else ""
+    return f"{problem}{context}. {fix}", stopped + 1
 
 
-def _is_json(text: str) -> bool:
-    """JSON is not quite YAML: objects may follow one another, and strings may hold surrogate pairs."""
-    at = _skip_space(text, 0)
-    if not text.startswith(("{", "["), at):
-        return False
-    decoder = json.JSONDecoder(parse_int=len, object_pairs_hook=len)  # Only the syntax matters here.
-    first = at
-    while text.startswith(("{", "["), at):
-        try:
-            at = _skip_space(text, decoder.raw_decode(text, at)[1])
-        except RecursionError:
-            return False
-        except json.JSONDecodeError as error:
-            if at == first:
-                return False
-            raise YamlError(
-                f"not valid JSON: {error.msg}. Check the quotes, commas and brackets", error.lineno
-            ) from None
-    return at == len(text)
+def _too_deep(limits: Limits, line: int, field: str) -> LimitError:
+    return LimitError(f"nesting is deeper than the limit of {limits.depth} levels. Flatten it", line, field)
 
 
-def _skip_space(text: str, at: int) -> int:
-    found = _JSON_SPACE.match(text, at)
-    return found.end() if found else at
+class _Alias(yaml.Node):
+    """A use of an anchor. Its value is the anchor's node, and its mark is its own."""
 
 
-def _json_events(text: str) -> Iterator[yaml.Event]:
-    """Give valid JSON's events, since the json module tells no lines."""
-    mark = yaml.Mark("", 0, 0, 0, None, 0)
-    for match in _JSON_TOKEN.finditer(text):
-        token = match[0]
-        if token == "\n":
-            mark = yaml.Mark("", 0, mark.line + 1, 0, None, 0)
-        elif token == "{":
-            yield yaml.MappingStartEvent(None, None, True, mark)
-        elif token == "[":
-            yield yaml.SequenceStartEvent(None, None, True, mark)
-        elif token in ("}", "]"):
-            yield yaml.CollectionEndEvent(mark)
-        elif token[0] == '"':
-            yield yaml.ScalarEvent(None, None, (False, True), _SURROGATE.sub("\ufffd", json.loads(token)), mark)
-        else:
-            yield yaml.ScalarEvent(None, None, (True, False), token, mark)
+class _Loader(yaml.composer.Composer, yaml.CBaseLoader):
+    """PyYAML's composer over libyaml's parser. It checks the limits as it goes, before any alias is copied."""
 
-
-class _Anchor(NamedTuple):
-    node: Parsed
-    nodes: int
-    size: int
-    height: int
-
-
-@dataclass(slots=True)
-class _Open:
-    """A mapping or list that has not ended, with the builder's counts at its start."""
-
-    node: Parsed
-    anchor: str | None
-    nodes: int
-    size: int
-    written: dict[str, int]
-    height: int = 1
-    key: Any = None
-    key_line: int = 0
-
-
-class _Builder:
-    def __init__(self, limits: Limits, strict_keys: bool) -> None:
-        self.limits, self.strict_keys = limits, strict_keys
-        self.depth = min(limits.depth, _DEEPEST)
-        self.documents: list[Parsed] = []
-        self.stack: list[_Open] = []
-        self.anchors: dict[str, _Anchor | _Open] = {}
-        self.line = self.nodes = self.size = self.alias_nodes = self.alias_size = 0
-
-    def build(self, events: Iterable[Any]) -> list[Parsed]:
-        for event in events:
-            self.line = event.start_mark.line + 1
-            if isinstance(event, yaml.ScalarEvent):
-                self.scalar(event)
-            elif isinstance(event, yaml.CollectionStartEvent):
-                self.start(event)
-            elif isinstance(event, yaml.CollectionEndEvent):
-                self.end()
-            elif isinstance(event, yaml.AliasEvent):
-                self.alias(str(event.anchor))
-            else:
-                self.anchors.clear()
-        return self.documents
+    def __init__(self, text: str, limits: Limits) -> None:
+        yaml.CBaseLoader.__init__(self, text)
+        yaml.composer.Composer.__init__(self)
+        self.limits, self.line = limits, 0
+        self.path: list[Any] = []  # PyYAML's index for each open node: a number, a key's node, or None
+        self.total: Counter[str] = Counter()  # Nodes and bytes so far, with aliases expanded
+        self.aliased: Counter[str] = Counter()  # The part of the total that aliases added
+        self.anchor_sizes: dict[yaml.Node, Counter[str]] = {}
 
     def field(self) -> str:
-        path = (len(each.node.value) if isinstance(each.node.value, list) else each.key for each in self.stack)
-        return field_name("<<" if part is _MERGE else part for part in path if part is not None)
+        parts = (part.value if isinstance(part, yaml.ScalarNode) else part for part in self.path)
+        return field_name(part for part in parts if isinstance(part, str | int))
 
     def error(self, problem: str, kind: type[YamlError] = YamlError) -> YamlError:
         return kind(problem, self.line, self.field())
 
-    def wants_key(self) -> bool:
-        return bool(self.stack) and self.stack[-1].key is None and isinstance(self.stack[-1].node.value, dict)
+    def compose_node(self, parent: yaml.Node | None, index: Any) -> Any:
+        self.path.append(index)
+        node = self.compose_within_limits(parent, index)
+        self.path.pop()
+        return node
 
-    def scalar(self, event: yaml.ScalarEvent) -> None:
-        text, tag = event.value, event.tag
-        if text == "<<" and (event.implicit[0] or tag == "tag:yaml.org,2002:merge") and self.wants_key():
-            self.stack[-1].key = _MERGE
-            return
-        try:
-            value = yamlscalars.tagged(text, tag) if tag else yamlscalars.plain(text) if event.implicit[0] else text
-        except ValueError as error:
-            raise self.error(str(error)) from None
-        if event.style == '"' and _SURROGATE.search(text):  # Only the C parser checks this itself.
-            raise self.error(_BAD_ESCAPE)
-        size = _bytes(text)
-        self.nodes += 1
-        self.size += size
-        if event.anchor:
-            self.anchors[event.anchor] = _Anchor(Parsed(value, self.line, {}), 1, size, 0)
-        self.add_scalar(value)
+    def compose_within_limits(self, parent: yaml.Node | None, index: Any) -> Any:
+        event: Any = self.peek_event()
+        self.line = event.start_mark.line + 1
+        if isinstance(event, yaml.AliasEvent):
+            self.get_event()
+            return _Alias("", self.charge_alias(str(event.anchor)), event.start_mark, None)
+        if isinstance(event, yaml.CollectionStartEvent) and len(self.path) > self.limits.depth:
+            raise _too_deep(self.limits, self.line, self.field())
+        self.anchors.pop(event.anchor, None)  # kubectl lets an anchor be defined again, and PyYAML does not.
+        before = self.total.copy() if event.anchor else None
+        node: Any = super().compose_node(parent, index)
+        self.total["nodes"] += 1
+        if isinstance(event, yaml.ScalarEvent):
+            self.total["bytes"] += len(event.value.encode())
+            node.tag = yamlscalars.tag_of(event.value, event.tag, unquoted=event.implicit[0])
+        if before is not None:
+            self.anchor_sizes[node] = self.total - before
+        return node
 
-    def add_scalar(self, scalar: yamlscalars.Scalar) -> None:
-        try:
-            if not self.wants_key():
-                self.add(yamlscalars.as_value(scalar), self.line, None, 0)
-                return
-            top = self.stack[-1]
-            top.key, top.key_line = yamlscalars.as_key(scalar), self.line
-        except ValueError as error:
-            raise self.error(str(error)) from None
-        if self.strict_keys:
-            if top.key in top.written:
-                raise self.error(f"duplicate key, first set on line {top.written[top.key]}. Keep one of the two")
-            top.written[top.key] = self.line
-
-    def check_room(self, height: int) -> None:
-        if self.wants_key():
-            raise self.error("a key is a mapping or a list. Make it a string, or put it in quotes")
-        if len(self.stack) + height > self.depth:
-            raise self.too_deep(self.line)
-
-    def too_deep(self, line: int) -> LimitError:
-        return LimitError(f"nesting is deeper than the limit of {self.depth} levels. Flatten it", line, self.field())
-
-    def start(self, event: yaml.CollectionStartEvent) -> None:
-        is_mapping = isinstance(event, yaml.MappingStartEvent)
-        if is_mapping and event.flow_style and self.wants_key():
-            raise self.error(_TEMPLATE)
-        self.check_room(1)
-        opened = _Open(Parsed({} if is_mapping else [], self.line, {}), event.anchor, self.nodes, self.size, {})
-        self.nodes += 1
-        self.stack.append(opened)
-        if event.anchor:
-            self.anchors[event.anchor] = opened
-
-    def end(self) -> None:
-        done = self.stack.pop()
-        if done.anchor and self.anchors[done.anchor] is done:
-            self.anchors[done.anchor] = _Anchor(done.node, self.nodes - done.nodes, self.size - done.size, done.height)
-        self.add(done.node.value, done.node.line, done.node.children, done.height)
-
-    def alias(self, name: str) -> None:
-        anchor, name = self.anchors.get(name), name[:80]
-        if anchor is None:
+    def charge_alias(self, name: str) -> yaml.Node:
+        node, name = self.anchors.get(name), name[:80]
+        if node is None:
             raise self.error(f"unknown alias *{name}. Define &{name} earlier in this document, or put it in quotes")
-        if isinstance(anchor, _Open):
+        if node not in self.anchor_sizes:
             raise self.error(f"the alias *{name} is inside its own anchor. Move it out of &{name}")
-        self.nodes += anchor.nodes
-        self.size += anchor.size
-        self.alias_nodes += anchor.nodes
-        self.alias_size += anchor.size
-        if self.alias_nodes > self.limits.nodes or self.alias_size > self.limits.size:
+        self.total.update(self.anchor_sizes[node])
+        self.aliased.update(self.anchor_sizes[node])
+        if self.aliased["nodes"] > self.limits.nodes or self.aliased["bytes"] > self.limits.size:
             limit = f"{self.limits.nodes:,} values or {self.limits.size:,} bytes"
             raise self.error(f"aliases expand past the limit of {limit}. Use fewer of them", LimitError)
-        if not anchor.height:
-            self.add_scalar(anchor.node.value)
-            return
-        self.check_room(anchor.height)
-        self.add(orjson.loads(orjson.dumps(anchor.node.value)), self.line, anchor.node.children, anchor.height)
+        return node
 
-    def add(self, value: Any, line: int, children: dict[str | int, Parsed | int] | None, height: int) -> None:
-        if not self.stack:
-            if value is not None:
-                self.documents.append(Parsed(value, line, children or {}))
-            return
-        top = self.stack[-1]
-        top.height = max(top.height, height + 1)
-        if top.key is _MERGE:
-            self.merge(top.node, Parsed(value, line, children or {}))
-        elif top.key is None:
-            top.node.children[len(top.node.value)] = Parsed(value, line, children) if children else line
-            top.node.value.append(value)
-        else:
-            top.node.children[top.key] = Parsed(value, top.key_line, children) if children else top.key_line
-            top.node.value[top.key] = value
-        top.key = None
 
-    def merge(self, into: Parsed, merged: Parsed) -> None:
-        """Unlike the YAML specification, kubectl lets `<<` overwrite the keys that stand before it."""
-        for source in reversed(merged.items()) if isinstance(merged.value, list) else [merged]:
-            if not isinstance(source.value, dict):
-                raise self.error("only mappings can be merged. Give an alias of a mapping, or a list of such aliases")
-            into.value.update(source.value)
-            into.children.update(source.children)
+@dataclass(frozen=True)
+class _Constructor:
+    """Makes values of nodes by kubectl's rules. Each use of an anchor makes a copy."""
+
+    limits: Limits
+    strict_keys: bool
+
+    def construct(self, node: yaml.Node, path: FieldPath) -> Parsed:
+        line = node.start_mark.line + 1
+        node = node.value if isinstance(node, _Alias) else node
+        if isinstance(node, yaml.ScalarNode):
+            try:
+                return Parsed(yamlscalars.as_value(node.value, node.tag), line, {})
+            except ValueError as error:
+                raise YamlError(str(error), line, field_name(path)) from None
+        if len(path) >= self.limits.depth:
+            raise _too_deep(self.limits, line, field_name(path))
+        if isinstance(node, yaml.SequenceNode):
+            items = [self.construct(item, (*path, index)) for index, item in enumerate(node.value)]
+            return Parsed([item.value for item in items], line, dict(enumerate(items)))
+        fields = self.construct_fields(node, path)
+        return Parsed({key: field.value for key, field in fields.items()}, line, fields)
+
+    def construct_fields(self, mapping: yaml.Node, path: FieldPath) -> dict[str | int, Parsed]:
+        fields: dict[str | int, Parsed] = {}
+        key_lines: dict[str, int] = {}
+        for key_node, value_node in mapping.value:
+            line = key_node.start_mark.line + 1
+            if key_node.tag == yamlscalars.MERGE_TAG and key_node.value == "<<":
+                # Unlike the YAML specification, kubectl lets `<<` overwrite the keys that stand before it.
+                fields.update(self.construct_merged(value_node, (*path, "<<")))
+                continue
+            key = _key(key_node, path)
+            if self.strict_keys and key in key_lines:
+                first = f", first set on line {key_lines[key]}" if key_lines[key] != line else ""
+                raise YamlError(f"duplicate key{first}. Keep one of the two", line, field_name((*path, key)))
+            key_lines[key] = line
+            fields[key] = self.construct(value_node, (*path, key))._replace(line=line)
+        return fields
+
+    def construct_merged(self, node: yaml.Node, path: FieldPath) -> dict[str | int, Parsed]:
+        merged = self.construct(node, path)
+        sources = list(merged.children.values()) if isinstance(merged.value, list) else [merged]
+        if not all(isinstance(source.value, dict) for source in sources):
+            problem = "only mappings can be merged. Give an alias of a mapping, or a list of such aliases"
+            raise YamlError(problem, merged.line, field_name(path))
+        return {key: field for source in reversed(sources) for key, field in source.children.items()}
+
+
+def _key(node: yaml.Node, path: FieldPath) -> str:
+    line = node.start_mark.line + 1
+    if isinstance(node, yaml.MappingNode) and node.flow_style:  # YAML reads `{{ x }}` as a mapping with such a key.
+        raise YamlError(_TEMPLATE, line, field_name(path))
+    node = node.value if isinstance(node, _Alias) else node
+    if not isinstance(node, yaml.ScalarNode):
+        raise YamlError("a key is a mapping or a list. Make it a string, or put it in quotes", line, field_name(path))
+    try:
+        return yamlscalars.as_key(node.value, node.tag)
+    except ValueError as error:
+        raise YamlError(str(error), line, field_name(path)) from None
