@@ -13,6 +13,7 @@ from rayop import (
     Ensure,
     Keep,
     Kind,
+    Object,
     PodEdit,
     PodSet,
     Release,
@@ -28,10 +29,18 @@ from rayop import (
 
 POD_GROUP = Kind("scheduling.run.ai/v2alpha2", "PodGroup", "podgroups")
 QUEUE = Kind("scheduling.run.ai/v2", "Queue", "queues", namespaced=False)
-QUEUE_LABEL, NODE_POOL = "kai.scheduler/queue", "kai.scheduler/node-pool"
-PREEMPTIBILITY, TOPOLOGY = "kai.scheduler/preemptibility", "kai.scheduler/topology"
-GROUP, SUBGROUP, SKIP_GROUPER = "pod-group-name", "kai.scheduler/subgroup-name", "kai.scheduler/skip-podgrouper"
-LEVELS = {f"{kind}TopologyLevel": f"{TOPOLOGY}-{kind}-placement" for kind in ("required", "preferred")}
+QUEUE_LABEL = "kai.scheduler/queue"
+NODE_POOL = "kai.scheduler/node-pool"
+PREEMPTIBILITY = "kai.scheduler/preemptibility"
+TOPOLOGY = "kai.scheduler/topology"
+GROUP = "pod-group-name"
+SUBGROUP = "kai.scheduler/subgroup-name"
+SKIP_GROUPER = "kai.scheduler/skip-podgrouper"
+# These two give a field of the PodGroup, and the annotation that sets it.
+LEVELS = {
+    "requiredTopologyLevel": "kai.scheduler/topology-required-placement",
+    "preferredTopologyLevel": "kai.scheduler/topology-preferred-placement",
+}
 DURATIONS = {
     "preemptionDelay": "kai.scheduler/preemption-delay",
     "stalenessGracePeriod": "kai.scheduler/staleness-grace-period",
@@ -66,14 +75,18 @@ def declare() -> Declaration:
     )
 
 
-def _name(workload: Workload, view: View) -> str:
+def _group_name(workload: Workload, view: View) -> str:
     return view.name_for(POD_GROUP, f"ray-{workload.name}-pg")
 
 
-def _inherited(view: View) -> str | None:
+def _inherited_group(view: View) -> str | None:
     """The group that KAI's grouper made for pods that KubeRay started: empty until it has. None for our own pods."""
     pod = next(view.pods(), None)
     return pod.annotations.get(GROUP, "") if pod and SKIP_GROUPER not in pod.annotations else None
+
+
+def _pod_group(workload: Workload, view: View) -> Object | None:
+    return view.get(POD_GROUP, _inherited_group(view) or _group_name(workload, view))
 
 
 def _label(workload: Workload, key: str) -> str:
@@ -83,9 +96,10 @@ def _label(workload: Workload, key: str) -> str:
 
 
 def _queue(workload: Workload, view: View, settings: KaiSettings) -> str:
-    head = next(view.pods(), None)
-    if head and head.placed and (group := view.get(POD_GROUP, _inherited(view) or _name(workload, view))):
-        return str(dig(group, "spec.queue", ""))  # running pods stay on the books of the queue that let them in
+    """Running pods stay in the queue that admitted them, whatever the label says now."""
+    first_pod = next(view.pods(), None)
+    if first_pod and first_pod.placed and (group := _pod_group(workload, view)):
+        return str(dig(group, "spec.queue", ""))
     return _label(workload, QUEUE_LABEL) or settings.default_queue
 
 
@@ -96,12 +110,14 @@ def _topology(annotations: Mapping[str, str]) -> dict[str, str] | None:
 
 def _subgroup(workload: Workload, pod_set: PodSet) -> dict[str, object]:
     """Even a set with no minimum has one: KAI never schedules a pod whose subgroup is not listed."""
-    given = {TOPOLOGY: workload.annotations.get(TOPOLOGY, ""), **pod_set.template["metadata"].get("annotations", {})}
-    constraint = {"topologyConstraint": topology} if (topology := _topology(given)) else {}
-    return {"name": dns_label(pod_set.name), "minMember": pod_set.minimum, **constraint}
+    subgroup: dict[str, object] = {"name": dns_label(pod_set.name), "minMember": pod_set.minimum}
+    annotations = pod_set.template["metadata"].get("annotations", {})
+    if topology := _topology({TOPOLOGY: workload.annotations.get(TOPOLOGY, ""), **annotations}):
+        subgroup["topologyConstraint"] = topology
+    return subgroup
 
 
-def _mistake(workload: Workload, subgroups: list[dict[str, object]]) -> str:
+def _problem(workload: Workload, subgroups: list[dict[str, object]]) -> str:
     if (value := _label(workload, PREEMPTIBILITY)) not in ("", "preemptible", "non-preemptible"):
         return f"{PREEMPTIBILITY} must be preemptible or non-preemptible, not {value!r}"
     for key in DURATIONS.values():  # one PodGroup that KAI cannot parse would blind it to them all
@@ -116,12 +132,12 @@ def _mistake(workload: Workload, subgroups: list[dict[str, object]]) -> str:
 @hookimpl
 def on_submission(workload: Workload, view: View, settings: KaiSettings) -> Decision:
     queue = _queue(workload, view, settings)
-    if not workload.members or _inherited(view) is not None:
+    if not workload.members or _inherited_group(view) is not None:
         return Decision(queue=queue)
     subgroups = [_subgroup(workload, pod_set) for pod_set in workload.pod_sets]
-    if mistake := _mistake(workload, subgroups):
+    if problem := _problem(workload, subgroups):
         kept = [Keep(group) for group in view.owned(POD_GROUP) if any(view.pods())]
-        return Decision(intents=kept, verdict=Verdict.HOLD, reason=mistake, queue=queue)
+        return Decision(intents=kept, verdict=Verdict.HOLD, reason=problem, queue=queue)
     spec = {
         "minMember": workload.members,
         "subGroups": subgroups,
@@ -131,12 +147,12 @@ def on_submission(workload: Workload, view: View, settings: KaiSettings) -> Deci
         "topologyConstraint": _topology(workload.annotations),
         **{field: workload.annotations.get(key) for field, key in DURATIONS.items()},
     }
-    metadata = {"name": _name(workload, view), "labels": _pool(workload)}
+    metadata = {"name": _group_name(workload, view), "labels": _node_pool_label(workload)}
     group = {"apiVersion": POD_GROUP.api_version, "kind": POD_GROUP.name, "metadata": metadata, "spec": spec}
     return Decision(intents=[Ensure(group)], queue=queue)
 
 
-def _pool(workload: Workload) -> dict[str, str]:
+def _node_pool_label(workload: Workload) -> dict[str, str]:
     return {NODE_POOL: pool} if (pool := _label(workload, NODE_POOL)) else {}
 
 
@@ -144,12 +160,16 @@ def _pool(workload: Workload) -> dict[str, str]:
 def add_metadata_to_pod(workload: Workload, pod_set: PodSet, view: View, settings: KaiSettings) -> PodEdit:
     if not workload.members:  # a lone submitter for a shared cluster: there is no gang for it to join
         return PodEdit(priority_class=workload.priority_class)
-    labels, annotations = {QUEUE_LABEL: _queue(workload, view, settings), **_pool(workload)}, {}
-    inherited = _inherited(view)
-    if inherited is None or (inherited and pod_set.role == "submitter"):
+    labels = {QUEUE_LABEL: _queue(workload, view, settings), **_node_pool_label(workload)}
+    annotations = {}
+    inherited = _inherited_group(view)
+    if inherited is None:
+        labels[SUBGROUP] = dns_label(pod_set.name)
+        annotations = {GROUP: _group_name(workload, view), SKIP_GROUPER: "true"}
+    elif inherited and pod_set.role == "submitter":
         # The grouper's PodGroup has no subgroup for a submitter, so there it goes in with the head.
-        labels[SUBGROUP] = "headgroup" if inherited else dns_label(pod_set.name)
-        annotations = {GROUP: inherited or _name(workload, view), SKIP_GROUPER: "true"}
+        labels[SUBGROUP] = "headgroup"
+        annotations = {GROUP: inherited, SKIP_GROUPER: "true"}
     return PodEdit(
         scheduler_name=settings.scheduler_name,
         priority_class=workload.priority_class,
@@ -164,23 +184,28 @@ def on_terminal(workload: Workload, ending: Ending, view: View, settings: KaiSet
         return on_submission(workload, view, settings)
     if not ending.over:
         return None
-    notes = [(g, f"queue {dig(g, 'spec.queue')}, {dig(g, 'spec.minMember')} pods") for g in view.owned(POD_GROUP)]
-    return Decision(intents=[Release(group, note) for group, note in notes])
+    return Decision(intents=[Release(group, _describe(group)) for group in view.owned(POD_GROUP)])
+
+
+def _describe(group: Object) -> str:
+    return f"queue {dig(group, 'spec.queue')}, {dig(group, 'spec.minMember')} pods"
 
 
 @hookimpl
 def explain_wait(workload: Workload, view: View) -> Wait | None:
-    if not workload.members or (group := view.get(POD_GROUP, _inherited(view) or _name(workload, view))) is None:
+    if not workload.members or (group := _pod_group(workload, view)) is None:
         return None
     queue = dig(group, "spec.queue", "")
     if view.knows(QUEUE) and not view.get(QUEUE, queue):
         advice = f"Create it, or change {QUEUE_LABEL}."
         return Wait(message=f"KAI queue {queue} does not exist", advice=advice, hopeless=True)
     conditions = [c for c in dig(group, "status.schedulingConditions", ()) if c.get("status") == "True"]
-    reasons = [reason for condition in conditions[-1:] for reason in condition.get("reasons") or [condition]]
-    if not (said := min(reasons, key=lambda reason: reason.get("reason") not in ADVICE, default=None)):
+    if not conditions:
         return None
+    causes = conditions[-1].get("reasons") or [conditions[-1]]
+    cause = next((cause for cause in causes if cause.get("reason") in ADVICE), causes[0])
+    one_line = " ".join(cause.get("message", "").split())
     return Wait(
-        message=f"waiting in KAI queue {queue}: {said.get('reason')}: {' '.join(said.get('message', '').split())}",
-        advice=ADVICE.get(said.get("reason", ""), "Add nodes that fit, or ask for less."),
+        message=f"waiting in KAI queue {queue}: {cause.get('reason')}: {one_line}",
+        advice=ADVICE.get(cause.get("reason", ""), "Add nodes that fit, or ask for less."),
     )

@@ -47,15 +47,19 @@ def _queue(workload: Workload, settings: KueueSettings) -> str:
 @hookimpl
 def on_submission(workload: Workload, view: View, settings: KueueSettings) -> Decision:
     queue = _queue(workload, settings)
-    if api.ours(view) or (queue and workload.pod_sets and not api.built_in(workload, view)):
-        return own.run(workload, view, queue)
-    # Kueue holds the workload through `spec.suspend`, so by now it is admitted, or it is not Kueue's at all.
-    return Decision(queue=queue, warnings=waits.blind_spots(workload) if api.built_in(workload, view) else [])
+    if api.own_workload(view):
+        return own.decide(workload, view, queue)
+    if api.is_built_in(workload, view):
+        # Kueue holds the workload through `spec.suspend`, so by now it is admitted.
+        return Decision(queue=queue, warnings=waits.undercharges(workload))
+    if queue and workload.pod_sets:
+        return own.decide(workload, view, queue)
+    return Decision(queue=queue)
 
 
 @hookimpl
 def add_metadata_to_pod(pod_set: PodSet, view: View) -> PodEdit | None:
-    return own.place(pod_set, view)
+    return own.pod_edit(pod_set, view)
 
 
 @hookimpl
@@ -68,7 +72,7 @@ def add_metadata_to_child(workload: Workload, child: Child, settings: KueueSetti
 
 @hookimpl
 def on_terminal(workload: Workload, ending: Ending, view: View) -> Decision:
-    return own.end(workload, ending, view)
+    return own.decide_ending(workload, ending, view)
 
 
 @hookimpl

@@ -1,4 +1,7 @@
-"""Kueue's kinds and keys, and how to find a workload's Workload."""
+"""Kueue's kinds and keys, and how to find a workload's Workload.
+
+In this package `workload` is rayop's view of a RayJob or RayCluster, and `wl` is Kueue's Workload object for it.
+"""
 
 from rayop import Kind, Object, View, Workload, condition, dig
 
@@ -9,30 +12,33 @@ LOCAL_QUEUE = Kind(VERSION, "LocalQueue", "localqueues")
 CLUSTER_QUEUE = Kind(VERSION, "ClusterQueue", "clusterqueues", namespaced=False)
 FLAVOR = Kind(VERSION, "ResourceFlavor", "resourceflavors", namespaced=False)
 PRIORITY_CLASS = Kind(VERSION, "WorkloadPriorityClass", "workloadpriorityclasses", namespaced=False)
-QUEUE_LABEL, PRIORITY_LABEL, POD_SET_LABEL = PREFIX + "queue-name", PREFIX + "priority-class", PREFIX + "podset"
-MOST_POD_SETS = 18
+QUEUE_LABEL = PREFIX + "queue-name"
+PRIORITY_LABEL = PREFIX + "priority-class"
+POD_SET_LABEL = PREFIX + "podset"
+MAX_POD_SETS = 18
 
 
 def _is_ours(wl: Object) -> bool:
     return bool(dig(wl, "metadata.labels", {}).get("rayop.io/plugin") == "kueue")
 
 
-def ours(view: View) -> Object | None:
+def own_workload(view: View) -> Object | None:
+    """The Workload that this plugin made."""
     return next(filter(_is_ours, view.owned(WORKLOAD)), None)
 
 
-def current(view: View) -> Object | None:
-    """Whoever made it. An elastic job can have two, and then the pending one is the one that waits."""
+def current_workload(view: View) -> Object | None:
+    """The unfinished Workload, whoever made it. An elastic job can have two: then it is the pending one."""
     live = [wl for wl in view.owned(WORKLOAD) if not condition(wl, "Finished")]
-    return min(live, key=admitted, default=None)
+    return min(live, key=is_admitted, default=None)
 
 
-def built_in(workload: Workload, view: View) -> bool:
-    """Kueue's own Ray integration has this workload in hand."""
+def is_built_in(workload: Workload, view: View) -> bool:
+    """Whether Kueue's own Ray integration manages this workload."""
     marked = any(POD_SET_LABEL in pod_set.template["metadata"]["labels"] for pod_set in workload.pod_sets[:1])
     return marked or not all(map(_is_ours, view.owned(WORKLOAD)))
 
 
-def admitted(wl: Object) -> bool:
+def is_admitted(wl: Object) -> bool:
     """`Admitted` stays true during an eviction."""
     return bool(condition(wl, "Admitted")) and not condition(wl, "Evicted")

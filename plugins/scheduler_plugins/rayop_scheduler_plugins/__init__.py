@@ -19,6 +19,8 @@ from rayop import (
 )
 
 POD_GROUP = Kind("scheduling.x-k8s.io/v1alpha1", "PodGroup", "podgroups")
+GROUP_LABEL = "scheduling.x-k8s.io/pod-group"
+# The scheduler gives every waiting pod the same reason, so only its message shows how much it tells.
 VAGUEST_FIRST = ("sibling pods", "optimistic rejection", "gets rejected due to Pod", "PodGroup not found")
 
 
@@ -44,8 +46,10 @@ def declare() -> Declaration:
 
 def _is_gang(workload: Workload, view: View) -> bool:
     """Pods that name a group are unschedulable without it, so live pods decide, and else the label does."""
-    pod = next(view.pods(), None)
-    return workload.members > 0 and ("scheduling.x-k8s.io/pod-group" in pod.labels if pod else workload.wants_gang)
+    if not workload.members:
+        return False
+    first_pod = next(view.pods(), None)
+    return GROUP_LABEL in first_pod.labels if first_pod else workload.wants_gang
 
 
 @hookimpl
@@ -60,15 +64,14 @@ def on_submission(workload: Workload, view: View, settings: CoschedulingSettings
         "scheduleTimeoutSeconds": settings.schedule_timeout_seconds,
     }
     metadata = {"name": view.name_for(POD_GROUP, workload.name)}
-    return Decision(
-        intents=[Ensure({"apiVersion": POD_GROUP.api_version, "kind": "PodGroup", "metadata": metadata, "spec": spec})]
-    )
+    group = {"apiVersion": POD_GROUP.api_version, "kind": "PodGroup", "metadata": metadata, "spec": spec}
+    return Decision(intents=[Ensure(group)])
 
 
 @hookimpl
 def add_metadata_to_pod(workload: Workload, pod_set: PodSet, view: View, settings: CoschedulingSettings) -> PodEdit:
     member = _is_gang(workload, view) and pod_set.role != "submitter"
-    labels = {"scheduling.x-k8s.io/pod-group": view.name_for(POD_GROUP, workload.name)} if member else {}
+    labels = {GROUP_LABEL: view.name_for(POD_GROUP, workload.name)} if member else {}
     return PodEdit(scheduler_name=settings.scheduler_name, labels=labels, priority_class=workload.priority_class)
 
 
@@ -85,8 +88,7 @@ def explain_wait(view: View) -> Wait | None:
         return next((rank for rank, words in enumerate(VAGUEST_FIRST) if words in message), len(VAGUEST_FIRST))
 
     waiting = [pod for pod in view.troubled_pods() if pod.reason == "Unschedulable"]
-    if pod := max(waiting, key=lambda pod: precision(pod.message), default=None):
-        return Wait(
-            message=f"{pod.group} is unschedulable: {pod.message}", advice="Add nodes that fit, or ask for less."
-        )
-    return None
+    if not waiting:
+        return None
+    pod = max(waiting, key=lambda pod: precision(pod.message))
+    return Wait(message=f"{pod.group} is unschedulable: {pod.message}", advice="Add nodes that fit, or ask for less.")

@@ -1,6 +1,5 @@
 """Volcano: one PodGroup for each workload, with a minimum for each role."""
 
-from itertools import islice
 from pathlib import Path
 
 from rayop import (
@@ -29,9 +28,12 @@ API = "scheduling.volcano.sh/v1beta1"
 POD_GROUP = Kind(API, "PodGroup", "podgroups")
 QUEUE = Kind(API, "Queue", "queues", namespaced=False)
 EVENTS = Kind.events("involvedObject.kind=PodGroup,reason=Unschedulable")
-QUEUE_LABEL, PRIORITY_LABEL = "volcano.sh/queue-name", "ray.io/priority-class-name"
-FULL_SIZE = "rayop.io/full-size"
-MODE, TIER = "volcano.sh/network-topology-mode", "volcano.sh/network-topology-highest-tier-allowed"
+QUEUE_LABEL = "volcano.sh/queue-name"
+PRIORITY_LABEL = "ray.io/priority-class-name"
+MODE_LABEL = "volcano.sh/network-topology-mode"
+TIER_LABEL = "volcano.sh/network-topology-highest-tier-allowed"
+FULL_SIZE_ANNOTATION = "rayop.io/full-size"
+MAX_TIER_DIGITS = 9
 
 
 class VolcanoSettings(Settings):
@@ -49,13 +51,13 @@ def declare() -> Declaration:
         settings=VolcanoSettings,
         owns=[POD_GROUP],
         reads=[QUEUE, EVENTS],
-        labels=[QUEUE_LABEL, PRIORITY_LABEL, MODE, TIER],
+        labels=[QUEUE_LABEL, PRIORITY_LABEL, MODE_LABEL, TIER_LABEL],
         components=["volcano"],
         local=Path(__file__).with_name("local.yaml"),
     )
 
 
-def _name(workload: Workload, view: View) -> str:
+def _group_name(workload: Workload, view: View) -> str:
     return view.name_for(POD_GROUP, f"ray-{workload.name}-pg")
 
 
@@ -63,34 +65,40 @@ def _name(workload: Workload, view: View) -> str:
 def on_submission(workload: Workload, view: View, settings: VolcanoSettings) -> Decision:
     if not workload.members:
         return Decision()
-    name, mode, tier = _name(workload, view), workload.labels.get(MODE), workload.labels.get(TIER)
-    if mode not in (None, "hard", "soft") or not (tier is None or (tier.isdecimal() and len(tier) < 10)):
-        reason = f"{MODE} must be hard or soft, and {TIER} a whole number: they are {mode!r} and {tier!r}"
-        return Decision(
-            intents=[Keep(group) for group in view.owned(POD_GROUP) if any(view.pods())],
-            verdict=Verdict.HOLD,
-            reason=reason,
-        )
-    queue = workload.labels.get(QUEUE_LABEL) or settings.default_queue
-    joined = dig(view.get(POD_GROUP, name), "spec.queue")
-    if joined and joined != (queue or "default") and any(pod.placed for pod in islice(view.pods(), 1)):
-        queue = joined  # running pods stay on the books of the queue that admitted them
+    mode, tier = workload.labels.get(MODE_LABEL), workload.labels.get(TIER_LABEL)
+    tier_is_valid = tier is None or (tier.isdecimal() and len(tier) <= MAX_TIER_DIGITS)
+    if mode not in (None, "hard", "soft") or not tier_is_valid:
+        reason = f"{MODE_LABEL} must be hard or soft, and {TIER_LABEL} a whole number: they are {mode!r} and {tier!r}"
+        in_use = view.owned(POD_GROUP) if any(view.pods()) else []
+        return Decision(intents=[Keep(group) for group in in_use], verdict=Verdict.HOLD, reason=reason)
+    topology, warnings = None, []
+    if mode or tier:
+        topology = {"mode": mode or "hard", "highestTierAllowed": int(tier) if tier else None}
+    if mode == "hard" and not tier:
+        warnings.append(f"{MODE_LABEL} is hard and {TIER_LABEL} is not set, so nothing is constrained")
+    queue = _queue(workload, view, settings)
     spec = {
         "minMember": workload.members,
         "minTaskMember": {pod_set.name: pod_set.minimum for pod_set in workload.pod_sets if pod_set.minimum},
         "minResources": workload.requests.as_json(),
-        **({"queue": queue} if queue else {}),
         "priorityClassName": workload.priority_class or None,
-        "networkTopology": {"mode": mode or "hard", "highestTierAllowed": tier and int(tier)} if mode or tier else None,
+        "networkTopology": topology,
     }
-    warnings = [f"{MODE} is hard and {TIER} is not set, so nothing is constrained"] * (mode == "hard" and not tier)
-    group = {
-        "apiVersion": API,
-        "kind": "PodGroup",
-        "metadata": {"name": name, "annotations": workload.annotations},
-        "spec": spec,
-    }
+    if queue:
+        spec["queue"] = queue
+    metadata = {"name": _group_name(workload, view), "annotations": workload.annotations}
+    group = {"apiVersion": API, "kind": "PodGroup", "metadata": metadata, "spec": spec}
     return Decision(intents=[Ensure(group)], queue=queue or "default", warnings=warnings)
+
+
+def _queue(workload: Workload, view: View, settings: VolcanoSettings) -> str:
+    """Running pods stay in the queue that admitted them, whatever the label says now."""
+    wanted = workload.labels.get(QUEUE_LABEL) or settings.default_queue
+    current = dig(view.get(POD_GROUP, _group_name(workload, view)), "spec.queue")
+    if not current or current == (wanted or "default"):
+        return wanted
+    first_pod = next(view.pods(), None)
+    return str(current) if first_pod and first_pod.placed else wanted
 
 
 @hookimpl
@@ -101,7 +109,7 @@ def add_metadata_to_pod(workload: Workload, pod_set: PodSet, view: View, setting
         scheduler_name=settings.scheduler_name,
         priority_class=workload.priority_class,
         labels={key: workload.labels[key] for key in (QUEUE_LABEL, PRIORITY_LABEL) if key in workload.labels},
-        annotations={"scheduling.k8s.io/group-name": _name(workload, view), "volcano.sh/task-spec": pod_set.name},
+        annotations={"scheduling.k8s.io/group-name": _group_name(workload, view), "volcano.sh/task-spec": pod_set.name},
     )
 
 
@@ -122,76 +130,81 @@ def on_terminal(workload: Workload, ending: Ending, view: View, settings: Volcan
 
 
 def _shrunk(group: Object, spec: Object) -> Object:
-    metadata = {"name": group["metadata"]["name"], "annotations": {FULL_SIZE: _describe(group)}}
+    metadata = {"name": group["metadata"]["name"], "annotations": {FULL_SIZE_ANNOTATION: _describe(group)}}
     return {"apiVersion": API, "kind": "PodGroup", "metadata": metadata, "spec": {**group["spec"], **spec}}
 
 
-def _asks(group: Object) -> Resources:
+def _requests(group: Object) -> Resources:
     return Resources(dig(group, "spec.minResources"))
 
 
 def _describe(group: Object) -> str:
-    size = f"queue {dig(group, 'spec.queue', 'default')}, {dig(group, 'spec.minMember', 0)} pods, {_asks(group)}"
-    return str(dig(group, "metadata.annotations", {}).get(FULL_SIZE, size))
+    size = f"queue {dig(group, 'spec.queue', 'default')}, {dig(group, 'spec.minMember', 0)} pods, {_requests(group)}"
+    return str(dig(group, "metadata.annotations", {}).get(FULL_SIZE_ANNOTATION, size))
 
 
 @hookimpl
 def explain_wait(workload: Workload, view: View, detailed: bool) -> Wait | None:
-    if not workload.members or (group := view.get(POD_GROUP, _name(workload, view))) is None:
+    if not workload.members or (group := view.get(POD_GROUP, _group_name(workload, view))) is None:
         return None
-    name, asks = dig(group, "spec.queue", "default"), _asks(group)
-    queue = view.get(QUEUE, name)
+    queue_name = dig(group, "spec.queue", "default")
+    queue = view.get(QUEUE, queue_name)
     if queue is None and view.knows(QUEUE):
-        return Wait(
-            message=f"Volcano queue {name} does not exist", advice=f"Create it, or change {QUEUE_LABEL}.", hopeless=True
-        )
-    if dig(queue, "status.state", "Open") != "Open":
-        return Wait(message=f"Volcano queue {name} is {dig(queue, 'status.state')}", advice="Open it, or use another.")
-    capability = Resources(dig(queue, "spec.capability"))
-    if dig(group, "status.phase", "Pending") != "Pending":
-        # While the gang is incomplete, Volcano calls all its pods unschedulable.
-        blamed = (pod for pod in view.troubled_pods() if not pod.message.startswith("pod group is not ready"))
-        misfit = next((pod for pod in blamed if pod.reason == "Unschedulable"), None)
-        said = (
-            f"{misfit.group} does not fit: {misfit.message}"
-            if misfit
-            else condition(group, "Unschedulable").get("message")
-        )
-        return (
-            Wait(message=f"Volcano cannot place the gang: {said}", advice="Add nodes that fit, or ask for less.")
-            if said
-            else None
-        )
-    details = _books(view, group, name, capability) if detailed and capability else []
-    # Only an event says why a group is not admitted, and vaguer ones of the same reason come beside it.
+        advice = f"Create it, or change {QUEUE_LABEL}."
+        return Wait(message=f"Volcano queue {queue_name} does not exist", advice=advice, hopeless=True)
+    if (state := dig(queue, "status.state", "Open")) != "Open":
+        return Wait(message=f"Volcano queue {queue_name} is {state}", advice="Open it, or use another.")
+    if _is_pending(group):
+        return _wait_for_quota(view, group, queue_name, detailed)
+    return _wait_for_nodes(view, group)
+
+
+def _is_pending(group: Object) -> bool:
+    return bool(dig(group, "status.phase", "Pending") == "Pending")
+
+
+def _wait_for_nodes(view: View, group: Object) -> Wait | None:
+    cause = condition(group, "Unschedulable").get("message")
+    for pod in view.troubled_pods():
+        # Volcano calls all the pods of an incomplete gang unschedulable. Only the message shows which does not fit.
+        if pod.reason == "Unschedulable" and not pod.message.startswith("pod group is not ready"):
+            cause = f"{pod.group} does not fit: {pod.message}"
+            break
+    if not cause:
+        return None
+    return Wait(message=f"Volcano cannot place the gang: {cause}", advice="Add nodes that fit, or ask for less.")
+
+
+def _wait_for_quota(view: View, group: Object, queue: str, detailed: bool) -> Wait:
+    requests, capability = _requests(group), Resources(dig(view.get(QUEUE, queue), "spec.capability"))
+    details = _queue_details(view, group, queue, capability) if detailed and capability else []
+    # Only an event says why a group is not admitted. Vaguer ones have the same reason, so the text must be read.
     events = [event.get("message", "") for event in view.events(group["metadata"]["uid"])]
-    said = next((text for text in reversed(events) if "quota" in text or "overused" in text), "")
-    if short := asks.over(capability):
-        sizes = ", ".join(f"{resource} {asks[resource]} of {capability[resource]}" for resource in short)
-        message = f"the gang asks for more than the whole quota of Volcano queue {name}: {sizes}" + (
-            said and f" ({said})"
-        )
-        return Wait(
-            message=message, advice="Ask for less, or raise the queue's capability.", details=details, hopeless=True
-        )
+    cause = next((text for text in reversed(events) if "quota" in text or "overused" in text), "")
+    if exceeded := requests.over(capability):
+        sizes = ", ".join(f"{resource} {requests[resource]} of {capability[resource]}" for resource in exceeded)
+        message = f"the gang asks for more than the whole quota of Volcano queue {queue}: {sizes}"
+        if cause:
+            message += f" ({cause})"
+        advice = "Ask for less, or raise the queue's capability."
+        return Wait(message=message, advice=advice, details=details, hopeless=True)
+    message = f"waiting in Volcano queue {queue}: {cause or 'not admitted yet'}"
     advice = "Wait for the queue's other workloads to end, or raise its capability."
-    return Wait(
-        message=f"waiting in Volcano queue {name}: {said or 'not admitted yet'}", advice=advice, details=details
-    )
+    return Wait(message=message, advice=advice, details=details)
 
 
-def _books(view: View, mine: Object, queue: str, capability: Resources) -> list[str]:
-    others = [
-        group for group in view.all(POD_GROUP) if dig(group, "spec.queue", "default") == queue and group is not mine
-    ]
+def _queue_details(view: View, mine: Object, queue: str, capability: Resources) -> list[str]:
+    in_queue = (group for group in view.all(POD_GROUP) if dig(group, "spec.queue", "default") == queue)
+    others = [group for group in in_queue if group is not mine]
     holders = [group for group in others if dig(group, "status.phase") in ("Inqueue", "Running", "Unknown")]
-    made = dig(mine, "metadata.creationTimestamp", "")
-    ahead = [
-        g
-        for g in others
-        if dig(g, "status.phase", "Pending") == "Pending" and dig(g, "metadata.creationTimestamp", "") < made
+    created = dig(mine, "metadata.creationTimestamp", "")
+    ahead = [group for group in others if _is_pending(group) and dig(group, "metadata.creationTimestamp", "") < created]
+    # Holders may run more than their minimum, or have no pods yet, so take the larger of the two counts.
+    used = sum(map(_requests, holders), Resources()) | Resources(dig(view.get(QUEUE, queue), "status.allocated"))
+    free = (capability - used) | (capability * 0)  # never below zero
+    return [
+        f"asked: {_requests(mine)}",
+        "free: " + ", ".join(f"{name} {free[name]}" for name in sorted(capability)),
+        *(f"held by {dig(g, 'metadata.namespace')}/{dig(g, 'metadata.name')}: {_requests(g)}" for g in holders),
+        f"waiting ahead: {len(ahead)}",
     ]
-    used = sum(map(_asks, holders), Resources()) | Resources(dig(view.get(QUEUE, queue), "status.allocated"))
-    free = ", ".join(f"{name} {(capability - used | capability * 0)[name]}" for name in sorted(capability))
-    held = [f"held by {dig(g, 'metadata.namespace')}/{dig(g, 'metadata.name')}: {_asks(g)}" for g in holders]
-    return [f"asked: {_asks(mine)}", f"free: {free}", *held, f"waiting ahead: {len(ahead)}"]

@@ -24,15 +24,19 @@ from rayop import (
     hookimpl,
 )
 
-APP_ID, QUEUE = "yunikorn.apache.org/app-id", "yunikorn.apache.org/queue"
+APP_ID = "yunikorn.apache.org/app-id"
+QUEUE = "yunikorn.apache.org/queue"
 APP_ID_KEYS = (APP_ID, "yunikorn.apache.org/application-id")
 QUEUE_KEYS = (QUEUE, "yunikorn.apache.org/queue-name")
-TASK_GROUPS, TASK_GROUP = "yunikorn.apache.org/task-groups", "yunikorn.apache.org/task-group-name"
+TASK_GROUPS = "yunikorn.apache.org/task-groups"
+TASK_GROUP = "yunikorn.apache.org/task-group-name"
 POLICY = "yunikorn.apache.org/schedulingPolicyParameters"
-HOLDS_FOR = "rayop.io/placeholder-for"
-PLACEHOLDERS = Kind("v1", "Pod", "pods", labels=HOLDS_FOR)
+PLACEHOLDER_FOR = "rayop.io/placeholder-for"
+PLACEHOLDERS = Kind("v1", "Pod", "pods", labels=PLACEHOLDER_FOR)
 EVENTS = Kind.events("involvedObject.kind=Pod,reason=GangScheduling,type=Warning")
-RAYS_OWN = ("ray.io/", "app.kubernetes.io/created-by", "yunikorn.apache.org/")
+RAY_POD_LABEL_PREFIXES = ("ray.io/", "app.kubernetes.io/created-by", "yunikorn.apache.org/")
+PLACEMENT_FIELDS = ("nodeSelector", "tolerations", "affinity", "topologySpreadConstraints")
+FAILURE_REASONS = ("ApplicationRejected", "ResourceReservationTimeout")
 RETRY_SECONDS = 300
 
 
@@ -59,22 +63,26 @@ def declare() -> Declaration:
     )
 
 
-def _given(workload: Workload, keys: tuple[str, ...]) -> str:
+def _label_or_annotation(workload: Workload, keys: tuple[str, ...]) -> str:
     return next((place[key] for place in (workload.labels, workload.annotations) for key in keys if place.get(key)), "")
+
+
+def _wanted_queue(workload: Workload, settings: YuniKornSettings) -> str:
+    return _label_or_annotation(workload, QUEUE_KEYS) or settings.default_queue
 
 
 def _application(workload: Workload, view: View, settings: YuniKornSettings) -> tuple[str, str]:
     """The id and the queue. An application takes both from its first pod, and a reused id gets no new gang."""
-    queue = _given(workload, QUEUE_KEYS) or settings.default_queue
-    if (pod := next(view.pods(), None)) and pod.scheduler == "yunikorn":  # KubeRay writes the bare keys
-        return pod.labels.get(APP_ID) or pod.labels.get("applicationId", ""), pod.labels.get(QUEUE) or pod.labels.get(
-            "queue", ""
-        )
-    given = _given(workload, APP_ID_KEYS)
-    if given and workload.attempt == 1 and workload.members:
-        return given, queue
+    first_pod = next(view.pods(), None)
+    if first_pod and first_pod.scheduler == "yunikorn":
+        labels = first_pod.labels  # KubeRay writes the keys that have no prefix.
+        return labels.get(APP_ID) or labels.get("applicationId", ""), labels.get(QUEUE) or labels.get("queue", "")
+    given_id, queue = _label_or_annotation(workload, APP_ID_KEYS), _wanted_queue(workload, settings)
+    if given_id and workload.attempt == 1 and workload.members:
+        return given_id, queue
     # A placeholder's name holds the id's first 28 characters.
-    return f"{dns_label(given or f'ray-{workload.name}', 48)}-{digest(workload.uid, 6)}-{workload.attempt}", queue
+    prefix = dns_label(given_id or f"ray-{workload.name}", 48)
+    return f"{prefix}-{digest(workload.uid, 6)}-{workload.attempt}", queue
 
 
 def _group_name(pod_set: PodSet) -> str:
@@ -84,83 +92,90 @@ def _group_name(pod_set: PodSet) -> str:
 def _task_group(pod_set: PodSet, app: str) -> dict[str, Any]:
     meta, pod = pod_set.template["metadata"], pod_set.template["spec"]
     # Labels go along for the sake of affinity rules, but none that would make a placeholder look like a Ray pod.
-    labels = {key: value for key, value in meta["labels"].items() if not key.startswith(RAYS_OWN)}
-    placement = {
-        key: pod[key]
-        for key in ("nodeSelector", "tolerations", "affinity", "topologySpreadConstraints")
-        if pod.get(key)
-    }
+    labels = {key: value for key, value in meta["labels"].items() if not key.startswith(RAY_POD_LABEL_PREFIXES)}
+    placement = {key: pod[key] for key in PLACEMENT_FIELDS if pod.get(key)}
     size = {"minMember": pod_set.reserved, "minResource": pod_set.requests.as_json()}
-    return {"name": _group_name(pod_set), **size, "labels": {**labels, HOLDS_FOR: app}, **placement}
+    return {"name": _group_name(pod_set), **size, "labels": {**labels, PLACEHOLDER_FOR: app}, **placement}
+
+
+def _task_groups(workload: Workload, view: View, app: str) -> str:
+    """As JSON: the user's own, or those that the application began with, or else one for each pod set."""
+    if given := workload.annotations.get(TASK_GROUPS):
+        return given
+    first_pod = next(view.pods(), None)
+    if first_pod and (existing := first_pod.annotations.get(TASK_GROUPS)):
+        return existing
+    groups = [_task_group(pod_set, app) for pod_set in workload.pod_sets if pod_set.reserved]
+    return json.dumps(groups, separators=(",", ":"), sort_keys=True)
+
+
+def _gang_annotations(workload: Workload, pod_set: PodSet, groups: str, settings: YuniKornSettings) -> dict[str, str]:
+    given_policy = pod_set.template["metadata"]["annotations"].get(POLICY) or workload.annotations.get(POLICY)
+    timeout = settings.placeholder_timeout_seconds
+    default_policy = f"placeholderTimeoutInSeconds={timeout} gangSchedulingStyle={settings.gang_style}"
+    annotations = {TASK_GROUPS: groups, POLICY: given_policy or default_policy}
+    listed = re.findall(r'"name"\s*:\s*"([^"]*)"', groups)  # the user's text may not be valid JSON
+    # A set with no minimum has no task group, and its pods are scheduled one by one.
+    if _group_name(pod_set) in listed:
+        annotations[TASK_GROUP] = _group_name(pod_set)
+    elif pod_set.name in listed:
+        annotations[TASK_GROUP] = pod_set.name
+    return annotations
 
 
 @hookimpl
 def add_metadata_to_pod(workload: Workload, pod_set: PodSet, view: View, settings: YuniKornSettings) -> PodEdit:
     app, queue = _application(workload, view, settings)
+    labels = {APP_ID: app, "applicationId": app, QUEUE: queue, "queue": queue}
     annotations = {}
     if workload.wants_gang and workload.members:
-        first = next(view.pods(), None)
-        groups = [_task_group(each, app) for each in workload.pod_sets if each.reserved]
-        theirs = workload.annotations.get(TASK_GROUPS) or (first.annotations.get(TASK_GROUPS) if first else None)
-        timeout = settings.placeholder_timeout_seconds
-        policy = f"placeholderTimeoutInSeconds={timeout} gangSchedulingStyle={settings.gang_style}"
-        annotations = {TASK_GROUPS: theirs or json.dumps(groups, separators=(",", ":"), sort_keys=True)}
-        annotations[POLICY] = (
-            pod_set.template["metadata"]["annotations"].get(POLICY) or workload.annotations.get(POLICY) or policy
-        )
-        listed = re.findall(r'"name"\s*:\s*"([^"]*)"', annotations[TASK_GROUPS])  # the user's text may be no JSON
-        names = [name for name in (pod_set.name, _group_name(pod_set)) if name in listed]
-        if names:  # a set with no minimum has no task group, and its pods are scheduled one by one
-            annotations[TASK_GROUP] = names[-1]
-    labels = {
-        key: value for key, value in ((APP_ID, app), ("applicationId", app), (QUEUE, queue), ("queue", queue)) if value
-    }
+        annotations = _gang_annotations(workload, pod_set, _task_groups(workload, view, app), settings)
     return PodEdit(
-        scheduler_name="yunikorn", labels=labels, annotations=annotations, priority_class=workload.priority_class
+        scheduler_name="yunikorn",
+        labels={key: value for key, value in labels.items() if value},
+        annotations=annotations,
+        priority_class=workload.priority_class,
     )
 
 
 @hookimpl
 def on_submission(workload: Workload, view: View, settings: YuniKornSettings) -> Decision:
-    queue = _application(workload, view, settings)[1]
-    first = next(view.pods(), None)
-    warnings = [f"{event.get('action')}: {event.get('message')}" for event in view.events(first.uid)] if first else []
-    failed = next(
-        (pod for pod in view.troubled_pods() if pod.reason in ("ApplicationRejected", "ResourceReservationTimeout")),
-        None,
-    )
+    _, queue = _application(workload, view, settings)
+    failed = next((pod for pod in view.troubled_pods() if pod.reason in FAILURE_REASONS), None)
+    first_pod = next(view.pods(), None)
+    events = view.events(first_pod.uid) if first_pod else []
     if failed is None or workload.ready:
-        return Decision(queue=queue, warnings=warnings)
+        return Decision(queue=queue, warnings=[f"{event.get('action')}: {event.get('message')}" for event in events])
     reason = f"YuniKorn gave the application up: {failed.reason}: {failed.message}"
-    moved = queue != (_given(workload, QUEUE_KEYS) or settings.default_queue)
-    if (left := failed.created + RETRY_SECONDS - view.now) > 0 and not moved and failed.reason == "ApplicationRejected":
-        return Decision(
-            verdict=Verdict.HOLD, reason=f"{reason}. It is tried again in 5 minutes", recheck_after=left, queue=queue
-        )
+    seconds_to_retry = failed.created + RETRY_SECONDS - view.now
+    same_queue = queue == _wanted_queue(workload, settings)
+    if failed.reason == "ApplicationRejected" and same_queue and seconds_to_retry > 0:
+        reason += ". It is tried again in 5 minutes"
+        return Decision(verdict=Verdict.HOLD, reason=reason, recheck_after=seconds_to_retry, queue=queue)
     return Decision(verdict=Verdict.EVICT, reason=reason, queue=queue)  # only a new application gets a new gang
 
 
 @hookimpl
 def explain_wait(workload: Workload, view: View, settings: YuniKornSettings) -> Wait | None:
     app, queue = _application(workload, view, settings)
-    sizes = {_group_name(pod_set): pod_set for pod_set in workload.pod_sets}
-    placeholders = [Pod.of(pod) for pod in view.labelled(PLACEHOLDERS, HOLDS_FOR, app)]
-    for pod in sorted((*placeholders, *view.troubled_pods()), key=lambda pod: pod.reason != "SchedulingSkipped"):
-        if pod.reason not in ("SchedulingSkipped", "Unschedulable"):
-            continue
-        # YuniKorn's message names no resource, so say what it is that waits.
-        pod_set = sizes.get(pod.annotations.get(TASK_GROUP, "")) or next(
-            (s for s in sizes.values() if s.name == pod.group), None
-        )
-        what = f"{pod_set.name} ({pod_set.requests} a pod)" if pod_set else "the gang"
-        if pod.reason == "SchedulingSkipped":
-            message = f"{what} waits for quota in YuniKorn queue {queue or 'of its namespace'}: {pod.message}"
-            return Wait(message=message, advice="Wait for the queue's other workloads to end, or raise its maximum.")
-        return Wait(
-            message=f"{what} does not fit on any node: {pod.message}", advice="Add nodes that fit, or ask for less."
-        )
-    if any(pod.placed is None for pod in placeholders) or (
-        not placeholders and workload.wants_gang and any(view.pods())
-    ):
-        return Wait(message=f"waiting in YuniKorn queue {queue or 'of its namespace'} for room for {workload.requests}")
+    queue = queue or "of its namespace"
+    placeholders = [Pod.of(pod) for pod in view.labelled(PLACEHOLDERS, PLACEHOLDER_FOR, app)]
+    pods = [*placeholders, *view.troubled_pods()]
+    if skipped := next((pod for pod in pods if pod.reason == "SchedulingSkipped"), None):
+        message = f"{_describe(workload, skipped)} waits for quota in YuniKorn queue {queue}: {skipped.message}"
+        return Wait(message=message, advice="Wait for the queue's other workloads to end, or raise its maximum.")
+    if unfit := next((pod for pod in pods if pod.reason == "Unschedulable"), None):
+        message = f"{_describe(workload, unfit)} does not fit on any node: {unfit.message}"
+        return Wait(message=message, advice="Add nodes that fit, or ask for less.")
+    awaits_placeholders = not placeholders and workload.wants_gang and any(view.pods())
+    if awaits_placeholders or any(pod.placed is None for pod in placeholders):
+        return Wait(message=f"waiting in YuniKorn queue {queue} for room for {workload.requests}")
     return None
+
+
+def _describe(workload: Workload, pod: Pod) -> str:
+    """YuniKorn's messages name no resource, so this gives the pod's set and size."""
+    by_task_group = {_group_name(pod_set): pod_set for pod_set in workload.pod_sets}
+    by_name = {pod_set.name: pod_set for pod_set in by_task_group.values()}
+    pod_set = by_task_group.get(pod.annotations.get(TASK_GROUP, "")) or by_name.get(pod.group)
+    return f"{pod_set.name} ({pod_set.requests} a pod)" if pod_set else "the gang"
