@@ -20,12 +20,12 @@ def obj(version, name="x", namespace="a", owner="owner", **meta):
     return {"metadata": {**identity, "ownerReferences": owners, **meta}}
 
 
-def pod(version, name, group="workers", phase="Running", going=False, owner="owner", replica="0"):
+def pod(version, name, group="workers", phase="Running", terminating=False, owner="owner", replica="0"):
     labels = {names.CLUSTER: "c", names.NODE_TYPE: "head" if group == names.HEAD_GROUP else "worker"}
     labels |= {names.GROUP: group, names.REPLICA_INDEX: replica, names.REPLICA_NAME: replica}
     status = {"phase": phase, "conditions": [{"type": "Ready", "status": "True"}]}
     status |= {"reason": "Evicted"} if phase == "Failed" else {}
-    return {**obj(version, name, owner=owner, labels=labels, deletionTimestamp=going and NOW), "status": status}
+    return {**obj(version, name, owner=owner, labels=labels, deletionTimestamp=terminating and NOW), "status": status}
 
 
 def test_an_older_state_or_deletion_changes_nothing():
@@ -45,7 +45,7 @@ def test_our_own_delete_is_remembered_until_the_watch_catches_up(kind):
     assert store.mark_deleted(kind, NAME, "x", NOW)
     store.put(kind, obj(2, annotations={"a": "c"}))
     assert deleting(Reader(store).get(kind, *NAME))
-    store.put(kind, obj(3, uid="a namesake"))
+    store.put(kind, obj(3, uid="a new object of that name"))
     assert not deleting(Reader(store).get(kind, *NAME))
 
 
@@ -74,6 +74,14 @@ def test_an_owner_reference_from_another_namespace_does_not_count():
     assert Reader(store).owned(JOB, "a", "owner") == []
 
 
+def test_an_object_that_lists_one_owner_twice_is_found_once_and_leaves_nothing_behind():
+    store = Store()
+    store.put(JOB, obj(1, ownerReferences=[{"uid": "owner", "controller": True}, {"uid": "owner"}]))
+    assert len(Reader(store).owned(JOB, "a", "owner")) == 1
+    store.drop(JOB, NAME)
+    assert store.table(JOB).index == {}
+
+
 def test_a_plugins_objects_are_slim_and_read_only():
     store = Store()
     store.put(GANG, obj(1, managedFields=[{}], annotations={LAST_APPLIED: "{}"}))
@@ -92,7 +100,7 @@ def test_a_pods_change_that_no_decision_reads_wakes_no_one():
 
 def test_the_head_is_the_one_that_lives_and_comes_first():
     store = Store()
-    for made in (pod(1, "w"), pod(2, "a", names.HEAD_GROUP, going=True), pod(3, "b", names.HEAD_GROUP)):
+    for made in (pod(1, "w"), pod(2, "a", names.HEAD_GROUP, terminating=True), pod(3, "b", names.HEAD_GROUP)):
         store.put(POD, made)
     pod_index = Reader(store).pod_indexes(POD, "a", "c")["owner"]
     assert (pod_index.head.name, [each.name for each in pod_index]) == ("b", ["a", "b", "w"])
@@ -108,7 +116,8 @@ CHOICES = ["pqrs", ["workers", names.HEAD_GROUP], ["Pending", "Running", "Failed
 def test_running_totals_equal_a_recount_and_nothing_is_left_behind(changes):
     store, truth = Store(), {}
     for version, (exists, name, *rest) in enumerate(changes, 1):
-        store.drop(POD, ("a", name)) if not exists or (name in truth and truth[name].terminating) else None
+        if not exists or (name in truth and truth[name].terminating):
+            store.drop(POD, ("a", name))
         truth.pop(name, None)
         if exists:
             store.put(POD, pod(version, name, *rest))

@@ -1,4 +1,6 @@
-"""The slim record that the cache keeps of a pod: only what decisions read."""
+"""The slim record that the cache keeps of a pod: only what decisions read.
+
+Two records are equal if no decision could tell them apart, so a pod's other changes requeue no workload."""
 
 from __future__ import annotations
 
@@ -12,7 +14,10 @@ from rayop.kube.clock import epoch
 from rayop.kube.frozen import FrozenDict
 from rayop.kube.kinds import Obj, controller, dig, version
 
-STARTING = (None, "ContainerCreating", "PodInitializing")
+NORMAL_WAITING_REASONS = (None, "ContainerCreating", "PodInitializing")
+FINISHED_PHASES = ("Succeeded", "Failed")
+MAX_MESSAGE_CHARS = 1024
+_NO_PAIRS = FrozenDict()
 
 
 @dataclass(frozen=True, slots=True)
@@ -22,23 +27,25 @@ class Auth:
     mode: str = ""
     """The value of RAY_AUTH_MODE; empty if it is not set."""
     secret: str = ""
+    """The name of the Secret that holds the token, under `key`."""
     key: str = "auth_token"
     token: str = field(default="", repr=False)
     """A token that the user wrote into the template."""
     kubernetes: bool = False
+    """Ray checks Kubernetes service account tokens."""
 
     @staticmethod
     def of(container: Mapping[str, Any]) -> Auth:
         env = {entry["name"]: entry for entry in container.get("env") or () if "AUTH" in entry["name"]}
         if not env:
             return NO_AUTH
-        ref = dig(env, "RAY_AUTH_TOKEN.valueFrom.secretKeyRef", {})
+        secret_ref = dig(env, "RAY_AUTH_TOKEN.valueFrom.secretKeyRef", {})
         return Auth(
-            dig(env, "RAY_AUTH_MODE.value", "").lower(),
-            ref.get("name", ""),
-            ref.get("key", "auth_token"),
-            dig(env, "RAY_AUTH_TOKEN.value", ""),
-            dig(env, "RAY_ENABLE_K8S_TOKEN_AUTH.value", "").lower() in ("true", "1"),
+            mode=dig(env, "RAY_AUTH_MODE.value", "").lower(),
+            secret=secret_ref.get("name", ""),
+            key=secret_ref.get("key", "auth_token"),
+            token=dig(env, "RAY_AUTH_TOKEN.value", ""),
+            kubernetes=dig(env, "RAY_ENABLE_K8S_TOKEN_AUTH.value", "").lower() in ("true", "1"),
         )
 
 
@@ -47,10 +54,13 @@ NO_AUTH = Auth()
 
 @dataclass(frozen=True, slots=True)
 class Exit:
+    """How a container ended."""
+
     code: int
     reason: str
     message: str
     lived: float
+    """For how many seconds it ran."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -90,12 +100,14 @@ class Pod:
         """The name of its pod set."""
         if names.NODE_TYPE not in self.labels:
             return names.SUBMITTER_GROUP
-        return names.HEAD_GROUP if self.labels[names.NODE_TYPE] == "head" else self.labels.get(names.GROUP, "")
+        if self.labels[names.NODE_TYPE] == "head":
+            return names.HEAD_GROUP
+        return self.labels.get(names.GROUP, "")
 
     @property
     def finished(self) -> bool:
         """It holds no resources."""
-        return self.phase in ("Succeeded", "Failed")
+        return self.phase in FINISHED_PHASES
 
     @property
     def dead(self) -> bool:
@@ -104,25 +116,38 @@ class Pod:
     @staticmethod
     def of(obj: Mapping[str, Any]) -> Pod:
         meta, spec, status = obj["metadata"], obj.get("spec") or {}, obj.get("status") or {}
-        phase, first = status.get("phase", "Pending"), (spec.get("containers") or [{}])[0]
-        states = {state["name"]: state for state in status.get("containerStatuses") or ()}
-        conditions = {entry["type"]: entry for entry in status.get("conditions") or ()}
-        main, scheduled = states.get(first.get("name"), {}), conditions.get("PodScheduled", {})
-        sidecar_exit = _exit(states.get(names.SUBMITTER)) if first.get("name") != names.SUBMITTER else None
-        ready = conditions.get("Ready", {}).get("status") == "True"
-        if sidecar_exit:  # Kubernetes calls the pod unready from here on, though Ray serves as before
-            del states[names.SUBMITTER]
-            ready = all("running" in state.get("state", ()) for state in states.values())
-        ready = ready and phase == "Running"
+        phase = status.get("phase", "Pending")
         created = epoch(meta.get("creationTimestamp"))
+        first = (spec.get("containers") or [{}])[0]
+        containers = {entry["name"]: entry for entry in status.get("containerStatuses") or ()}
+        conditions = {entry["type"]: entry for entry in status.get("conditions") or ()}
+        first_status = containers.get(first.get("name"), {})
+
+        sidecar_exit = None
+        if first.get("name") != names.SUBMITTER:
+            sidecar_exit = _exit(containers.get(names.SUBMITTER))
+        if sidecar_exit:  # Kubernetes calls the pod unready from here on, though Ray serves as before
+            del containers[names.SUBMITTER]
+            containers_ready = all("running" in entry.get("state", ()) for entry in containers.values())
+        else:
+            containers_ready = conditions.get("Ready", {}).get("status") == "True"
+        ready = containers_ready and phase == "Running"
+
+        scheduled = conditions.get("PodScheduled", {})
         bound = spec.get("nodeName") or phase in ("Running", "Succeeded") or scheduled.get("status") == "True"
-        reason, message = ("", "") if ready else _trouble(status, {} if bound else scheduled, states)
-        final = spec.get("restartPolicy") == "Never" and not first.get("restartPolicy")
+        placed = None
+        if bound:
+            placed = epoch(scheduled.get("lastTransitionTime")) or created
+
+        reason = message = ""
+        if not ready:
+            reason, message = _why_not_ready(status, {} if bound else scheduled, containers)
+        never_restarts = spec.get("restartPolicy") == "Never" and not first.get("restartPolicy")
         return Pod(
             name=meta["name"],
             uid=meta.get("uid", ""),
-            labels=_shared(meta.get("labels")),
-            annotations=_shared(meta.get("annotations")),
+            labels=_interned(meta.get("labels")),
+            annotations=_interned(meta.get("annotations")),
             created=created,
             owner=sys.intern(controller(obj).get("uid", "")),
             scheduler=sys.intern(spec.get("schedulerName", "default-scheduler")),
@@ -130,45 +155,56 @@ class Pod:
             phase=sys.intern(phase),
             ready=ready,
             terminating=bool(meta.get("deletionTimestamp")),
-            placed=(epoch(scheduled.get("lastTransitionTime")) or created) if bound else None,
+            placed=placed,
             gates=tuple(gate["name"] for gate in spec.get("schedulingGates") or ()),
             reason=sys.intern(reason),
-            message=sys.intern(message[:1024]),
-            restarts=main.get("restartCount", 0),
-            exit=_exit(main) if final or phase in ("Succeeded", "Failed") else None,
+            message=sys.intern(message[:MAX_MESSAGE_CHARS]),
+            restarts=first_status.get("restartCount", 0),
+            exit=_exit(first_status) if never_restarts or phase in FINISHED_PHASES else None,
             sidecar_exit=sidecar_exit,
             auth=Auth.of(first),
             version=version(obj),
         )
 
 
-def _shared(pairs: Mapping[str, str] | None) -> Mapping[str, str]:
+def _interned(pairs: Mapping[str, str] | None) -> Mapping[str, str]:
     """Thousands of pods carry the same strings, so hold each once."""
-    return FrozenDict({key: sys.intern(value) for key, value in pairs.items()}) if pairs else _NONE
+    if not pairs:
+        return _NO_PAIRS
+    return FrozenDict({key: sys.intern(value) for key, value in pairs.items()})
 
 
-_NONE = FrozenDict()
-
-
-def _exit(state: Obj | None) -> Exit | None:
-    if (ended := dig(state, "state.terminated")) is None:
+def _exit(container_status: Obj | None) -> Exit | None:
+    terminated = dig(container_status, "state.terminated")
+    if terminated is None:
         return None
-    began = epoch(ended.get("startedAt"))
-    lived = epoch(ended.get("finishedAt")) - began if began else 0
-    return Exit(ended.get("exitCode", 0), ended.get("reason", ""), ended.get("message", "")[-1024:], lived)
+    started = epoch(terminated.get("startedAt"))
+    return Exit(
+        code=terminated.get("exitCode", 0),
+        reason=terminated.get("reason", ""),
+        message=terminated.get("message", "")[-MAX_MESSAGE_CHARS:],
+        lived=epoch(terminated.get("finishedAt")) - started if started else 0,
+    )
 
 
-def _trouble(status: Obj, scheduled: Obj, states: Mapping[str, Obj]) -> tuple[str, str]:
+def _why_not_ready(status: Obj, scheduled: Obj, containers: Mapping[str, Obj]) -> tuple[str, str]:
+    """A reason and a message: the pod's own, else the scheduler's, else those of its first failing container."""
     if status.get("reason"):
         return status["reason"], status.get("message", "")
     if scheduled.get("status") == "False":
         return scheduled.get("reason", "Unschedulable"), scheduled.get("message", "")
-    for state in (*(status.get("initContainerStatuses") or ()), *states.values()):
-        container, waiting = f"container {state['name']}", dig(state, "state.waiting", {})
-        ended = dig(state, "state.terminated") or dig(state, "lastState.terminated")
-        how = f" exited with code {ended.get('exitCode')} ({ended.get('reason', 'Error')})" if ended else ""
-        if waiting.get("reason") not in STARTING:
-            return waiting["reason"], container + (how or f": {waiting.get('message', 'it cannot start')}")
-        if dig(state, "state.terminated.exitCode"):
-            return ended.get("reason", "Error"), container + how
+    for container in (*(status.get("initContainerStatuses") or ()), *containers.values()):
+        name = container["name"]
+        waiting = dig(container, "state.waiting", {})
+        terminated = dig(container, "state.terminated") or dig(container, "lastState.terminated")
+        if waiting.get("reason") not in NORMAL_WAITING_REASONS:
+            if terminated:
+                return waiting["reason"], _describe_exit(name, terminated)
+            return waiting["reason"], f"container {name}: {waiting.get('message', 'it cannot start')}"
+        if dig(container, "state.terminated.exitCode"):
+            return terminated.get("reason", "Error"), _describe_exit(name, terminated)
     return "", ""
+
+
+def _describe_exit(container: str, terminated: Obj) -> str:
+    return f"container {container} exited with code {terminated.get('exitCode')} ({terminated.get('reason', 'Error')})"

@@ -4,73 +4,108 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Iterator
+from typing import TypeVar
 
 from rayop.api import names
 from rayop.cache.pod import Pod
 
+MAX_TROUBLED_PODS_PER_GROUP = 50
+Key = TypeVar("Key")
+
 
 class Group:
+    """The pods of one pod set. Every dict of pods is keyed by name, and every total equals a recount of `pods`."""
+
     def __init__(self) -> None:
         self.pods: dict[str, Pod] = {}
-        self.dead: dict[str, Pod] = {}
-        """Dead, and not yet being deleted."""
-        self.troubled: dict[tuple[str, str], dict[str, Pod]] = {}
-        """By reason and message."""
-        self.replicas: dict[str, dict[str, Pod]] = {}
-        """Multi-host replicas, by name."""
-        self.indexes: dict[str, int] = {}
         self.terminating: dict[str, Pod] = {}
-        self.finished = self.placed = self.running = self.ready = 0
+        self.replicas: dict[str, dict[str, Pod]] = {}
+        """The pods of each multi-host replica, by the replica's name."""
+        self.indexes: dict[str, int] = {}
+        """How many pods carry each replica index."""
+        self.finished = 0
+
+        # The rest leave out pods that are terminating.
+        self.dead: dict[str, Pod] = {}
+        self.troubled: dict[tuple[str, str], dict[str, Pod]] = {}
+        """The pods that something is wrong with, by reason and message."""
+        self.placed = 0
+        self.running = 0
+        self.ready = 0
 
     def __len__(self) -> int:
         return len(self.pods)
 
     @property
     def staying(self) -> int:
+        """How many pods are not terminating."""
         return len(self.pods) - len(self.terminating)
 
-    def count(self, pod: Pod, step: int) -> None:
-        """Add the pod (step 1) or take it out (step -1)."""
-        _file(self.pods, pod, step)
-        if (index := pod.labels.get(names.REPLICA_INDEX)) is not None:
-            self.indexes[index] = self.indexes.get(index, 0) + step
-            if not self.indexes[index]:
-                del self.indexes[index]
-        if (replica := pod.labels.get(names.REPLICA_NAME)) and not _file(
-            self.replicas.setdefault(replica, {}), pod, step
-        ):
-            del self.replicas[replica]
-        self.finished += step * pod.finished
-        if pod.terminating:
-            _file(self.terminating, pod, step)
-            return
-        if pod.dead:
-            _file(self.dead, pod, step)
-        trouble = (pod.reason, pod.message)
-        if pod.reason and not _file(self.troubled.setdefault(trouble, {}), pod, step):
-            del self.troubled[trouble]
-        self.placed += step * (pod.placed is not None)
-        self.running += step * (pod.phase == "Running" and not pod.dead)
-        self.ready += step * (pod.ready and not pod.dead)
-
     def free_indexes(self) -> Iterator[str]:
+        """The replica indexes that no pod carries, lowest first and without end."""
         return (index for index in map(str, itertools.count()) if index not in self.indexes)
 
+    def add(self, pod: Pod) -> None:
+        self.pods[pod.name] = pod
+        if (index := pod.labels.get(names.REPLICA_INDEX)) is not None:
+            self.indexes[index] = self.indexes.get(index, 0) + 1
+        if replica := pod.labels.get(names.REPLICA_NAME):
+            self.replicas.setdefault(replica, {})[pod.name] = pod
+        if pod.terminating:
+            self.terminating[pod.name] = pod
+        else:
+            if pod.dead:
+                self.dead[pod.name] = pod
+            if pod.reason:
+                self.troubled.setdefault((pod.reason, pod.message), {})[pod.name] = pod
+        self._adjust_totals(pod, +1)
 
-def _file(pods: dict[str, Pod], pod: Pod, step: int) -> int:
-    if step > 0:
-        pods[pod.name] = pod
-    else:
-        del pods[pod.name]
-    return len(pods)
+    def remove(self, pod: Pod) -> None:
+        """Undo `add`. `pod` must be the record that was added, not a later state of it."""
+        del self.pods[pod.name]
+        if (index := pod.labels.get(names.REPLICA_INDEX)) is not None:
+            self.indexes[index] -= 1
+            if not self.indexes[index]:
+                del self.indexes[index]
+        if replica := pod.labels.get(names.REPLICA_NAME):
+            _remove_from_bucket(self.replicas, replica, pod)
+        if pod.terminating:
+            del self.terminating[pod.name]
+        else:
+            if pod.dead:
+                del self.dead[pod.name]
+            if pod.reason:
+                _remove_from_bucket(self.troubled, (pod.reason, pod.message), pod)
+        self._adjust_totals(pod, -1)
+
+    def _adjust_totals(self, pod: Pod, change: int) -> None:
+        if pod.finished:
+            self.finished += change
+        if pod.terminating:
+            return
+        if pod.placed is not None:
+            self.placed += change
+        if pod.dead:
+            return
+        if pod.phase == "Running":
+            self.running += change
+        if pod.ready:
+            self.ready += change
+
+
+def _remove_from_bucket(buckets: dict[Key, dict[str, Pod]], key: Key, pod: Pod) -> None:
+    del buckets[key][pod.name]
+    if not buckets[key]:
+        del buckets[key]
 
 
 class PodIndex:
-    """The pods of one controller."""
+    """The pods of one controller. A group is in `groups` only while it has a pod."""
 
     def __init__(self) -> None:
         self.groups: dict[str, Group] = {}
         self.last_placed = 0.0
+        """The latest time at which one of its pods got a node."""
 
     def __len__(self) -> int:
         return sum(map(len, self.groups.values()))
@@ -90,21 +125,26 @@ class PodIndex:
 
     @property
     def head(self) -> Pod | None:
+        """Of several, the oldest that is neither terminating nor dead, if there is one."""
         heads = self[names.HEAD_GROUP].pods.values()
         return min(heads, key=lambda pod: (pod.terminating, pod.dead, pod.created, pod.name), default=None)
 
     def troubled(self) -> Iterator[Pod]:
-        """One pod for each distinct thing that is wrong in each group, and at most 50 for a group."""
+        """One pod for each distinct thing that is wrong in each group, up to a limit. The head comes first."""
         for name in sorted(self.groups, key=lambda name: (name != names.HEAD_GROUP, name)):
-            for alike in itertools.islice(self.groups[name].troubled.values(), 50):
+            for alike in itertools.islice(self.groups[name].troubled.values(), MAX_TROUBLED_PODS_PER_GROUP):
                 yield next(iter(alike.values()))
 
-    def count(self, pod: Pod, step: int) -> None:
+    def add(self, pod: Pod) -> None:
         name = pod.group
         if name not in self.groups:
             self.groups[name] = Group()
-        self.groups[name].count(pod, step)
+        self.groups[name].add(pod)
         self.last_placed = max(self.last_placed, pod.placed or 0)
+
+    def remove(self, pod: Pod) -> None:
+        name = pod.group
+        self.groups[name].remove(pod)
         if not self.groups[name]:
             del self.groups[name]
 

@@ -6,8 +6,8 @@ by just the changes that could alter its decision, with no table of who watches 
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Iterable, Mapping
-from typing import Any
+from collections.abc import Mapping
+from typing import Any, NamedTuple
 
 from rayop.api import kinds, names
 from rayop.cache.pod import Pod
@@ -16,11 +16,25 @@ from rayop.kube.frozen import freeze
 from rayop.kube.kinds import Kind, Obj, controller, deleting, dig, version
 
 Topic = tuple[Any, ...]
+"""Something that can be read and can change: a table, then a key of its index such as `"owner", uid`."""
 Name = tuple[str, str]
+"""An object's namespace and name."""
 LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
+LATEST_VERSION = 2**63
+"""Later than any resourceVersion."""
+
+
+class Identity(NamedTuple):
+    """Which object a cached item is, and which state of it."""
+
+    uid: str
+    version: int
+    deleting: bool
 
 
 class Table:
+    """The objects of one kind. Each item is in `items`, and in `index` under every key that it can be found by."""
+
     def __init__(self, kind: Kind) -> None:
         self.kind = kind
         self.items: dict[Name, Any] = {}
@@ -30,96 +44,130 @@ class Table:
         self._for_plugins = kind not in kinds.WATCHED
 
     def slim(self, obj: Obj) -> Any:
+        """Strip `obj`, in place, of what no decision reads. Return the item to keep."""
         obj["metadata"].pop("managedFields", None)
         if LAST_APPLIED in (obj["metadata"].get("annotations") or ()):
             del obj["metadata"]["annotations"][LAST_APPLIED]
         return freeze(obj) if self._for_plugins else obj
 
-    def identity(self, item: Any) -> tuple[str, int, bool]:
-        """UID, resourceVersion, and whether it is being deleted."""
-        return item["metadata"].get("uid", ""), version(item), deleting(item)
+    def identity(self, item: Any) -> Identity:
+        return Identity(item["metadata"].get("uid", ""), version(item), deleting(item))
 
     def as_deleted(self, item: Any, at: str) -> Any:
         return self.slim({**item, "metadata": {**item["metadata"], "deletionTimestamp": at}})
 
-    def file(self, name: Name, item: Any, step: int) -> list[Topic]:
-        meta = item["metadata"]
-        keys: list[Topic] = [("in", name[0]), *(("of", ref["uid"]) for ref in meta.get("ownerReferences") or ())]
+    def add_to_index(self, name: Name, item: Any) -> list[Topic]:
+        keys = self._index_keys(name, item)
+        for key in keys:
+            self.index.setdefault(key, {})[name] = item
+        return self._topics(name, keys)
+
+    def remove_from_index(self, name: Name, item: Any) -> list[Topic]:
+        keys = self._index_keys(name, item)
+        for key in set(keys):  # an object may list one owner twice
+            del self.index[key][name]
+            if not self.index[key]:
+                del self.index[key]
+        return self._topics(name, keys)
+
+    def _index_keys(self, name: Name, item: Any) -> list[Topic]:
+        meta, namespace = item["metadata"], name[0]
+        keys: list[Topic] = [("namespace", namespace)]
+        keys += [("owner", ref["uid"]) for ref in meta.get("ownerReferences") or ()]
         if self._for_plugins:
-            keys += [("label", name[0], *pair) for pair in (meta.get("labels") or {}).items()]
-        if about := dig(item, "involvedObject.uid"):
-            keys.append(("about", about))
-        for key in dict.fromkeys(keys):
-            if step > 0:
-                self.index.setdefault(key, {})[name] = item
-            else:
-                del self.index[key][name]
-                if not self.index[key]:
-                    del self.index[key]
+            keys += [("label", namespace, key, value) for key, value in (meta.get("labels") or {}).items()]
+        if involved_uid := dig(item, "involvedObject.uid"):
+            keys.append(("about", involved_uid))
+        return keys
+
+    def _topics(self, name: Name, keys: list[Topic]) -> list[Topic]:
         return [(self, *key) for key in (*keys, ("name", *name), ("all",))]
 
 
 class PodTable(Table):
-    """Pods are kept as slim records, in one roster for each controller, under the name of their cluster or Job."""
+    """Pods are kept as slim records, in one PodIndex for each controller, under the name of their cluster or Job."""
 
     def slim(self, obj: Obj) -> Pod:
         return Pod.of(obj)
 
-    def identity(self, item: Pod) -> tuple[str, int, bool]:
-        return item.uid, item.version, item.terminating
+    def identity(self, item: Pod) -> Identity:
+        return Identity(item.uid, item.version, item.terminating)
 
     def as_deleted(self, item: Pod, at: str) -> Pod:
         return dataclasses.replace(item, terminating=True)
 
-    def file(self, name: Name, item: Pod, step: int) -> list[Topic]:
-        key = ("pods", name[0], item.labels.get(names.CLUSTER if self.kind == kinds.POD else "job-name"))
-        pod_indexes = self.index.setdefault(key, {})
-        if item.owner not in pod_indexes:
-            pod_indexes[item.owner] = PodIndex()
-        pod_indexes[item.owner].count(item, step)
-        if not pod_indexes[item.owner].groups:
-            del pod_indexes[item.owner]
-        if not pod_indexes:
+    def add_to_index(self, name: Name, item: Pod) -> list[Topic]:
+        key = self._parent_key(name, item)
+        by_owner = self.index.setdefault(key, {})
+        if item.owner not in by_owner:
+            by_owner[item.owner] = PodIndex()
+        by_owner[item.owner].add(item)
+        return [(self, *key)]
+
+    def remove_from_index(self, name: Name, item: Pod) -> list[Topic]:
+        key = self._parent_key(name, item)
+        by_owner = self.index[key]
+        by_owner[item.owner].remove(item)
+        if not by_owner[item.owner].groups:
+            del by_owner[item.owner]
+        if not by_owner:
             del self.index[key]
         return [(self, *key)]
 
+    def _parent_key(self, name: Name, pod: Pod) -> Topic:
+        parent_label = names.CLUSTER if self.kind == kinds.POD else "job-name"
+        return "pods", name[0], pod.labels.get(parent_label)
+
 
 class Store:
+    """A table for each kind. Each method that changes one returns the topics that it touched."""
+
     def __init__(self) -> None:
         self._tables: dict[Kind, Table] = {}
 
     def table(self, kind: Kind) -> Table:
         if (table := self._tables.get(kind)) is None:
-            table = self._tables[kind] = (PodTable if kind in (kinds.POD, kinds.SUBMITTER_POD) else Table)(kind)
+            table = PodTable(kind) if kind in (kinds.POD, kinds.SUBMITTER_POD) else Table(kind)
+            self._tables[kind] = table
         return table
 
     def put(self, kind: Kind, obj: Obj) -> list[Topic]:
         """Take in a state of an object, unless a later one is held. The store keeps `obj`."""
         table, name = self.table(kind), name_of(obj)
         if (old := table.items.get(name)) is None:
-            return self._swap(table, name, table.slim(obj))
-        uid, held, going = table.identity(old)
-        if version(obj) < held or (version(obj) == held > 0 and not isinstance(table, PodTable)):
+            return self._replace(table, name, table.slim(obj))
+        held, is_pod = table.identity(old), isinstance(table, PodTable)
+        if version(obj) < held.version:
+            return []
+        # Pods are compared by content, below. Objects that were read from files have no version to compare.
+        if not is_pod and held.version > 0 and version(obj) == held.version:
             return []
         new = table.slim(obj)
-        if going and uid == obj["metadata"].get("uid") and not deleting(obj):  # older than our own delete
+        predates_our_delete = held.deleting and held.uid == obj["metadata"].get("uid") and not deleting(obj)
+        if predates_our_delete:
             new = table.as_deleted(new, dig(old, "metadata.deletionTimestamp", ""))
-        same = isinstance(table, PodTable) and new == old
-        topics = self._swap(table, name, new)
-        return [] if same else topics
+        topics = self._replace(table, name, new)
+        if is_pod and new == old:
+            return []
+        return topics
 
-    def drop(self, kind: Kind, name: Name, at: int = 2**63) -> list[Topic]:
+    def drop(self, kind: Kind, name: Name, at: int = LATEST_VERSION) -> list[Topic]:
         """Forget an object that was gone at resourceVersion `at`, unless a later state is held."""
         table = self.table(kind)
         old = table.items.get(name)
-        return [] if old is None or table.identity(old)[1] > at else self._swap(table, name, None)
+        if old is None or table.identity(old).version > at:
+            return []
+        return self._replace(table, name, None)
 
     def mark_deleted(self, kind: Kind, name: Name, uid: str, at: str) -> list[Topic]:
         """Our delete was accepted; the watch will say when the object is gone."""
         table = self.table(kind)
-        if (old := table.items.get(name)) is None or table.identity(old)[::2] != (uid, False):
+        if (old := table.items.get(name)) is None:
             return []
-        return self._swap(table, name, table.as_deleted(old, at))
+        held = table.identity(old)
+        if held.uid != uid or held.deleting:
+            return []
+        return self._replace(table, name, table.as_deleted(old, at))
 
     def set_unavailable(self, kind: Kind, namespace: str, why: str) -> list[Topic]:
         """Say why a kind cannot be listed; an empty `why` says that it can."""
@@ -130,17 +178,18 @@ class Store:
         return [(table, "available")]
 
     @staticmethod
-    def _swap(table: Table, name: Name, new: Any) -> list[Topic]:
+    def _replace(table: Table, name: Name, new: Any) -> list[Topic]:
+        """Put `new` in the place of what is held under `name`. None only removes."""
         old = table.items.pop(name, None)
-        topics = [] if old is None else table.file(name, old, -1)
+        topics = [] if old is None else table.remove_from_index(name, old)
         if new is not None:
             table.items[name] = new
-            topics += table.file(name, new, 1)
+            topics += table.add_to_index(name, new)
         return topics
 
 
 class Reader:
-    """One pass's window on the store."""
+    """Reads the store for one pass, and notes in `topics` all that was asked for, found or not."""
 
     def __init__(self, store: Store) -> None:
         self._store = store
@@ -152,7 +201,7 @@ class Reader:
         return table.items.get((namespace, name))
 
     def in_namespace(self, kind: Kind, namespace: str) -> list[Obj]:
-        return _by_name(self._find(kind, "in", namespace if kind.namespaced else ""))
+        return _by_name(self._find(kind, "namespace", namespace if kind.namespaced else ""))
 
     def everywhere(self, kind: Kind) -> list[Obj]:
         table = self._store.table(kind)
@@ -163,18 +212,23 @@ class Reader:
         return _by_name(self._find(kind, "label", namespace if kind.namespaced else "", key, value))
 
     def about(self, kind: Kind, uid: str) -> list[Obj]:
+        """The Events whose `involvedObject` has that UID."""
         return _by_name(self._find(kind, "about", uid))
 
     def owned(self, kind: Kind, namespace: str, uid: str, controlled: bool = True) -> list[Obj]:
         """An owner reference can name any UID, so only those in the owner's namespace count."""
-        found = (obj for obj in _by_name(self._find(kind, "of", uid)) if obj["metadata"].get("namespace") == namespace)
-        return [obj for obj in found if not controlled or controller(obj).get("uid") == uid]
+        referring = _by_name(self._find(kind, "owner", uid))
+        owned = [obj for obj in referring if obj["metadata"].get("namespace") == namespace]
+        if controlled:
+            return [obj for obj in owned if controller(obj).get("uid") == uid]
+        return owned
 
     def pod_indexes(self, kind: Kind, namespace: str, parent: str) -> Mapping[str, PodIndex]:
         """The pods labelled with a cluster's or a Job's name, by the UID of their controller."""
         return self._find(kind, "pods", namespace, parent)
 
     def unavailable(self, kind: Kind, namespace: str) -> str:
+        """Why the kind cannot be listed in that namespace; empty if it can."""
         table = self._store.table(kind)
         self.topics.add((table, "available"))
         return table.unavailable.get(namespace) or table.unavailable.get("", "")
@@ -191,13 +245,3 @@ def name_of(obj: Mapping[str, Any]) -> Name:
 
 def _by_name(found: Mapping[Name, Obj]) -> list[Obj]:
     return [found[name] for name in sorted(found)]
-
-
-def load(objects: Iterable[Obj], known: Iterable[Kind]) -> Store:
-    """A store that holds each object under every kind whose watch would report it."""
-    store, watched = Store(), set(known)
-    for obj in objects:
-        for kind in watched:
-            if (kind.api_version, kind.name) == (obj.get("apiVersion"), obj.get("kind")) and kind.selects(obj):
-                store.put(kind, obj)
-    return store

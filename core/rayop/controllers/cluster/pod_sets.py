@@ -3,29 +3,39 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
 
 from rayop.api import kinds, names
 from rayop.controllers.cluster.render.blueprint import Blueprint
 from rayop.controllers.cluster.render.pods import pod_template
-from rayop.controllers.cluster.spec import GroupSpec
+from rayop.controllers.cluster.spec import WorkerGroupSpec
 from rayop.kube.frozen import freeze
 from rayop.kube.kinds import Obj, dig
+from rayop.kube.quantity import Resources
 from rayop.reconcile.problems import Problem
 from rayop.reconcile.world import World
 from rayop.scheduling.requests import effective_requests, limit_range_defaults
 from rayop.scheduling.workload import PodSet
 
 
-def _admission(world: World, namespace: str, templates: Iterable[Obj]) -> tuple[Obj, dict[str, Obj | None]]:
-    """What the API server will add: LimitRange defaults, and the RuntimeClasses by name."""
-    used = filter(None, (dig(template, "spec.runtimeClassName") for template in templates))
-    classes = {name: world.read.get(kinds.RUNTIME_CLASS, "", name) for name in used}
-    return limit_range_defaults(world.read.in_namespace(kinds.LIMIT_RANGE, namespace)), classes
+@dataclass(frozen=True)
+class ServerDefaults:
+    """What the API server will add to a pod's requests."""
 
+    limit_range: Obj
+    runtime_classes: dict[str, Obj | None]
 
-def _sized(template: Obj, defaults: Obj, classes: dict[str, Obj | None]) -> Obj:
-    runtime_class = classes.get(template["spec"].get("runtimeClassName"))
-    return {"template": freeze(template), "requests": effective_requests(template["spec"], defaults, runtime_class)}
+    @staticmethod
+    def read(world: World, namespace: str, templates: Iterable[Obj]) -> ServerDefaults:
+        classes = {}
+        for template in templates:
+            if name := dig(template, "spec.runtimeClassName"):
+                classes[name] = world.read.get(kinds.RUNTIME_CLASS, "", name)
+        return ServerDefaults(limit_range_defaults(world.read.in_namespace(kinds.LIMIT_RANGE, namespace)), classes)
+
+    def requests(self, template: Obj) -> Resources:
+        runtime_class = self.runtime_classes.get(template["spec"].get("runtimeClassName"))
+        return effective_requests(template["spec"], self.limit_range, runtime_class)
 
 
 def cluster_pod_sets(
@@ -36,33 +46,54 @@ def cluster_pod_sets(
         return ()
     spec, invalid = cluster.spec, {problem.group for problem in problems}
     workers = [group for group in spec.worker_group_specs if group.group_name not in invalid]
-    admission = _admission(world, cluster.namespace, (group.template for group in (spec.head_group_spec, *workers)))
-
-    def sized(name: str, group: GroupSpec) -> Obj:
-        return {"name": name, **_sized(pod_template(cluster, name, group), *admission)}
+    templates = (group.template for group in (spec.head_group_spec, *workers))
+    defaults = ServerDefaults.read(world, cluster.namespace, templates)
 
     def build() -> tuple[PodSet, ...]:
-        head = PodSet(role="head", count=1, minimum=1, declared=1, **sized(names.HEAD_GROUP, spec.head_group_spec))
-        return head, *(
-            PodSet(
-                role="worker",
-                count=group.pods,
-                minimum=group.gang(spec.enable_in_tree_autoscaling),
-                hosts=group.num_of_hosts,
-                declared=group.replicas * group.num_of_hosts,
-                **sized(group.group_name, group),
-            )
-            for group in workers
-        )
+        return _head_pod_set(cluster, defaults), *(_worker_pod_set(cluster, group, defaults) for group in workers)
 
-    return world.memo(("pod sets", cluster.name), (revision, admission), build)
+    return world.memo(("pod sets", cluster.name), (revision, defaults), build)
+
+
+def _head_pod_set(cluster: Blueprint, defaults: ServerDefaults) -> PodSet:
+    template = pod_template(cluster, names.HEAD_GROUP, cluster.spec.head_group_spec)
+    return PodSet(
+        name=names.HEAD_GROUP,
+        role="head",
+        count=1,
+        minimum=1,
+        declared=1,
+        template=freeze(template),
+        requests=defaults.requests(template),
+    )
+
+
+def _worker_pod_set(cluster: Blueprint, group: WorkerGroupSpec, defaults: ServerDefaults) -> PodSet:
+    template = pod_template(cluster, group.group_name, group)
+    return PodSet(
+        name=group.group_name,
+        role="worker",
+        count=group.pods,
+        minimum=group.gang(cluster.spec.enable_in_tree_autoscaling),
+        hosts=group.num_of_hosts,
+        declared=group.replicas * group.num_of_hosts,
+        template=freeze(template),
+        requests=defaults.requests(template),
+    )
 
 
 def submitter_pod_set(world: World, namespace: str, template: Obj) -> PodSet:
-    admission = _admission(world, namespace, [template])
+    defaults = ServerDefaults.read(world, namespace, [template])
 
     def build() -> PodSet:
-        sized = _sized(template, *admission)
-        return PodSet(name=names.SUBMITTER_GROUP, role="submitter", count=1, minimum=0, declared=1, **sized)
+        return PodSet(
+            name=names.SUBMITTER_GROUP,
+            role="submitter",
+            count=1,
+            minimum=0,
+            declared=1,
+            template=freeze(template),
+            requests=defaults.requests(template),
+        )
 
-    return world.memo("submitter", (template, admission), build)
+    return world.memo("submitter", (template, defaults), build)

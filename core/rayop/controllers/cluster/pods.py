@@ -8,7 +8,7 @@ import itertools
 from rayop.api import kinds, names
 from rayop.cache.pod import Pod
 from rayop.controllers.cluster import scaling
-from rayop.controllers.cluster.children import keep_children
+from rayop.controllers.cluster.children import reconcile_children
 from rayop.controllers.cluster.cluster import RECREATING, Cluster
 from rayop.controllers.cluster.render import fingerprint
 from rayop.controllers.cluster.render.children import auth_secret
@@ -34,7 +34,7 @@ def reconcile_pods(cluster: Cluster, gang: Gang) -> Gang:
     allowed = {pod_set.name: pod_set for pod_set in gang.workload.pod_sets}
     if gang.proceeds or cluster.pods:
         world, plan, prune = cluster.world, cluster.plan, not cluster.problems
-        cluster.obstacle = keep_children(
+        cluster.obstacle = reconcile_children(
             world, plan, cluster.obj, cluster.blueprint, cluster.revision, cluster.pods, prune
         )
     head = cluster.pods.head
@@ -48,7 +48,7 @@ def reconcile_pods(cluster: Cluster, gang: Gang) -> Gang:
     for target in _targets(cluster):
         group = cluster.pods[target.name]
         # While a plugin holds the workload, failed pods are its evidence, and they hold nothing.
-        going += [pod for pod in scaling.doomed(target, group) if gang.proceeds or not pod.finished]
+        going += [pod for pod in scaling.pods_to_delete(target, group) if gang.proceeds or not pod.finished]
         if (pod_set := allowed.get(target.name)) and len(group) < pod_set.count and budget > 0:
             try:
                 budget -= _grow(cluster, gang, target, pod_set, budget)
@@ -87,7 +87,7 @@ def _targets(cluster: Cluster) -> list[scaling.Target]:
 
 def _grow(cluster: Cluster, gang: Gang, target: scaling.Target, pod_set: PodSet, budget: int) -> int:
     crashes, now = cluster.record.crashes.get(target.name), cluster.world.now
-    if crashes and (at := scaling.resumes_at(crashes)) > now:
+    if crashes and (at := scaling.backoff_ends_at(crashes)) > now:
         pause = duration(at - crashes.at)
         cluster.obstacle = (
             f"pods of {target.name} keep dying, so the next comes after a pause of {pause}: {crashes.why}"
@@ -95,7 +95,7 @@ def _grow(cluster: Cluster, gang: Gang, target: scaling.Target, pod_set: PodSet,
         cluster.plan.wake(at)
         return 0
     allowed = dataclasses.replace(target, wanted=pod_set.count)
-    replicas = scaling.missing(allowed, cluster.pods[target.name], cluster.world.suffix)
+    replicas = scaling.missing_replicas(allowed, cluster.pods[target.name], cluster.world.suffix)
     labels = [each for replica in itertools.islice(replicas, max(1, budget // target.hosts)) for each in replica]
     if not labels or not gang.proceeds:
         return 0

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import heapq
-from collections.abc import Callable, Iterator, Sequence
+import math
+from collections.abc import Callable, Container, Iterator, Sequence
 from dataclasses import dataclass
 
 from rayop.api import names
@@ -11,94 +12,133 @@ from rayop.cache.pod import Pod
 from rayop.cache.pod_index import Group
 from rayop.reconcile.record import Crashes
 
-YOUNG = 60
-LONGEST_DELAY = 300
+EARLY_DEATH_SECONDS = 60
+"""A pod that dies younger than this counts as a crash."""
+MAX_BACKOFF_SECONDS = 300
+MAX_BACKOFF_DOUBLINGS = 10
+CRASH_STREAK_GAP_SECONDS = 4 * MAX_BACKOFF_SECONDS
+"""A crash that comes this long after the last one starts a new streak."""
+MAX_CRASH_MESSAGE_CHARS = 300
+MAX_REPLICA_PREFIX_CHARS = 57
+"""With a dash and a suffix of five, a replica's name fills a label value."""
+
 Labels = dict[str, str]
+PodsByName = dict[str, Pod]
 
 
 @dataclass(frozen=True)
 class Target:
+    """What one group should look like."""
+
     name: str
     wanted: int
+    """The number of pods, not of replicas."""
     hosts: int = 1
-    named: Sequence[str] = ()
-    """`workersToDelete`. Only a pod of this very group can match."""
-    trims: bool = True
+    """Pods in each replica."""
+    workers_to_delete: Sequence[str] = ()
+    """Only a pod of this very group can match."""
+    deletes_surplus: bool = True
     """False under autoscaling, where Ray picks the pods to go."""
     indexed: bool = True
-    refused: bool = False
+    """Its pods are labelled with their replica's index."""
+    creation_failed: bool = False
     """The last creation failed, so a short replica was never whole."""
 
 
-def doomed(target: Target, group: Group) -> list[Pod]:
-    going = group.dead | {name: group.pods[name] for name in target.named if name in group.pods}
+def pods_to_delete(target: Target, group: Group) -> list[Pod]:
+    """Those that are dead, listed in `workersToDelete`, part of a broken replica, or surplus."""
+    listed = {name: group.pods[name] for name in target.workers_to_delete if name in group.pods}
+    chosen = group.dead | listed
     if group.replicas or target.hosts > 1:
-        going |= _broken_replicas(target, group, going)
-    going = {name: pod for name, pod in going.items() if not pod.terminating}
-    surplus = group.staying - len(going) - target.wanted
-    if surplus > 0 and target.trims:
-        staying = (pod for pod in group.pods.values() if not pod.terminating and pod.name not in going)
-        if target.hosts > 1:
-            whole = {pod.labels[names.REPLICA_NAME] for pod in staying}
-            ranked = sorted(whole, key=lambda name: min(map(_worth, group.replicas[name].values())))
-            going |= {
-                pod.name: pod for name in ranked[: -(-surplus // target.hosts)] for pod in group.replicas[name].values()
-            }
-        else:
-            going |= {pod.name: pod for pod in heapq.nsmallest(surplus, staying, key=_worth)}
-    return list(going.values())
+        chosen |= _pods_of_broken_replicas(target, group, chosen)
+    chosen = {name: pod for name, pod in chosen.items() if not pod.terminating}
+    surplus = group.staying - len(chosen) - target.wanted
+    if surplus > 0 and target.deletes_surplus:
+        chosen |= _surplus_pods(target, group, surplus, chosen)
+    return list(chosen.values())
 
 
-def _worth(pod: Pod) -> tuple[bool, bool, int, float, str]:
-    index = pod.labels.get(names.REPLICA_INDEX, "")
-    return pod.ready, pod.placed is not None, -int(index) if index.isdecimal() else 0, -pod.created, pod.name
-
-
-def _broken_replicas(target: Target, group: Group, going: dict[str, Pod]) -> dict[str, Pod]:
-    hit = {pod.labels.get(names.REPLICA_NAME, "") for pod in (*going.values(), *group.terminating.values())}
-    broken: dict[str, Pod] = {}
-    if len(group) != len(group.replicas) * target.hosts:
-        hit |= {
-            name for name, pods in group.replicas.items() if len(pods) != target.hosts and not _unfinished(target, pods)
-        }
-        if target.hosts > 1 and len(group) > sum(map(len, group.replicas.values())):  # numOfHosts has risen from 1
-            broken = {name: pod for name, pod in group.pods.items() if names.REPLICA_NAME not in pod.labels}
-    for name in sorted(hit):
-        broken |= group.replicas.get(name, {})
-    return broken
-
-
-def _unfinished(target: Target, pods: dict[str, Pod]) -> bool:
-    """Short only because its creation was cut off. Its other hosts can still join it."""
-    hosts = {pod.labels.get(names.HOST_INDEX) for pod in pods.values()}
-    if len(pods) >= target.hosts or any(pod.terminating or pod.dead for pod in pods.values()):
-        return False
-    fits = len(hosts) == len(pods) and all((host or "").isdecimal() and int(host or 0) < target.hosts for host in hosts)
-    return fits and (target.refused or all(pod.phase == "Pending" for pod in pods.values()))
-
-
-def missing(target: Target, group: Group, suffix: Callable[[], str]) -> Iterator[list[Labels]]:
-    """The labels of each pod to make, a replica at a time. A pod keeps its place until it is really gone."""
-    indexes = group.free_indexes()
+def _surplus_pods(target: Target, group: Group, surplus: int, chosen: PodsByName) -> PodsByName:
+    """`surplus` pods that are not chosen yet, rounded up to whole replicas."""
+    candidates = (pod for pod in group.pods.values() if not pod.terminating and pod.name not in chosen)
     if target.hosts == 1:
-        for _ in range(target.wanted - len(group)):
-            yield [{names.REPLICA_INDEX: next(indexes)} if target.indexed else {}]
+        return {pod.name: pod for pod in heapq.nsmallest(surplus, candidates, key=_deletion_order)}
+    replicas = {pod.labels[names.REPLICA_NAME] for pod in candidates}
+    ranked = sorted(replicas, key=lambda replica: min(map(_deletion_order, group.replicas[replica].values())))
+    pods: PodsByName = {}
+    for replica in ranked[: math.ceil(surplus / target.hosts)]:
+        pods |= group.replicas[replica]
+    return pods
+
+
+def _deletion_order(pod: Pod) -> tuple[bool, bool, int, float, str]:
+    """Unready pods go first, then those with no node, then the highest index, then the newest."""
+    label = pod.labels.get(names.REPLICA_INDEX, "")
+    index = int(label) if label.isdecimal() else 0
+    return pod.ready, pod.placed is not None, -index, -pod.created, pod.name
+
+
+def _pods_of_broken_replicas(target: Target, group: Group, chosen: PodsByName) -> PodsByName:
+    """A multi-host replica goes as a whole when it loses a pod or has the wrong size."""
+    leaving = (*chosen.values(), *group.terminating.values())
+    broken = {pod.labels.get(names.REPLICA_NAME, "") for pod in leaving}
+    pods: PodsByName = {}
+    if not _fills_its_replicas(target, group):
+        for replica, members in group.replicas.items():
+            if len(members) != target.hosts and not _can_be_completed(target, members):
+                broken.add(replica)
+        pods_in_replicas = sum(map(len, group.replicas.values()))
+        if target.hosts > 1 and len(group) > pods_in_replicas:  # numOfHosts has risen from 1
+            pods = {name: pod for name, pod in group.pods.items() if names.REPLICA_NAME not in pod.labels}
+    for replica in sorted(broken):
+        pods |= group.replicas.get(replica, {})
+    return pods
+
+
+def _fills_its_replicas(target: Target, group: Group) -> bool:
+    """Whether the group has just as many pods as its replicas need. It spares a walk of them."""
+    return len(group) == len(group.replicas) * target.hosts
+
+
+def _can_be_completed(target: Target, members: PodsByName) -> bool:
+    """Whether a replica is short only because its creation was cut off, so that its other hosts can still join it."""
+    if len(members) >= target.hosts:
+        return False
+    if any(pod.terminating or pod.dead for pod in members.values()):
+        return False
+    hosts = {pod.labels.get(names.HOST_INDEX, "") for pod in members.values()}
+    if len(hosts) != len(members):
+        return False
+    if not all(host.isdecimal() and int(host) < target.hosts for host in hosts):
+        return False
+    return target.creation_failed or all(pod.phase == "Pending" for pod in members.values())
+
+
+def missing_replicas(target: Target, group: Group, draw_suffix: Callable[[], str]) -> Iterator[list[Labels]]:
+    """The labels of each pod to make, a replica at a time. A pod keeps its place until it is really gone."""
+    free_indexes = group.free_indexes()
+    missing_pods = target.wanted - len(group)
+    if target.hosts == 1:
+        for _ in range(missing_pods):
+            labels = {names.REPLICA_INDEX: next(free_indexes)} if target.indexed else {}
+            yield [labels]
         return
 
-    def hosts(replica: str, index: str, present: Sequence[str | None] = ()) -> list[Labels]:
-        absent = (host for host in map(str, range(target.hosts)) if host not in present)
-        return [{names.REPLICA_NAME: replica, names.REPLICA_INDEX: index, names.HOST_INDEX: host} for host in absent]
+    wanted_replicas = target.wanted // target.hosts
+    if not _fills_its_replicas(target, group):
+        for replica, members in list(group.replicas.items())[:wanted_replicas]:
+            if _can_be_completed(target, members):
+                index = next(iter(members.values())).labels.get(names.REPLICA_INDEX, "0")
+                present = {pod.labels[names.HOST_INDEX] for pod in members.values()}
+                yield _missing_hosts(target, replica, index, present)
+    for _ in range(min(wanted_replicas - len(group.replicas), missing_pods // target.hosts)):
+        replica = f"{target.name[:MAX_REPLICA_PREFIX_CHARS]}-{draw_suffix()}"
+        yield _missing_hosts(target, replica, next(free_indexes), present=())
 
-    if len(group) != len(group.replicas) * target.hosts:
-        for name, pods in list(group.replicas.items())[: target.wanted // target.hosts]:
-            if _unfinished(target, pods):
-                labels = [pod.labels for pod in pods.values()]
-                yield hosts(
-                    name, labels[0].get(names.REPLICA_INDEX, "0"), [each.get(names.HOST_INDEX) for each in labels]
-                )
-    room = min(target.wanted // target.hosts - len(group.replicas), (target.wanted - len(group)) // target.hosts)
-    for _ in range(room):
-        yield hosts(f"{target.name[:57]}-{suffix()}", next(indexes))
+
+def _missing_hosts(target: Target, replica: str, index: str, present: Container[str]) -> list[Labels]:
+    absent = (host for host in map(str, range(target.hosts)) if host not in present)
+    return [{names.REPLICA_NAME: replica, names.REPLICA_INDEX: index, names.HOST_INDEX: host} for host in absent]
 
 
 def count_crashes(before: Crashes | None, group: Group, now: float) -> Crashes | None:
@@ -107,17 +147,22 @@ def count_crashes(before: Crashes | None, group: Group, now: float) -> Crashes |
         return before
     for pod in group.dead.values():
         if before and pod.created < int(before.at):
-            continue
-        if (pod.exit.lived if pod.exit else now - pod.created) >= YOUNG:
+            continue  # it is no replacement for the pod that was counted last
+        lived = pod.exit.lived if pod.exit else now - pod.created
+        if lived >= EARLY_DEATH_SECONDS:
             return None
-        recent = before and now - before.at < 4 * LONGEST_DELAY
-        why = f"{pod.name}: {pod.reason} {pod.message}".strip()[:300]
-        return Crashes(count=before.count + 1 if before and recent else 1, at=round(now, 3), pod=pod.uid, why=why)
+        count = 1
+        if before and now - before.at < CRASH_STREAK_GAP_SECONDS:
+            count = before.count + 1
+        why = f"{pod.name}: {pod.reason} {pod.message}".strip()[:MAX_CRASH_MESSAGE_CHARS]
+        return Crashes(count=count, at=round(now, 3), pod=pod.uid, why=why)
     return before
 
 
-def resumes_at(crashes: Crashes | None) -> float:
+def backoff_ends_at(crashes: Crashes | None) -> float:
     """The first death costs nothing. After that the pause doubles, from 1 s to 5 min."""
     if crashes is None or crashes.count < 2:
         return 0
-    return crashes.at + min(1 << min(crashes.count - 2, 10), LONGEST_DELAY)
+    doublings = min(crashes.count - 2, MAX_BACKOFF_DOUBLINGS)
+    seconds: int = 2**doublings
+    return crashes.at + min(seconds, MAX_BACKOFF_SECONDS)

@@ -81,12 +81,17 @@ class WorkerGroupSpec(GroupSpec):
 
     @property
     def pods(self) -> int:
-        wanted = min(max(self.replicas, self.min_replicas), self.max_replicas)
-        return 0 if self.suspend else wanted * self.num_of_hosts
+        """How many pods it wants."""
+        if self.suspend:
+            return 0
+        replicas = min(max(self.replicas, self.min_replicas), self.max_replicas)
+        return replicas * self.num_of_hosts
 
     def gang(self, autoscaling: bool) -> int:
         """How many of its pods must start together."""
-        return min(self.pods, self.min_replicas * self.num_of_hosts) if autoscaling else self.pods
+        if autoscaling:
+            return min(self.pods, self.min_replicas * self.num_of_hosts)
+        return self.pods
 
 
 class AutoscalerOptions(Model):

@@ -1,4 +1,4 @@
-"""Reads a RayCluster and says what is wrong with it."""
+"""Reads a RayCluster and says what is wrong with it. A problem names its worker group if the others can still run."""
 
 from __future__ import annotations
 
@@ -13,6 +13,8 @@ from rayop.reconcile.problems import Found, Path, Problem, name_problems, parse,
 
 MAX_PODS = 50_000
 MAX_GROUPS = 500
+MAX_NAME_CHARS = 53
+"""Leaves room for the longest suffix of a Service's name, `-serve-svc`."""
 SIZING_PARAMS = ("num-cpus", "num-gpus", "memory", "resources")
 
 
@@ -25,7 +27,7 @@ def read_cluster(obj: Obj, config: Config) -> tuple[RayClusterSpec, list[Problem
     spec, problems = parse(RayClusterSpec, obj.get("spec"))
     if not problems:
         owned = dig(meta, "labels", {}).get(names.ORIGIN_KIND) in ("RayJob", "RayService")
-        problems += name_problems(meta["name"], 53)
+        problems += name_problems(meta["name"], MAX_NAME_CHARS)
         problems += (problem for problem, value in unknown_fields(spec) if value)
         problems += cluster_problems(spec, meta.get("annotations") or {}, config, ("spec",), owned)
     return spec, problems
@@ -34,21 +36,25 @@ def read_cluster(obj: Obj, config: Config) -> tuple[RayClusterSpec, list[Problem
 def cluster_problems(
     spec: RayClusterSpec, annotations: Mapping[str, str], config: Config, at: Path, owned: bool
 ) -> Iterator[Problem]:
+    """`at` is where the spec stands in the user's object. `owned`: it is the cluster of a RayJob or RayService."""
     groups = spec.worker_group_specs
     if len(groups) > MAX_GROUPS:
         yield Problem((*at, "workerGroupSpecs"), f"{len(groups)} groups are more than the limit of {MAX_GROUPS}")
         return
-    yield from (Problem((*at, *field.split(".")), text, unused=True) for field, text in _alpha(spec))
-    for check in (_autoscaler, _auth, _head):
-        yield from (Problem((*at, *field.split(".")), text) for field, text in check(spec))
-    yield from (Problem((*at, *field.split(".")), text) for field, text in _fault_tolerance(spec, annotations))
+    for field, text in _alpha(spec):
+        yield Problem((*at, *field.split(".")), text, unused=True)
+    for field, text in (*_autoscaler(spec), *_auth(spec), *_head(spec), *_fault_tolerance(spec, annotations)):
+        yield Problem((*at, *field.split(".")), text)
     if owned and spec.upgrade_strategy.type:
         yield Problem((*at, "upgradeStrategy"), "it cannot be set on the cluster of a RayJob or RayService: remove it")
-    uses = Counter(group.group_name for group in groups)
+    name_counts = Counter(group.group_name for group in groups)
     for index, group in enumerate(groups):
-        for field, text in (*_group(group), *_worker_group(spec, group, uses[group.group_name], config)):
+        for field, text in (*_group(group), *_worker_group(spec, group, name_counts[group.group_name], config)):
             yield Problem((*at, "workerGroupSpecs", index, *field.split(".")), text, group.group_name)
-    if (pods := 1 + sum(group.pods for group in groups if 0 < group.pods <= MAX_PODS)) > MAX_PODS:
+    # A group that is over the limit by itself has been reported above.
+    workers = sum(group.pods for group in groups if 0 < group.pods <= MAX_PODS)
+    pods = workers + 1  # the head
+    if pods > MAX_PODS:
         yield Problem((*at, "workerGroupSpecs"), f"{pods} pods are more than the limit of {MAX_PODS} in one cluster")
 
 
@@ -61,15 +67,17 @@ def _alpha(spec: RayClusterSpec) -> Found:
         "gcsFaultToleranceOptions.backend": ft and ft.backend != "redis",
         "gcsFaultToleranceOptions.storage": ft and ft.storage is not None,
     }
-    for field in filter(used.get, used):
-        yield field, "this is an alpha feature of KubeRay that rayop does not have: remove it"
+    for field, is_used in used.items():
+        if is_used:
+            yield field, "this is an alpha feature of KubeRay that rayop does not have: remove it"
 
 
 def _group(group: GroupSpec) -> Found:
     if not group.containers:
         yield "template.spec.containers", "there is none: the first one must run Ray"
-    if group.resources and (both := [param for param in SIZING_PARAMS if param in group.ray_start_params]):
-        yield "resources", f"it cannot be set together with rayStartParams {', '.join(both)}: keep one of the two"
+    sizing = [param for param in SIZING_PARAMS if param in group.ray_start_params]
+    if group.resources and sizing:
+        yield "resources", f"it cannot be set together with rayStartParams {', '.join(sizing)}: keep one of the two"
     if "labels" in group.ray_start_params:
         yield "rayStartParams.labels", "move these to the group's own `labels` field"
     for key, value in group.labels.items():
@@ -79,15 +87,16 @@ def _group(group: GroupSpec) -> Found:
 
 def _head(spec: RayClusterSpec) -> Found:
     head = spec.head_group_spec
-    yield from ((f"headGroupSpec.{field}", text) for field, text in _group(head))
+    for field, text in _group(head):
+        yield f"headGroupSpec.{field}", text
     if "ExternalName" in (head.service_type, dig(head.head_service, "spec.type")):
         yield "headGroupSpec.serviceType", "an ExternalName Service would not lead to the head: use another type"
 
 
-def _worker_group(spec: RayClusterSpec, group: WorkerGroupSpec, uses: int, config: Config) -> Found:
+def _worker_group(spec: RayClusterSpec, group: WorkerGroupSpec, same_name: int, config: Config) -> Found:
     name = group.group_name
-    if uses > 1:
-        yield "groupName", f"{uses} groups are named {name!r}: give each its own name"
+    if same_name > 1:
+        yield "groupName", f"{same_name} groups are named {name!r}: give each its own name"
     if name == names.HEAD_GROUP or not name or not names.LABEL_VALUE.fullmatch(name):
         yield "groupName", f"{name!r} cannot name a worker group: use a label value other than {names.HEAD_GROUP}"
     if not 0 <= group.min_replicas <= group.max_replicas:
@@ -102,24 +111,30 @@ def _worker_group(spec: RayClusterSpec, group: WorkerGroupSpec, uses: int, confi
         yield "suspend", "it needs the feature gate RayJobDeletionPolicy"
     if (group.idle_timeout_seconds or 0) < 0:
         yield "idleTimeoutSeconds", "it must not be negative"
-    for field, used in (("idleTimeoutSeconds", group.idle_timeout_seconds is not None), ("priority", group.priority)):
-        if used and not _runs_v2(spec):
-            yield field, "it needs autoscaler v2: set autoscalerOptions.version to v2"
+    needs_v2 = "it needs autoscaler v2: set autoscalerOptions.version to v2"
+    if group.idle_timeout_seconds is not None and not _runs_v2(spec):
+        yield "idleTimeoutSeconds", needs_v2
+    if group.priority and not _runs_v2(spec):
+        yield "priority", needs_v2
     if group.priority and not spec.ray_at_least(2, 56):
         yield "priority", "it needs rayVersion 2.56.0 or later"
     yield from _restart_policy(spec, group)
 
 
-def _v2_variable(spec: RayClusterSpec) -> str | None:
+def _v2_by_env(spec: RayClusterSpec) -> bool | None:
+    """Whether the head's environment turns autoscaler v2 on; None if it does not say."""
     entry = spec.head_group_spec.env("RAY_enable_autoscaler_v2")
-    return None if entry is None else str(entry.get("value", "")).lower()
+    if entry is None:
+        return None
+    return str(entry.get("value", "")).lower() in ("1", "true")
 
 
 def _runs_v2(spec: RayClusterSpec) -> bool:
     if version := spec.autoscaler_options.version:
         return version == "v2"
-    chosen = _v2_variable(spec)
-    return spec.enable_in_tree_autoscaling and spec.ray_at_least(2, 50) if chosen is None else chosen in ("1", "true")
+    if (by_env := _v2_by_env(spec)) is not None:
+        return by_env
+    return spec.enable_in_tree_autoscaling and spec.ray_at_least(2, 50)  # Ray's own default
 
 
 def _restart_policy(spec: RayClusterSpec, group: GroupSpec) -> Found:
@@ -129,16 +144,17 @@ def _restart_policy(spec: RayClusterSpec, group: GroupSpec) -> Found:
 
 
 def _autoscaler(spec: RayClusterSpec) -> Found:
-    options, chosen = spec.autoscaler_options, _v2_variable(spec)
-    if not spec.enable_in_tree_autoscaling and chosen in ("1", "true"):
+    options, v2_by_env = spec.autoscaler_options, _v2_by_env(spec)
+    if not spec.enable_in_tree_autoscaling and v2_by_env:
         yield "enableInTreeAutoscaling", "the head sets RAY_enable_autoscaler_v2: turn this on, or remove that"
-    if spec.enable_in_tree_autoscaling and options.version and chosen is not None:
+    if spec.enable_in_tree_autoscaling and options.version and v2_by_env is not None:
         yield "autoscalerOptions.version", "the head also sets RAY_enable_autoscaler_v2: remove that"
     if (options.idle_timeout_seconds or 0) < 0:
         yield "autoscalerOptions.idleTimeoutSeconds", "it must not be negative"
     if any(entry["name"] == "KUBERAY_GEN_AUTOSCALER_START_CMD" for entry in options.env):
         yield "autoscalerOptions.env", "the operator sets KUBERAY_GEN_AUTOSCALER_START_CMD: remove it"
-    yield from ((f"headGroupSpec.{field}", text) for field, text in _restart_policy(spec, spec.head_group_spec))
+    for field, text in _restart_policy(spec, spec.head_group_spec):
+        yield f"headGroupSpec.{field}", text
 
 
 def _fault_tolerance(spec: RayClusterSpec, annotations: Mapping[str, str]) -> Found:
@@ -146,7 +162,8 @@ def _fault_tolerance(spec: RayClusterSpec, annotations: Mapping[str, str]) -> Fo
     if spec.gcs_fault_tolerance_options is not None:
         older = [f"the annotation {key}" for key in (names.FT_ENABLED, names.STORAGE_NAMESPACE) if key in annotations]
         older += [f"the head's {key}" for key in ("REDIS_PASSWORD", "RAY_REDIS_ADDRESS") if head.env(key)]
-        older += ["rayStartParams redis-password"] * ("redis-password" in head.ray_start_params)
+        if "redis-password" in head.ray_start_params:
+            older.append("rayStartParams redis-password")
         if older:
             yield field, f"it replaces {', '.join(older)}: remove that"
     elif head.env("RAY_REDIS_ADDRESS") and not fault_tolerant(spec, annotations):
@@ -161,5 +178,6 @@ def _auth(spec: RayClusterSpec) -> Found:
     # KubeRay ran `authOptions: {}` with any version, so only a spelt-out mode is held to this.
     if auth.mode == "token" and "mode" in auth.model_fields_set and not spec.ray_at_least(2, 52):
         yield "authOptions.mode", f"token auth needs rayVersion 2.52.0 or later, not {spec.ray_version!r}"
-    if auth.enable_k8s_token_auth and (auth.mode != "token" or auth.secret_name or not spec.ray_at_least(2, 55)):
+    allows_k8s_tokens = auth.mode == "token" and not auth.secret_name and spec.ray_at_least(2, 55)
+    if auth.enable_k8s_token_auth and not allows_k8s_tokens:
         yield "authOptions.enableK8sTokenAuth", "it needs mode token, no secretName, and rayVersion 2.55.0 or later"

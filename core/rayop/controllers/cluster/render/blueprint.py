@@ -31,6 +31,7 @@ class Blueprint:
 
     @property
     def host(self) -> str:
+        """The head Service's full DNS name."""
         return f"{self.head_service}.{self.namespace}.svc.{self.config.cluster_domain}"
 
     @property
@@ -39,6 +40,7 @@ class Blueprint:
 
     @property
     def origin(self) -> str:
+        """The kind of the object that the user made."""
         return self.labels.get(names.ORIGIN_KIND, "RayCluster")
 
     @property
@@ -55,8 +57,11 @@ class Blueprint:
 
     @property
     def makes_secret(self) -> bool:
+        """Whether the token's Secret is the operator's to make."""
         options = self.spec.auth_options
-        return self.auth.secret == self.name and not (options and options.secret_name)
+        if options and options.secret_name:
+            return False
+        return self.auth.secret == self.name
 
 
 def shell(config: Config) -> list[str]:
@@ -68,14 +73,18 @@ def choose_auth(name: str, spec: RayClusterSpec, pods: PodIndex) -> Auth:
     head, options = spec.head_group_spec, spec.auth_options
     if options is None and head.env("RAY_AUTH_MODE"):
         return NO_AUTH
-    spelt_out = options is not None and "mode" in options.model_fields_set
-    if witness := pods.head or (None if spelt_out else next(iter(pods), None)):
-        return witness.auth
+    if head_pod := pods.head:
+        return head_pod.auth
+    mode_is_explicit = options is not None and "mode" in options.model_fields_set
+    if not mode_is_explicit and (worker := next(iter(pods), None)):
+        return worker.auth
     if options is None:
-        imported = any(container.get("envFrom") for container in head.containers[:1])
-        return Auth("token", name) if spec.ray_at_least(2, 61) and not imported else NO_AUTH
+        env_from_may_set_mode = any(container.get("envFrom") for container in head.containers[:1])
+        if spec.ray_at_least(2, 61) and not env_from_may_set_mode:
+            return Auth("token", secret=name)  # these versions refuse to start without a token
+        return NO_AUTH
     if options.mode == "disabled":
         return Auth("disabled")
-    return (
-        Auth("token", kubernetes=True) if options.enable_k8s_token_auth else Auth("token", options.secret_name or name)
-    )
+    if options.enable_k8s_token_auth:
+        return Auth("token", kubernetes=True)
+    return Auth("token", secret=options.secret_name or name)

@@ -11,6 +11,7 @@ from rayop.controllers.cluster.render.pods import port_number
 from rayop.kube.kinds import Kind, Obj, dig
 
 INGRESS_CLASS = "kubernetes.io/ingress.class"
+MAX_INGRESS_NAME_CHARS = 50
 USUAL_PORTS = {
     "client": ("ray-client-server-port", 10001),
     "dashboard": ("dashboard-port", 8265),
@@ -18,12 +19,16 @@ USUAL_PORTS = {
     "serve": ("", 8000),
     "metrics": ("metrics-export-port", 8080),
 }
+"""By the name of a Service's port: the start param that moves it, and its number otherwise."""
 
 
 def make(
     kind: Kind, name: str, labels: Mapping[str, str], annotations: Mapping[str, str] | None = None, **body: object
 ) -> Obj:
-    metadata = {"name": name, "labels": dict(labels), **({"annotations": dict(annotations)} if annotations else {})}
+    """An object of any kind. `body` is its top-level fields, such as `spec`."""
+    metadata = {"name": name, "labels": dict(labels)}
+    if annotations:
+        metadata["annotations"] = dict(annotations)
     return {"apiVersion": kind.api_version, "kind": kind.name, "metadata": metadata, **body}
 
 
@@ -35,14 +40,24 @@ def children(cluster: Blueprint) -> Iterator[tuple[Kind, Obj]]:
         yield kinds.INGRESS, _ingress(cluster, service)
     yield kinds.HEAD_SERVICE, service
     if any(group.num_of_hosts > 1 for group in spec.worker_group_specs):
-        workers = {names.CLUSTER: cluster.name, names.NODE_TYPE: "worker"}
-        body = {"type": "ClusterIP", "clusterIP": "None", "publishNotReadyAddresses": True, "selector": workers}
-        yield (
-            kinds.HEADLESS_SERVICE,
-            make(kinds.SERVICE, f"{cluster.name}-headless", {names.HEADLESS: cluster.name}, spec=body),
-        )
+        yield kinds.HEADLESS_SERVICE, _headless_service(cluster)
     if names.is_true(cluster.annotations.get(names.SERVE_SERVICE)):
         yield kinds.SERVICE, _serve_service(cluster)
+
+
+def serve_service_name(cluster: str) -> str:
+    return f"{cluster}-serve-svc"
+
+
+def ingress_name(cluster: str) -> str:
+    return names.tail(f"{cluster}-head-ingress", MAX_INGRESS_NAME_CHARS)
+
+
+def _headless_service(cluster: Blueprint) -> Obj:
+    """It gives the hosts of a multi-host replica DNS names to find each other by."""
+    workers = {names.CLUSTER: cluster.name, names.NODE_TYPE: "worker"}
+    body = {"type": "ClusterIP", "clusterIP": "None", "publishNotReadyAddresses": True, "selector": workers}
+    return make(kinds.SERVICE, f"{cluster.name}-headless", {names.HEADLESS: cluster.name}, spec=body)
 
 
 def _head_labels(cluster: Blueprint) -> dict[str, str]:
@@ -50,6 +65,7 @@ def _head_labels(cluster: Blueprint) -> dict[str, str]:
 
 
 def _ports(cluster: Blueprint, taken: list[Obj], exposed: bool) -> list[Obj]:
+    """The head's ports whose names and numbers are not `taken`: the Ray container's own, then Ray's usual ones."""
     head = cluster.spec.head_group_spec
     declared = [
         (port.get("name") or f"{port['containerPort']}-port", port["containerPort"])
@@ -57,12 +73,13 @@ def _ports(cluster: Blueprint, taken: list[Obj], exposed: bool) -> list[Obj]:
         for port in container.get("ports", ())
     ]
     # Whoever lists the ports of a NodePort or LoadBalancer has chosen what the world may reach.
-    usual = ["metrics"] if declared and exposed else list(USUAL_PORTS)
-    ports = list(taken)
-    for name, number in declared + [(name, port_number(head.ray_start_params, *USUAL_PORTS[name])) for name in usual]:
-        if not any(port.get("name") == name or port["port"] == number for port in ports):
-            ports.append({"name": name, "port": number, "appProtocol": "tcp"})
-    return sorted(ports[len(taken) :], key=lambda port: port["name"])
+    usual_names = ["metrics"] if declared and exposed else list(USUAL_PORTS)
+    usual = [(name, port_number(head.ray_start_params, *USUAL_PORTS[name])) for name in usual_names]
+    added: list[Obj] = []
+    for name, number in declared + usual:
+        if not any(port.get("name") == name or port["port"] == number for port in taken + added):
+            added.append({"name": name, "port": number, "appProtocol": "tcp"})
+    return sorted(added, key=lambda port: port["name"])
 
 
 def head_service(cluster: Blueprint) -> Obj:
@@ -95,12 +112,9 @@ def job_service(job: str, cluster: Blueprint) -> Obj:
     """A name for the head that lasts across attempts."""
     body = head_service(cluster)["spec"]
     # Addresses and node ports that the user fixed belong to the cluster's own Service.
-    fixed = (
-        "clusterIPs",
-        "loadBalancerIP",
-        "healthCheckNodePort",
-        *(["clusterIP"] if body.get("clusterIP") != "None" else []),
-    )
+    fixed = ["clusterIPs", "loadBalancerIP", "healthCheckNodePort"]
+    if body.get("clusterIP") != "None":
+        fixed.append("clusterIP")
     body = {key: value for key, value in body.items() if key not in fixed}
     body["ports"] = [{key: value for key, value in port.items() if key != "nodePort"} for port in body["ports"]]
     labels = {
@@ -120,21 +134,22 @@ def _serve_service(cluster: Blueprint) -> Obj:
         "ports": [{"name": port["name"], "port": port["port"]} for port in ports] or [{"name": "serve", "port": 8000}],
     }
     labels = {names.ORIGIN_NAME: cluster.name, names.ORIGIN_KIND: "RayCluster", names.SERVE: f"{cluster.name}-serve"}
-    return make(kinds.SERVICE, f"{cluster.name}-serve-svc", labels, spec=body)
+    return make(kinds.SERVICE, serve_service_name(cluster.name), labels, spec=body)
 
 
 def _ingress(cluster: Blueprint, service: Obj) -> Obj:
     options = cluster.spec.head_group_spec.ingress_options
     backend = {"service": {"name": cluster.head_service, "port": {"number": dashboard_port(cluster, service)}}}
     rule: Obj = {"http": {"paths": [{"path": options.path or "/", "pathType": options.path_type, "backend": backend}]}}
+    if options.host:
+        rule["host"] = options.host
     annotations = {key: value for key, value in cluster.annotations.items() if key not in (INGRESS_CLASS, names.RECORD)}
     body = {
-        "rules": [rule | ({"host": options.host} if options.host else {})],
+        "rules": [rule],
         "tls": options.tls or None,
         "ingressClassName": cluster.annotations.get(INGRESS_CLASS),
     }
-    name = names.tail(f"{cluster.name}-head-ingress", 50)
-    return make(kinds.INGRESS, name, _head_labels(cluster), annotations, spec=body)
+    return make(kinds.INGRESS, ingress_name(cluster.name), _head_labels(cluster), annotations, spec=body)
 
 
 def _autoscaler_rights(cluster: Blueprint) -> Iterator[tuple[Kind, Obj]]:

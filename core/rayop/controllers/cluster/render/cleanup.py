@@ -5,11 +5,13 @@ from __future__ import annotations
 from rayop.api import kinds, names
 from rayop.controllers.cluster.render.blueprint import Blueprint
 from rayop.controllers.cluster.render.children import make
-from rayop.controllers.cluster.render.containers import default, fixed_size, value
+from rayop.controllers.cluster.render.containers import append_missing, fixed_size, value
 from rayop.controllers.cluster.render.pods import pod_template
 from rayop.kube.kinds import Obj
 
 CLEANUP = "redis-cleanup"
+MAX_JOB_NAME_CHARS = 63
+JOB_DEADLINE_SECONDS = 300
 CLEAN_REDIS = """\
 import os, sys, urllib.parse
 from ray._private.gcs_utils import cleanup_redis_storage
@@ -29,21 +31,27 @@ sys.exit(0 if done else 1)
 
 
 def cleanup_name(cluster: str) -> str:
-    return names.tail(f"{cluster}-{CLEANUP}", 63)
+    return names.tail(f"{cluster}-{CLEANUP}", MAX_JOB_NAME_CHARS)
 
 
 def cleanup_job(cluster: Blueprint) -> Obj:
+    """It runs in a copy of the head's Ray container, which has the address of Redis and its credentials."""
     head = pod_template(cluster, names.HEAD_GROUP, cluster.spec.head_group_spec)
-    ray = {
-        key: v for key, v in head["spec"]["containers"][0].items() if not key.endswith("Probe") and key != "lifecycle"
-    }
+    ray = dict(head["spec"]["containers"][0])
+    for key in list(ray):
+        if key.endswith("Probe") or key == "lifecycle":
+            del ray[key]
     ray.update(command=cluster.shell, args=['python -c "$RAYOP_CLEANUP"'], resources=fixed_size("200m", "256Mi"))
-    patience = {"RAY_redis_db_connect_retries": "120", "RAY_redis_db_connect_wait_milliseconds": "500"}
-    default(ray, "env", (value(*pair) for pair in {**patience, "RAYOP_CLEANUP": CLEAN_REDIS}.items()))
+    env = [
+        value("RAY_redis_db_connect_retries", "120"),
+        value("RAY_redis_db_connect_wait_milliseconds", "500"),
+        value("RAYOP_CLEANUP", CLEAN_REDIS),
+    ]
+    append_missing(ray, "env", env)
     labels = {**head["metadata"]["labels"], names.NODE_TYPE: CLEANUP, names.CREATED_BY: names.OPERATOR}
     annotations = head["metadata"]["annotations"]
     pod = {**head["spec"], "containers": [ray], "restartPolicy": "Never"}
     pod.pop("resources", None)
     template = {"metadata": {"labels": labels, "annotations": annotations}, "spec": pod}
-    body = {"backoffLimit": 0, "activeDeadlineSeconds": 300, "template": template}
+    body = {"backoffLimit": 0, "activeDeadlineSeconds": JOB_DEADLINE_SECONDS, "template": template}
     return make(kinds.JOB, cleanup_name(cluster.name), labels, annotations, spec=body)

@@ -11,10 +11,11 @@ TOKEN_FOLDER = "/var/run/secrets/ray.io/serviceaccount"
 
 
 def value(name: str, text: str) -> Obj:
+    """An environment variable."""
     return {"name": name, "value": text}
 
 
-def field(name: str, path: str) -> Obj:
+def env_from_field(name: str, path: str) -> Obj:
     return {"name": name, "valueFrom": {"fieldRef": {"fieldPath": path}}}
 
 
@@ -32,19 +33,21 @@ def append(target: Obj, key: str, items: Iterable[Obj]) -> None:
         target[key] = joined
 
 
-def default(target: Obj, key: str, items: Iterable[Obj]) -> None:
+def append_missing(target: Obj, key: str, items: Iterable[Obj]) -> None:
     """Append those of `items` whose name is not in the list."""
     present = {item.get("name") for item in target.get(key, ())}
     append(target, key, (item for item in items if item["name"] not in present))
 
 
 def mount(pod: Obj, container: Obj, path: str, volume: Obj, **options: bool) -> None:
+    """Mount the volume, unless the user has mounted something at that path."""
     if not any(entry["mountPath"] == path for entry in container.get("volumeMounts", ())):
         append(container, "volumeMounts", [{"name": volume["name"], "mountPath": path, **options}])
-        default(pod, "volumes", [volume])
+        append_missing(pod, "volumes", [volume])
 
 
 def authenticate(pod: Obj, container: Obj, auth: Auth) -> None:
+    """Give the container what it needs to prove itself to Ray."""
     if not auth.mode:
         return
     env = [value("RAY_AUTH_MODE", auth.mode)]
@@ -56,4 +59,4 @@ def authenticate(pod: Obj, container: Obj, auth: Auth) -> None:
         env.append({"name": "RAY_AUTH_TOKEN", "valueFrom": {"secretKeyRef": {"name": auth.secret, "key": auth.key}}})
     elif auth.token:
         env.append(value("RAY_AUTH_TOKEN", auth.token))
-    default(container, "env", env)
+    append_missing(container, "env", env)

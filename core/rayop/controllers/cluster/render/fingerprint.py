@@ -12,34 +12,45 @@ from rayop.kube.kinds import Obj
 from rayop.kube.quantity import Quantity
 
 HASHED_BY = "rayop-1"
-OF_GROUP = ("template", "rayStartParams", "resources", "labels")
-OF_CLUSTER = ("rayVersion", "enableInTreeAutoscaling", "authOptions", "gcsFaultToleranceOptions")
-NOT_IN_PODS = ("idleTimeoutSeconds", "upscalingMode")
+GROUP_FIELDS = ("template", "rayStartParams", "resources", "labels")
+CLUSTER_FIELDS = ("rayVersion", "enableInTreeAutoscaling", "authOptions", "gcsFaultToleranceOptions")
+AUTOSCALER_FIELDS_NOT_IN_PODS = ("idleTimeoutSeconds", "upscalingMode")
+DIGEST_CHARS = 8
 
 
 def fingerprints(spec: Obj) -> dict[str, str]:
     """One for each group. The head's also covers the fields that all groups share."""
-    head = {key: spec["headGroupSpec"].get(key) for key in OF_GROUP} | {
-        key: spec.get(key) or None for key in OF_CLUSTER
-    }
+    head = {key: spec["headGroupSpec"].get(key) for key in GROUP_FIELDS}
+    head |= {key: spec.get(key) or None for key in CLUSTER_FIELDS}
     if spec.get("enableInTreeAutoscaling"):
-        head["autoscalerOptions"] = {k: v for k, v in spec.get("autoscalerOptions", {}).items() if k not in NOT_IN_PODS}
+        options = spec.get("autoscalerOptions", {})
+        head["autoscalerOptions"] = {key: options[key] for key in options if key not in AUTOSCALER_FIELDS_NOT_IN_PODS}
     parts = {names.HEAD_GROUP: head}
     for group in spec.get("workerGroupSpecs", ()):
-        parts[group["groupName"]] = {key: group.get(key) for key in OF_GROUP} | {"hosts": group.get("numOfHosts", 1)}
-    return {name: names.digest(_essence(part), 8) for name, part in parts.items()}
+        worker = {key: group.get(key) for key in GROUP_FIELDS}
+        worker["hosts"] = group.get("numOfHosts", 1)
+        parts[group["groupName"]] = worker
+    return {name: names.digest(_normalized(part), DIGEST_CHARS) for name, part in parts.items()}
 
 
-def _essence(value: Any, key: str = "") -> Any:
+def _normalized(value: Any, key: str = "") -> Any:
     """Without what a CRD's defaults or a Go client's round trip add or respell, nor gates, which Kueue toggles."""
     if isinstance(value, list):
-        return [_essence(item) for item in value]
+        return [_normalized(item) for item in value]
     if not isinstance(value, dict):
         return value
     if key in ("requests", "limits"):
         return {name: _amount(amount) for name, amount in value.items()}
-    kept = {k: _essence(v, k) for k, v in value.items() if k != "schedulingGates" and (k, v) != ("protocol", "TCP")}
-    return {k: v for k, v in kept.items() if v not in (None, "", [], {}) and (k, v) != ("divisor", "0")}
+    kept = {}
+    for name, item in value.items():
+        if name == "schedulingGates":
+            continue
+        normal = _normalized(item, name)
+        is_empty = normal in (None, "", [], {})
+        is_default = (name, normal) in (("protocol", "TCP"), ("divisor", "0"))
+        if not is_empty and not is_default:
+            kept[name] = normal
+    return kept
 
 
 def _amount(value: Any) -> str:
@@ -49,10 +60,10 @@ def _amount(value: Any) -> str:
         return str(value)
 
 
-def stamp(prints: dict[str, str]) -> dict[str, str]:
+def stamp(by_group: dict[str, str]) -> dict[str, str]:
     """The head's annotations. KubeRay restamps a head that another version hashed, and restarts nothing."""
     return {
-        names.SPEC_HASH: ",".join(f"{name}={text}" for name, text in sorted(prints.items())),
+        names.SPEC_HASH: ",".join(f"{name}={text}" for name, text in sorted(by_group.items())),
         names.HASHED_BY: HASHED_BY,
     }
 
@@ -61,4 +72,8 @@ def stamped(annotations: Any) -> dict[str, str]:
     """The fingerprints on a head; none if another operator, or another recipe, made them."""
     if annotations.get(names.HASHED_BY) != HASHED_BY:
         return {}
-    return dict(part.partition("=")[::2] for part in annotations.get(names.SPEC_HASH, "").split(","))
+    by_group = {}
+    for part in annotations.get(names.SPEC_HASH, "").split(","):
+        group, _, digest = part.partition("=")
+        by_group[group] = digest
+    return by_group
