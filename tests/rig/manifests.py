@@ -3,7 +3,6 @@
 from typing import Any
 
 from rayop import testing
-from rayop.testing import template
 
 from .api import Obj
 
@@ -22,8 +21,15 @@ RAY_SERVICE_CRD = {
 }
 
 
+def template(cpu: str = "1", memory: str = "1Gi", gpus: int = 0, **pod_spec: Any) -> Obj:
+    """It has no `metadata`, so it can be spread into a pod."""
+    return {"spec": testing.template(cpu, memory, gpus, **pod_spec)["spec"]}
+
+
 def group(name: str = "workers", replicas: int | None = 2, **fields: Any) -> Obj:
-    return testing.group(name, replicas, **{"maxReplicas": 10_000, "rayStartParams": {}} | fields)
+    return testing.group(
+        name, replicas, **{"maxReplicas": 10_000, "rayStartParams": {}, "template": template()} | fields
+    )
 
 
 def ray_cluster(name: str = "c", *, groups: list[Obj] | None = None, head: Obj | None = None, **spec: Any) -> Obj:
