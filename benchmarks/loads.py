@@ -32,7 +32,7 @@ def _count(t: Trial, kind: str, field: str, *values: str) -> int:
     return sum(obj.get("status", {}).get(field) in values for obj in t.ns.all(kind))
 
 
-def _has_more(t: Trial, pods: int) -> bool:
+def _has_more_pods(t: Trial, pods: int) -> bool:
     return len(t.ns.all("Pod")) > pods
 
 
@@ -43,7 +43,7 @@ def latency(command: str, times: float) -> Figures:
 
 
 def _one_at_a_time(t: Trial, count: int) -> Figures:
-    chance = random.Random(0)
+    rng = random.Random(0)
     starts: list[float] = []
     releases: list[float] = []
     for job in _jobs("j", count, "serve"):
@@ -52,12 +52,12 @@ def _one_at_a_time(t: Trial, count: int) -> Figures:
         t.wait("Ray has the job", lambda: len(t.ns.ray.runs) > len(starts), 120)
         run = t.ns.ray.runs[-1]
         starts.append(run.started - began)
-        its = {pod["metadata"]["name"] for pod in t.ns.pods(of=run.cluster)}
-        assert its, f"RayCluster {run.cluster} has no pods to wait for"
-        time.sleep(chance.uniform(1, 7))  # a fixed length would favour one polling period or another
+        pod_names = {pod["metadata"]["name"] for pod in t.ns.pods(of=run.cluster)}
+        assert pod_names, f"RayCluster {run.cluster} has no pods to wait for"
+        time.sleep(rng.uniform(1, 7))  # a fixed length would favour one polling period or another
         began = time.time()
         t.ns.finish(run)
-        until("its pods are gone", partial(_are_gone, t, its), 120, every=0.005)
+        until("its pods are gone", partial(_are_gone, t, pod_names), 120, every=0.005)
         releases.append(time.time() - began)
     start, release = statistics.mean(starts), statistics.mean(releases)
     return {"start s": start, "release s": release, "overhead s": start + release}
@@ -69,20 +69,23 @@ def _are_gone(t: Trial, pods: set[str]) -> bool:
 
 def burst(command: str, times: float) -> Figures:
     """200 jobs of one second, all at once, until all have ended and their pods are gone."""
-    count, most = _scaled(200, times), 0
+    count, peak_objects = _scaled(200, times), 0
     with trial(command) as t:
 
-        def over() -> bool:
-            nonlocal most
-            most = max(most, sum(len(t.ns.all(kind)) for kind in ("RayJob", "RayCluster", "Service", "Pod")))
+        def all_ended() -> bool:
+            nonlocal peak_objects
+            objects = sum(len(t.ns.all(kind)) for kind in ("RayJob", "RayCluster", "Service", "Pod"))
+            peak_objects = max(peak_objects, objects)
             return _count(t, "RayJob", "jobDeploymentStatus", "Complete", "Failed") == count and not t.ns.pods()
 
-        jobs, resting, meter, began = _jobs("j", count, "sleep 1"), t.operator.megabytes(), t.meter(), time.monotonic()
+        jobs = _jobs("j", count, "sleep 1")
+        resting_mb = t.operator.megabytes()
+        meter, began = t.meter(), time.monotonic()
         t.ns.create_all(jobs)
-        t.wait("all jobs end", over)
+        t.wait("all jobs end", all_ended)
         seconds = time.monotonic() - began
         time.sleep(3)  # late writes count too
-        spent, peak = meter(), t.operator.megabytes(peak=True)
+        spent, peak_mb = meter(), t.operator.megabytes(peak=True)
         return {
             "seconds": seconds,
             "writes a job": spent.writes / count,
@@ -91,8 +94,8 @@ def burst(command: str, times: float) -> Figures:
                 for job in t.ns.all("RayJob")
             ),
             "cpu s": spent.cpu_seconds,
-            "peak MB": peak,
-            "kB a live object": (peak - resting) * 1024 / most,
+            "peak MB": peak_mb,
+            "kB a live object": (peak_mb - resting_mb) * 1024 / peak_objects,
         }
 
 
@@ -161,7 +164,7 @@ def fairness(command: str, times: float) -> Figures:
         began = time.time()
         t.ns.patch("RayCluster", "c", [{"op": "replace", "path": "/spec/workerGroupSpecs/0/replicas", "value": large}])
         for prefix, pods in (("early", small + 1), ("late", large // 2)):
-            t.wait("the scale-up goes on", partial(_has_more, t, pods), every=0.05)
+            t.wait("the scale-up goes on", partial(_has_more_pods, t, pods), every=0.05)
             arrivals[prefix] = time.time()
             t.ns.create_all(_jobs(prefix, 2, "sleep 1"))
         t.wait("the scale-up ends", lambda: t.ns.status("c", "RayCluster").get("readyWorkerReplicas") == large)
@@ -181,13 +184,13 @@ def fairness(command: str, times: float) -> Figures:
 
 def backlog(command: str, times: float) -> Figures:
     """As latency, with 6 jobs, while 600 others wait in a Volcano queue whose status changes twice a second."""
-    waiting, over = _scaled(600, times), threading.Event()
-    with trial(command) as t, ThreadPoolExecutor(1) as beside:
+    waiting, stop = _scaled(600, times), threading.Event()
+    with trial(command) as t, ThreadPoolExecutor(1) as pool:
 
-        def stir() -> None:
+        def keep_changing_queue() -> None:
             for n in itertools.count():
                 t.ns.patch("Queue", "q/status", {"status": {"state": "Open", "allocated": {"cpu": str(n)}}})
-                if over.wait(0.5):
+                if stop.wait(0.5):
                     return
 
         t.ns.create({"kind": "Queue", "metadata": {"name": "q"}, "spec": {"weight": 1}})
@@ -196,12 +199,12 @@ def backlog(command: str, times: float) -> Figures:
         t.ns.create_all(ray_job(f"w{n}", "serve", groups=[], labels=queued) for n in range(waiting))
         t.wait("they wait", lambda: len(t.ns.all("Pod")) == waiting)
         time.sleep(20)
-        stirring, meter = beside.submit(stir), t.meter()
+        changes, meter = pool.submit(keep_changing_queue), t.meter()
         try:
             return {**_one_at_a_time(t, _scaled(6, min(times, 1))), "cpu s": meter().cpu_seconds}
         finally:
-            over.set()
-            stirring.result()
+            stop.set()
+            changes.result()
 
 
 def _event_cost(t: Trial, events: int = 100) -> float:

@@ -21,22 +21,22 @@ from rayop.errors import UserError
 from .trial import Trial, trial
 
 GANGS = "PodGroup.scheduling.volcano.sh"
-MADE = ("RayJob", "RayCluster", GANGS, "Pod", "Service", "Job", "Secret", "Role", "RoleBinding")
-FLAT = 1.1
+CREATED_KINDS = ("RayJob", "RayCluster", GANGS, "Pod", "Service", "Job", "Secret", "Role", "RoleBinding")
+MAX_MEMORY_RATIO = 1.1
 """The most that memory in the last tenth of the jobs may be, as a ratio to memory in the seventh tenth."""
 
 
 @dataclass
 class Job:
-    verdict: str
+    expected_status: str
     deadline: float
 
 
 class Soak:
-    def __init__(self, t: Trial, proxy: Proxy, chance: random.Random, patience: float) -> None:
-        self.t, self.proxy, self.chance, self.patience = t, proxy, chance, patience
+    def __init__(self, t: Trial, proxy: Proxy, rng: random.Random, timeout_seconds: float) -> None:
+        self.t, self.proxy, self.rng, self.timeout_seconds = t, proxy, rng, timeout_seconds
         self.live: dict[str, Job] = {}
-        self.retired: list[str] = []
+        self.deleted: list[str] = []
         self.faults: Counter[str] = Counter()
         self.problems: list[str] = []
         self.megabytes: dict[int, list[float]] = {}
@@ -49,7 +49,7 @@ class Soak:
             self._create(fresh)
             made += len(fresh)
             time.sleep(0.2)
-            self._retire()
+            self._check_and_delete_ended()
             done = made - len(self.live)
             if (code := self.t.operator.exit_code) is not None:
                 self.problems.append(f"the operator ended by itself, with code {code}")
@@ -58,22 +58,22 @@ class Soak:
                 print(f"{done} of {jobs} jobs, {self.t.operator.megabytes():.0f} MB", flush=True)
             self.megabytes.setdefault(tenth, []).append(self.t.operator.megabytes())
             if made < jobs and time.monotonic() > next_fault:
-                self._break_something(may_kill=done < jobs / 2)
-                next_fault = time.monotonic() + self.chance.uniform(1, 6)
+                self._inject_fault(may_kill=done < jobs / 2)
+                next_fault = time.monotonic() + self.rng.uniform(1, 6)
         self.proxy.clear()
         self._check_the_end()
 
     def _create(self, numbers: range) -> None:
         manifests = []
         for number in numbers:
-            fails = self.chance.random() < 0.1
-            entrypoint = f"sleep {self.chance.uniform(0, 2):.1f}" + ("; exit 1" if fails else "")
-            mode = self.chance.choice(("K8sJobMode", "HTTPMode", "SidecarMode"))
+            fails = self.rng.random() < 0.1
+            entrypoint = f"sleep {self.rng.uniform(0, 2):.1f}" + ("; exit 1" if fails else "")
+            mode = self.rng.choice(("K8sJobMode", "HTTPMode", "SidecarMode"))
             manifests.append(ray_job(f"j{number}", entrypoint, mode=mode))
-            self.live[f"j{number}"] = Job("FAILED" if fails else "SUCCEEDED", time.monotonic() + self.patience)
+            self.live[f"j{number}"] = Job("FAILED" if fails else "SUCCEEDED", time.monotonic() + self.timeout_seconds)
         self.t.ns.create_all(manifests)
 
-    def _retire(self) -> None:
+    def _check_and_delete_ended(self) -> None:
         # Deleting a job sooner would let the garbage collector hide what the operator left behind.
         ns = self.t.ns
         held = {
@@ -87,17 +87,17 @@ class Soak:
                 continue
             if not ended:
                 self.problems.append(f"{name} never ended: {outcome} {status.get('message', '')}")
-            elif outcome != ("Complete" if job.verdict == "SUCCEEDED" else "Failed", job.verdict):
-                self.problems.append(f"{name} should have {job.verdict}: {outcome} {status.get('message', '')}")
+            elif outcome != ("Complete" if job.expected_status == "SUCCEEDED" else "Failed", job.expected_status):
+                self.problems.append(f"{name} should have {job.expected_status}: {outcome} {status.get('message', '')}")
             elif name in held:
                 self.problems.append(f"{name} ended and kept its {held[name]}")
             ns.delete("RayJob", name)
-            self.retired.append(name)
+            self.deleted.append(name)
             del self.live[name]
 
-    def _break_something(self, may_kill: bool) -> None:
-        proxy, chance, seconds = self.proxy, self.chance, self.chance.uniform(0.5, 3)
-        some = chance.randint(1, 10)
+    def _inject_fault(self, may_kill: bool) -> None:
+        proxy, rng, seconds = self.proxy, self.rng, self.rng.uniform(0.5, 3)
+        requests = rng.randint(1, 10)
 
         def silence() -> None:
             proxy.silence_watches()
@@ -114,42 +114,47 @@ class Soak:
             with proxy.away():
                 time.sleep(seconds)
 
-        def upset_ray() -> None:
-            self.t.ns.ray.fault = chance.choice(("hang", "refuse", "html", "500", "lose-reply"))
+        def break_dashboard() -> None:
+            self.t.ns.ray.fault = rng.choice(("hang", "refuse", "html", "500", "lose-reply"))
             time.sleep(seconds)
             self.t.ns.ray.fault = None
 
         faults: dict[str, Callable[[], object]] = {
-            "429": lambda: proxy.answer(429, retry_after=1, times=some),
-            "500": lambda: proxy.answer(500, times=some),
-            "409": lambda: proxy.answer(409, verb=("update", "patch"), times=some),
-            "lost reply": lambda: proxy.lose_reply(times=some),
+            "429": lambda: proxy.answer(429, retry_after=1, times=requests),
+            "500": lambda: proxy.answer(500, times=requests),
+            "409": lambda: proxy.answer(409, verb=("update", "patch"), times=requests),
+            "lost reply": lambda: proxy.lose_reply(times=requests),
             "cut watch": proxy.cut_watches,
             "silent watch": silence,
             "missed events": miss_events,
             "away": away,
-            "dashboard": upset_ray,
+            "dashboard": break_dashboard,
         }
         if may_kill:
             faults["kill"] = self.t.operator.start
-        name = chance.choice(list(faults))
+        name = rng.choice(list(faults))
         self.faults[name] += 1
         faults[name]()
 
     def _check_the_end(self) -> None:
         ns = self.t.ns
         with contextlib.suppress(AssertionError):
-            until("nothing remains", lambda: not any(ns.list(kind) for kind in MADE), self.patience, every=1)
-        self.problems += [f"{kind} {obj['metadata']['name']} leaked" for kind in MADE for obj in ns.list(kind)]
+            until(
+                "nothing remains",
+                lambda: not any(ns.list(kind) for kind in CREATED_KINDS),
+                self.timeout_seconds,
+                every=1,
+            )
+        self.problems += [f"{kind} {obj['metadata']['name']} leaked" for kind in CREATED_KINDS for obj in ns.list(kind)]
         runs = Counter(run.id.partition("-")[0] for run in ns.ray.runs)
-        self.problems += [f"{name} ran {runs[name]} times" for name in self.retired if runs[name] != 1]
+        self.problems += [f"{name} ran {runs[name]} times" for name in self.deleted if runs[name] != 1]
         self.problems += [f"a stand-in failed: {error!r}" for error in self.t.cluster.loop.errors]
         if not {6, 9} <= self.megabytes.keys():
             self.problems.append("too few jobs to judge memory")
             return
         earlier, later = (statistics.median(self.megabytes[tenth]) for tenth in (6, 9))
         print(f"memory: {earlier:.0f} MB, then {later:.0f} MB")
-        if later > FLAT * earlier:
+        if later > MAX_MEMORY_RATIO * earlier:
             self.problems.append(f"memory grew from {earlier:.0f} MB to {later:.0f} MB")
 
 

@@ -16,12 +16,14 @@ from rayop.errors import UserError
 from rayop.kube.kinds import Obj
 from rayop.wording import field_name
 
+# KubeRay's feature gates that rayop implements, with their defaults.
 GATES = {
     "RayClusterStatusConditions": True,
     "RayJobDeletionPolicy": True,
     "RayMultiHostIndexing": True,
     "RayCronJob": True,
 }
+# KubeRay's other gates. They are accepted, so that its config files load.
 FOREIGN_GATES = (
     "RayServiceIncrementalUpgrade",
     "SidecarSubmitterRestart",
@@ -31,6 +33,7 @@ FOREIGN_GATES = (
     "GCSFaultToleranceEmbeddedStorage",
     "KubernetesWAS",
 )
+# KubeRay's environment variables, and the config key that each sets.
 KUBERAY_VARIABLES = {
     "ENABLE_INIT_CONTAINER_INJECTION": "initContainerInjection",
     "ENABLE_PROBES_INJECTION": "probesInjection",
@@ -44,23 +47,27 @@ KUBERAY_VARIABLES = {
     "RAYJOB_DEPLOYMENT_STATUS_TRANSITION_GRACE_PERIOD_SECONDS": "submitterGraceSeconds",
     "CLUSTER_DOMAIN": "clusterDomain",
 }
-IDLE_VARIABLES = ("ENABLE_WEBHOOKS",)
+IGNORED_VARIABLES = ("ENABLE_WEBHOOKS",)
 
 
-def _commas(value: Any) -> Any:
+def _split_commas(value: Any) -> Any:
     return [part.strip() for part in value.split(",") if part.strip()] if isinstance(value, str) else value
 
 
-def _gates(value: Any) -> Any:
+def _parse_gates(value: Any) -> Any:
+    """Take a mapping, or a flag's `A=true,B=false`."""
     if isinstance(value, str):
-        value = {name.strip(): state.strip() for name, _, state in (part.partition("=") for part in _commas(value))}
-    for name in value if isinstance(value, dict) else ():
-        if name not in GATES and name not in FOREIGN_GATES:
-            raise ValueError(f"there is no feature gate {name}{near(name, [*GATES, *FOREIGN_GATES])}")
+        pairs = (part.partition("=") for part in _split_commas(value))
+        value = {name.strip(): state.strip() for name, _, state in pairs}
+    if isinstance(value, dict):
+        known = [*GATES, *FOREIGN_GATES]
+        for name in value:
+            if name not in known:
+                raise ValueError(f"there is no feature gate {name}{near(name, known)}")
     return value
 
 
-Names = Annotated[list[str], BeforeValidator(_commas)]
+Names = Annotated[list[str], BeforeValidator(_split_commas)]
 Containers = list[Annotated[Obj, Shaped(shapes.Container)]]
 
 
@@ -117,7 +124,7 @@ class Config(Settings):
     """The format of the log on standard output."""
     log_file_encoder: Literal["json", "console"] = "json"
     """The format of the log file."""
-    feature_gates: Annotated[dict[str, bool], BeforeValidator(_gates)] = {}
+    feature_gates: Annotated[dict[str, bool], BeforeValidator(_parse_gates)] = {}
     """KubeRay's gates. RayJobDeletionPolicy, RayMultiHostIndexing and RayCronJob are on and can be turned off."""
     head_sidecar_containers: Containers = []
     """Containers added to every head pod."""
@@ -183,10 +190,12 @@ def complaint(error: Mapping[str, Any], model: type[BaseModel]) -> str:
     path = field_name(error["loc"])
     if error["type"] == "extra_forbidden":
         keys = [field.alias or name for name, field in model.model_fields.items()]
-        return f"unknown key {path}" + (near(path, keys) or f"; the keys are: {', '.join(keys) or 'none'}")
+        hint = near(path, keys) or f"; the keys are: {', '.join(keys) or 'none'}"
+        return f"unknown key {path}{hint}"
     if error["type"] in ("value_error", "missing"):
         return f"{path}: {error['msg'].removeprefix('Value error, ')}"
-    fix = "; put it in quotes" if error["type"] == "string_type" and isinstance(error["input"], int | float) else ""
+    needs_quotes = error["type"] == "string_type" and isinstance(error["input"], int | float)
+    fix = "; put it in quotes" if needs_quotes else ""
     return f"{path}: {error['msg']}, not {str(error['input'])[:60]!r}{fix}"
 
 
@@ -197,9 +206,11 @@ def load_config(
     from rayop.config.documents import read_one  # so that `import rayop` does not load the YAML parser
 
     document = read_one(path) if path else None
-    values = {key: value for key, value in (document.data if document else {}).items() if value is not None}
-    origins = {}
-    for name, key in (KUBERAY_VARIABLES | {variable(key): key for key in scalar_keys()}).items():
+    from_file = document.data if document else {}
+    values = {key: value for key, value in from_file.items() if value is not None}
+    origins = {}  # where each value that is not the file's came from
+    key_by_variable = KUBERAY_VARIABLES | {variable(key): key for key in scalar_keys()}
+    for name, key in key_by_variable.items():
         if text := (environ or {}).get(name):
             values[key], origins[key] = text, name
     for key, value in (overrides or {}).items():
@@ -218,17 +229,20 @@ def load_config(
 
 
 def remarks(config: Config, environ: Mapping[str, str]) -> list[str]:
-    """What was asked for and has no effect here."""
-    known = [variable(key) for key in scalar_keys()]
-    idle = [gate for gate in FOREIGN_GATES[1:] if config.feature_gates.get(gate)]
-    said = [f"the feature gate {gate} has no effect: rayop refuses objects that use its fields" for gate in idle]
+    """Warnings about gates and variables that are set and have no effect."""
+    warnings = []
+    for gate in FOREIGN_GATES:
+        # RayServiceIncrementalUpgrade concerns only RayServices, which rayop does not read and so does not refuse.
+        if config.feature_gates.get(gate) and gate != "RayServiceIncrementalUpgrade":
+            warnings.append(f"the feature gate {gate} has no effect: rayop refuses objects that use its fields")
     if not config.gate("RayClusterStatusConditions"):
-        said.append("RayClusterStatusConditions=false has no effect: rayop always writes conditions")
-    said += [f"{name} has no effect in rayop" for name in IDLE_VARIABLES if environ.get(name, "").lower() == "true"]
-    # Only near misses: Kubernetes itself sets RAYOP_PORT and the like for a Service named rayop.
-    unknown = (name for name in environ if name.startswith("RAYOP_") and name not in known)
-    return said + [
-        f"{name} is not a setting{near(name, known)}"
-        for name in unknown
-        if difflib.get_close_matches(name, known, cutoff=0.88)
-    ]
+        warnings.append("RayClusterStatusConditions=false has no effect: rayop always writes conditions")
+    for name in IGNORED_VARIABLES:
+        if environ.get(name, "").lower() == "true":
+            warnings.append(f"{name} has no effect in rayop")
+    known = [variable(key) for key in scalar_keys()]
+    for name in environ:
+        # Only near misses: Kubernetes itself sets RAYOP_PORT and the like for a Service named rayop.
+        if name.startswith("RAYOP_") and name not in known and difflib.get_close_matches(name, known, cutoff=0.88):
+            warnings.append(f"{name} is not a setting{near(name, known)}")
+    return warnings

@@ -214,8 +214,8 @@ class _Loader(yaml.composer.Composer, yaml.CBaseLoader):
         event: Any = self.peek_event()
         self.line = event.start_mark.line + 1
         if isinstance(event, yaml.AliasEvent):
-            self.get_event()
-            return _Alias("", self.charge_alias(str(event.anchor)), event.start_mark, None)
+            alias: Any = self.get_event()
+            return _Alias("", self.charge_alias(alias.anchor), alias.start_mark, None)
         if isinstance(event, yaml.CollectionStartEvent) and len(self.path) > self.limits.depth:
             raise _too_deep(self.limits, self.line, self.field())
         self.anchors.pop(event.anchor, None)  # kubectl lets an anchor be defined again, and PyYAML does not.

@@ -47,7 +47,8 @@ def prepare(
             variants += setup.variants
             setups.append((str(path), variant if variant in setup.variants else None))
         name = plugin.scheduler_name or setup.scheduler_name
-        if not (lack := _lack(setup, name)):
+        problem = _why_no_scheduler(setup, name)
+        if not problem:
             facts.append(f"Plugin {plugin.name}, with the real {', '.join(p.name for p in setup.programs)}")
         elif plugin.declaration.role == "admission" and setup.missing:
             raise UserError(
@@ -57,16 +58,18 @@ def prepare(
         elif name:
             stand_ins.append(name)
             warnings.append(
-                f"Plugin {plugin.name}: {lack}, so the stock kube-scheduler answers to {name!r}.\n"
+                f"Plugin {plugin.name}: {problem}, so the stock kube-scheduler answers to {name!r}.\n"
                 "The plugin's objects are made as usual, but gangs and quota are not enforced."
             )
         else:
-            warnings.append(f"Plugin {plugin.name}: {lack}, so it runs without one.")
+            warnings.append(f"Plugin {plugin.name}: {problem}, so it runs without one.")
     if variant and variant not in variants:
         raise UserError(f"--variant {variant!r}: the active plugins have {', '.join(variants) or 'no variants'}")
     operator = [sys.executable, "-P", "-m", "rayop", "run"]
-    operator += [f"--config={config_file.absolute()}"] if config_file else []
-    operator += [f"--batch-scheduler={batch_scheduler}"] if batch_scheduler else []
+    if config_file:
+        operator.append(f"--config={config_file.absolute()}")
+    if batch_scheduler:
+        operator.append(f"--batch-scheduler={batch_scheduler}")
     capacity = CAPACITY | dict(map(_resource, resources))
     launch = Launch(
         operator,
@@ -89,7 +92,7 @@ def _rights(config: Config, plugins: Plugins) -> list[Obj]:
     return [*({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name}} for name in namespaces), *rights]
 
 
-def _lack(setup: schedulers.Setup, name: str | None) -> str:
+def _why_no_scheduler(setup: schedulers.Setup, name: str | None) -> str:
     """Why no real scheduler will serve pods that ask for `name`. Empty if one will."""
     if not setup.programs:
         return "it names no scheduler program for the local cluster"

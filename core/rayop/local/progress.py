@@ -19,8 +19,9 @@ from rayop.local.api import Api
 from rayop.local.launcher import Cluster
 from rayop.local.terminal import Terminal
 
-_ENDS = ("Complete", "Failed", "ValidationFailed")
-_PERIOD = 0.3
+_FINAL_STATES = ("Complete", "Failed", "ValidationFailed")
+_POLL_SECONDS = 0.3
+_MAX_LINE_BYTES = 2**20
 _RELEASE_SECONDS = 15
 """How long to stay after the last job, to show its scheduler's objects go."""
 
@@ -31,54 +32,56 @@ async def follow(cluster: Cluster, kinds: Sequence[Kind], terminal: Terminal, ti
         progress = _Progress(api, cluster.folder / "pods", kinds, terminal)
         watch = asyncio.create_task(progress.watch_jobs())
 
-        async def look() -> None:
-            await asyncio.wait([watch], timeout=_PERIOD)
+        async def poll() -> None:
+            await asyncio.wait([watch], timeout=_POLL_SECONDS)
             if watch.done():
                 watch.result()
-            await progress.look()
+            await progress.poll()
 
         try:
             deadline = time.monotonic() + (math.inf if timeout is None else timeout)
-            while (waiting := [job for job in progress.jobs.values() if _state(job) not in _ENDS]) or not progress.jobs:
+            while (
+                waiting := [job for job in progress.jobs.values() if _state(job) not in _FINAL_STATES]
+            ) or not progress.jobs:
                 if waiting and time.monotonic() > deadline:
                     raise UserError(f"{', '.join(map(_name, waiting))} did not end within {timeout:g} s (--timeout)")
-                await look()
+                await poll()
             deadline = time.monotonic() + _RELEASE_SECONDS
             while progress.objects and time.monotonic() < deadline:
-                if not progress.pods_are_going():
+                if not progress.expects_pods_to_go():
                     deadline = min(deadline, time.monotonic() + 1)
-                await look()
+                await poll()
         except aiohttp.ClientError:
             if select.select([cluster.report], [], [], 10)[0]:
                 raise cluster.wait_for_breakdown() from None
             raise
         finally:
             watch.cancel()
-    return progress.conclude()
+    return progress.show_results()
 
 
 class _Progress:
     def __init__(self, api: Api, pods_folder: Path, kinds: Sequence[Kind], terminal: Terminal) -> None:
         self._api, self._pods_folder, self._kinds, self._terminal = api, pods_folder, kinds, terminal
         self.jobs: dict[str, Obj] = {}
-        self._unseen: list[dict[str, Obj]] = []
+        self._job_snapshots: list[dict[str, Obj]] = []
         self._live_pods: dict[str, Obj] = {}
         self._pods: dict[str, Obj] = {}
         """Every pod seen, as last seen: its files outlast it."""
         self.objects: dict[str, Obj] = {}
         self._attempts: dict[tuple[str, str, str], str] = {}
         """The job's name, by the namespace, cluster and Ray job id of each attempt seen."""
-        self._said: dict[object, str] = {}
-        self._read: dict[Path, int] = {}
+        self._last_shown: dict[object, str] = {}
+        self._log_offsets: dict[Path, int] = {}
 
     async def watch_jobs(self) -> None:
         """Jobs are watched, where the rest is polled, since one can delete itself as soon as it ends."""
         jobs: dict[str, Obj] = {}
-        await self._api.mirror("/apis/ray.io/v1/rayjobs", jobs, lambda: self._unseen.append(dict(jobs)))
+        await self._api.mirror("/apis/ray.io/v1/rayjobs", jobs, lambda: self._job_snapshots.append(dict(jobs)))
 
-    async def look(self) -> None:
+    async def poll(self) -> None:
         # Jobs first: output that is read after a job is seen to have ended is complete.
-        changes, self._unseen = self._unseen, []
+        changes, self._job_snapshots = self._job_snapshots, []
         self._live_pods = _by_uid(await self._api.list("/api/v1/pods"))
         self._pods |= self._live_pods
         for job in (job for jobs in changes for job in jobs.values()):
@@ -89,14 +92,14 @@ class _Progress:
         await self._show_troubles()
         for jobs in changes:
             for uid, job in self.jobs.items():
-                if uid not in jobs and _state(job) not in _ENDS:
+                if uid not in jobs and _state(job) not in _FINAL_STATES:
                     raise UserError(f"RayJob {_name(job)} was deleted before it ended")
             self.jobs |= jobs
             for job in jobs.values():
                 self._show_job(job)
         await self._show_objects()
 
-    def pods_are_going(self) -> bool:
+    def expects_pods_to_go(self) -> bool:
         """Whether a job that shuts its cluster down at once still has pods."""
         clusters = {_cluster(pod) for pod in self._live_pods.values()}
         return any(
@@ -105,7 +108,8 @@ class _Progress:
             if job["spec"].get("shutdownAfterJobFinishes") and not job["spec"].get("ttlSecondsAfterFinished")
         )
 
-    def conclude(self) -> bool:
+    def show_results(self) -> bool:
+        """Returns whether every job succeeded."""
         self._show_output(last=True)
         failed = [job for job in self.jobs.values() if not _succeeded(job)]
         if any(job["status"].get("jobStatus") not in ("FAILED", "STOPPED") for job in failed):
@@ -118,9 +122,9 @@ class _Progress:
                 self._terminal.say(f"RayJob {_name(job)} succeeded", "green")
         return not failed
 
-    def _news(self, subject: object, text: str, colour: str | None = None) -> None:
-        if self._said.get(subject) != text:
-            self._said[subject] = text
+    def _show_if_changed(self, subject: object, text: str, colour: str | None = None) -> None:
+        if self._last_shown.get(subject) != text:
+            self._last_shown[subject] = text
             self._terminal.say(text, colour)
 
     def _show_job(self, job: Obj) -> None:
@@ -130,7 +134,9 @@ class _Progress:
         ray = f", Ray job {status['jobStatus']}" if status.get("jobStatus") else ""
         # After its first line, Ray's message repeats the job's output.
         message = status.get("message", "").partition("\n")[0] if ray else status.get("message", "")
-        self._news(job["metadata"]["uid"], f"RayJob {_name(job)}: {state}{ray}" + (f": {message}" if message else ""))
+        self._show_if_changed(
+            job["metadata"]["uid"], f"RayJob {_name(job)}: {state}{ray}" + (f": {message}" if message else "")
+        )
 
     async def _show_objects(self) -> None:
         objects: dict[str, Obj] = {}
@@ -139,11 +145,11 @@ class _Progress:
         for uid, item in objects.items():
             title = f"{item['kind']} {_name(item)}"
             spec = yaml.safe_dump(_without_templates(item.get("spec", {})), default_flow_style=None, width=100)
-            self._news((uid, "spec"), f"{title}\n{spec}", "magenta")
+            self._show_if_changed((uid, "spec"), f"{title}\n{spec}", "magenta")
             status = item.get("status", {})
             true = [condition["type"] for condition in status.get("conditions") or [] if condition["status"] == "True"]
             if state := status.get("phase") or ", ".join(true):
-                self._news((uid, "state"), f"{title}: {state}", "magenta")
+                self._show_if_changed((uid, "state"), f"{title}: {state}", "magenta")
         for uid, item in self.objects.items():
             if uid not in objects:
                 self._terminal.say(f"{item['kind']} {_name(item)}: released", "magenta")
@@ -153,11 +159,18 @@ class _Progress:
         """What keeps a pod from starting here, though it might start on a real cluster."""
         for uid, pod in self._pods.items():
             for status in _containers(pod):
-                waiting, ended = (status["state"].get(state, {}) for state in ("waiting", "terminated"))
-                if message := waiting.get("message") or (ended.get("reason") == "StartError" and ended["message"]):
-                    self._news((uid, status["name"]), f"Pod {_name(pod)}, {status['name']}: {message}", "yellow")
+                message = status["state"].get("waiting", {}).get("message")
+                terminated = status["state"].get("terminated", {})
+                if not message and terminated.get("reason") == "StartError":
+                    message = terminated["message"]
+                if message:
+                    self._show_if_changed(
+                        (uid, status["name"]), f"Pod {_name(pod)}, {status['name']}: {message}", "yellow"
+                    )
         for event in await self._api.list("/api/v1/events?fieldSelector=reason=FailedMount"):
-            self._news(event["metadata"]["uid"], f"Pod {event['involvedObject']['name']}: {event['message']}", "yellow")
+            self._show_if_changed(
+                event["metadata"]["uid"], f"Pod {event['involvedObject']['name']}: {event['message']}", "yellow"
+            )
 
     def _show_output(self, *, last: bool = False) -> None:
         for (namespace, cluster, job_id), name in self._attempts.items():
@@ -168,10 +181,13 @@ class _Progress:
 
     def _quote(self, name: str, log: Path, last: bool) -> None:
         with log.open("rb") as file:
-            file.seek(self._read.get(log, 0))
-            while (line := file.readline(1 << 20)) and (last or line.endswith(b"\n") or len(line) == 1 << 20):
+            file.seek(self._log_offsets.get(log, 0))
+            while line := file.readline(_MAX_LINE_BYTES):
+                still_being_written = not line.endswith(b"\n") and len(line) < _MAX_LINE_BYTES
+                if still_being_written and not last:
+                    break
                 self._terminal.quote(name, line.decode(errors="replace"))
-                self._read[log] = file.tell()
+                self._log_offsets[log] = file.tell()
 
     def _show_failed_containers(self) -> None:
         for pod in self._pods.values():

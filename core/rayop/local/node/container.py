@@ -12,8 +12,12 @@ from rayop.kube.kinds import Obj
 from rayop.local.node import probes
 from rayop.local.node.process import Process, Surroundings
 
-_EAGER_PERIOD = 0.5
+_FIRST_PROBES_SECONDS = 0.5
 """Until a container is first ready it is probed this often, with no initial delay."""
+_FIRST_BACKOFF_SECONDS = 2
+_MAX_BACKOFF_SECONDS = 60
+_BACKOFF_RESET_SECONDS = 600
+"""A container that ran for this long is restarted at once."""
 
 
 class Container:
@@ -59,7 +63,7 @@ class Container:
         return self._task
 
     async def stop(self, deadline: Callable[[], float]) -> None:
-        """Ends it for good: politely, and by force at `deadline()`, which a second deletion can bring forward."""
+        """Ends it for good: SIGTERM, then SIGKILL at `deadline()`, which a second deletion can bring forward."""
         self._stopping.set()
         if self._task:
             if self.runs and self.runs[-1].running:
@@ -67,7 +71,7 @@ class Container:
             await self._task
 
     async def _keep_running(self, around: Surroundings) -> None:
-        pause = 0.0
+        backoff = 0.0
         while not self._stopping.is_set():
             process = Process(self.spec, around, len(self.runs))
             try:
@@ -76,14 +80,15 @@ class Container:
                 await self._wait("CreateContainerConfigError", str(error), 1)
                 continue
             began = time.monotonic()
-            code = await self._see_through(process)
+            code = await self._run_to_exit(process)
             if self._stopping.is_set() or self._policy == "Never" or (self._policy == "OnFailure" and code == 0):
                 break
-            pause = 0 if time.monotonic() - began > 600 else pause
+            if time.monotonic() - began > _BACKOFF_RESET_SECONDS:
+                backoff = 0
             self.last_state = self.state
-            if pause:
-                await self._wait("CrashLoopBackOff", f"back-off {pause:.0f}s restarting failed container", pause)
-            pause = min(pause * 2 or 2, 60)
+            if backoff:
+                await self._wait("CrashLoopBackOff", f"back-off {backoff:.0f}s restarting failed container", backoff)
+            backoff = min(backoff * 2, _MAX_BACKOFF_SECONDS) if backoff else _FIRST_BACKOFF_SECONDS
         if "waiting" in self.state and self.last_state:
             self.state = self.last_state
         self.ended = True
@@ -96,7 +101,7 @@ class Container:
         with contextlib.suppress(TimeoutError):
             await asyncio.wait_for(self._stopping.wait(), seconds)
 
-    async def _see_through(self, process: Process) -> int:
+    async def _run_to_exit(self, process: Process) -> int:
         self.runs.append(process)
         if self._stopping.is_set():  # it was stopped while it started
             process.kill()
@@ -111,19 +116,19 @@ class Container:
     async def _probe(self, process: Process) -> None:
         self.state = {"running": {"startedAt": process.started_at}}
         self._changed()
-        if await self._starts(process):
+        if await self._pass_startup(process):
             self.started = True
             if self.sidecar:
                 self.lets_next_start.set()
             self._changed()
             async with asyncio.TaskGroup() as tasks:
                 readiness = tasks.create_task(self._follow_readiness(process))
-                await self._until_dead(process)
+                await self._wait_for_liveness_failure(process)
                 readiness.cancel()
         deadline = time.monotonic() + self._grace
         await self._end(process, lambda: deadline)
 
-    async def _starts(self, process: Process) -> bool:
+    async def _pass_startup(self, process: Process) -> bool:
         hook = self.spec.get("lifecycle", {}).get("postStart")
         if hook and not await probes.succeeds(hook, process, 24 * 3600):
             return False
@@ -133,7 +138,7 @@ class Container:
             while not await probes.succeeds(probe, process, probe["timeoutSeconds"]):
                 if time.monotonic() > deadline:
                     return False
-                await asyncio.sleep(_EAGER_PERIOD)
+                await asyncio.sleep(_FIRST_PROBES_SECONDS)
         return True
 
     async def _follow_readiness(self, process: Process) -> None:
@@ -142,16 +147,16 @@ class Container:
             self.ready = True
             self._changed()
             return
-        against, period = 0, _EAGER_PERIOD
+        disagreements, period = 0, _FIRST_PROBES_SECONDS
         while True:
-            good = await probes.succeeds(probe, process, probe["timeoutSeconds"])
-            against = against + 1 if good != self.ready else 0
-            if against >= probe["successThreshold" if good else "failureThreshold"]:
-                self.ready, against, period = good, 0, probe["periodSeconds"]
+            passed = await probes.succeeds(probe, process, probe["timeoutSeconds"])
+            disagreements = disagreements + 1 if passed != self.ready else 0
+            if disagreements >= probe["successThreshold" if passed else "failureThreshold"]:
+                self.ready, disagreements, period = passed, 0, probe["periodSeconds"]
                 self._changed()
             await asyncio.sleep(period)
 
-    async def _until_dead(self, process: Process) -> None:
+    async def _wait_for_liveness_failure(self, process: Process) -> None:
         probe = self.spec.get("livenessProbe")
         if not probe:
             await asyncio.Event().wait()

@@ -52,11 +52,11 @@ class Kubelet:
 
             def changed() -> None:
                 for uid, pod in self.pods.items():
-                    pod.see(bound.get(uid))
+                    pod.update(bound.get(uid))
                 for uid in bound.keys() - self.pods.keys():
                     folder = self._folder / folder_name(bound[uid])
                     self.pods[uid] = Pod(self._api, bound[uid], folder, str(PODS[next(self._addresses)]))
-                    self.pods[uid].see(dict(bound[uid]))
+                    self.pods[uid].update(dict(bound[uid]))
                     tasks.create_task(self._run_pod(uid))
 
             await self._api.mirror("/api/v1/pods", bound, changed, fieldSelector=f"spec.nodeName={NAME}")

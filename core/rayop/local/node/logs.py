@@ -44,7 +44,8 @@ def _find(request: web.Request, pods: Mapping[str, Pod]) -> Process:
             if request.query.get("previous") == "true":
                 if not container.last_state:
                     raise web.HTTPBadRequest(text=f'container "{wanted}" in pod "{name}" has no earlier run')
-                return container.runs[-1 if container.state is container.last_state or waiting else -2]
+                between_runs = waiting or container.state is container.last_state
+                return container.runs[-1] if between_runs else container.runs[-2]
             if waiting and not container.runs:
                 raise web.HTTPBadRequest(
                     text=f'container "{wanted}" in pod "{name}" is waiting to start: {waiting["reason"]}'

@@ -21,6 +21,7 @@ from rayop.local.node.process import Surroundings
 from rayop.local.node.services import Services
 from rayop.local.sandbox import linux
 
+_MIN_GRACE_SECONDS = 2
 _API_SERVICE = {
     "KUBERNETES_SERVICE_HOST": str(SERVICES[1]),
     "KUBERNETES_SERVICE_PORT": "443",
@@ -41,25 +42,25 @@ class Pod:
             for key in ("initContainers", "containers")
             for container in spec.get(key, [])
         ]
-        self._place = {"hostIP": GATEWAY, "podIP": address, "podIPs": [{"ip": address}], "startTime": now()}
-        self._verdict: Obj = {}
+        self._placement_status = {"hostIP": GATEWAY, "podIP": address, "podIPs": [{"ip": address}], "startTime": now()}
+        self._final_status: Obj = {}
         self._kill_at = float("inf")
         self._finished = False
 
-    def see(self, manifest: Obj | None) -> None:
-        """Takes the API server's latest word on this pod. None: it is no longer there."""
+    def update(self, manifest: Obj | None) -> None:
+        """Takes the pod as the API server now has it. None: it is no longer there."""
         if manifest is self.manifest:
             return
         self.manifest = manifest or self.manifest
         if manifest is None:
             self._deleted.set()
             self._gone.set()
-            self._stop_within(2)
+            self._stop_within(_MIN_GRACE_SECONDS)
         elif "deletionTimestamp" in manifest["metadata"]:
             self._deleted.set()
             self._stop_within(manifest["metadata"].get("deletionGracePeriodSeconds", 0))
         elif manifest["status"]["phase"] == "Failed" and not self._finished:  # a scheduler can fail a pod
-            self._verdict = {"phase": "Failed"}
+            self._final_status = {"phase": "Failed"}
             self._stop_within()
         self._changed.set()
 
@@ -75,7 +76,7 @@ class Pod:
                 for name in alias["hostnames"]
             ]
             with contextlib.closing(network), services.hosts_file(self.folder / "hosts", self.namespace, own_lines):
-                life = tasks.create_task(self._live(network, capacity, tasks))
+                life = tasks.create_task(self._run_containers(network, capacity, tasks))
                 await self._until_stopped()
                 life.cancel()
                 await self._stop_containers()
@@ -93,22 +94,22 @@ class Pod:
     def _stop_within(self, seconds: float | None = None) -> None:
         if seconds is None:
             seconds = self.manifest["spec"].get("terminationGracePeriodSeconds", 30)
-        self._kill_at = min(self._kill_at, time.monotonic() + max(seconds, 2))
+        self._kill_at = min(self._kill_at, time.monotonic() + max(seconds, _MIN_GRACE_SECONDS))
         self._stop.set()
 
     async def _until_stopped(self) -> None:
         try:
             await asyncio.wait_for(self._stop.wait(), self.manifest["spec"].get("activeDeadlineSeconds"))
         except TimeoutError:
-            self._verdict = {
+            self._final_status = {
                 "phase": "Failed",
                 "reason": "DeadlineExceeded",
                 "message": "The pod ran past its deadline",
             }
             self._stop_within()
 
-    async def _live(self, network: PodNetwork, capacity: Mapping[str, str], tasks: asyncio.TaskGroup) -> None:
-        sources = Sources(self._api, self.manifest | {"status": self._place}, capacity)
+    async def _run_containers(self, network: PodNetwork, capacity: Mapping[str, str], tasks: asyncio.TaskGroup) -> None:
+        sources = Sources(self._api, self.manifest | {"status": self._placement_status}, capacity)
         mounted = {v["name"]: await self._volume(v, sources) for v in self.manifest["spec"].get("volumes", [])}
         volumes.in_memory(self.folder / "shm")
         files = {"/etc/hosts": self.folder / "hosts", "/dev/shm": self.folder / "shm"}
@@ -124,13 +125,15 @@ class Pod:
         self._stop_within()
 
     async def _volume(self, volume: Obj, sources: Sources) -> Path:
-        said = ""
+        last_message = ""
         while True:
             try:
                 return await volumes.make(volume, self.folder / "volumes" / volume["name"], sources)
             except (UserError, OSError) as error:
-                if said != (said := f'cannot mount volume "{volume["name"]}": {error}'):
-                    await self._warn("FailedMount", said)
+                message = f'cannot mount volume "{volume["name"]}": {error}'
+                if message != last_message:
+                    last_message = message
+                    await self._warn("FailedMount", message)
             await asyncio.sleep(1)
 
     async def _stop_containers(self) -> None:
@@ -143,9 +146,11 @@ class Pod:
         while True:
             self._changed.clear()
             finished = self._finished
-            current = status.describe(self.containers, self.manifest, written, finished=finished) | self._place
+            current = (
+                status.describe(self.containers, self.manifest, written, finished=finished) | self._placement_status
+            )
             if finished:
-                current |= self._verdict
+                current |= self._final_status
             if current != written:
                 await self._write("PATCH", f"{self._path}/status", {"metadata": {"uid": self._uid}, "status": current})
                 written = current
@@ -171,7 +176,9 @@ class Pod:
                 await self._api.call(method, path, body)
                 return
             except Refused as refusal:
-                if refusal.status != 429 and refusal.status < 500:  # such as: the pod has gone, or is a namesake
+                if (
+                    refusal.status != 429 and refusal.status < 500
+                ):  # such as: the pod has gone, or a new one has its name
                     print(f"{method} {path}: {refusal}", flush=True)
                     return
             await asyncio.sleep(1)

@@ -22,14 +22,14 @@ def describe(containers: Sequence[Container], pod: Obj, before: Obj, *, finished
     gates = [
         gate["conditionType"] for gate in pod["spec"].get("readinessGates", []) if gate["conditionType"] not in passed
     ]
-    containers_ready = _unless(unready, "ContainersNotReady", "containers with unready status")
+    containers_ready = _true_unless(unready, "ContainersNotReady", "containers with unready status")
     if finished:
-        containers_ready = _unless([], "", "") | {"status": "False"}
-        containers_ready["reason"] = "PodCompleted" if phase == "Succeeded" else "PodFailed"
-    gates_passed = _unless(gates, "ReadinessGatesNotReady", "readiness gates that are not true")
+        reason = "PodCompleted" if phase == "Succeeded" else "PodFailed"
+        containers_ready = {"status": "False", "reason": reason, "message": None}
+    gates_passed = _true_unless(gates, "ReadinessGatesNotReady", "readiness gates that are not true")
     conditions = {
         "PodReadyToStartContainers": {"status": str(not finished and any(c.runs for c in containers))},
-        "Initialized": _unless(incomplete, "ContainersNotInitialized", "containers with incomplete status"),
+        "Initialized": _true_unless(incomplete, "ContainersNotInitialized", "containers with incomplete status"),
         "Ready": gates_passed if containers_ready["status"] == "True" else containers_ready,
         "ContainersReady": containers_ready,
     }
@@ -46,7 +46,7 @@ def describe(containers: Sequence[Container], pod: Obj, before: Obj, *, finished
     }
 
 
-def _unless(names: list[str], reason: str, what: str) -> Obj:
+def _true_unless(names: list[str], reason: str, what: str) -> Obj:
     if names:
         return {"status": "False", "reason": reason, "message": f"{what}: [{' '.join(names)}]"}
     return {"status": "True", "reason": None, "message": None}  # in a patch, null removes what was there
