@@ -16,7 +16,7 @@ from yarl import URL
 
 from rayop.kube.credentials import Credentials
 from rayop.kube.errors import ApiError, NoCluster
-from rayop.kube.kinds import Kind, Obj
+from rayop.kube.kinds import Kind, Obj, dig
 
 DEADLINE = 35
 SERVER_DEADLINE = "30s"  # the server gives up first, so that no write lands after we have stopped waiting
@@ -168,5 +168,6 @@ def decode(status: int, raw: bytes) -> Obj:
     if not isinstance(body, dict):
         raise ApiError(status if status >= 300 else 0, f"HTTP {status}: {raw[:200].decode(errors='replace')}")
     if status >= 300:
-        raise ApiError(status, str(body.get("message") or f"HTTP {status}"), str(body.get("reason", "")))
+        causes = tuple(cause.get("reason", "") for cause in dig(body, "details.causes", ()))
+        raise ApiError(status, str(body.get("message") or f"HTTP {status}"), str(body.get("reason", "")), causes)
     return body

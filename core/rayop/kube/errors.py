@@ -4,9 +4,11 @@
 class ApiError(Exception):
     """A refusal or, with status 0, no answer at all."""
 
-    def __init__(self, status: int, message: str, reason: str = "") -> None:
+    def __init__(self, status: int, message: str, reason: str = "", causes: tuple[str, ...] = ()) -> None:
         super().__init__(message)
         self.status, self.message, self.reason = status, message, reason
+        self.causes = causes
+        """The `reason` of each of the Status's `details.causes`, such as `NamespaceTerminating`."""
 
     @property
     def uncertain(self) -> bool:

@@ -97,10 +97,10 @@ def _submit_to(gang: Gang, plugin: Plugin, keep_existing: bool) -> Gang:
 def _end_with(gang: Gang, plugin: Plugin, ending: Ending, retry: bool) -> Gang:
     chain = gang.chain
     objects = chain.objects_of(plugin)
-    if ending.over and not objects.objects and "call_scheduler" not in plugin.hooks:
+    if ending.over and not objects.existing and "call_scheduler" not in plugin.hooks:
         return gang
     _warn_of_missing_priority_class(chain)
-    default = Decision(intents=objects.default(ending.over))
+    default = Decision(intents=objects.default_intents(ending.over))
     try:
         if ending.cluster_stays:
             gang = with_edits_applied(gang)
@@ -112,20 +112,20 @@ def _end_with(gang: Gang, plugin: Plugin, ending: Ending, retry: bool) -> Gang:
     except PluginError as error:
         return hold(_plan_release(gang, objects, default), error, retry)
     # The next attempt must get new objects, not those that are on their way out.
-    if any(deleting(obj) for _, obj in objects.objects):
+    if any(deleting(obj) for _, obj in objects.existing):
         return replace(gang, settled=False)
     return gang
 
 
 def _plan_before_pods(gang: Gang, objects: PluginObjects, decision: Decision, keep_existing: bool = False) -> Gang:
     """Plan a decision that pods depend on: its writes come before theirs, and its verdict and limits count."""
-    writes = objects.writes(decision.intents, keep_existing)
+    writes, blocker = objects.writes_for(decision.intents, keep_existing)
     gang.chain.plan.stage(*writes)
     gang = _note_decision(gang, objects, decision, writes)
     if decision.verdict is not Verdict.PROCEED:
-        gang = _stop(gang, decision.verdict, objects.blocked or decision.reason)
-    elif objects.blocked:
-        gang = _stop(gang, Verdict.HOLD, objects.blocked)
+        gang = _stop(gang, decision.verdict, blocker or decision.reason)
+    elif blocker:
+        gang = _stop(gang, Verdict.HOLD, blocker)
     elif any(write.verb == "delete" for write in writes):
         gang = _stop(gang, Verdict.HOLD, f"plugin {objects.plugin.name} is replacing its objects")
     elif gang.proceeds and decision.reason:
@@ -137,7 +137,7 @@ def _plan_before_pods(gang: Gang, objects: PluginObjects, decision: Decision, ke
 
 def _plan_release(gang: Gang, objects: PluginObjects, decision: Decision) -> Gang:
     """Plan a decision after which no pod is made: its writes stand alone, and its verdict and limits are ignored."""
-    writes = objects.writes(decision.intents)
+    writes = objects.writes_for(decision.intents).writes
     for write in writes:
         delayed = replace(write, max_delay=SHRINK_DELAY_SECONDS) if write.verb == "patch" else write
         gang.chain.plan.independent.append(delayed)
@@ -161,7 +161,7 @@ def _note_decision(gang: Gang, objects: PluginObjects, decision: Decision, write
     return replace(
         gang,
         settled=gang.settled and not writes and not awaits_reply,
-        keeps_objects=gang.keeps_objects or bool(objects.objects),
+        keeps_objects=gang.keeps_objects or bool(objects.existing),
         pending_editors=(*gang.pending_editors, plugin),
     )
 
@@ -205,7 +205,8 @@ def _release_strays(chain: PluginChain, over: bool) -> None:
     for plugin in chain.world.plugins:
         if plugin.name not in chain.names and plugin.declaration.owns:
             objects = chain.objects_of(plugin)
-            chain.plan.independent += objects.writes(objects.default(over=True) if over else ())
+            intents = objects.default_intents(over=True) if over else []
+            chain.plan.independent += objects.writes_for(intents).writes
 
 
 def _warn_of_missing_priority_class(chain: PluginChain) -> None:

@@ -86,7 +86,7 @@ class PluginChain:
         return any("call_scheduler" in plugin.hooks or self._holds_admission(plugin) for plugin in self.loaded)
 
     def _holds_admission(self, plugin: Plugin) -> bool:
-        return plugin.declaration.role == "admission" and bool(self.objects_of(plugin).default(over=False))
+        return plugin.declaration.role == "admission" and bool(self.objects_of(plugin).managed)
 
     def objects_of(self, plugin: Plugin) -> PluginObjects:
         return PluginObjects(self.world, plugin, self.owner, self.owners, self.record.placed)

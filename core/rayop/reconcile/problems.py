@@ -14,7 +14,13 @@ from rayop.wording import field_name
 
 M = TypeVar("M", bound=BaseModel)
 Path = tuple[str | int, ...]
+"""The keys and indexes that lead to a field, from the top of the object."""
 Found = Iterator[tuple[str, str]]
+"""What a validation rule yields: a field's name, and what is wrong with it."""
+
+MAX_PROBLEMS_PARSED = 20
+MAX_PROBLEMS_IN_SUMMARY = 3
+MAX_PROBLEM_CHARS = 400
 
 
 @dataclass(frozen=True)
@@ -22,7 +28,7 @@ class Problem:
     path: Path
     text: str
     group: str | None = None
-    """The one worker group that it concerns. The others can still be served."""
+    """The one worker group that it concerns. The others can still get their pods."""
     unused: bool = False
     """It is a field that rayop does not act on, so the rest of the spec still makes sense."""
 
@@ -31,8 +37,11 @@ class Problem:
 
 
 def summary(problems: list[Problem]) -> str:
-    more = f"; and {len(problems) - 3} more" if len(problems) > 3 else ""
-    return "; ".join(str(problem)[:400] for problem in problems[:3]) + more
+    """The first few problems in one line, short enough for a status or an event."""
+    parts = [str(problem)[:MAX_PROBLEM_CHARS] for problem in problems[:MAX_PROBLEMS_IN_SUMMARY]]
+    if left_out := len(problems) - len(parts):
+        parts.append(f"and {left_out} more")
+    return "; ".join(parts)
 
 
 def parse(model: type[M], spec: Any) -> tuple[M, list[Problem]]:
@@ -42,9 +51,13 @@ def parse(model: type[M], spec: Any) -> tuple[M, list[Problem]]:
         return model.model_validate(spec), []
     except ValidationError as error:
         errors = error.errors()
-    unreadable = {e["loc"][0] for e in errors}
-    problems = [Problem(("spec", *e["loc"]), complaint({**e, "loc": ()}, model).lstrip(": ")) for e in errors[:20]]
-    return model.model_validate({key: value for key, value in spec.items() if key not in unreadable}), problems
+    problems = []
+    for each in errors[:MAX_PROBLEMS_PARSED]:
+        text = complaint({**each, "loc": ()}, model).lstrip(": ")  # with no location, since the Problem has the path
+        problems.append(Problem(("spec", *each["loc"]), text))
+    unreadable = {each["loc"][0] for each in errors}
+    readable = {key: value for key, value in spec.items() if key not in unreadable}
+    return model.model_validate(readable), problems
 
 
 def unknown_fields(value: Any, path: Path = ("spec",)) -> Iterator[tuple[Problem, Any]]:
@@ -62,6 +75,7 @@ def unknown_fields(value: Any, path: Path = ("spec",)) -> Iterator[tuple[Problem
 
 
 def name_problems(name: str, limit: int) -> Iterator[Problem]:
+    """`limit` is the most characters that leave room for what its children's names add."""
     if len(name) > limit or not names.DNS_1035.fullmatch(name):
         rule = f"at most {limit} lower-case letters, digits and dashes, starting with a letter"
         yield Problem(("metadata", "name"), f"{name!r} cannot be used in its children's names: use {rule}")

@@ -25,12 +25,17 @@ class Crashes(_Stored):
 
     count: int
     at: float
+    """When the last one died, in seconds since the epoch."""
     pod: str
+    """The last one's UID, so that it is counted once."""
     why: str = ""
 
 
 class Record(_Stored):
+    """Its fields' names are stored, so they cannot change."""
+
     v: int = 1
+    """The format's version."""
     of: str = ""
     """The workload's UID. A record that was copied to another object does not count there."""
     attempt: int = 1
@@ -38,6 +43,7 @@ class Record(_Stored):
     """Ties the record to one attempt in a RayJob's status."""
     admission: str = ""
     placement: str = ""
+    """With `admission`: the plugins that made the attempt's pods."""
     placed: float | None = None
     """When the wait for admission and for the gang ended."""
     sent: bool = False
@@ -45,15 +51,19 @@ class Record(_Stored):
     head: str = ""
     restarts: int = 0
     session: str = ""
+    """With `head` and `restarts`: which Ray got the job, by its pod's UID, its restart count and its session name."""
     stopped: bool = False
     """Ray has confirmed that a failed job runs no more."""
     crashes: dict[str, Crashes] = {}
+    """By group."""
 
     def replace(self, **changes: Any) -> Record:
         return self.model_copy(update=changes)
 
     def dump(self) -> str:
-        return f'{{"v":{self.v},' + self.model_dump_json(by_alias=True, exclude_defaults=True, exclude={"v"})[1:]
+        """JSON with the version first. Any other field at its default is left out."""
+        other_fields = self.model_dump_json(by_alias=True, exclude_defaults=True, exclude={"v"})
+        return f'{{"v":{self.v},' + other_fields.removeprefix("{")
 
 
 def stored_record(obj: Obj, uid: str) -> Record | None:

@@ -1,4 +1,4 @@
-"""Which plugins serve a workload. One that has pods keeps those that made them."""
+"""Selects a workload's plugins. A workload that has pods keeps the plugins that made them."""
 
 from __future__ import annotations
 
@@ -15,23 +15,30 @@ from rayop.scheduling.registry import NO_PLUGIN
 
 def choose(world: World, labels: Mapping[str, str], record: Record) -> tuple[Record, str]:
     """For a workload with no pods: the record with its plugins, and why it must be held, if it must."""
-    plugins, asked = world.plugins, labels.get(names.SCHEDULER)
-    placement = plugins.default if asked is None else "" if asked in NO_PLUGIN else plugins.aliases.get(asked, asked)
-    held = ""
+    plugins, label = world.plugins, labels.get(names.SCHEDULER)
+    if label is None:
+        placement = plugins.default
+    elif label in NO_PLUGIN:
+        placement = ""
+    else:
+        placement = plugins.aliases.get(label, label)
+    error = ""
     if placement and placement not in plugins.enabled:
         enabled = ", ".join([*plugins.enabled, "default"])
-        placement, held = "", f"the label {names.SCHEDULER} names {asked!r}, which is not enabled: use one of {enabled}"
-    if (record.admission, record.placement) == (plugins.admission, placement):
-        return record, held
-    return record.replace(admission=plugins.admission, placement=placement), held
+        error = f"the label {names.SCHEDULER} names {label!r}, which is not enabled: use one of {enabled}"
+        placement = ""
+    if (record.admission, record.placement) != (plugins.admission, placement):
+        record = record.replace(admission=plugins.admission, placement=placement)
+    return record, error
 
 
 def plugins_in_use(read: Reader) -> set[str]:
-    """Those that the records of workloads with pods name."""
+    """The plugins named in the records of workloads that have pods."""
     found = set()
     for cluster in read.everywhere(kinds.RAY_CLUSTER):
         meta, owner = cluster["metadata"], controller(cluster)
-        record = stored_record(cluster, owner["uid"] if owner.get("kind") == "RayJob" else meta["uid"])
+        workload_uid = owner["uid"] if owner.get("kind") == "RayJob" else meta["uid"]
+        record = stored_record(cluster, workload_uid)
         if record and read.pod_indexes(kinds.POD, meta["namespace"], meta["name"]):
             found |= {record.admission, record.placement}
     return found - {""}
@@ -39,14 +46,18 @@ def plugins_in_use(read: Reader) -> set[str]:
 
 def infer(world: World, owner: Obj, pod: Pod | None, record: Record) -> Record:
     """For a workload whose pods another operator made: the record with the plugins that match them."""
+    return record.replace(admission=world.plugins.admission, placement=_infer_placement(world, owner, pod))
+
+
+def _infer_placement(world: World, owner: Obj, pod: Pod | None) -> str:
+    """The plugin whose scheduler the pod names, or else one that the workload has objects of."""
     meta = owner["metadata"]
-    placers = [plugin for plugin in world.plugins if plugin.declaration.role == "placement"]
-    by_object = [
-        plugin
-        for plugin in placers
-        for kind in plugin.declaration.owns
-        if world.read.owned(kind, meta["namespace"], meta["uid"])
-    ]
-    by_name = [plugin for plugin in placers if pod and plugin.scheduler_name == pod.scheduler not in NO_PLUGIN]
-    placement = next((plugin.name for plugin in (*by_name, *by_object)), "")
-    return record.replace(admission=world.plugins.admission, placement=placement)
+    candidates = [plugin for plugin in world.plugins if plugin.declaration.role == "placement"]
+    if pod and pod.scheduler not in NO_PLUGIN:
+        for plugin in candidates:
+            if plugin.scheduler_name == pod.scheduler:
+                return plugin.name
+    for plugin in candidates:
+        if any(world.read.owned(kind, meta["namespace"], meta["uid"]) for kind in plugin.declaration.owns):
+            return plugin.name
+    return ""

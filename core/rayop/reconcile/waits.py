@@ -1,4 +1,6 @@
-"""Why a workload waits: the most specific thing known, and the same words for as long as it is the same thing."""
+"""Works out why a workload waits, from the most specific thing known.
+
+A wait keeps its message for as long as it is the same wait, so a waiting workload costs no status writes."""
 
 from __future__ import annotations
 
@@ -10,53 +12,86 @@ from rayop.cache.pod import Pod
 from rayop.cache.pod_index import PodIndex
 from rayop.reconcile.gang import Gang
 
-PASSING_DETAIL = re.compile(r"(?<=-head|orker)-[a-z0-9]{5}\b|(?<![\w.-])\d+(?![\w-]|\.\d)|(?<=pause of )\w+")
-SILENCE = 10
+SCHEDULER_SILENCE_SECONDS = 10
+"""How long a pod may have neither a node nor a word from its scheduler before the status says so."""
 UNPLACED = ("Unschedulable", "Schedulable", "SchedulingGated", "SchedulingSkipped", "SchedulerError")
+"""The reasons that a pod has while it waits for a node. Any other reason means that the pod itself is failing."""
+VOLATILE_DETAIL = re.compile(
+    r"""
+      (?<=-head|orker)-[a-z0-9]{5}\b    # the random suffix of a head's or a worker's name
+    | (?<![\w.-])\d+(?![\w-]|\.\d)      # a count: digits that are no part of a name, quantity or address
+    | (?<=pause\ of\ )\w+               # the growing pause before a crashed pod is replaced
+    """,
+    re.VERBOSE,
+)
 
 
 @dataclass(frozen=True)
-class Why:
+class WaitReason:
     reason: str
+    """One CamelCase word, for conditions and metrics."""
     message: str
     max_delay: float = 1
-    """How long it may go unsaid, in case it passes."""
+    """Seconds that the status write may be put off, in case the wait ends first."""
 
 
-def steady(old: str, new: str) -> str:
-    """`old`, if `new` differs only in counts or in which of a group's pods it names."""
-    return old if old == new or PASSING_DETAIL.sub("", old) == PASSING_DETAIL.sub("", new) else new
+def stable_message(stored: str, new: str) -> str:
+    """The stored message, if the new one differs only in counts or in which of a group's pods it names.
+
+    The texts are compared because the status stores nothing else of a wait, and most of the counts are inside a
+    scheduler's own sentences. The result only picks which of two true messages is shown."""
+    if stored == new or VOLATILE_DETAIL.sub("", stored) == VOLATILE_DETAIL.sub("", new):
+        return stored
+    return new
 
 
-def _says(pod: Pod) -> str:
-    return f"pod {pod.name} of {pod.group}: {pod.reason}" + (f": {pod.message}" if pod.message else "")
-
-
-def why_waiting(gang: Gang, pod_indexes: Sequence[PodIndex], obstacle: str = "") -> Why | None:
+def why_waiting(gang: Gang, pod_indexes: Sequence[PodIndex], obstacle: str = "") -> WaitReason | None:
+    """`obstacle` is what the caller knows to be in the way. If a scheduler is silent, this also plans a requeue."""
     if not gang.proceeds:
-        return Why("Held", gang.reason)
+        return WaitReason("Held", gang.reason)
     for failure in gang.chain.world.failures:
         write = failure.write
         if write.verb == "create" or write.plugin:
-            return Why(write.failure_reason, f"cannot {write}: {failure.message}")
+            return WaitReason(write.failure_reason, f"cannot {write}: {failure.message}")
     if obstacle:
-        return Why("Blocked", obstacle)
+        return WaitReason("Blocked", obstacle)
     troubled = [pod for pod_index in pod_indexes for pod in pod_index.troubled()]
-    if sick := next((pod for pod in troubled if pod.reason not in UNPLACED), None):
-        return Why("PodFailing", _says(sick))
-    groups = [group for pod_index in pod_indexes for group in pod_index.groups.values()]
+    for pod in troubled:
+        if pod.reason not in UNPLACED:
+            return WaitReason("PodFailing", _describe(pod))
+    return _why_unplaced(gang, pod_indexes, troubled)
+
+
+def _why_unplaced(gang: Gang, pod_indexes: Sequence[PodIndex], troubled: Sequence[Pod]) -> WaitReason | None:
+    """What a plugin says comes first, then what the pods say, then the scheduler's silence."""
+    chain = gang.chain
+    groups = (group for pod_index in pod_indexes for group in pod_index.groups.values())
     unplaced = next((group for group in groups if group.placed < group.staying), None)
-    if (unplaced or gang.chain.submitter_suspended) and (said := next(gang.waits(), None)):
-        return Why("Unschedulable", said[1].message)
-    if gang.chain.submitter_suspended:
-        return Why("SubmitterSuspended", "the submitter Job was suspended by another controller, such as a job queue")
+    if unplaced or chain.submitter_suspended:
+        for _, wait in gang.waits():
+            return WaitReason("Unschedulable", wait.message)
+    if chain.submitter_suspended:
+        message = "the submitter Job was suspended by another controller, such as a job queue"
+        return WaitReason("SubmitterSuspended", message)
     if troubled:
-        return Why("Unschedulable", _says(min(troubled, key=lambda pod: pod.reason != "Unschedulable")))
+        most_telling = next((pod for pod in troubled if pod.reason == "Unschedulable"), troubled[0])
+        return WaitReason("Unschedulable", _describe(most_telling))
     if gang.reason:
-        return Why("Limited", gang.reason)
+        return WaitReason("Limited", gang.reason)
     if unplaced:
-        pod = next(reversed(unplaced.pods.values()))
-        if gang.chain.world.now >= pod.created + SILENCE:
-            return Why("Unscheduled", f"waiting for the scheduler {pod.scheduler}, which has said nothing yet")
-        gang.chain.plan.wake(pod.created + SILENCE)
+        newest = next(reversed(unplaced.pods.values()))
+        deadline = newest.created + SCHEDULER_SILENCE_SECONDS
+        if chain.world.now >= deadline:
+            message = f"waiting for the scheduler {newest.scheduler}, which has said nothing yet"
+            return WaitReason("Unscheduled", message)
+        chain.plan.wake(deadline)
     return None
+
+
+def _describe(pod: Pod) -> str:
+    text = f"pod {pod.name} of {pod.group}: {pod.reason}"
+    return f"{text}: {pod.message}" if pod.message else text
+
+
+Why = WaitReason
+steady = stable_message

@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from rayop.api import names
 from rayop.kube.kinds import Obj
 from rayop.scheduling.answers import ChildEdit, PodEdit
 
-PROTECTED = frozenset(
+PROTECTED_KEYS = frozenset(
     {
         names.CLUSTER,
         names.NODE_TYPE,
@@ -27,45 +27,55 @@ PROTECTED = frozenset(
         names.RECORD,
     }
 )
-
-
-def _metadata(metadata: Mapping[str, Any], edit: PodEdit | ChildEdit, strip: str = "") -> Obj:
-    edited = dict(metadata)
-    for key, changes in (("labels", edit.labels), ("annotations", edit.annotations)):
-        old = metadata.get(key) or {}
-        if protected := [name for name in changes if name in PROTECTED and changes[name] != old.get(name)]:
-            raise ValueError(f"it may not set {', '.join(protected)}")
-        kept = {k: v for k, v in old.items() if not strip or k in PROTECTED or not k.startswith(strip)}
-        edited[key] = {**kept, **changes}
-    return edited
+"""The labels and annotations that no plugin may change or strip."""
 
 
 def edit_template(template: Mapping[str, Any], edit: PodEdit) -> Obj:
-    """Raises ValueError for an edit that is not allowed."""
-    pod = dict(template["spec"])
+    """An edited copy. Raises ValueError for an edit that is not allowed."""
+    spec = dict(template["spec"])
     if edit.scheduler_name:
-        pod["schedulerName"] = edit.scheduler_name
-    if edit.priority_class and not pod.get("priorityClassName"):
-        pod["priorityClassName"] = edit.priority_class
+        spec["schedulerName"] = edit.scheduler_name
+    if edit.priority_class and not spec.get("priorityClassName"):
+        spec["priorityClassName"] = edit.priority_class
     if edit.node_selector:
-        pod["nodeSelector"] = {**pod.get("nodeSelector", {}), **edit.node_selector}
-    for key, items in (("tolerations", edit.tolerations), ("schedulingGates", [{"name": gate} for gate in edit.gates])):
-        for item in items:
-            if item not in pod.get(key, ()):
-                pod[key] = [*pod.get(key, ()), item]
-    return {"metadata": _metadata(template["metadata"], edit), "spec": pod}
+        spec["nodeSelector"] = {**spec.get("nodeSelector", {}), **edit.node_selector}
+    _add_missing(spec, "tolerations", edit.tolerations)
+    _add_missing(spec, "schedulingGates", [{"name": gate} for gate in edit.gates])
+    return {"metadata": _edit_metadata(template["metadata"], edit), "spec": spec}
 
 
 def edit_child(obj: Obj, edit: ChildEdit) -> Obj:
-    """Raises ValueError for an edit that is not allowed."""
-    edited = {**obj, "metadata": _metadata(obj["metadata"], edit, edit.strip)}
+    """An edited copy. Raises ValueError for an edit that is not allowed."""
+    edited = {**obj, "metadata": _edit_metadata(obj["metadata"], edit, edit.strip)}
     if edit.strip and (template := obj["spec"].get("template")):
-        gates = [
-            gate for gate in template["spec"].get("schedulingGates", ()) if not gate["name"].startswith(edit.strip)
-        ]
-        pod = {**template["spec"], "schedulingGates": gates}
-        edited["spec"] = {
-            **obj["spec"],
-            "template": {"metadata": _metadata(template["metadata"], ChildEdit(), edit.strip), "spec": pod},
-        }
+        edited["spec"] = {**obj["spec"], "template": _strip_template(template, edit.strip)}
     return edited
+
+
+def _add_missing(spec: Obj, key: str, items: Sequence[Mapping[str, Any]]) -> None:
+    for item in items:
+        if item not in spec.get(key, ()):
+            spec[key] = [*spec.get(key, ()), item]  # a new list, since the old one is shared with the template
+
+
+def _strip_template(template: Obj, prefix: str) -> Obj:
+    spec = template["spec"]
+    gates = [gate for gate in spec.get("schedulingGates", ()) if not gate["name"].startswith(prefix)]
+    metadata = _edit_metadata(template["metadata"], ChildEdit(), prefix)
+    return {"metadata": metadata, "spec": {**spec, "schedulingGates": gates}}
+
+
+def _edit_metadata(metadata: Mapping[str, Any], edit: PodEdit | ChildEdit, strip_prefix: str = "") -> Obj:
+    return {
+        **metadata,
+        "labels": _edit_map(metadata.get("labels") or {}, edit.labels, strip_prefix),
+        "annotations": _edit_map(metadata.get("annotations") or {}, edit.annotations, strip_prefix),
+    }
+
+
+def _edit_map(old: Mapping[str, str], changes: Mapping[str, str], strip_prefix: str) -> dict[str, str]:
+    if forbidden := [key for key in changes if key in PROTECTED_KEYS and changes[key] != old.get(key)]:
+        raise ValueError(f"it may not set {', '.join(forbidden)}")
+    if strip_prefix:
+        old = {key: value for key, value in old.items() if key in PROTECTED_KEYS or not key.startswith(strip_prefix)}
+    return {**old, **changes}

@@ -8,24 +8,26 @@ from collections.abc import Callable, Mapping
 from contextlib import AbstractContextManager
 from typing import Any, TypeVar
 
-import orjson
 import pluggy
-from pydantic import ValidationError
+from pydantic import BaseModel, ValidationError
 
 from rayop.config.settings import complaint
 from rayop.errors import UserError
 from rayop.kube.kinds import Kind
 from rayop.scheduling import hookspecs
-from rayop.scheduling.answers import HOOK_API, ChildEdit, Decision, Declaration, Intent, PodEdit, Verdict, Wait
+from rayop.scheduling.answer_checks import check_answer
+from rayop.scheduling.answers import HOOK_API, Declaration
 
 T = TypeVar("T")
 Guard = Callable[[str, str], AbstractContextManager[None]]
-"""Wraps each call, given the names of the plugin and the hook. The operator's keeps time."""
+"""Wraps each call, given the names of the plugin and the hook. The operator uses it to time the calls."""
+
+MAX_ERROR_CHARS = 1000
 
 
 def storable(text: str) -> str:
-    """An exception's text can be of any length, and hold what JSON cannot."""
-    return text[:1000].encode(errors="replace").decode()
+    """An exception's text, made fit for a status: cut short, and without characters that JSON cannot hold."""
+    return text[:MAX_ERROR_CHARS].encode(errors="replace").decode()
 
 
 class PluginError(Exception):
@@ -33,7 +35,9 @@ class PluginError(Exception):
 
     def __init__(self, plugin: str, what: str, retry_after: float = 30) -> None:
         super().__init__(storable(f"plugin {plugin}: {what}"))
-        self.plugin, self.retry_after = plugin, retry_after
+        self.plugin = plugin
+        self.retry_after = retry_after
+        """Seconds until the workload is decided again."""
 
 
 def unguarded(plugin: str, hook: str) -> AbstractContextManager[None]:
@@ -43,9 +47,16 @@ def unguarded(plugin: str, hook: str) -> AbstractContextManager[None]:
 class Plugin:
     def __init__(self, module: object, settings: Mapping[str, Any] | None = None, guard: Guard = unguarded) -> None:
         """Raises PluginError if `module` is no plugin for this rayop, and UserError if `settings` are wrong."""
-        self.name, self.guard = getattr(module, "__name__", type(module).__name__), guard
+        self.name = getattr(module, "__name__", type(module).__name__)  # for errors, until it has declared one
+        self.guard = guard
         self._hooks = pluggy.PluginManager("rayop")
         self._hooks.add_hookspecs(hookspecs)
+        self.declaration = self._register(module)
+        self.name = self.declaration.name
+        self._check_declaration()
+        self.settings = self._read_settings(settings or {})
+
+    def _register(self, module: object) -> Declaration:
         # The version comes first: a plugin for another API would otherwise be refused for its hooks' names.
         with self._calling("declare"):
             declare = getattr(module, "declare", None)
@@ -55,22 +66,24 @@ class Plugin:
                 self._hooks.check_pending()
         if not isinstance(declaration, Declaration):
             raise PluginError(self.name, "it has no `declare` hook that returns a Declaration")
-        self.name, self.declaration = declaration.name, declaration
-        if declaration.api != HOOK_API:
+        return declaration
+
+    def _check_declaration(self) -> None:
+        api = self.declaration.api
+        if api != HOOK_API:
             fix = f"install a release of it that was built for version {HOOK_API}"
-            raise PluginError(
-                self.name, f"it was built for hook API {declaration.api}, and this rayop has {HOOK_API}: {fix}"
-            )
-        if not all(isinstance(kind, Kind) for kind in self.kinds) or not all(
-            kind.namespaced for kind in declaration.owns
-        ):
-            raise PluginError(
-                self.name, "`owns` and `reads` must hold Kinds, and those that it owns must be namespaced"
-            )
+            raise PluginError(self.name, f"it was built for hook API {api}, and this rayop has {HOOK_API}: {fix}")
+        all_are_kinds = all(isinstance(kind, Kind) for kind in self.kinds)
+        if not all_are_kinds or not all(kind.namespaced for kind in self.declaration.owns):
+            rule = "`owns` and `reads` must hold Kinds, and those that it owns must be namespaced"
+            raise PluginError(self.name, rule)
+
+    def _read_settings(self, given: Mapping[str, Any]) -> BaseModel:
+        model = self.declaration.settings
         try:
-            self.settings = declaration.settings.model_validate(settings or {})
+            return model.model_validate(given)
         except ValidationError as errors:
-            faults = (complaint(error, declaration.settings) for error in errors.errors())
+            faults = (complaint(error, model) for error in errors.errors())
             raise UserError(f"plugins.{self.name}: {'; '.join(faults)}") from None
 
     @property
@@ -83,18 +96,17 @@ class Plugin:
 
     @functools.cached_property
     def hooks(self) -> tuple[str, ...]:
-        """Those that it implements."""
+        """The names of the hooks that it implements."""
         return tuple(name for name, caller in vars(self._hooks.hook).items() if caller.get_hookimpls())
 
     def ask(self, hook: str, expected: type[T], **arguments: Any) -> T | None:
+        """Call a hook. None if the plugin lacks it or has no answer; PluginError if it fails or answers nonsense."""
         if hook not in self.hooks:
             return None
         with self._calling(hook):
             answer: T | None = getattr(self._hooks.hook, hook)(settings=self.settings, **arguments)
             if answer is not None:
-                if not isinstance(answer, expected):
-                    raise TypeError(f"it returned a {type(answer).__name__}, not a {expected.__name__}")
-                _check(answer)
+                check_answer(answer, expected)
         return answer
 
     def call_scheduler(self, request: Mapping[str, Any]) -> Any:
@@ -106,44 +118,7 @@ class Plugin:
         try:
             with self.guard(self.name, hook):
                 yield
-        except PluginError:
+        except (PluginError, KeyboardInterrupt):
             raise
         except BaseException as error:  # a plugin may even call sys.exit
-            if isinstance(error, KeyboardInterrupt):
-                raise
             raise PluginError(self.name, f"{hook} failed: {type(error).__name__}: {error}") from error
-
-
-def _check(answer: object) -> None:
-    """Dataclasses check nothing, and nonsense must not get as far as a write."""
-    if isinstance(answer, Decision):
-        _expect("intents", _listed(answer.intents, Intent), "a list of intents")
-        _expect("verdict", isinstance(answer.verdict, Verdict), "a Verdict")
-        _expect(
-            "reason", isinstance(answer.reason, str) and (answer.reason or answer.verdict is Verdict.PROCEED), "given"
-        )
-        _expect("queue", isinstance(answer.queue, str), "text")
-        _expect("limits", all(type(n) is int and n >= 0 for n in (answer.limits or {}).values()), "counts")
-        _expect("warnings", _listed(answer.warnings, str), "a list of text")
-        _expect("recheck_after", answer.recheck_after is None or 0 < answer.recheck_after < 1e9, "a positive number")
-        for intent in answer.intents:
-            parts = (intent.obj, getattr(intent, "status", {}))
-            _expect("an intent's object and status", _listed(parts, dict), "dicts")
-    elif isinstance(answer, PodEdit | ChildEdit):
-        maps = [answer.labels, answer.annotations, getattr(answer, "node_selector", {})]
-        _expect("labels, annotations and selectors", all(_listed([*m, *m.values()], str) for m in maps), "text")
-        texts = [getattr(answer, name, "") for name in ("scheduler_name", "priority_class", "strip")]
-        _expect("names and gates", _listed(texts, str) and _listed(getattr(answer, "gates", ()), str), "text")
-        _expect("tolerations", _listed(getattr(answer, "tolerations", ()), dict), "a list of dicts")
-    elif isinstance(answer, Wait):
-        _expect("message, advice and details", _listed([answer.message, answer.advice, *answer.details], str), "text")
-    orjson.dumps(answer, default=dict)
-
-
-def _listed(items: object, kind: Any) -> bool:
-    return isinstance(items, list | tuple) and all(isinstance(item, kind) for item in items)
-
-
-def _expect(field: str, holds: object, what: str) -> None:
-    if not holds:
-        raise TypeError(f"{field} must be {what}")

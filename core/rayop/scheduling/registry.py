@@ -11,16 +11,19 @@ from rayop.errors import UserError
 from rayop.scheduling.plugin import Guard, Plugin, PluginError, unguarded
 
 NO_PLUGIN = ("", "default", "default-scheduler")
-LEGACY_CHOICE = "rayop.enable_batch_scheduler"
-"""The entry-point group of the plugin that KubeRay's older switch means."""
+"""The names that select Kubernetes' own scheduler."""
+LEGACY_SWITCH_GROUP = "rayop.enable_batch_scheduler"
+"""The entry-point group of the plugin that KubeRay's older setting `enableBatchScheduler` selects."""
 
 
 def installed() -> dict[str, EntryPoint]:
+    """The plugins' entry points by name. Raises UserError if two distributions use one name."""
     found: dict[str, EntryPoint] = {}
     for point in entry_points(group="rayop"):
-        if (other := found.setdefault(point.name, point)) is not point:
-            first, second = sorted(distribution(each) for each in (other, point))
+        if point.name in found:
+            first, second = sorted([distribution(found[point.name]), distribution(point)])
             raise UserError(f"both {first} and {second} provide a plugin named {point.name}: uninstall one of them")
+        found[point.name] = point
     return found
 
 
@@ -34,19 +37,26 @@ class Plugins:
 
     admission: str = ""
     default: str = ""
+    """The placement plugin of a workload whose labels name none."""
     enabled: list[str] = field(default_factory=list)
     """The placement plugins that a new workload may use."""
     loaded: dict[str, Plugin] = field(default_factory=dict)
     broken: dict[str, PluginError] = field(default_factory=dict)
     """Those that failed to load. They hold their own workloads and no others."""
     aliases: dict[str, str] = field(default_factory=dict)
+    """Each entry point's name, to the name that its plugin declares."""
 
     @staticmethod
     def of(*plugins: Plugin) -> Plugins:
         """These plugins, with the first placement plugin as the default."""
-        by_role = {role: [p.name for p in plugins if p.declaration.role == role] for role in ("admission", "placement")}
-        first = {role: next(iter(found), "") for role, found in by_role.items()}
-        return Plugins(first["admission"], first["placement"], by_role["placement"], {p.name: p for p in plugins})
+        admission = [plugin.name for plugin in plugins if plugin.declaration.role == "admission"]
+        placement = [plugin.name for plugin in plugins if plugin.declaration.role == "placement"]
+        return Plugins(
+            admission=admission[0] if admission else "",
+            default=placement[0] if placement else "",
+            enabled=placement,
+            loaded={plugin.name: plugin for plugin in plugins},
+        )
 
     def __iter__(self) -> Iterator[Plugin]:
         return iter(self.loaded.values())
@@ -66,16 +76,18 @@ class Plugins:
         if name not in points:
             have = f"the installed plugins are: {', '.join(sorted(points))}" if points else "no plugin is installed"
             raise UserError(f"there is no plugin named {name!r}{near(name, points)} ({have})")
-        same = [other for other, point in points.items() if point.value == points[name].value]
-        settings = {key: value for other in same for key, value in config.plugins.get(other, {}).items()}
+        # Entry points to one module are names for one plugin, and its settings may stand under any of them.
+        all_names = [other for other, point in points.items() if point.value == points[name].value]
+        settings = {key: value for other in all_names for key, value in config.plugins.get(other, {}).items()}
         try:
             plugin = Plugin(_import(points[name], guard), settings, guard)
-            if plugin.name not in same:
+            if plugin.name not in all_names:
                 raise PluginError(name, f"it declares the name {plugin.name!r}, which is not its entry point's")
-            self.loaded[name := plugin.name] = plugin
+            name = plugin.name
+            self.loaded[name] = plugin
         except PluginError as error:
             self.broken[name] = error
-        self.aliases |= dict.fromkeys(same, name)
+        self.aliases |= dict.fromkeys(all_names, name)
         return name
 
     def keep(self, names: Iterable[str], config: Config, guard: Guard = unguarded) -> None:
@@ -98,29 +110,47 @@ def _import(point: EntryPoint, guard: Guard) -> object:
 
 
 def activate(config: Config, guard: Guard = unguarded) -> Plugins:
-    """Raises UserError for a name that is not installed, a plugin in the wrong role, or wrong settings."""
-    plugins, default = Plugins(), config.batch_scheduler
-    if config.enable_batch_scheduler:
-        default = next((point.name for point in entry_points(group=LEGACY_CHOICE)), "")
-        if not default:
-            raise UserError("enableBatchScheduler is set, but its plugin is not installed: set batchScheduler instead")
+    """Load the plugins that the config names.
 
-    def load(name: str, key: str, role: str) -> str:
+    Raises UserError for a name that is not installed, a plugin in the wrong role, or wrong settings."""
+    plugins = Plugins()
+    default = _legacy_default() if config.enable_batch_scheduler else config.batch_scheduler
+
+    def load(name: str, config_key: str, role: str) -> str:
         if name in NO_PLUGIN:
             return ""
         try:
             name = plugins.load(name, config, guard)
         except UserError as error:
-            raise UserError(f"{key}: {error}") from None
-        if name in plugins.loaded and (actual := plugins[name].declaration.role) != role:
-            right = "admission" if actual == "admission" else "batchScheduler"
-            raise UserError(f"{key}: {name} is for {actual}, not {role}: name it under {right}")
+            raise UserError(f"{config_key}: {error}") from None
+        if name in plugins.loaded:
+            _check_role(plugins[name], config_key, role)
         return name
 
-    plugins.admission = load(config.admission, "admission", "admission")
-    plugins.default = load(default, "batchScheduler", "placement")
-    others = [load(name, "alsoEnabled", "placement") for name in config.also_enabled]
-    plugins.enabled = list(dict.fromkeys(filter(None, [plugins.default, *others])))
-    if config.plugins and (unknown := sorted(config.plugins.keys() - (points := installed()).keys())):
-        raise UserError(f"plugins.{unknown[0]}: no plugin of that name is installed{near(unknown[0], points)}")
+    plugins.admission = load(config.admission, config_key="admission", role="admission")
+    plugins.default = load(default, config_key="batchScheduler", role="placement")
+    others = [load(name, config_key="alsoEnabled", role="placement") for name in config.also_enabled]
+    plugins.enabled = [name for name in dict.fromkeys([plugins.default, *others]) if name]
+    _check_settings_sections(config)
     return plugins
+
+
+def _legacy_default() -> str:
+    for point in entry_points(group=LEGACY_SWITCH_GROUP):
+        return point.name
+    raise UserError("enableBatchScheduler is set, but its plugin is not installed: set batchScheduler instead")
+
+
+def _check_role(plugin: Plugin, config_key: str, expected: str) -> None:
+    role = plugin.declaration.role
+    if role != expected:
+        right_key = "admission" if role == "admission" else "batchScheduler"
+        raise UserError(f"{config_key}: {plugin.name} is for {role}, not {expected}: name it under {right_key}")
+
+
+def _check_settings_sections(config: Config) -> None:
+    if not config.plugins:
+        return
+    points = installed()
+    if unknown := sorted(config.plugins.keys() - points.keys()):
+        raise UserError(f"plugins.{unknown[0]}: no plugin of that name is installed{near(unknown[0], points)}")

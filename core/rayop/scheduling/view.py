@@ -16,6 +16,9 @@ from rayop.scheduling.answers import Declaration, Reply
 
 Object = Mapping[str, Any]
 
+MAX_NAME_CHARS = 63
+"""The longest name that also fits in a label's value."""
+
 
 @dataclass(frozen=True, kw_only=True)
 class View:
@@ -61,11 +64,12 @@ class View:
 
     def name_for(self, kind: Kind, wanted: str) -> str:
         """The name for the workload's one object of this kind: `wanted`, with a suffix if someone else has that."""
-        suffixed = f"{wanted[:57]}-{names.digest(self._owners[0], 5)}"
-        mine = {obj["metadata"]["name"] for obj in self.owned(kind)}
-        taken = self.get(kind, wanted)
-        foreign = taken is not None and controller(taken).get("uid") not in self._owners
-        return suffixed if foreign or suffixed in mine else wanted
+        suffix = "-" + names.digest(self._owners[0], 5)
+        suffixed = wanted[: MAX_NAME_CHARS - len(suffix)] + suffix
+        owned_names = {obj["metadata"]["name"] for obj in self.owned(kind)}
+        existing = self.get(kind, wanted)
+        taken = existing is not None and controller(existing).get("uid") not in self._owners
+        return suffixed if taken or suffixed in owned_names else wanted
 
     def events(self, uid: str) -> Sequence[Object]:
         """The declared Events about the object with this UID, oldest first."""

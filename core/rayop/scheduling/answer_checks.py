@@ -1,0 +1,63 @@
+"""Checks the types inside a hook's answer. Dataclasses check nothing, and nonsense must not get as far as a write."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+import orjson
+
+from rayop.scheduling.answers import ChildEdit, Decision, Intent, PodEdit, Verdict, Wait
+
+MAX_RECHECK_SECONDS = 1e9
+
+
+def check_answer(answer: object, expected: type) -> None:
+    """Raises TypeError, naming the field at fault."""
+    if not isinstance(answer, expected):
+        raise TypeError(f"it returned a {type(answer).__name__}, not a {expected.__name__}")
+    if isinstance(answer, Decision):
+        _check_decision(answer)
+    elif isinstance(answer, PodEdit):
+        _check_text_maps(answer.labels, answer.annotations, answer.node_selector)
+        names = [answer.scheduler_name, answer.priority_class]
+        _require("names and gates", "text", _is_list_of(names, str) and _is_list_of(answer.gates, str))
+        _require("tolerations", "a list of dicts", _is_list_of(answer.tolerations, dict))
+    elif isinstance(answer, ChildEdit):
+        _check_text_maps(answer.labels, answer.annotations)
+        _require("names and gates", "text", isinstance(answer.strip, str))
+    elif isinstance(answer, Wait):
+        texts = [answer.message, answer.advice, *answer.details]
+        _require("message, advice and details", "text", _is_list_of(texts, str))
+    orjson.dumps(answer, default=dict)  # raises for anything that could not be sent as JSON
+
+
+def _check_decision(decision: Decision) -> None:
+    _require("intents", "a list of intents", _is_list_of(decision.intents, Intent))
+    _require("verdict", "a Verdict", isinstance(decision.verdict, Verdict))
+    _require("reason", "given", isinstance(decision.reason, str))
+    if decision.verdict is not Verdict.PROCEED:
+        _require("reason", "given", bool(decision.reason))
+    _require("queue", "text", isinstance(decision.queue, str))
+    for limit in (decision.limits or {}).values():
+        _require("limits", "counts", type(limit) is int and limit >= 0)
+    _require("warnings", "a list of text", _is_list_of(decision.warnings, str))
+    if decision.recheck_after is not None:
+        _require("recheck_after", "a positive number", 0 < decision.recheck_after < MAX_RECHECK_SECONDS)
+    for intent in decision.intents:
+        parts = [intent.obj, getattr(intent, "status", {})]
+        _require("an intent's object and status", "dicts", _is_list_of(parts, dict))
+
+
+def _check_text_maps(*maps: Mapping[str, str]) -> None:
+    for mapping in maps:
+        _require("labels, annotations and selectors", "text", _is_list_of([*mapping, *mapping.values()], str))
+
+
+def _is_list_of(items: object, item_type: Any) -> bool:
+    return isinstance(items, list | tuple) and all(isinstance(item, item_type) for item in items)
+
+
+def _require(field: str, must_be: str, satisfied: bool) -> None:
+    if not satisfied:
+        raise TypeError(f"{field} must be {must_be}")
