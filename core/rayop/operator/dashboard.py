@@ -1,40 +1,38 @@
-"""Calls to one cluster's Jobs API. Each has a deadline and a size limit. None follows a redirect."""
+"""HTTP calls to a Ray dashboard, for any of its APIs. Each has a deadline and a size limit. None follows a redirect."""
 
 from __future__ import annotations
 
 import asyncio
 import base64
 import contextlib
-import dataclasses
-import time
-from typing import Any
 
 import aiohttp
 import orjson
 from yarl import URL
 
-from rayop.api import kinds
+from rayop.api import kinds, names
+from rayop.cache.pod import Auth
 from rayop.config.settings import Config
-from rayop.controllers.job.spec import RAY_ENDED
 from rayop.kube.client import Client
 from rayop.kube.errors import ApiError
-from rayop.kube.kinds import Obj, dig, segment
-from rayop.reconcile.plan import JobReply, JobRequest
+from rayop.kube.kinds import Obj, dig
+from rayop.reconcile.polls import DashboardAddress
 
-DEADLINE = 5
-SUBMIT_DEADLINE = 20  # Ray itself waits 10 s for its job agent
-LARGEST_REPLY = 2 * 2**20
-DUPLICATE = ("already exists", "use a different submission_id")
+DEADLINE_SECONDS = 5
+DEADLINE_WITH_BODY_SECONDS = 20  # on a submission, Ray itself waits 10 s for its job agent
+MAX_REPLY_BYTES = 2 * 2**20
 
 
-class Unanswered(Exception):
-    def __init__(self, why: str, locked_out: bool = False) -> None:
+class DashboardError(Exception):
+    """The dashboard gave no usable reply."""
+
+    def __init__(self, why: str, unauthorized: bool = False) -> None:
         super().__init__(why)
-        self.locked_out = locked_out
+        self.unauthorized = unauthorized
 
 
 def session() -> aiohttp.ClientSession:
-    """With no limit on connections, so that hung dashboards keep none from a healthy one. A job uses only one."""
+    """With no limit on connections, so that hung dashboards keep none from a healthy one. A poll uses only one."""
     connector = aiohttp.TCPConnector(limit=0, keepalive_timeout=4)
     no_deadline = aiohttp.ClientTimeout(total=None)
     return aiohttp.ClientSession(
@@ -47,140 +45,92 @@ def session() -> aiohttp.ClientSession:
 
 
 class Dashboard:
-    """One attempt's conversation with Ray."""
+    """The transport of one poll. It remembers the token that it last read."""
 
     def __init__(self, http: aiohttp.ClientSession, client: Client, config: Config) -> None:
         self._http, self._client, self._config = http, client, config
-        self._token: tuple[object, str] | None = None
-        self._submitted = False
+        self._token = ""
+        self._token_source: Auth | None = None
 
-    async def put(self, ask: JobRequest, last: JobReply | None) -> JobReply:
-        """Never raises: a failure is an answer too."""
-        if last is None or (last.ask.job_id, last.ask.action == "greet") != (ask.job_id, ask.action == "greet"):
-            last = JobReply(ask)
-        base = dataclasses.replace(last, ask=ask, known=None, refused="", error="", locked_out=False, failing_since=0)
-        try:
-            return await self._exchange(ask, base)
-        except Unanswered as failure:
-            self._token = None
-            error = str(failure)[:500]
-            since = last.failing_since or time.time()
-            return dataclasses.replace(base, error=error, locked_out=failure.locked_out, failing_since=since)
+    def forget_token(self) -> None:
+        """Read the Secret again before the next call, since its token may have been replaced."""
+        self._token, self._token_source = "", None
 
-    async def _exchange(self, ask: JobRequest, answer: JobReply) -> JobReply:
-        job = f"/api/jobs/{segment(ask.job_id)}"
-        if ask.action == "greet":
-            answer = dataclasses.replace(answer, session=await self._session(ask))
-        elif ask.action == "submit" and not self._submitted and not answer.status:
-            try:
-                if refusal := await self._submit(ask):
-                    return dataclasses.replace(answer, refused=refusal[-1000:])
-            except Unanswered:  # perhaps only the reply was lost
-                if (await self._call(ask, "GET", job, expected=(200, 404)))[0] == 404:
-                    raise
-        elif ask.action == "stop" and answer.status not in RAY_ENDED:
-            await self._call(ask, "POST", f"{job}/stop", expected=(200, 400, 404))
-        if not ask.job_id:
-            return answer
-        status, raw = await self._call(ask, "GET", job, expected=(200, 404))
-        if status == 404:
-            if self._submitted and not answer.status:  # it took the job, so it has forgotten it
-                answer = dataclasses.replace(answer, status="PENDING")
-            return dataclasses.replace(answer, known=False)
-        info = _object(raw)
-        if info.get("status") not in ("PENDING", "RUNNING", *RAY_ENDED):
-            raise Unanswered(f"its reply is not a job's record: {raw[:100]!r}")
-        message, started, ended = (
-            str(info.get("message") or "")[-30_000:],
-            _time(info.get("start_time")),
-            _time(info.get("end_time")),
-        )
-        return dataclasses.replace(
-            answer, known=True, status=info["status"], message=message, started=started, ended=ended
-        )
-
-    async def _session(self, ask: JobRequest) -> str:
-        status, raw = await self._call(ask, "GET", "/api/version", expected=(200, 404))
-        return str(_object(raw).get("session_name") or "")[:200] if status == 200 else ""
-
-    async def _submit(self, ask: JobRequest) -> str:
-        """Ray refuses an id that it has, so repeating this is safe for as long as it is the same Ray."""
-        if ask.session and await self._session(ask) != ask.session:
-            return "its head restarted while the job was being sent, and the job may already have run"
+    def require_leadership(self) -> None:
+        """Raise DashboardError if another operator may lead by now. For a call that only the leader may make."""
         try:
             self._client.fence()
         except ApiError as error:
-            raise Unanswered(error.message) from None
-        status, raw = await self._call(ask, "POST", "/api/jobs/", ask.body, expected=(200, 400, 500))
-        text = raw.decode(errors="replace")
-        if status == 200:
-            _object(raw)
-        elif not any(words in text for words in DUPLICATE):
-            if status == 400:
-                return text.strip() or "HTTP 400"
-            raise Unanswered(f"HTTP 500: {text[-300:]}")
-        self._submitted = True
-        return ""
+            raise DashboardError(error.message) from None
 
-    async def _call(
-        self, ask: JobRequest, method: str, path: str, body: Obj | None = None, *, expected: tuple[int, ...]
+    async def call(
+        self, address: DashboardAddress, method: str, path: str, body: Obj | None = None, *, expected: tuple[int, ...]
     ) -> tuple[int, bytes]:
-        seconds, data = (SUBMIT_DEADLINE, orjson.dumps(body)) if body else (DEADLINE, None)
+        """Return the HTTP status and body of Ray's reply. Raise DashboardError unless the status is an expected one."""
+        deadline = DEADLINE_WITH_BODY_SECONDS if body else DEADLINE_SECONDS
         try:
-            async with asyncio.timeout(seconds):
-                headers = await self._headers(ask) | ({"Content-Type": "application/json"} if data else {})
-                async with self._open(ask, method, path, data, headers) as reply:
-                    raw = bytearray()
-                    while chunk := await reply.content.readany():
-                        raw += chunk
-                        if len(raw) > LARGEST_REPLY:
-                            raise Unanswered(f"its reply is larger than {LARGEST_REPLY // 2**20} MiB")
+            async with asyncio.timeout(deadline):
+                headers, data = await self._authorization(address), None
+                if body:
+                    headers["Content-Type"], data = "application/json", orjson.dumps(body)
+                async with self._open(address, method, path, data, headers) as reply:
+                    raw = await _read_body(reply)
         except TimeoutError:
-            raise Unanswered(f"no reply within {seconds} s") from None
+            raise DashboardError(f"no reply within {deadline} s") from None
         except (aiohttp.ClientError, ApiError, OSError, ValueError) as error:
-            raise Unanswered(str(error) or type(error).__name__) from None
+            raise DashboardError(str(error) or type(error).__name__) from None
         if reply.status in (401, 403):
-            raise Unanswered(f"HTTP {reply.status}: it refuses the operator's token, or wants one", locked_out=True)
-        # Ray's own errors are plain text. A 404 in any other form is a proxy's, and says nothing about the job.
-        if reply.status not in expected or (
-            reply.status != 200 and reply.content_type in ("application/json", "text/html")
-        ):
+            why = f"HTTP {reply.status}: it refuses the operator's token, or wants one"
+            raise DashboardError(why, unauthorized=True)
+        # Ray's own errors are plain text. A 404 in any other form is a proxy's, and says nothing about Ray.
+        from_proxy = reply.status != 200 and reply.content_type in ("application/json", "text/html")
+        if reply.status not in expected or from_proxy:
             text = raw[:200].decode(errors="replace")
-            raise Unanswered(f"HTTP {reply.status}: {text.replace(self._token[1], '...') if self._token else text}")
-        return reply.status, bytes(raw)
+            if self._token:
+                text = text.replace(self._token, "...")
+            raise DashboardError(f"HTTP {reply.status}: {text}")
+        return reply.status, raw
 
-    def _open(self, ask: JobRequest, method: str, path: str, data: bytes | None, headers: dict[str, str]) -> Any:
+    def _open(
+        self, address: DashboardAddress, method: str, path: str, data: bytes | None, headers: dict[str, str]
+    ) -> contextlib.AbstractAsyncContextManager[aiohttp.ClientResponse]:
         if self._config.use_kubernetes_proxy:
-            return self._client.open(
-                method, f"{kinds.SERVICE.path(ask.namespace, ask.service)}:{ask.port}/proxy{path}", None, data, headers
-            )
-        url = URL(
-            f"http://{ask.service}.{ask.namespace}.svc.{self._config.cluster_domain}:{ask.port}{path}", encoded=True
-        )
+            service = kinds.SERVICE.path(address.namespace, address.service)
+            return self._client.open(method, f"{service}:{address.port}/proxy{path}", None, data, headers)
+        host = names.service_host(address.service, address.namespace, self._config.cluster_domain)
+        url = URL(f"http://{host}:{address.port}{path}", encoded=True)
         return self._http.request(method, url, data=data, headers=headers, allow_redirects=False)
 
-    async def _headers(self, ask: JobRequest) -> dict[str, str]:
-        auth = ask.auth
+    async def _authorization(self, address: DashboardAddress) -> dict[str, str]:
+        auth = address.auth
         if auth.mode != "token" or not (auth.token or auth.secret):
             return {}
-        if self._token is None or self._token[0] != auth:
-            token = auth.token
-            if not token:
-                secret = await self._client.get(kinds.SECRET, ask.namespace, auth.secret)
-                with contextlib.suppress(ValueError):
-                    token = base64.b64decode(dig(secret, "data", {}).get(auth.key, "")).decode().strip()
+        if self._token_source != auth:
+            token = auth.token or await self._read_token(address.namespace, auth)
             if not token or not token.isprintable():
-                raise Unanswered(f"Secret {auth.secret} has no token under the key {auth.key}", locked_out=True)
-            self._token = auth, token
-        return {"x-ray-authorization": f"Bearer {self._token[1]}"}
+                raise DashboardError(f"Secret {auth.secret} has no token under the key {auth.key}", unauthorized=True)
+            self._token, self._token_source = token, auth
+        return {"x-ray-authorization": f"Bearer {self._token}"}
+
+    async def _read_token(self, namespace: str, auth: Auth) -> str:
+        secret = await self._client.get(kinds.SECRET, namespace, auth.secret)
+        try:
+            return base64.b64decode(dig(secret, "data", {}).get(auth.key, "")).decode().strip()
+        except ValueError:
+            return ""
 
 
-def _object(raw: bytes) -> Obj:
+async def _read_body(reply: aiohttp.ClientResponse) -> bytes:
+    raw = bytearray()
+    while chunk := await reply.content.readany():
+        raw += chunk
+        if len(raw) > MAX_REPLY_BYTES:
+            raise DashboardError(f"its reply is larger than {MAX_REPLY_BYTES // 2**20} MiB")
+    return bytes(raw)
+
+
+def json_object(raw: bytes) -> Obj:
     with contextlib.suppress(orjson.JSONDecodeError):
         if isinstance(value := orjson.loads(raw), dict):
             return value
-    raise Unanswered(f"its reply is not JSON: {raw[:100]!r}")
-
-
-def _time(milliseconds: object) -> float:
-    return milliseconds / 1000 if isinstance(milliseconds, int | float) and 0 < milliseconds < 1e14 else 0
+    raise DashboardError(f"its reply is not JSON: {raw[:100]!r}")

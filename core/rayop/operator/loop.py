@@ -24,9 +24,10 @@ from rayop.operator.cache import Cache
 from rayop.operator.dashboard import Dashboard
 from rayop.operator.events import Events
 from rayop.operator.metrics import Metrics
-from rayop.operator.pollers import Caller, JobPoller, PluginLoops
+from rayop.operator.plugin_loops import PluginLoops
+from rayop.operator.polling import PollingContext, WorkloadPolls
 from rayop.operator.writer import Writer, WriteState
-from rayop.reconcile.plan import Event, Plan, Ref
+from rayop.reconcile.plan import Event, Ref
 from rayop.reconcile.world import Memo, World
 from rayop.scheduling.registry import Plugins
 
@@ -39,17 +40,11 @@ class WorkloadState:
     """What the shell holds for one workload between passes. None of it is needed to be right after a restart."""
 
     uid: str
+    polls: WorkloadPolls
     write_state: WriteState = field(default_factory=WriteState)
     memo: Memo = field(default_factory=dict)
     announced: frozenset[Event] = frozenset()
-    follower: JobPoller | None = None
-    callers: dict[str, Caller] = field(default_factory=dict)
     crashes: int = 0
-
-    def close(self) -> None:
-        for poller in (self.follower, *self.callers.values()):
-            if poller:
-                poller.cancel()
 
 
 @dataclass
@@ -64,10 +59,13 @@ class Loop:
     tasks: asyncio.TaskGroup
 
     def __post_init__(self) -> None:
-        self._writer, self._events, self._plugin_loops = (
-            Writer(self.client, self.cache),
-            Events(self.client),
-            PluginLoops(),
+        self._writer = Writer(self.client, self.cache)
+        self._events = Events(self.client)
+        plugin_loops = PluginLoops()
+        self._polling = PollingContext(
+            self.tasks,
+            new_dashboard=lambda: Dashboard(self.http, self.client, self.config),
+            call_plugin=lambda name, call: plugin_loops.call(self.plugins[name], call),
         )
         self._states: dict[Key, WorkloadState] = {}
 
@@ -91,7 +89,7 @@ class Loop:
             self.metrics.passed(key.kind, result, time.monotonic() - began)
 
     def _back_off(self, key: Key, longest: float) -> WorkloadState:
-        state = self._states.setdefault(key, WorkloadState(""))
+        state = self._states.setdefault(key, self._new_state(key, ""))
         state.crashes += 1
         self.queue.add_after(key, min(2 ** min(state.crashes, 10) / 2, longest) * random.uniform(0.5, 1))
         return state
@@ -117,8 +115,6 @@ class Loop:
         if self.cache.blind(key.namespace):
             self.queue.add_after(key, 2)
             return
-        answer = state.follower.answer if state.follower else None
-        replies = {name: caller.reply for name, caller in state.callers.items() if caller.reply}
         read = Reader(self.cache.store)
         world = World(
             read,
@@ -127,8 +123,8 @@ class Loop:
             self.plugins,
             os.urandom,
             state.write_state.failures,
-            answer,
-            replies,
+            state.polls.poll_replies,
+            state.polls.plugin_replies,
             state.memo,
         )
         try:
@@ -137,7 +133,7 @@ class Loop:
             self.cache.subscribe(key, read.topics)
         state.memo, state.crashes = world.kept, 0
         self.metrics.decided(key, plan.summary)
-        self._update_pollers(key, state, plan)
+        state.polls.update(plan)
         for event in dict.fromkeys(plan.events):
             if event not in state.announced:
                 self._events.add(event)
@@ -156,29 +152,13 @@ class Loop:
         obj = self.cache.store.table(kinds.RAY_KINDS[key.kind]).items.get(key[1:])
         uid = obj["metadata"]["uid"] if obj else None
         if (state := self._states.get(key)) and state.uid != uid:
-            self._states.pop(key).close()
+            self._states.pop(key).polls.close()
         if uid is None:
             self.cache.subscribe(key, set())
             self.queue.add_after(key, None)
             self.metrics.forget(key)
             return None
-        return self._states.get(key) or self._states.setdefault(key, WorkloadState(uid))
+        return self._states.get(key) or self._states.setdefault(key, self._new_state(key, uid))
 
-    def _update_pollers(self, key: Key, state: WorkloadState, plan: Plan) -> None:
-        wake = functools.partial(self.queue.add, key)
-        if state.follower and (plan.ask is None or plan.ask.attempt != state.follower.ask.attempt):
-            state.follower.cancel()
-            state.follower = None
-        if state.follower and plan.ask:
-            state.follower.update(plan.ask)
-        elif plan.ask:
-            state.follower = JobPoller(self.tasks, wake, Dashboard(self.http, self.client, self.config), plan.ask)
-        if plan.recording:
-            return
-        for name in state.callers.keys() - plan.calls.keys():
-            state.callers.pop(name).cancel()
-        for name, call in plan.calls.items():
-            if name in state.callers:
-                state.callers[name].update(call)
-            else:
-                state.callers[name] = Caller(self.tasks, wake, self._plugin_loops, self.plugins[name], call)
+    def _new_state(self, key: Key, uid: str) -> WorkloadState:
+        return WorkloadState(uid, WorkloadPolls(self._polling, functools.partial(self.queue.add, key)))

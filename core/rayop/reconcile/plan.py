@@ -1,4 +1,4 @@
-"""What a pass decides: writes, events, questions for Ray and for plugins, and when to look again."""
+"""What a pass decides: writes, events, polls of Ray, calls to plugins, and when to look again."""
 
 from __future__ import annotations
 
@@ -6,9 +6,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-from rayop.cache.pod import Auth
 from rayop.kube.kinds import Kind, Obj, owner_reference
 from rayop.kube.quantity import Resources
+from rayop.reconcile.polls import PollRequest
 
 
 @dataclass(frozen=True)
@@ -108,47 +108,6 @@ class Failure:
 
 
 @dataclass(frozen=True)
-class JobRequest:
-    """A standing question for a dashboard. The shell asks at once when it changes, and again by the job's age."""
-
-    action: Literal["greet", "submit", "follow", "stop"]
-    attempt: str
-    namespace: str
-    service: str
-    port: int
-    auth: Auth
-    job_id: str
-    cue: str = ""
-    """Changes when something has happened that calls for a fresh answer."""
-    session: str = ""
-    """Submit only to the Ray that has this session name."""
-    body: Obj | None = field(default=None, compare=False)
-    has_submitter: bool = field(default=False, compare=False)
-    """A submitter's exit will tell of the job's end, so polls can be rare."""
-    since: float = field(default=0, compare=False)
-
-
-@dataclass(frozen=True)
-class JobReply:
-    """The latest that a dashboard said in one attempt."""
-
-    ask: JobRequest
-    known: bool | None = None
-    """Whether Ray knows the job; None if it did not say."""
-    status: str = ""
-    """From here to `ended`: Ray's last record of the job, even if it has none now."""
-    message: str = ""
-    started: float = 0
-    ended: float = 0
-    session: str = ""
-    refused: str = ""
-    """Why Ray will never take the submission."""
-    error: str = ""
-    locked_out: bool = False
-    failing_since: float = 0
-
-
-@dataclass(frozen=True)
 class Call:
     """A standing request to a plugin's `call_scheduler`."""
 
@@ -175,7 +134,8 @@ class Plan:
     """Each on its own, whatever becomes of the others."""
     events: list[Event] = field(default_factory=list)
     """What holds now. Each is announced when it first appears."""
-    ask: JobRequest | None = None
+    polls: dict[str, PollRequest] = field(default_factory=dict)
+    """Under keys of the kind's own choosing. A poll, and its reply, lasts for as long as each plan holds its key."""
     calls: dict[str, Call] = field(default_factory=dict)
     recording: bool = False
     """The pass only stores its record. Calls to plugins go on as they were, and no new one starts."""
@@ -202,8 +162,7 @@ class Plan:
         self.withdraw()
         self.stage(write)
         self.recording = True
-        if self.ask and self.ask.action == "submit":
-            self.ask = None
+        self.polls = {key: request for key, request in self.polls.items() if not request.needs_record}
         return next((failure for failure in failures if failure.write.slot == write.slot), None)
 
     @property

@@ -9,11 +9,13 @@ from typing import Any, TypeVar
 from rayop.api import names
 from rayop.cache.store import Reader
 from rayop.config.settings import Config
-from rayop.reconcile.plan import Failure, JobReply
+from rayop.reconcile.plan import Failure
+from rayop.reconcile.polls import PollReply
 from rayop.scheduling.answers import Reply
 from rayop.scheduling.registry import Plugins
 
 T = TypeVar("T")
+R = TypeVar("R", bound=PollReply)
 Memo = dict[Hashable, tuple[object, Any]]
 
 
@@ -26,11 +28,17 @@ class World:
     entropy: Callable[[int], bytes]
     """Gives that many random bytes."""
     failures: Sequence[Failure] = ()
-    answer: JobReply | None = None
+    poll_replies: Mapping[str, PollReply] = field(default_factory=dict)
+    """By the keys of the last plan's polls. Each may still be the reply to an earlier request."""
     replies: Mapping[str, Reply] = field(default_factory=dict)
+    """What each plugin's `call_scheduler` last returned."""
     remembered: Memo = field(default_factory=dict)
     """The last pass's `kept`. It only saves work: with none, the decision is the same."""
     kept: Memo = field(default_factory=dict)
+
+    def poll_reply(self, key: str, reply_type: type[R]) -> R | None:
+        reply = self.poll_replies.get(key)
+        return reply if isinstance(reply, reply_type) else None
 
     def suffix(self) -> str:
         return "".join(names.SUFFIX_LETTERS[byte % len(names.SUFFIX_LETTERS)] for byte in self.entropy(5))
