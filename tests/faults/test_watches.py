@@ -3,7 +3,7 @@
 import pytest
 
 from faults.life import POD_GROUP, VOLCANO, ran_once, says, serving, small_job, unharmed
-from rayop.kube.informer import SILENCE
+from rayop.kube.informer import SILENCE_SECONDS
 from rig import group, until
 from rig.cluster import ray_crds, setup_of
 
@@ -54,7 +54,7 @@ def test_a_silent_watch_is_found_out_by_our_own_writes_and_no_pod_is_made_twice(
     until("pods are watched", lambda: len(proxy.seen(verb="watch", resource="pods", status=200)) == 2)
     assert proxy.silence_watches(resource="pods")
     ns.create(small_job())
-    ns.reaches("Complete", seconds=SILENCE - 10)
+    ns.reaches("Complete", seconds=SILENCE_SECONDS - 10)
     ran_once(ns)
 
 
@@ -64,7 +64,7 @@ def test_a_silent_watch_is_found_out_with_no_write_to_show_it(cluster, proxy, ns
     until("jobs are watched", lambda: proxy.silence_watches(resource="rayjobs"))
     proxy.silence_watches()
     ns.create(small_job())
-    ns.reaches("Complete", seconds=SILENCE + 60)
+    ns.reaches("Complete", seconds=SILENCE_SECONDS + 60)
     ran_once(ns)
     unharmed(operator)
 

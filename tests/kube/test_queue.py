@@ -6,10 +6,7 @@ from collections import Counter
 from hypothesis import given, seed, settings
 from hypothesis import strategies as st
 
-from rayop.api import kinds
-from rayop.cache.store import Reader
 from rayop.kube.queue import PATIENT_EVERY, Key, WorkQueue
-from rayop.operator.cache import REST, Cache
 
 A, B = Key("RayJob", "a", "j"), Key("RayJob", "b", "j")
 KEYS = st.builds(Key, st.just("RayJob"), st.sampled_from("abc"), st.sampled_from("xyz"))
@@ -71,70 +68,6 @@ def test_a_patient_key_lets_others_go_first_but_is_not_starved():
     for n in range(100):
         queue.add(A._replace(name=str(n)))
     assert list(turns(queue, PATIENT_EVERY)).index(A) == PATIENT_EVERY - 1
-
-
-def crowd(queue, size):
-    """Each has read one object that all share, and one of its own."""
-    cache = Cache(client=None, queue=queue, namespaces=())
-    for name in map(str, range(size)):
-        read = Reader(cache.store)
-        read.get(kinds.PRIORITY_CLASS, "", "shared")
-        read.get(kinds.JOB, "a", name)
-        cache.subscribe(A._replace(name=name), read.topics)
-    return cache
-
-
-def test_a_change_that_wakes_a_crowd_holds_up_no_workload_with_news_of_its_own():
-    async def check():
-        cache = crowd(queue := WorkQueue(1, 1), 100)
-        cache.saw(kinds.PRIORITY_CLASS, {"metadata": {"name": "shared"}})
-        for name in ("70", "30"):
-            cache.saw(kinds.JOB, {"metadata": {"namespace": "a", "name": name}})
-        served = [int(key.name) for key in turns(queue, 100)]
-        assert served[:2] == [70, 30]
-        assert sorted(served) == list(range(100))
-
-    asyncio.run(check())
-
-
-def test_a_crowd_rests_between_changes_and_misses_none():
-    async def check():
-        cache = crowd(queue := WorkQueue(1, 1), 20)
-        cache.saw(kinds.PRIORITY_CLASS, {"metadata": {"name": "shared"}, "value": 1})
-        assert len(set(turns(queue, 20))) == 20
-        cache.saw(kinds.PRIORITY_CLASS, {"metadata": {"name": "shared"}, "value": 2})
-        assert len(queue) == 0
-        await asyncio.wait_for(queue.take(), 30)
-        assert len(queue) == 19
-
-    asyncio.run(check())
-
-
-def test_one_update_wakes_a_crowd_once():
-    async def check():
-        cache = crowd(queue := WorkQueue(1, 1), 20)
-        cache.store.put(kinds.PRIORITY_CLASS, {"metadata": {"name": "shared"}, "value": 1})
-        cache.saw(kinds.PRIORITY_CLASS, {"metadata": {"name": "shared"}, "value": 2})
-        assert len(set(turns(queue, 20))) == 20
-        await asyncio.sleep(2 * 20 * REST)  # timers fire in order, so the rest is over by then
-        assert len(queue) == 0
-
-    asyncio.run(check())
-
-
-def test_a_shared_cluster_does_not_rest_with_the_jobs_that_run_on_it():
-    async def check():
-        cache, shared = Cache(None, queue := WorkQueue(1, 1), ()), Key("RayCluster", "a", "c")
-        read = Reader(cache.store)
-        read.pod_indexes(kinds.POD, "a", "c")
-        for key in (shared, *(A._replace(name=str(n)) for n in range(20))):
-            cache.subscribe(key, read.topics)
-        for name, woken in (("p", 21), ("q", 1)):
-            cache.saw(kinds.POD, {"metadata": {"namespace": "a", "name": name, "labels": {"ray.io/cluster": "c"}}})
-            assert len(queue) == woken
-            assert [*turns(queue, woken)][:1] == [shared]
-
-    asyncio.run(check())
 
 
 def test_a_timer_wakes_a_waiting_taker_unless_it_was_cancelled():

@@ -15,92 +15,109 @@ from rayop.kube.framing import Framer, parse_event
 from rayop.kube.kinds import Kind, Obj
 
 log = structlog.get_logger()
-SILENCE = 90  # the server sends a bookmark every minute
-ECHO = 10  # how long a quiet watch may take to report a write of our own
-LONGEST_PAUSE = 10
-LONGEST_PAUSE_UNREFUSED = 0.4
+SILENCE_SECONDS = 90
+"""A watch that is quiet for this long is started again. The server sends a bookmark every minute."""
+OWN_WRITE_SECONDS = 10
+"""How long a quiet watch may take to report a write of our own."""
+MAX_BACKOFF_SECONDS = 10
+MAX_RECONNECT_BACKOFF_SECONDS = 0.4
+"""The limit when watches end early, but with no error."""
 
 
 class Rewound(Exception):
     """The server's history was rewritten. It ends the process, and the next one starts from what is there."""
 
 
-class Sink(Protocol):
-    def saw(self, kind: Kind, obj: Obj) -> None: ...
-    def lost(self, kind: Kind, obj: Obj) -> None: ...
-    def listed(self, kind: Kind, namespace: str, present: set[tuple[str, str]], at: int) -> None: ...
-    def refused(self, kind: Kind, namespace: str, error: ApiError) -> None: ...
+class EventHandler(Protocol):
+    def on_update(self, kind: Kind, obj: Obj) -> None: ...
+    def on_delete(self, kind: Kind, obj: Obj) -> None: ...
+    def on_listed(self, kind: Kind, namespace: str, present: set[tuple[str, str]], list_version: int) -> None: ...
+    def on_refused(self, kind: Kind, namespace: str, error: ApiError) -> None: ...
 
 
 class Informer:
-    def __init__(self, client: Client, kind: Kind, namespace: str, sink: Sink) -> None:
-        self._client, self._sink, self.kind, self.namespace = client, sink, kind, namespace
-        self._silence: asyncio.Timeout | None = None
-        self._stale = True
+    def __init__(self, client: Client, kind: Kind, namespace: str, handler: EventHandler) -> None:
+        self.kind, self.namespace = kind, namespace
         self.version = 0
         """Every change up to this resourceVersion has been delivered."""
-        self.answered = asyncio.Event()
+        self.synced = asyncio.Event()
         """Set once the server has listed the kind, or said that it will not."""
-        self.heard = time.monotonic()
+        self.last_contact = time.monotonic()
+        self._client, self._handler = client, handler
+        self._watch_timeout: asyncio.Timeout | None = None
+        self._needs_list = True
+        self._logged_error = ""
 
-    def expect(self) -> None:
+    def expect_event(self) -> None:
         """We changed an object, so a watch that stays quiet now is broken."""
-        if self._silence and not self._silence.expired():
-            self._silence.reschedule(min(self._silence.when() or 0, asyncio.get_running_loop().time() + ECHO))
+        if self._watch_timeout and not self._watch_timeout.expired():
+            soon = asyncio.get_running_loop().time() + OWN_WRITE_SECONDS
+            self._watch_timeout.reschedule(min(self._watch_timeout.when() or 0, soon))
 
     def relist(self) -> None:
-        """Start over. `answered` is set again only after a list that began after this call."""
-        self._stale = True
-        self.answered.clear()
-        if self._silence and not self._silence.expired():
-            self._silence.reschedule(0)
+        """Start over. `synced` is set again only after a list that began after this call."""
+        self._needs_list = True
+        self.synced.clear()
+        if self._watch_timeout and not self._watch_timeout.expired():
+            self._watch_timeout.reschedule(0)
 
     async def run(self) -> None:
-        pause, complaint = 0.0, ""
+        backoff = 0.0
         while True:
-            began, since, longest = time.monotonic(), self.version, LONGEST_PAUSE_UNREFUSED
+            began, watched_from = time.monotonic(), self.version
+            max_backoff = MAX_RECONNECT_BACKOFF_SECONDS
             try:
-                while self._stale:
+                while self._needs_list:
                     await self._list()
-                    complaint, since = "", self.version
+                    watched_from = self.version
                 await self._watch()
             except TimeoutError:
                 pass
             except ApiError as error:
-                longest = LONGEST_PAUSE
-                self._stale = self._stale or error.status in (403, 404, 410, 504)
-                if error.status == 401:
-                    self._client.credentials.expires = 0
-                if error.status in (403, 404):
-                    self.heard = time.monotonic()
-                    self._sink.refused(self.kind, self.namespace, error)
-                    self.answered.set()
-                elif error.status != 410 and error.message != complaint:
-                    complaint = error.message
-                    log.warning("watch failed", resource=self.kind.resource, error=error.message)
-            # A busy server ends the watches that it cannot feed fast enough, just when there is most to hear.
-            worked = time.monotonic() - began > 2 or (self.version > since and not self._stale)
-            pause = 0 if worked else min(pause * 2 or 0.2, longest)
-            await asyncio.sleep(pause * random.uniform(0.5, 1))
+                max_backoff = MAX_BACKOFF_SECONDS
+                self._handle_error(error)
+            # A busy server ends the watches that it cannot feed fast enough, just when there are most events.
+            delivered = self.version > watched_from and not self._needs_list
+            lasted = time.monotonic() - began > 2
+            backoff = 0 if delivered or lasted else min(max(backoff * 2, 0.2), max_backoff)
+            await asyncio.sleep(backoff * random.uniform(0.5, 1))
+
+    def _handle_error(self, error: ApiError) -> None:
+        if error.status in (403, 404, 410, 504):
+            self._needs_list = True
+        if error.status == 401:
+            self._client.credentials.expires = 0
+        if error.status in (403, 404):
+            self.last_contact = time.monotonic()
+            self._handler.on_refused(self.kind, self.namespace, error)
+            self.synced.set()
+        elif error.status != 410 and error.message != self._logged_error:
+            self._logged_error = error.message
+            log.warning("watch failed", resource=self.kind.resource, error=error.message)
 
     async def _list(self) -> None:
         present: set[tuple[str, str]] = set()
-        at, self._stale = 0, False
+        list_version = 0
+        self._needs_list = False
         try:
             async for page in self._client.pages(self.kind, self.namespace):
-                at, self.heard = int(page["metadata"]["resourceVersion"]), time.monotonic()
-                if at < self.version:  # etcd was restored from a backup, so nothing that we hold can be trusted
-                    raise Rewound(f"{self.kind.resource} went back from resourceVersion {self.version} to {at}")
+                list_version = int(page["metadata"]["resourceVersion"])
+                self.last_contact = time.monotonic()
+                if list_version < self.version:  # etcd was restored from a backup, so the cache cannot be trusted
+                    raise Rewound(
+                        f"{self.kind.resource} went back from resourceVersion {self.version} to {list_version}"
+                    )
                 for obj in page["items"]:
                     present.add((obj["metadata"].get("namespace", ""), obj["metadata"]["name"]))
-                    self._sink.saw(self.kind, obj)
+                    self._handler.on_update(self.kind, obj)
         except ApiError:
-            self._stale = True
+            self._needs_list = True
             raise
-        self.version = at
-        self._sink.listed(self.kind, self.namespace, present, at)
-        if not self._stale:
-            self.answered.set()
+        self.version = list_version
+        self._logged_error = ""
+        self._handler.on_listed(self.kind, self.namespace, present, list_version)
+        if not self._needs_list:
+            self.synced.set()
 
     async def _watch(self) -> None:
         query = {
@@ -113,24 +130,27 @@ class Informer:
         framer, clock = Framer(), asyncio.get_running_loop().time
         try:
             async with (
-                asyncio.timeout(SILENCE) as self._silence,
+                asyncio.timeout(SILENCE_SECONDS) as self._watch_timeout,
                 self._client.open("GET", self.kind.path(self.namespace), query) as reply,
             ):
                 if reply.status != 200:
                     await asyncio.sleep(retry_after(reply) if reply.status == 429 else 0)
-                    decode(reply.status, await reply.read())
-                self.heard = time.monotonic()
+                    decode(reply.status, await reply.read())  # raises the refusal
+                self.last_contact = time.monotonic()
                 async for chunk in reply.content.iter_any():
-                    if self._stale:
+                    if self._needs_list:
                         return
-                    if not self._silence.expired():
-                        self._silence.reschedule(clock() + SILENCE)
-                    self.heard = time.monotonic()
+                    if not self._watch_timeout.expired():
+                        self._watch_timeout.reschedule(clock() + SILENCE_SECONDS)
+                    self.last_contact = time.monotonic()
                     for line in framer.feed(chunk):
-                        change, obj, self.version = parse_event(line)
-                        if change == "DELETED":
-                            self._sink.lost(self.kind, obj)
-                        elif change != "BOOKMARK":
-                            self._sink.saw(self.kind, obj)
+                        self._deliver(line)
         finally:
-            self._silence = None
+            self._watch_timeout = None
+
+    def _deliver(self, line: bytes) -> None:
+        change, obj, self.version = parse_event(line)
+        if change == "DELETED":
+            self._handler.on_delete(self.kind, obj)
+        elif change != "BOOKMARK":
+            self._handler.on_update(self.kind, obj)

@@ -26,13 +26,16 @@ from rayop.operator.events import Events
 from rayop.operator.metrics import Metrics
 from rayop.operator.plugin_loops import PluginLoops
 from rayop.operator.polling import PollingContext, WorkloadPolls
-from rayop.operator.writer import Writer, WriteState
-from rayop.reconcile.plan import Event, Ref
+from rayop.operator.writer import TIMER_SLACK_SECONDS, Writer, WriteState
+from rayop.reconcile.plan import Event, Plan, Ref
 from rayop.reconcile.world import Memo, World
 from rayop.scheduling.registry import Plugins
 
 log = structlog.get_logger()
-LONGEST_SLEEP = 3600
+MAX_REQUEUE_SECONDS = 3600
+MAX_CONFIRM_BACKOFF_SECONDS = 10
+MAX_CRASH_BACKOFF_SECONDS = 300
+UNDECIDABLE_RETRY_SECONDS = 2
 
 
 @dataclass
@@ -44,7 +47,7 @@ class WorkloadState:
     write_state: WriteState = field(default_factory=WriteState)
     memo: Memo = field(default_factory=dict)
     announced: frozenset[Event] = frozenset()
-    crashes: int = 0
+    failed_passes: int = 0
 
 
 @dataclass
@@ -72,93 +75,101 @@ class Loop:
     async def run(self) -> None:
         self.tasks.create_task(self._events.run())
         while True:
-            self.tasks.create_task(self._turn(await self.queue.take()))
+            self.tasks.create_task(self._process(await self.queue.take()))
 
-    async def _turn(self, key: Key) -> None:
+    async def _process(self, key: Key) -> None:
         began, result = time.monotonic(), "success"
         try:
             await self._pass(key)
-        except ApiError:  # a write is still in doubt, and deciding now could repeat it
+        except ApiError:  # a write is still unconfirmed, and deciding now could repeat it
             result = "error"
-            self._back_off(key, longest=10)
+            self._back_off(key, MAX_CONFIRM_BACKOFF_SECONDS)
         except Exception as error:
             result = "error"
-            self._crashed(key, error)
+            self._report_crash(key, error)
         finally:
             self.queue.done(key)
-            self.metrics.passed(key.kind, result, time.monotonic() - began)
+            self.metrics.observe_pass(key.kind, result, time.monotonic() - began)
 
-    def _back_off(self, key: Key, longest: float) -> WorkloadState:
+    def _back_off(self, key: Key, max_seconds: float) -> WorkloadState:
         state = self._states.setdefault(key, self._new_state(key, ""))
-        state.crashes += 1
-        self.queue.add_after(key, min(2 ** min(state.crashes, 10) / 2, longest) * random.uniform(0.5, 1))
+        state.failed_passes += 1
+        pause = min(0.5 * 2 ** min(state.failed_passes, 10), max_seconds)
+        self.queue.add_after(key, pause * random.uniform(0.5, 1))
         return state
 
-    def _crashed(self, key: Key, error: Exception) -> None:
+    def _report_crash(self, key: Key, error: Exception) -> None:
         log.exception("pass failed", owner=f"{key.kind} {key.namespace}/{key.name}")
-        state = self._back_off(key, longest=300)
-        if state.crashes == 1 and state.uid:
-            self._events.add(
-                Event(
-                    Ref(*key, state.uid),
-                    "InternalError",
-                    f"A fault in rayop, please report it: {error!r}",
-                    warning=True,
-                )
-            )
+        state = self._back_off(key, MAX_CRASH_BACKOFF_SECONDS)
+        if state.failed_passes == 1 and state.uid:
+            message = f"A fault in rayop, please report it: {error!r}"
+            self._events.add(Event(Ref(*key, state.uid), "InternalError", message, warning=True))
 
     async def _pass(self, key: Key) -> None:
-        if (state := self._states.get(key)) and state.write_state.unconfirmed:
+        state = self._states.get(key)
+        if state and state.write_state.unconfirmed:
             await self._writer.confirm(state.write_state)
-        if (state := self._state(key)) is None:
+        state = self._sync_state(key)
+        if state is None:
             return
-        if self.cache.blind(key.namespace):
-            self.queue.add_after(key, 2)
+        if self.cache.why_undecidable(key.namespace):
+            self.queue.add_after(key, UNDECIDABLE_RETRY_SECONDS)
             return
+        plan = self._decide(key, state)
+        self.metrics.observe_summary(key, plan.summary)
+        state.polls.update(plan)
+        self._announce(plan.events, state)
+        busy = len(self.queue) > self.config.reconcile_concurrency
+        outcome = await self._writer.apply(plan, state.write_state, busy)
+        for event in outcome.events:
+            self._events.add(event)
+        if plan.wake_at is not None:
+            until_wake = max(plan.wake_at - time.time(), 0) + TIMER_SLACK_SECONDS
+            outcome.requeue_within(min(until_wake, MAX_REQUEUE_SECONDS))
+        self.queue.add_after(key, outcome.requeue_after)
+
+    def _decide(self, key: Key, state: WorkloadState) -> Plan:
         read = Reader(self.cache.store)
         world = World(
-            read,
-            time.time(),
-            self.config,
-            self.plugins,
-            os.urandom,
-            state.write_state.failures,
-            state.polls.poll_replies,
-            state.polls.plugin_replies,
-            state.memo,
+            read=read,
+            now=time.time(),
+            config=self.config,
+            plugins=self.plugins,
+            entropy=os.urandom,
+            failures=state.write_state.failures,
+            poll_replies=state.polls.poll_replies,
+            replies=state.polls.plugin_replies,
+            remembered=state.memo,
         )
         try:
             plan = decide(world, *key)
         finally:
             self.cache.subscribe(key, read.topics)
-        state.memo, state.crashes = world.kept, 0
-        self.metrics.decided(key, plan.summary)
-        state.polls.update(plan)
-        for event in dict.fromkeys(plan.events):
+        state.memo = world.kept
+        state.failed_passes = 0
+        return plan
+
+    def _announce(self, events: list[Event], state: WorkloadState) -> None:
+        """Send those that the last plan did not have."""
+        for event in dict.fromkeys(events):
             if event not in state.announced:
                 self._events.add(event)
-        state.announced = frozenset(plan.events)
-        outcome = await self._writer.apply(
-            plan, state.write_state, busy=len(self.queue) > self.config.reconcile_concurrency
-        )
-        for event in outcome.events:
-            self._events.add(event)
-        if plan.wake_at is not None:
-            outcome.again(min(max(plan.wake_at - time.time(), 0) + 0.01, LONGEST_SLEEP))
-        self.queue.add_after(key, outcome.again_in)
+        state.announced = frozenset(events)
 
-    def _state(self, key: Key) -> WorkloadState | None:
-        """None once the object is gone. A new object of the same name starts afresh."""
-        obj = self.cache.store.table(kinds.RAY_KINDS[key.kind]).items.get(key[1:])
+    def _sync_state(self, key: Key) -> WorkloadState | None:
+        """Return the workload's state; None once it is gone. A new object of the same name starts afresh."""
+        obj = self.cache.store.table(kinds.RAY_KINDS[key.kind]).items.get((key.namespace, key.name))
         uid = obj["metadata"]["uid"] if obj else None
-        if (state := self._states.get(key)) and state.uid != uid:
+        if key in self._states and self._states[key].uid != uid:
             self._states.pop(key).polls.close()
         if uid is None:
             self.cache.subscribe(key, set())
             self.queue.add_after(key, None)
             self.metrics.forget(key)
             return None
-        return self._states.get(key) or self._states.setdefault(key, self._new_state(key, uid))
+        if key not in self._states:
+            self._states[key] = self._new_state(key, uid)
+        return self._states[key]
 
     def _new_state(self, key: Key, uid: str) -> WorkloadState:
         return WorkloadState(uid, WorkloadPolls(self._polling, functools.partial(self.queue.add, key)))

@@ -86,7 +86,7 @@ async def _operate(config: Config, plugins: Plugins, timekeeper: Timekeeper, log
     ):
         cache = Cache(client, queue, config.watch_namespace)
         metrics = Metrics(cache, queue, config.enable_metrics)
-        client.observe, timekeeper.observe = metrics.requested, metrics.hook_ran
+        client.observe, timekeeper.observe = metrics.observe_request, metrics.observe_hook
         lease = Lease(elector, config.leader_election_namespace or login.namespace, lease_name(config))
 
         renewing: list[asyncio.Task[None]] = []
@@ -130,14 +130,14 @@ async def _fill(
 ) -> None:
     core = [kind for kind in kinds.WATCHED if kind is not kinds.RAY_CRON_JOB or config.gate("RayCronJob")]
     cache.watch([*core, *(kind for plugin in plugins for kind in plugin.kinds)], tasks)
-    await cache.filled()
+    await cache.wait_until_filled()
     if retired := plugins_in_use(Reader(cache.store)) - plugins.aliases.keys():
         log.warning(
             "plugins that are not enabled are kept for the workloads that run under them", plugins=sorted(retired)
         )
         plugins.keep(retired, config, timekeeper)
         cache.watch((kind for plugin in plugins for kind in plugin.kinds), tasks)
-        await cache.filled()
+        await cache.wait_until_filled()
 
 
 async def _drained(queue: WorkQueue) -> bool:
@@ -153,10 +153,10 @@ def _pages(
     config: Config, cache: Cache, metrics: Metrics, ready: asyncio.Event
 ) -> dict[str, dict[str, endpoints.Page]]:
     def healthz() -> tuple[int, str]:
-        return (500, f"stuck watches: {', '.join(stuck)}\n") if (stuck := cache.stuck()) else (200, "ok\n")
+        return (500, f"stuck watches: {', '.join(stuck)}\n") if (stuck := cache.stuck_watches()) else (200, "ok\n")
 
     def readyz() -> tuple[int, str]:
-        why = cache.blind() or ("" if ready.is_set() else "the caches are not filled yet")
+        why = cache.why_undecidable() or ("" if ready.is_set() else "the caches are not filled yet")
         return (503, why + "\n") if why else (200, "ok\n")
 
     pages: dict[str, dict[str, endpoints.Page]] = defaultdict(dict)

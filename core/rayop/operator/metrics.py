@@ -55,19 +55,19 @@ class Metrics(Collector):
         )
         registry.register(self)
 
-    def hook_ran(self, plugin: str, hook: str, seconds: float, failed: bool) -> None:
+    def observe_hook(self, plugin: str, hook: str, seconds: float, failed: bool) -> None:
         self._hooks.labels(plugin, hook).observe(seconds)
         if failed:
             self._hook_errors.labels(plugin, hook).inc()
 
-    def requested(self, method: str, status: int, seconds: float) -> None:
+    def observe_request(self, method: str, status: int, seconds: float) -> None:
         self._requests.labels(method, status).observe(seconds)
 
-    def passed(self, kind: str, result: str, seconds: float) -> None:
+    def observe_pass(self, kind: str, result: str, seconds: float) -> None:
         self._passes.labels(kind.lower(), result).inc()
         self._pass_time.labels(kind.lower()).observe(seconds)
 
-    def decided(self, key: Key, summary: Summary) -> None:
+    def observe_summary(self, key: Key, summary: Summary) -> None:
         before, since = self._standing.pop(key, (summary, time.monotonic()))
         if before.waiting != summary.waiting:
             if before.waiting:
@@ -77,7 +77,7 @@ class Metrics(Collector):
             self._standing[key] = summary, since
 
     def forget(self, key: Key) -> None:
-        self.decided(key, Summary())
+        self.observe_summary(key, Summary())
 
     def collect(self) -> Iterator[GaugeMetricFamily]:
         yield GaugeMetricFamily("rayop_leader", "1 while this operator may write.", int(self.leading))
@@ -93,7 +93,8 @@ class Metrics(Collector):
         )
         ages: dict[tuple[str, ...], float] = defaultdict(float)
         for informer in self._cache.informers.values():
-            ages[(informer.kind.resource,)] = max(ages[(informer.kind.resource,)], time.monotonic() - informer.heard)
+            resource_label = (informer.kind.resource,)
+            ages[resource_label] = max(ages[resource_label], time.monotonic() - informer.last_contact)
         yield _gauge("rayop_watch_age_seconds", "Time since a watch last heard from the server.", ("resource",), ages)
         waiting: dict[tuple[str, ...], float] = defaultdict(float)
         held: dict[tuple[str, ...], float] = defaultdict(float)

@@ -5,14 +5,13 @@ from __future__ import annotations
 import asyncio
 import random
 import time
-from collections.abc import Iterator
 from dataclasses import dataclass, field
 from weakref import WeakValueDictionary
 
 import structlog
 
 from rayop.api import kinds
-from rayop.cache.store import Name
+from rayop.cache.store import Name, Reader
 from rayop.kube.client import Client
 from rayop.kube.errors import ApiError
 from rayop.kube.kinds import Kind, Obj, deleting, version
@@ -20,13 +19,18 @@ from rayop.operator.cache import Cache
 from rayop.reconcile.plan import Event, Failure, Plan, Write
 
 log = structlog.get_logger()
-AT_ONCE = 12
-"""Writes in flight for one workload, so that a huge cluster leaves room for a small job."""
-IN_NAMESPACE = 48
+MAX_WRITES_PER_WORKLOAD = 12
+"""In flight at once, so that a huge cluster leaves room for a small job."""
+MAX_WRITES_PER_NAMESPACE = 48
 """Well below the client's bound, so that a webhook that hangs in one namespace stalls no other."""
-LONGEST_BACKOFF = 60
-QUIET_CONFLICTS = 3
-PATIENCE_UNDER_LOAD = 5
+MAX_BACKOFF_SECONDS = 60
+CONFLICTS_BEFORE_BACKOFF = 3
+"""A conflict usually means only that the cache was behind, so the first few are retried at once and not reported."""
+DELAY_FACTOR_UNDER_LOAD = 5
+"""While the queue is long, a write that may wait does so for this many times its `max_delay`."""
+TIMER_SLACK_SECONDS = 0.01
+"""A timer may fire this much early."""
+MAX_MESSAGE_CHARS = 2000
 Slot = tuple[str, ...]
 
 
@@ -36,6 +40,9 @@ class Backoff:
     retry_at: float = 0
     failure: Failure | None = None
 
+    def holds_at(self, now: float) -> bool:
+        return self.retry_at > now + TIMER_SLACK_SECONDS
+
 
 @dataclass
 class WriteState:
@@ -43,6 +50,7 @@ class WriteState:
 
     backoffs: dict[Slot, Backoff] = field(default_factory=dict)
     wanted_since: dict[Slot, float] = field(default_factory=dict)
+    """When each write that may wait was first planned."""
     unconfirmed: set[tuple[Kind, Name]] = field(default_factory=set)
     """Objects to look up before the next decision, since a write to them may or may not have happened."""
 
@@ -54,95 +62,93 @@ class WriteState:
 @dataclass
 class Outcome:
     events: dict[Event, None] = field(default_factory=dict)
-    again_in: float | None = None
+    """In order, and each only once."""
+    requeue_after: float | None = None
 
-    def again(self, seconds: float) -> None:
-        self.again_in = seconds if self.again_in is None else min(self.again_in, seconds)
+    def requeue_within(self, seconds: float) -> None:
+        self.requeue_after = seconds if self.requeue_after is None else min(self.requeue_after, seconds)
 
 
 class Writer:
     def __init__(self, client: Client, cache: Cache) -> None:
         self._client, self._cache = client, cache
-        self._lanes: WeakValueDictionary[str, asyncio.Semaphore] = WeakValueDictionary()
+        self._namespace_limits: WeakValueDictionary[str, asyncio.Semaphore] = WeakValueDictionary()
 
-    async def confirm(self, write_state: WriteState) -> None:
-        """Raises ApiError if the server still cannot say."""
-        for doubt in list(write_state.unconfirmed):
+    async def confirm(self, state: WriteState) -> None:
+        """Look up the objects of unconfirmed writes. Raises ApiError if the server still cannot say."""
+        for kind, name in list(state.unconfirmed):
             try:
-                await self._cache.refresh(*doubt)
+                await self._cache.refresh(kind, name)
             except ApiError as error:
                 # A plugin's object has a fixed name, so writing it again is safe, and the workload need not freeze.
-                if doubt[0] in kinds.WATCHED or not error.status:
+                # Nor need it for a kind that cannot be listed: none is written until a new list has shown them all.
+                unlistable = Reader(self._cache.store).unavailable(kind, name[0])
+                if not error.status or (kind in kinds.WATCHED and not unlistable):
                     raise
-            write_state.unconfirmed.discard(doubt)
+            state.unconfirmed.discard((kind, name))
 
-    async def apply(self, plan: Plan, write_state: WriteState, busy: bool) -> Outcome:
-        outcome, slots = Outcome(), {write.slot for write in plan.writes}
-        for slot in write_state.backoffs.keys() - slots:
-            if write_state.backoffs.pop(slot).failure:
-                outcome.again(0)  # the status still tells of it
-        write_state.wanted_since = {slot: at for slot, at in write_state.wanted_since.items() if slot in slots}
-        independent = [write for write in plan.independent if self._due(write, write_state, outcome, busy)]
+    async def apply(self, plan: Plan, state: WriteState, busy: bool) -> Outcome:
+        outcome = Outcome()
+        _forget_unplanned(plan, state, outcome)
+        independent = _take_due(plan.independent, state, outcome, busy)
         if independent and plan.stages:
             await asyncio.gather(
-                self._together(independent, write_state, outcome), self._in_order(plan.stages, write_state, outcome)
+                self._write_stage(independent, state, outcome), self._write_stages(plan.stages, state, outcome)
             )
-        else:
-            await self._in_order(plan.stages or [independent], write_state, outcome)
+        else:  # most passes need no second task
+            await self._write_stages(plan.stages or [independent], state, outcome)
         return outcome
 
-    @staticmethod
-    def _due(write: Write, write_state: WriteState, outcome: Outcome, busy: bool) -> bool:
-        if not write.max_delay:
-            return True
-        waited = time.monotonic() - write_state.wanted_since.setdefault(write.slot, time.monotonic())
-        if waited >= write.max_delay * (PATIENCE_UNDER_LOAD if busy else 1) - 0.01:
-            return True
-        outcome.again(write.max_delay - waited % write.max_delay)
-        return False
-
-    async def _in_order(self, stages: list[list[Write]], write_state: WriteState, outcome: Outcome) -> None:
+    async def _write_stages(self, stages: list[list[Write]], state: WriteState, outcome: Outcome) -> None:
         for stage in stages:
-            if not await self._together(stage, write_state, outcome):
+            if not await self._write_stage(stage, state, outcome):
                 return
 
-    async def _together(self, writes: list[Write], write_state: WriteState, outcome: Outcome) -> bool:
-        """Whether all succeeded."""
+    async def _write_stage(self, writes: list[Write], state: WriteState, outcome: Outcome) -> bool:
+        """Try every write, a few at once, even after one has failed. Return whether all succeeded."""
+        remaining = iter(writes)
 
-        async def drain(line: Iterator[Write]) -> bool:
-            return all([await self._try(write, write_state, outcome) for write in line])
+        async def worker() -> bool:
+            succeeded = [await self._write(write, state, outcome) for write in remaining]
+            return all(succeeded)
 
-        line = iter(writes)
         if len(writes) < 2:
-            return await drain(line)
-        return all(await asyncio.gather(*(drain(line) for _ in range(min(AT_ONCE, len(writes))))))
+            return await worker()
+        workers = [worker() for _ in range(min(MAX_WRITES_PER_WORKLOAD, len(writes)))]
+        return all(await asyncio.gather(*workers))
 
-    async def _try(self, write: Write, write_state: WriteState, outcome: Outcome) -> bool:
-        backoff = write_state.backoffs.get(write.slot)
-        if backoff and (left := backoff.retry_at - time.monotonic()) > 0.01:
-            outcome.again(left)
-            return False
+    async def _write(self, write: Write, state: WriteState, outcome: Outcome) -> bool:
+        """Return whether it succeeded. One that is backing off is not sent."""
         began = time.monotonic()
+        backoff = state.backoffs.get(write.slot)
+        if backoff and backoff.holds_at(began):
+            outcome.requeue_within(backoff.retry_at - began)
+            return False
         try:
-            async with self._lane(write.owner.namespace):
+            async with self._namespace_limit(write.owner.namespace):
                 changed = await self._send(write)
         except ApiError as error:
             if not (write.may_exist and error.reason == "AlreadyExists"):
-                self._set_back(write, error, write_state, outcome, began)
+                _back_off(write, error, state, outcome, began)
                 return False
             changed = False
-        write_state.wanted_since.pop(write.slot, None)
-        if (backoff := write_state.backoffs.get(write.slot)) and backoff.retry_at <= began + 0.01:
-            del write_state.backoffs[write.slot]
-            outcome.again(0)
+        state.wanted_since.pop(write.slot, None)
+        backoff = state.backoffs.get(write.slot)  # another of its batch may have failed meanwhile
+        if backoff and not backoff.holds_at(began):
+            del state.backoffs[write.slot]
+            outcome.requeue_within(0)
         if write.done and changed:
             outcome.events[write.done] = None
         return True
 
-    def _lane(self, namespace: str) -> asyncio.Semaphore:
-        return self._lanes.get(namespace) or self._lanes.setdefault(namespace, asyncio.Semaphore(IN_NAMESPACE))
+    def _namespace_limit(self, namespace: str) -> asyncio.Semaphore:
+        limit = self._namespace_limits.get(namespace)
+        if limit is None:
+            limit = self._namespace_limits[namespace] = asyncio.Semaphore(MAX_WRITES_PER_NAMESPACE)
+        return limit
 
     async def _send(self, write: Write) -> bool:
+        """Return whether it changed anything."""
         kind, name = write.kind, (write.owner.namespace, write.name)
         if write.verb == "delete":
             try:
@@ -152,50 +158,73 @@ class Writer:
                     raise
                 await self._cache.refresh(kind, name)
                 return False
-            self._cache.deleted(kind, name, write.body["preconditions"]["uid"])
+            self._cache.mark_deleted(kind, name, write.body["preconditions"]["uid"])
         elif write.verb == "create":
-            slim = kind is kinds.POD or kind is kinds.SECRET
-            reply = await self._client.call("POST", kind.path(name[0]), write.body, metadata_only=slim)
-            self._cache.absorb(kind, {**write.body, "metadata": reply["metadata"]} if slim else reply)
+            metadata_only = kind is kinds.POD or kind is kinds.SECRET
+            reply = await self._client.call("POST", kind.path(name[0]), write.body, metadata_only=metadata_only)
+            if metadata_only:
+                reply = {**write.body, "metadata": reply["metadata"]}
+            self._cache.put_reply(kind, reply)
         else:
             path = kind.path(*name) + ("/status" if write.verb == "status" else "")
             reply = await self._client.call("PATCH", path, write.body)
             _check_effect(write, reply)
-            self._cache.absorb(kind, reply)
+            self._cache.put_reply(kind, reply)
         return True
 
-    def _set_back(self, write: Write, error: ApiError, write_state: WriteState, outcome: Outcome, began: float) -> None:
-        stale = error.status == 409 or (error.status == 404 and write.verb != "create")
-        if stale or error.uncertain:
-            write_state.unconfirmed.add((write.kind, (write.owner.namespace, write.name)))
-        backoff = write_state.backoffs.setdefault(write.slot, Backoff())
-        if backoff.retry_at > began + 0.01:
-            return  # another of its batch has just failed
-        backoff.tries += 1
-        if stale and backoff.tries <= QUIET_CONFLICTS:
-            outcome.again(0)
-            return
-        pause = min(0.25 * 2 ** min(backoff.tries - 1, 10), LONGEST_BACKOFF) * random.uniform(0.8, 1)
-        backoff.retry_at = time.monotonic() + pause
-        outcome.again(pause if backoff.failure else 0)  # the first time, at once: the status has to say so
-        backoff.failure = (
-            backoff.failure if _same(backoff.failure, write, error) else Failure(write, error.message[:2000])
-        )
-        owner = write.owner
-        target = str(write)
-        log.warning(
-            "write failed", owner=f"{owner.kind} {owner.namespace}/{owner.name}", write=target, error=error.message
-        )
-        if backoff.failure and backoff.failure.write is write:
-            outcome.events[Event(owner, write.failure_reason, f"Cannot {target}: {error.message}", warning=True)] = None
+
+def _forget_unplanned(plan: Plan, state: WriteState, outcome: Outcome) -> None:
+    planned = {write.slot for write in plan.writes}
+    for slot in state.backoffs.keys() - planned:
+        if state.backoffs.pop(slot).failure:
+            outcome.requeue_within(0)  # the status still tells of it
+    state.wanted_since = {slot: since for slot, since in state.wanted_since.items() if slot in planned}
 
 
-def _same(failure: Failure | None, write: Write, error: ApiError) -> bool:
+def _take_due(writes: list[Write], state: WriteState, outcome: Outcome, busy: bool) -> list[Write]:
+    """Return the writes to send now, and requeue for those that may still wait."""
+    now, due = time.monotonic(), []
+    for write in writes:
+        if write.max_delay:
+            waited = now - state.wanted_since.setdefault(write.slot, now)
+            delay = write.max_delay * DELAY_FACTOR_UNDER_LOAD if busy else write.max_delay
+            if waited < delay - TIMER_SLACK_SECONDS:
+                outcome.requeue_within(write.max_delay - waited % write.max_delay)
+                continue
+        due.append(write)
+    return due
+
+
+def _back_off(write: Write, error: ApiError, state: WriteState, outcome: Outcome, began: float) -> None:
+    owner = write.owner
+    conflict = error.status == 409 or (error.status == 404 and write.verb != "create")
+    if conflict or error.uncertain:
+        state.unconfirmed.add((write.kind, (owner.namespace, write.name)))
+    backoff = state.backoffs.setdefault(write.slot, Backoff())
+    if backoff.holds_at(began):
+        return  # another of its batch has just failed
+    backoff.tries += 1
+    if conflict and backoff.tries <= CONFLICTS_BEFORE_BACKOFF:
+        outcome.requeue_within(0)
+        return
+    pause = min(0.25 * 2 ** min(backoff.tries - 1, 10), MAX_BACKOFF_SECONDS) * random.uniform(0.8, 1)
+    backoff.retry_at = time.monotonic() + pause
+    outcome.requeue_within(pause if backoff.failure else 0)  # the first time, at once: the status has to say so
+    workload = f"{owner.kind} {owner.namespace}/{owner.name}"
+    log.warning("write failed", owner=workload, write=str(write), error=error.message)
+    failure = Failure(write, error.message[:MAX_MESSAGE_CHARS])
+    if backoff.failure is None or not _same_refusal(backoff.failure, failure):
+        backoff.failure = failure
+        outcome.events[Event(owner, write.failure_reason, f"Cannot {write}: {error.message}", warning=True)] = None
+
+
+def _same_refusal(old: Failure, new: Failure) -> bool:
     """Each try at a pod has a new name, which the refusal quotes."""
-    return failure is not None and failure.message == error.message[:2000].replace(write.name, failure.write.name)
+    return old.message == new.message.replace(new.write.name, old.write.name)
 
 
 def _check_effect(write: Write, reply: Obj) -> None:
     """A patch that changes nothing would be decided again, for ever."""
-    if version(reply) == version(write.body) and not deleting(reply):  # its last finalizer went, and it too
+    # A patch that removes the last finalizer also leaves the version as it was, since the object is gone.
+    if version(reply) == version(write.body) and not deleting(reply):
         raise ApiError(422, "the API server dropped the change: a webhook undid it, or the CRD lacks the field")
