@@ -10,7 +10,7 @@ from rayop.controllers.job import attempt
 from rayop.controllers.job import end as job_end
 from rayop.controllers.job import run as job_run
 from rayop.controllers.job.decide import STEPS
-from rayop.operator.dashboard import Dashboard
+from rayop.operator.pollers.job import JobPoller
 from rayop.reconcile import intents
 from rayop.scheduling.view import View
 from rayop.scheduling.workload import Ending
@@ -57,7 +57,7 @@ def finish_only_checking_each_step(machine):
 def trust_any_head(patch):
     patch.setattr(job_run, "_same_head", lambda a, cluster: True)
     patch.setattr(job_run, "_take_in", lambda a, answer: None)
-    patch.setattr(Dashboard, "_session", no_session)
+    patch.setattr(JobPoller, "_session_name", no_session)
     patch.setattr(Machine, "teardown", finish_only_checking_each_step)
 
 

@@ -70,6 +70,11 @@ def dns_label(text: str, limit: int = 63) -> str:
     return f"{clean[: limit - 6]}-{digest(text, 5)}".lstrip("-")
 
 
+def service_host(service: str, namespace: str, cluster_domain: str) -> str:
+    """A Service's full DNS name."""
+    return f"{service}.{namespace}.svc.{cluster_domain}"
+
+
 def tail(text: str, limit: int) -> str:
     """The end of `text`, made to start with a letter."""
     return re.sub(r"^[^a-z]", "r", text[-limit:])

@@ -10,7 +10,7 @@ import structlog
 
 from rayop.api import kinds
 from rayop.cache.store import Name, Reader, Store, Topic, name_of
-from rayop.controllers import owning_job
+from rayop.controllers import REQUIRED, WATCHED, owning_job
 from rayop.kube.client import Client
 from rayop.kube.clock import timestamp
 from rayop.kube.errors import ApiError
@@ -58,7 +58,7 @@ class Cache:
 
     def why_undecidable(self, namespace: str | None = None) -> str:
         """Why no workload (in that namespace) can be decided: a kind that all of them need cannot be listed."""
-        for kind in kinds.REQUIRED:
+        for kind in REQUIRED:
             for where, why in self.store.table(kind).unavailable.items():
                 if why and (namespace is None or where in ("", namespace)):
                     return why
@@ -75,7 +75,7 @@ class Cache:
     def on_update(self, kind: Kind, obj: Obj) -> None:
         if not (topics := self.store.put(kind, obj)):
             return
-        if kind.group == "ray.io" and kind in kinds.WATCHED:
+        if kind.group == "ray.io" and kind in WATCHED:
             self._enqueue_if_new(kind, obj)
         self._subscriptions.notify(topics)
 
@@ -108,7 +108,7 @@ class Cache:
             why = f"the operator may not list {kind.resource}{where}: apply the RBAC that `rayop manifests` prints"
         if not (topics := self.store.set_unavailable(kind, namespace, why)):
             return
-        report = log.error if kind in kinds.REQUIRED else log.warning
+        report = log.error if kind in REQUIRED else log.warning
         report("cannot watch", resource=kind.resource, why=why)
         if crd_missing:  # its objects went with it
             for name in self._names(kind, namespace):

@@ -12,10 +12,9 @@ from dataclasses import dataclass, field
 import aiohttp
 import structlog
 
-from rayop.api import kinds
 from rayop.cache.store import Reader
 from rayop.config.settings import Config
-from rayop.controllers import decide
+from rayop.controllers import KINDS, decide
 from rayop.kube.client import Client
 from rayop.kube.errors import ApiError
 from rayop.kube.kinds import Key
@@ -158,7 +157,7 @@ class Loop:
 
     def _sync_state(self, key: Key) -> WorkloadState | None:
         """Return the workload's state; None once it is gone. A new object of the same name starts afresh."""
-        obj = self.cache.store.table(kinds.RAY_KINDS[key.kind]).items.get((key.namespace, key.name))
+        obj = self.cache.store.table(KINDS[key.kind].kind).items.get((key.namespace, key.name))
         uid = obj["metadata"]["uid"] if obj else None
         if key in self._states and self._states[key].uid != uid:
             self._states.pop(key).polls.close()

@@ -15,9 +15,10 @@ from importlib.metadata import version
 import structlog
 from prometheus_client import generate_latest
 
-from rayop.api import kinds, names
+from rayop.api import names
 from rayop.cache.store import Reader
 from rayop.config.settings import Config, remarks
+from rayop.controllers import watched_kinds
 from rayop.errors import UserError
 from rayop.kube.client import Client
 from rayop.kube.credentials import Credentials
@@ -128,8 +129,7 @@ async def _operate(config: Config, plugins: Plugins, timekeeper: Timekeeper, log
 async def _fill(
     cache: Cache, config: Config, plugins: Plugins, timekeeper: Timekeeper, tasks: asyncio.TaskGroup
 ) -> None:
-    core = [kind for kind in kinds.WATCHED if kind is not kinds.RAY_CRON_JOB or config.gate("RayCronJob")]
-    cache.watch([*core, *(kind for plugin in plugins for kind in plugin.kinds)], tasks)
+    cache.watch([*watched_kinds(config), *(kind for plugin in plugins for kind in plugin.kinds)], tasks)
     await cache.wait_until_filled()
     if retired := plugins_in_use(Reader(cache.store)) - plugins.aliases.keys():
         log.warning(

@@ -12,6 +12,7 @@ import structlog
 
 from rayop.api import kinds
 from rayop.cache.store import Name, Reader
+from rayop.controllers import WATCHED
 from rayop.kube.client import Client
 from rayop.kube.errors import ApiError
 from rayop.kube.kinds import Kind, Obj, deleting, version
@@ -83,7 +84,7 @@ class Writer:
                 # A plugin's object has a fixed name, so writing it again is safe, and the workload need not freeze.
                 # Nor need it for a kind that cannot be listed: none is written until a new list has shown them all.
                 unlistable = Reader(self._cache.store).unavailable(kind, name[0])
-                if not error.status or (kind in kinds.WATCHED and not unlistable):
+                if not error.status or (kind in WATCHED and not unlistable):
                     raise
             state.unconfirmed.discard((kind, name))
 

@@ -80,7 +80,7 @@ class Cluster:
         """Its host and port; empty while there is no head Service."""
         if self.service is None:
             return ""
-        host = f"{self.service['metadata']['name']}.{self.namespace}.svc.{self.world.config.cluster_domain}"
+        host = names.service_host(self.service["metadata"]["name"], self.namespace, self.world.config.cluster_domain)
         return f"{host}:{dashboard_port(self.blueprint, self.service)}"
 
     @property

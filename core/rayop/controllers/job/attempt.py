@@ -6,7 +6,6 @@ from __future__ import annotations
 
 import dataclasses
 from functools import cached_property
-from typing import Literal
 
 from rayop.api import kinds, names
 from rayop.cache.pod import Pod
@@ -17,6 +16,7 @@ from rayop.controllers.cluster.render.blueprint import Blueprint, choose_auth
 from rayop.controllers.cluster.render.children import dashboard_port
 from rayop.controllers.cluster.spec import RayClusterSpec
 from rayop.controllers.cluster.status import timeless
+from rayop.controllers.job.polls import JOB_POLL, JobAction, JobReply, JobRequest
 from rayop.controllers.job.render import job_cluster
 from rayop.controllers.job.spec import RAY_ENDED, Mode, State
 from rayop.controllers.job.submitter import submitter_template
@@ -24,8 +24,9 @@ from rayop.controllers.job.validation import read_job
 from rayop.kube.clock import epoch, timestamp
 from rayop.kube.kinds import Obj, controller, deleting, dig, job_ended
 from rayop.reconcile import selection
-from rayop.reconcile.plan import JobReply, JobRequest, Plan, difference, patch
+from rayop.reconcile.plan import Plan, difference, patch
 from rayop.reconcile.plugin_chain import PluginChain, identity
+from rayop.reconcile.polls import DashboardAddress, PollRequest
 from rayop.reconcile.record import Record, stored_record
 from rayop.reconcile.world import World
 from rayop.scheduling.workload import PodSet, Workload
@@ -219,42 +220,42 @@ class Attempt:
             suspended,
         )
 
-    def ask(
-        self, action: Literal["greet", "submit", "follow", "stop"], cue: str = "", body: Obj | None = None
-    ) -> JobReply | None:
-        """Put a standing question to Ray. Return its answer once there is one to this very question."""
+    @property
+    def request(self) -> PollRequest | None:
+        """What this pass has asked of Ray so far."""
+        return self.plan.polls.get(JOB_POLL)
+
+    def poll(self, action: JobAction, trigger: str = "", body: Obj | None = None) -> JobReply | None:
+        """Add a poll of Ray to the plan. Return the reply once there is one to this very request."""
         cluster = self.cluster
         if cluster is None or (head := cluster.pods.head) is None or cluster.service is None:
             return None
-        self.plan.ask = JobRequest(
-            action,
-            f"{self.uid} {self.key}",
-            self.namespace,
-            cluster.service["metadata"]["name"],
-            dashboard_port(cluster.blueprint, cluster.service),
-            dataclasses.replace(head.auth, secret=head.auth.secret or cluster.name)
-            if head.auth.kubernetes
-            else head.auth,
-            self.status.get("jobId", "") if action != "greet" or self.spec.job_id else "",
-            cue,
-            self.record.session,
-            body,
+        auth = head.auth
+        if auth.kubernetes:
+            auth = dataclasses.replace(auth, secret=auth.secret or cluster.name)
+        port = dashboard_port(cluster.blueprint, cluster.service)
+        self.plan.polls[JOB_POLL] = JobRequest(
+            subject=f"{self.uid} {self.key}",
+            dashboard=DashboardAddress(self.namespace, cluster.service["metadata"]["name"], port, auth),
+            action=action,
+            job_id=self.status.get("jobId", "") if action != "preflight" or self.spec.job_id else "",
+            trigger=trigger,
+            session=self.record.session,
+            body=body,
             has_submitter=not self.submitter_ended,
-            since=epoch(dig(self.stored, "rayJobInfo.startTime")),
+            started=epoch(dig(self.stored, "rayJobInfo.startTime")),
         )
-        answer = self.world.answer
-        return answer if answer and answer.ask == self.plan.ask else None
+        reply = self.world.poll_reply(JOB_POLL, JobReply)
+        return reply if reply and reply.request == self.request else None
 
     @property
     def last_reply(self) -> JobReply | None:
-        """Ray's latest answer about this attempt's job, to whichever question."""
-        answer = self.world.answer
-        about = (f"{self.uid} {self.key}", self.status.get("jobId"))
-        return (
-            answer
-            if answer and answer.ask.action != "greet" and (answer.ask.attempt, answer.ask.job_id) == about
-            else None
-        )
+        """Ray's latest reply about this attempt's job, to whichever request."""
+        reply = self.world.poll_reply(JOB_POLL, JobReply)
+        if reply is None or reply.request.action == "preflight":
+            return None
+        about_this_job = (f"{self.uid} {self.key}", self.status.get("jobId"))
+        return reply if (reply.request.subject, reply.request.job_id) == about_this_job else None
 
     def set_message(self, message: str, reason: str = "", max_delay: float | None = None) -> None:
         if max_delay is not None and message != self.stored.get("message", ""):

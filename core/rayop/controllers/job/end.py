@@ -62,8 +62,8 @@ def _stop_in_ray(a: Attempt, once: bool = False) -> bool:
     if not a.record.sent or a.record.stopped or a.verdict or head_lost(a):
         return True
     may_submit = any(pod_index.holding for pod_index in a.submitter_pods)
-    if (answer := a.ask("stop", cue=str(may_submit))) is None:
-        return a.plan.ask is None and once
+    if (answer := a.poll("stop", trigger=str(may_submit))) is None:
+        return a.request is None and once
     if answer.known is False:
         return not may_submit
     if answer.error:
@@ -111,7 +111,7 @@ def finished(a: Attempt) -> None:
             )
         )
     # KubeRay fails healthy jobs and leaves them running. Those are not ours to stop.
-    if a.recorded and (stays or a.shared) and not a.verdict and _stop_in_ray(a) and a.plan.ask and not a.verdict:
+    if a.recorded and (stays or a.shared) and not a.verdict and _stop_in_ray(a) and a.request and not a.verdict:
         a.record = a.record.replace(stopped=True)
 
 
@@ -149,7 +149,7 @@ def leaving(a: Attempt) -> None:
         pods = a.holding
         gang = plugin_calls.end(a.chain, Ending(how="deleted", pods=pods))
         done = a.state == State.COMPLETE or (a.state == State.FAILED and not a.recorded) or _stop_in_ray(a, once=True)
-        if done or a.shared or a.plan.ask is None or a.last_reply:
+        if done or a.shared or a.request is None or a.last_reply:
             _delete_children(a, gang)
         holds = gang.keeps_objects or a.chain.needs_finalizer
         done = done and not (holds and (pods or not gang.settled))

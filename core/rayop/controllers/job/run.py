@@ -8,6 +8,7 @@ from rayop.api import kinds, names
 from rayop.controllers.cluster.cluster import Cluster
 from rayop.controllers.job.attempt import Attempt
 from rayop.controllers.job.cluster import delete_strays, keep_service, serve_cluster
+from rayop.controllers.job.polls import JOB_POLL, JobReply
 from rayop.controllers.job.render import submitter_job
 from rayop.controllers.job.spec import RAY_ENDED, Mode, State
 from rayop.controllers.job.start import hold_finalizer, interrupt, note_placement, overdue, tell
@@ -16,7 +17,7 @@ from rayop.kube.clock import epoch, timestamp
 from rayop.kube.kinds import condition, controller, deleting, dig, job_ended
 from rayop.reconcile import plugin_calls
 from rayop.reconcile.gang import Gang
-from rayop.reconcile.plan import JobReply, create
+from rayop.reconcile.plan import create
 from rayop.reconcile.plugin_edits import edited_child, edited_template
 from rayop.reconcile.waits import Why, why_waiting
 from rayop.scheduling.answers import Verdict
@@ -68,7 +69,7 @@ def _take_in(a: Attempt, answer: JobReply | None) -> None:
         info = {key: timestamp(seconds) for key, seconds in times.items() if seconds}
         a.status.update(jobStatus=answer.status, message=answer.message, rayJobInfo=info)
     if a.verdict:  # the shell keeps an answer only while the question stands, and this one is not stored yet
-        a.plan.ask = dataclasses.replace(answer.ask, action="follow", body=None)
+        a.plan.polls[JOB_POLL] = dataclasses.replace(answer.request, action="follow", body=None)
 
 
 def _may_finish(a: Attempt, leaving: bool) -> bool:
@@ -143,9 +144,9 @@ def _is_over(a: Attempt, gang: Gang, leaving: bool) -> bool:
     head = cluster.pods.head
     # A submitter not yet made has "ended" too. Ray's answer from then must not pass for one from after its real end.
     which = dig(a.submitter, "metadata.uid", a.state.value) if a.mode == Mode.JOB else ""
-    cue = f"{which} {a.submitter_ended} {leaving} {head and (head.uid, head.restarts)}"
-    answer = a.ask("submit", cue, submission(a.spec, a.status["jobId"])) if submits else a.ask("follow", cue)
-    if answer is None and a.plan.ask:
+    trigger = f"{which} {a.submitter_ended} {leaving} {head and (head.uid, head.restarts)}"
+    answer = a.poll("submit", trigger, submission(a.spec, a.status["jobId"])) if submits else a.poll("follow", trigger)
+    if answer is None and a.request:
         return False
     if (answer is None or not answer.known) and _last_word(a):
         return True
@@ -158,7 +159,7 @@ def _is_over(a: Attempt, gang: Gang, leaving: bool) -> bool:
     elif answer.error:
         deadline = answer.failing_since + a.world.config.status_check_timeout_seconds
         # We may lack a token that the submitter has. Then it is the one that will tell.
-        if a.now < deadline or (answer.locked_out and not a.submitter_ended):
+        if a.now < deadline or (answer.unauthorized and not a.submitter_ended):
             a.plan.wake(deadline if a.now < deadline else a.now + 3600)
             return False
         a.fail(

@@ -202,9 +202,9 @@ def _send(a: Attempt, cluster: Cluster) -> None:
         if not a.spec.job_id:
             return a.set_message("waiting for you to submit a job to Ray and set spec.jobId", max_delay=0)
     elif a.mode != Mode.SIDECAR:
-        if (answer := a.ask("greet", cue=cluster.pods.head.uid if cluster.pods.head else "")) is None:
+        if (answer := a.poll("preflight", trigger=cluster.pods.head.uid if cluster.pods.head else "")) is None:
             return None
-        if answer.error and not answer.locked_out and a.now < answer.failing_since + GREETING_PATIENCE:
+        if answer.error and not answer.unauthorized and a.now < answer.failing_since + GREETING_PATIENCE:
             a.plan.wake(answer.failing_since + GREETING_PATIENCE)
             return tell(a, Why("Blocked", f"waiting for Ray's dashboard: {answer.error}"))
         if answer.known:

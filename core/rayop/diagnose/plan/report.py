@@ -12,6 +12,7 @@ from rayop.config.documents import Document
 from rayop.config.settings import Config
 from rayop.controllers.cluster.pods import reconcile_pods
 from rayop.controllers.cron.decide import tick_job
+from rayop.controllers.job.polls import JOB_POLL, JobReply, JobRequest
 from rayop.controllers.job.spec import State
 from rayop.diagnose.findings import Finding, Level
 from rayop.diagnose.installed import every_plugin
@@ -23,7 +24,6 @@ from rayop.kube.quantity import Resources
 from rayop.offline import OfflineCluster, address, over_the_wire
 from rayop.reconcile import plugin_calls
 from rayop.reconcile.gang import Gang
-from rayop.reconcile.plan import JobReply
 from rayop.reconcile.plugin_chain import FailedExplanation
 from rayop.scheduling.answers import Decision, Verdict
 from rayop.scheduling.plugin import Plugin
@@ -161,8 +161,9 @@ class Forecast:
                     if address(write.body) in stage.objects and "generateName" in write.body["metadata"]:
                         continue  # among thousands, two draw one name; the next pass draws another
                 stage.apply(write)
-            if plan.ask and plan.ask.action == "greet" and key not in stage.answers:
-                stage.answers[key] = JobReply(plan.ask, known=False, session="<session>")
+            request = plan.polls.get(JOB_POLL)
+            if isinstance(request, JobRequest) and request.action == "preflight" and key not in stage.answers:
+                stage.answers[key] = JobReply(request, known=False, session="<session>")
             elif not plan.writes or (pods > SAMPLE and not self._whole):
                 return
         raise ApiError(0, f"its objects are still changing after {MOST_PASSES} passes: a plugin never settles")
