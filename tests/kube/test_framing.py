@@ -8,7 +8,7 @@ from hypothesis import given, seed, settings
 from hypothesis import strategies as st
 
 from rayop.kube.errors import ApiError
-from rayop.kube.framing import LONGEST_EVENT, Framer, parse_event
+from rayop.kube.framing import MAX_EVENT_BYTES, Framer, parse_event
 
 quick = settings(deadline=None, database=None)
 KEYS = st.sampled_from(["type", "object", "metadata", "resourceVersion", "code"])
@@ -48,6 +48,6 @@ def test_an_error_event_raises_with_its_code():
 
 def test_a_line_with_no_end_is_given_up():
     framer = Framer()
-    assert framer.feed(b"x" * LONGEST_EVENT) == []
+    assert framer.feed(b"x" * MAX_EVENT_BYTES) == []
     with pytest.raises(ApiError, match="longer than"):
         framer.feed(b"x")

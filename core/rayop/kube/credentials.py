@@ -14,10 +14,10 @@ from kubernetes.aio.client import Configuration
 
 from rayop.kube.errors import NoCluster
 
-ACCOUNT = Path("/var/run/secrets/kubernetes.io/serviceaccount")
+SERVICE_ACCOUNT_DIR = Path("/var/run/secrets/kubernetes.io/serviceaccount")
 REREAD_SECONDS = 60
-LOAD_SECONDS = 60
-RETRY_SECONDS = 0.5
+LOAD_DEADLINE_SECONDS = 60
+MIN_LOAD_INTERVAL_SECONDS = 0.5
 
 
 class Credentials:
@@ -37,11 +37,12 @@ class Credentials:
     async def refresh(self) -> None:
         asked = time.monotonic()
         async with self._lock:
-            if self.loaded >= asked - RETRY_SECONDS:
+            if self.loaded >= asked - MIN_LOAD_INTERVAL_SECONDS:
                 return
-            self.loaded = time.monotonic()  # whatever comes of it, so that a failing plugin is not run for each request
+            # Even if it fails, so that a broken exec plugin is not run for each request.
+            self.loaded = time.monotonic()
             try:
-                async with asyncio.timeout(LOAD_SECONDS):
+                async with asyncio.timeout(LOAD_DEADLINE_SECONDS):
                     await self._load()
             except NoCluster:
                 raise
@@ -52,20 +53,20 @@ class Credentials:
     async def _load(self) -> None:
         found = Configuration()
         paths = self._kubeconfig or os.environ.get("KUBECONFIG") or "~/.kube/config"
-        lasts: float = REREAD_SECONDS
+        lifetime: float = REREAD_SECONDS
         if any(Path(path).expanduser().exists() for path in paths.split(os.pathsep) if path):
             loader = await config.load_kube_config(paths, self._context, found, persist_config=False)  # type: ignore[no-untyped-call]
             self.namespace = loader.current_context["context"].get("namespace") or "default"
             if expiry := getattr(loader, "exec_plugin_expiry", None):
-                lasts = max(1, (expiry.timestamp() - time.time()) * 0.8)
+                lifetime = max(1, (expiry.timestamp() - time.time()) * 0.8)
         elif "KUBERNETES_SERVICE_HOST" in os.environ and not self._kubeconfig:
             config.load_incluster_config(found, try_refresh_token=False)  # type: ignore[no-untyped-call]
-            self.namespace = (ACCOUNT / "namespace").read_text().strip()
+            self.namespace = (SERVICE_ACCOUNT_DIR / "namespace").read_text().strip()
         else:
             raise NoCluster(f"no kubeconfig at {paths}, and this is not a pod: set KUBECONFIG or pass --kubeconfig")
         self.host, self.proxy, self.server_name = found.host, found.proxy, found.tls_server_name
         self.authorization = found.api_key.get("BearerToken", "").strip()
-        self.expires = time.monotonic() + lasts
+        self.expires = time.monotonic() + lifetime
         self._load_tls(found)
 
     def _load_tls(self, found: Configuration) -> None:

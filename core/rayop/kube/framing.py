@@ -7,7 +7,7 @@ import orjson
 from rayop.kube.errors import ApiError
 from rayop.kube.kinds import Obj, dig
 
-LONGEST_EVENT = 32 * 2**20  # etcd refuses objects over 1.5 MB unless told otherwise
+MAX_EVENT_BYTES = 32 * 2**20  # etcd refuses objects over 1.5 MB unless told otherwise
 
 
 class Framer:
@@ -22,8 +22,8 @@ class Framer:
             lines[0] = bytes(self._rest) + lines[0]
             self._rest.clear()
         self._rest += rest
-        if len(self._rest) > LONGEST_EVENT:
-            raise ApiError(0, f"a watch event is longer than {LONGEST_EVENT} bytes")
+        if len(self._rest) > MAX_EVENT_BYTES:
+            raise ApiError(0, f"a watch event is longer than {MAX_EVENT_BYTES} bytes")
         return [line for line in lines if line and not line.isspace()]
 
 
@@ -31,9 +31,9 @@ def parse_event(line: bytes) -> tuple[str, Obj, int]:
     """An event's type, object and resourceVersion. An ERROR event, or a line that is no event, raises."""
     try:
         event = orjson.loads(line)
-        kind, obj = event["type"], event["object"]
-        if kind == "ERROR":
+        change, obj = event["type"], event["object"]
+        if change == "ERROR":
             raise ApiError(int(obj["code"]), str(dig(obj, "message", "the watch failed")))
-        return kind, obj, int(obj["metadata"]["resourceVersion"])
+        return change, obj, int(obj["metadata"]["resourceVersion"])
     except (ValueError, KeyError, TypeError) as error:
         raise ApiError(0, f"not a watch event: {line[:80]!r}") from error

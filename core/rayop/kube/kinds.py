@@ -57,11 +57,21 @@ class Kind:
         """Whether a watch with these selectors reports `obj`."""
         labels = obj["metadata"].get("labels") or {}
         for term in filter(None, self.labels.split(",")):
-            key, equals, value = term.replace("!", "").partition("=")
-            if (labels.get(key) == value if equals else key in labels) == ("!" in term):
+            if not _labels_match(labels, term):
                 return False
-        terms = (term.partition("=") for term in self.fields.split(",") if term)
-        return all((dig(obj, path.rstrip("!"), "") == value) != path.endswith("!") for path, _, value in terms)
+        return all(_field_matches(obj, term) for term in self.fields.split(",") if term)
+
+
+def _labels_match(labels: Mapping[str, str], term: str) -> bool:
+    key, equals, value = term.replace("!", "").partition("=")
+    found = labels.get(key) == value if equals else key in labels
+    return not found if "!" in term else found
+
+
+def _field_matches(obj: Mapping[str, Any], term: str) -> bool:
+    path, _, value = term.partition("=")
+    equal: bool = dig(obj, path.rstrip("!"), "") == value
+    return not equal if path.endswith("!") else equal
 
 
 def segment(text: str) -> str:

@@ -1,7 +1,7 @@
 """Leader election by Lease, in the form that client-go uses, so that rayop and KubeRay can wait for each other.
 
-A leader stops writing RENEW_DEADLINE after it *sent* its last good renewal; a standby takes over DURATION after it
-*saw* that renewal. Both go by their own clocks, so the two never overlap, whatever the clocks say."""
+A leader stops writing 10 s after it *sent* its last good renewal; a standby takes over 15 s after it *saw* that
+renewal. Both go by their own clocks, so the two never overlap, whatever the clocks say."""
 
 from __future__ import annotations
 
@@ -21,7 +21,10 @@ from rayop.kube.kinds import Kind, Obj
 
 log = structlog.get_logger()
 LEASE = Kind("coordination.k8s.io/v1", "Lease", "leases")
-DURATION, RENEW_DEADLINE, RENEW_EVERY, STANDBY_EVERY = 15, 10, 2, 1
+DURATION_SECONDS = 15
+RENEW_DEADLINE_SECONDS = 10
+RENEW_INTERVAL_SECONDS = 2
+ACQUIRE_INTERVAL_SECONDS = 1
 
 
 class Lease:
@@ -31,52 +34,59 @@ class Lease:
         self._client, self._namespace, self._name = client, namespace, name
         self._identity = f"rayop_{socket.gethostname()}_{uuid.uuid4()}"
         self._lease: Obj | None = None
-        self._seen = self._safe_until = -math.inf
+        self._changed_at = -math.inf
+        """When we last saw the lease change."""
+        self._safe_until = -math.inf
+        """Until then, no one else can be leading."""
 
     def fence(self) -> None:
+        """Raise ApiError unless it is safe to write."""
         if time.monotonic() >= self._safe_until:
             raise ApiError(0, "this operator does not hold the lease")
 
     async def acquire(self) -> None:
-        said = None
-        while (why := await self._try(RENEW_DEADLINE, reread=True)) is not None:
-            if why != said:
-                log.info("waiting for the lease", lease=f"{self._namespace}/{self._name}", why=(said := why))
-            await asyncio.sleep(STANDBY_EVERY)
+        logged = None
+        while (why := await self._acquire_or_renew(RENEW_DEADLINE_SECONDS, reread=True)) is not None:
+            if why != logged:
+                logged = why
+                log.info("waiting for the lease", lease=f"{self._namespace}/{self._name}", why=why)
+            await asyncio.sleep(ACQUIRE_INTERVAL_SECONDS)
         log.info("leading", lease=f"{self._namespace}/{self._name}")
 
     async def hold(self) -> str:
         """Renew until that fails; then say why."""
         why = None
         while True:
-            await asyncio.sleep(RENEW_EVERY)
+            await asyncio.sleep(RENEW_INTERVAL_SECONDS)
             if (left := self._safe_until - time.monotonic()) <= 0:
                 return why or "it was not renewed in time"
-            why = await self._try(left, reread=why is not None)
+            why = await self._acquire_or_renew(left, reread=why is not None)
 
     async def release(self) -> None:
         """Hand over at once. Call it only when no write is in flight."""
-        held, self._safe_until = time.monotonic() < self._safe_until, -math.inf
-        for _ in range(2 * held):  # a renewal that was cancelled may still land between the read and the write
+        if time.monotonic() >= self._safe_until:
+            return
+        self._safe_until = -math.inf
+        for _ in range(2):  # a renewal that was cancelled may still land between the read and the write
             with contextlib.suppress(ApiError, TimeoutError):
-                async with asyncio.timeout(RENEW_EVERY):
+                async with asyncio.timeout(RENEW_INTERVAL_SECONDS):
                     lease = await self._client.get(LEASE, self._namespace, self._name)
                     if lease and lease["spec"].get("holderIdentity") == self._identity:
                         lease["spec"].update(holderIdentity="", leaseDurationSeconds=1)
                         await self._client.call("PUT", LEASE.path(self._namespace, self._name), lease)
                 return
 
-    async def _try(self, seconds: float, reread: bool) -> str | None:
+    async def _acquire_or_renew(self, seconds: float, reread: bool) -> str | None:
         """Take or renew the lease: None on success, else what stands in the way."""
         try:
             async with asyncio.timeout(seconds):
                 if reread:
                     lease = await self._client.get(LEASE, self._namespace, self._name)
                     if lease != self._lease:
-                        self._lease, self._seen = lease, time.monotonic()
+                        self._lease, self._changed_at = lease, time.monotonic()
                 spec = (self._lease or {}).get("spec", {})
                 holder = spec.get("holderIdentity")
-                expires = self._seen + spec.get("leaseDurationSeconds", DURATION)
+                expires = self._changed_at + spec.get("leaseDurationSeconds", DURATION_SECONDS)
                 if holder and holder != self._identity and time.monotonic() < expires:
                     self._safe_until = -math.inf
                     return f"{holder} holds it"
@@ -89,9 +99,9 @@ class Lease:
         sent, now = time.monotonic(), datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%S.%fZ")
         if spec.get("holderIdentity") != self._identity:
             spec = {"acquireTime": now, "leaseTransitions": spec.get("leaseTransitions", -1) + 1}
-        spec = {**spec, "holderIdentity": self._identity, "leaseDurationSeconds": DURATION, "renewTime": now}
+        spec = {**spec, "holderIdentity": self._identity, "leaseDurationSeconds": DURATION_SECONDS, "renewTime": now}
         body = {"apiVersion": LEASE.api_version, "kind": LEASE.name, "metadata": {"name": self._name}}
         method, name = ("PUT", self._name) if self._lease else ("POST", "")
         path = LEASE.path(self._namespace, name)
         self._lease = await self._client.call(method, path, {**body, **(self._lease or {}), "spec": spec})
-        self._safe_until = sent + RENEW_DEADLINE
+        self._safe_until = sent + RENEW_DEADLINE_SECONDS

@@ -48,10 +48,15 @@ class Quantity:
 
     def __str__(self) -> str:
         whole, fraction = divmod(self.milli, 1000)
-        if fraction or not whole:
-            return f"{self.milli}m" if fraction else "0"
+        if fraction:
+            return f"{self.milli}m"
+        if not whole:
+            return "0"
         units = BINARY if self.binary else {suffix: 10**power for suffix, power in DECIMAL.items() if power > 0}
-        return next((f"{whole // unit}{suffix}" for suffix, unit in units.items() if whole % unit == 0), str(whole))
+        for suffix, unit in units.items():  # largest first
+            if whole % unit == 0:
+                return f"{whole // unit}{suffix}"
+        return str(whole)
 
 
 @functools.lru_cache(maxsize=4096)

@@ -16,45 +16,53 @@ from rayop.kube.errors import ApiError
 from rayop.reconcile.plan import Event
 
 log = structlog.get_logger()
-BACKLOG = 5000
-SENDERS = 4
-NOTE_BYTES = 1024
+MAX_BACKLOG_EVENTS = 5000
+MAX_EVENTS_IN_FLIGHT = 4
+MAX_NOTE_BYTES = 1024
+RETRY_SECONDS = 2
+MAX_RETRY_AGE_SECONDS = 600
+Backlog = deque[tuple[Event, datetime]]
 
 
-class Events:
+class EventRecorder:
     def __init__(self, client: Client) -> None:
         self._client, self._host = client, socket.gethostname()[:128]
-        self._warnings: deque[tuple[Event, datetime]] = deque(maxlen=BACKLOG)
-        self._normal: deque[tuple[Event, datetime]] = deque(maxlen=BACKLOG)
+        self._warnings: Backlog = deque(maxlen=MAX_BACKLOG_EVENTS)
+        self._normal: Backlog = deque(maxlen=MAX_BACKLOG_EVENTS)
         self._arrived = asyncio.Event()
 
     def add(self, event: Event) -> None:
         about = event.about
-        say = log.warning if event.warning else log.info
-        say(event.message, reason=event.reason, owner=f"{about.kind} {about.namespace}/{about.name}")
-        (self._warnings if event.warning else self._normal).append((event, datetime.now(UTC)))
+        write_log = log.warning if event.warning else log.info
+        write_log(event.message, reason=event.reason, owner=f"{about.kind} {about.namespace}/{about.name}")
+        backlog = self._warnings if event.warning else self._normal
+        backlog.append((event, datetime.now(UTC)))
         self._arrived.set()
 
     async def run(self) -> None:
-        await asyncio.gather(*(self._send_all() for _ in range(SENDERS)))
+        await asyncio.gather(*(self._send_forever() for _ in range(MAX_EVENTS_IN_FLIGHT)))
 
-    async def _send_all(self) -> None:
+    async def _send_forever(self) -> None:
         while True:
-            while line := self._warnings or self._normal:
-                event, at = entry = line.popleft()
-                try:
-                    await self._client.call(
-                        "POST", EVENT.path(event.about.namespace), self._event(event, at), metadata_only=True
-                    )
-                except ApiError as error:
-                    log.debug("event not sent", reason=event.reason, error=error.message)
-                    if (error.uncertain or error.status == 429) and (datetime.now(UTC) - at).total_seconds() < 600:
-                        line.append(entry)
-                        await asyncio.sleep(2)
+            while backlog := self._warnings or self._normal:
+                await self._send_next(backlog)
             self._arrived.clear()
             await self._arrived.wait()
 
-    def _event(self, event: Event, at: datetime) -> dict[str, object]:
+    async def _send_next(self, backlog: Backlog) -> None:
+        event, at = backlog.popleft()
+        try:
+            await self._client.call(
+                "POST", EVENT.path(event.about.namespace), self._body(event, at), metadata_only=True
+            )
+        except ApiError as error:
+            log.debug("event not sent", reason=event.reason, error=error.message)
+            temporary = error.uncertain or error.status == 429
+            if temporary and (datetime.now(UTC) - at).total_seconds() < MAX_RETRY_AGE_SECONDS:
+                backlog.append((event, at))
+                await asyncio.sleep(RETRY_SECONDS)
+
+    def _body(self, event: Event, at: datetime) -> dict[str, object]:
         about = event.about
         return {
             "apiVersion": EVENT.api_version,
@@ -64,7 +72,7 @@ class Events:
             "type": "Warning" if event.warning else "Normal",
             "reason": event.reason,
             "action": event.reason,
-            "note": event.message.encode(errors="replace")[:NOTE_BYTES].decode(errors="ignore"),
+            "note": event.message.encode(errors="replace")[:MAX_NOTE_BYTES].decode(errors="ignore"),
             "regarding": {"apiVersion": "ray.io/v1", **vars(about)},
             "reportingController": f"{about.kind.lower()}-controller",
             "reportingInstance": self._host,

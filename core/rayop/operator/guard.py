@@ -1,4 +1,4 @@
-"""Keeps time on plugins' hooks. One that overruns is interrupted, and its plugin is set aside for a while.
+"""Holds plugins' hooks to a deadline. One that overruns is interrupted, and its plugin is not called for a while.
 
 Hooks run on the event loop, since a hand-over to a thread would cost more than most hooks do. So the interruption is
 a signal, which Python delivers in sleeps, locks, sockets and loops alike."""
@@ -10,53 +10,71 @@ import signal
 import sys
 import time
 from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 from types import FrameType
 from typing import Any
 
 import structlog
 
+from rayop.scheduling import plugin as plugin_module
+from rayop.scheduling import registry
 from rayop.scheduling.plugin import PluginError
 
 log = structlog.get_logger()
-IMPORT_DEADLINE = 60
-FIRST_ASIDE, LONGEST_ASIDE = 60, 3600
-PLUMBING = ("rayop.", "pluggy.", "contextlib", "importlib")
+IMPORT_DEADLINE_SECONDS = 60
+FIRST_SUSPENSION_SECONDS = 60
+MAX_SUSPENSION_SECONDS = 3600
+ALARM_REPEAT_SECONDS = 0.05
+OUR_MODULES = ("rayop.", "pluggy.", "contextlib", "importlib")
+"""Prefixes of the modules that are not a plugin's code, though they run between us and it."""
+CALLING_MODULES = (plugin_module.__name__, registry.__name__, __name__)
+"""A plugin's code is always called from one of these."""
 
 
 class Overrun(BaseException):
     """Not an Exception, so that `except Exception` in a plugin lets it through."""
 
 
-def _in_plugin(frame: FrameType) -> bool:
-    return not frame.f_globals.get("__name__", "").startswith(PLUMBING)
+@dataclass(frozen=True)
+class Suspension:
+    """A time during which a plugin's hooks are not called."""
+
+    until: float
+    seconds: float
+    why: str
 
 
-class Timekeeper:
+class HookGuard:
+    """Use as `with guard(plugin, hook):` around each call of a hook."""
+
     def __init__(self, deadline: float) -> None:
         self.observe: Callable[[str, str, float, bool], None] = lambda plugin, hook, seconds, failed: None
-        self._deadline, self._running, self._overran = deadline, False, False
-        self._grace = 0.0
-        self._aside: dict[str, tuple[float, float, str]] = {}
-        self._timed = hasattr(signal, "setitimer")
-        if self._timed:
-            signal.signal(signal.SIGALRM, self._interrupt)
+        self._deadline = deadline
+        self._suspensions: dict[str, Suspension] = {}
+        self._running = False
+        self._overran = False
+        self._second_half_seconds = 0.0
+        self._has_alarms = hasattr(signal, "setitimer")
+        if self._has_alarms:
+            signal.signal(signal.SIGALRM, self._on_alarm)
 
     @contextlib.contextmanager
     def __call__(self, plugin: str, hook: str) -> Iterator[None]:
-        until, pause, why = self._aside.get(plugin, (0, FIRST_ASIDE / 2, ""))
         began, failed = time.monotonic(), True
-        if began < until:
-            raise PluginError(plugin, why, retry_after=until - began)
-        deadline = IMPORT_DEADLINE if hook == "import" else self._deadline
+        suspension = self._suspensions.get(plugin)
+        if suspension and began < suspension.until:
+            raise PluginError(plugin, suspension.why, retry_after=suspension.until - began)
+        deadline = IMPORT_DEADLINE_SECONDS if hook == "import" else self._deadline
         try:
             try:
-                self._running, self._overran, self._grace = True, False, deadline / 2
-                self._arm(deadline / 2)
+                self._running, self._overran = True, False
+                self._second_half_seconds = deadline / 2
+                self._set_alarm(deadline / 2)
                 yield
                 failed = False
             finally:
                 self._running = False
-                self._arm(0)
+                self._set_alarm(0)
         except BaseException:
             if not self._overran:
                 raise
@@ -64,44 +82,55 @@ class Timekeeper:
             self.observe(plugin, hook, time.monotonic() - began, failed)
         if self._overran:
             sys.settrace(None)
-            pause = pause if began < until + LONGEST_ASIDE else FIRST_ASIDE / 2
-            pause, why = (
-                min(pause * 2, LONGEST_ASIDE),
-                f"it is set aside, since {hook} did not return within {deadline:g} s",
-            )
-            self._aside[plugin] = time.monotonic() + pause, pause, why
-            log.error("plugin set aside", plugin=plugin, hook=hook, seconds=pause)
-            raise PluginError(plugin, why, retry_after=pause)
+            suspension = self._suspend(plugin, hook, began, deadline)
+            raise PluginError(plugin, suspension.why, retry_after=suspension.seconds)
 
-    def _arm(self, seconds: float) -> None:
-        if self._timed:
-            signal.setitimer(signal.ITIMER_REAL, seconds, 0.05 if seconds else 0)
+    def _suspend(self, plugin: str, hook: str, began: float, deadline: float) -> Suspension:
+        """Each suspension is twice as long as the last, unless the plugin has behaved for a long time since."""
+        last = self._suspensions.get(plugin)
+        seconds: float = FIRST_SUSPENSION_SECONDS
+        if last and began < last.until + MAX_SUSPENSION_SECONDS:
+            seconds = min(last.seconds * 2, MAX_SUSPENSION_SECONDS)
+        why = f"it is set aside, since {hook} did not return within {deadline:g} s"
+        self._suspensions[plugin] = Suspension(time.monotonic() + seconds, seconds, why)
+        log.error("plugin set aside", plugin=plugin, hook=hook, seconds=seconds)
+        return self._suspensions[plugin]
 
-    def _interrupt(self, _: int, frame: FrameType | None) -> None:
-        if not self._running or frame is None:
+    def _set_alarm(self, seconds: float) -> None:
+        """0 turns it off."""
+        if self._has_alarms:
+            signal.setitimer(signal.ITIMER_REAL, seconds, ALARM_REPEAT_SECONDS if seconds else 0)
+
+    def _on_alarm(self, _: int, frame: FrameType | None) -> None:
+        if not self._running:
             return
-        if self._grace:  # the clock also runs while the process is paused, so the second half starts only now
-            self._arm(self._grace)
-            self._grace = 0
+        # The clock also runs while the process is paused, so the second half of the deadline starts only now.
+        if self._second_half_seconds:
+            self._set_alarm(self._second_half_seconds)
+            self._second_half_seconds = 0
             return
-        inside, walker = [], frame
-        while walker.f_globals.get("__name__") not in (
-            "rayop.scheduling.plugin",
-            "rayop.scheduling.registry",
-            __name__,
-        ):
-            inside.append(walker)
-            if (parent := walker.f_back) is None:
-                return
-            walker = parent
-        if not any(map(_in_plugin, inside)):
-            return  # between our own lines: the next tick will find the plugin, if it is still running
+        frames = _plugin_frames(frame)
+        if not frames:
+            return  # between our own lines: the next alarm will find the plugin, if it is still running
         self._overran = True
         # A bare `except:` in a loop would swallow one exception, so raise again at the handler's first line.
-        for each in filter(_in_plugin, inside):
+        for each in frames:
             each.f_trace = _raise_again
         sys.settrace(lambda *_: None)
         raise Overrun
+
+
+def _plugin_frames(frame: FrameType | None) -> list[FrameType]:
+    """The frames of a plugin's code, from `frame` up to where we called it; none if this is not such a call."""
+    frames = []
+    while frame is not None:
+        module = frame.f_globals.get("__name__", "")
+        if module in CALLING_MODULES:
+            return frames
+        if not module.startswith(OUR_MODULES):
+            frames.append(frame)
+        frame = frame.f_back
+    return []
 
 
 def _raise_again(frame: FrameType, event: str, _: Any) -> Any:

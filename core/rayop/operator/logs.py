@@ -13,14 +13,14 @@ from rayop.config.settings import Config
 from rayop.errors import UserError
 from rayop.wording import printable
 
-COMMON: list[Processor] = [
+COMMON_PROCESSORS: list[Processor] = [
     structlog.processors.add_log_level,
     structlog.processors.TimeStamper(fmt="iso", utc=True),
     structlog.processors.format_exc_info,
 ]
 
 
-def _plain(_: object, __: str, event: EventDict) -> EventDict:
+def _make_printable(_: object, __: str, event: EventDict) -> EventDict:
     return {
         key: printable(value) if isinstance(value, str) and key != "exception" else value
         for key, value in event.items()
@@ -38,14 +38,16 @@ def configure(config: Config) -> None:
             raise UserError(f"logFile: cannot write to {config.log_file}: {error.strerror}") from None
     for handler, encoder in handlers:
         console = structlog.dev.ConsoleRenderer(colors=False, exception_formatter=structlog.dev.plain_traceback)
-        last: list[Processor] = [structlog.processors.JSONRenderer()] if encoder == "json" else [_plain, console]
-        steps = [structlog.stdlib.ProcessorFormatter.remove_processors_meta, *last]
-        handler.setFormatter(structlog.stdlib.ProcessorFormatter(processors=steps, foreign_pre_chain=COMMON))
+        renderers: list[Processor] = (
+            [structlog.processors.JSONRenderer()] if encoder == "json" else [_make_printable, console]
+        )
+        steps = [structlog.stdlib.ProcessorFormatter.remove_processors_meta, *renderers]
+        handler.setFormatter(structlog.stdlib.ProcessorFormatter(processors=steps, foreign_pre_chain=COMMON_PROCESSORS))
     # Libraries stay at WARNING: at DEBUG the Kubernetes client would log credentials.
     logging.basicConfig(level=logging.WARNING, handlers=[handler for handler, _ in handlers], force=True)
     logging.getLogger("rayop").setLevel(logging.DEBUG)
     structlog.configure(
-        processors=[*COMMON, structlog.stdlib.ProcessorFormatter.wrap_for_formatter],
+        processors=[*COMMON_PROCESSORS, structlog.stdlib.ProcessorFormatter.wrap_for_formatter],
         logger_factory=lambda *_: logging.getLogger("rayop"),
         wrapper_class=structlog.make_filtering_bound_logger(config.log_level),
         cache_logger_on_first_use=True,

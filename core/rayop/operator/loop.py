@@ -21,7 +21,7 @@ from rayop.kube.kinds import Key
 from rayop.kube.queue import WorkQueue
 from rayop.operator.cache import Cache
 from rayop.operator.dashboard import Dashboard
-from rayop.operator.events import Events
+from rayop.operator.events import EventRecorder
 from rayop.operator.metrics import Metrics
 from rayop.operator.plugin_loops import PluginLoops
 from rayop.operator.polling import PollingContext, WorkloadPolls
@@ -62,7 +62,7 @@ class Loop:
 
     def __post_init__(self) -> None:
         self._writer = Writer(self.client, self.cache)
-        self._events = Events(self.client)
+        self._events = EventRecorder(self.client)
         plugin_loops = PluginLoops()
         self._polling = PollingContext(
             self.tasks,

@@ -7,6 +7,7 @@ import contextlib
 import gc
 import os
 import signal
+import time
 from collections import defaultdict
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
@@ -27,33 +28,38 @@ from rayop.kube.lease import Lease
 from rayop.kube.queue import WorkQueue
 from rayop.operator import dashboard, endpoints, logs
 from rayop.operator.cache import Cache
-from rayop.operator.guard import Timekeeper
+from rayop.operator.guard import HookGuard
 from rayop.operator.loop import Loop
 from rayop.operator.metrics import Metrics
 from rayop.reconcile.selection import plugins_in_use
 from rayop.scheduling.registry import Plugins, activate
 
 log = structlog.get_logger()
-KUBERAYS_LEASE = "ray-operator-leader"
-DRAIN = 3
-RESOLVERS = 64
+KUBERAY_LEASE_NAME = "ray-operator-leader"
+DRAIN_SECONDS = 3
+DNS_THREADS = 64
 
 
 class Stop(Exception):
+    """Ends the task group, and the process with this exit code."""
+
     def __init__(self, code: int) -> None:
         self.code = code
 
 
 def lease_name(config: Config) -> str:
     """With no list of namespaces it is KubeRay's, so that the two never write at once."""
-    scoped = f"rayop-{names.digest(sorted(set(config.watch_namespace)))}" if config.watch_namespace else KUBERAYS_LEASE
-    return config.leader_election_id or scoped
+    if config.leader_election_id:
+        return config.leader_election_id
+    if config.watch_namespace:
+        return f"rayop-{names.digest(sorted(set(config.watch_namespace)))}"
+    return KUBERAY_LEASE_NAME
 
 
 def run(config: Config, kubeconfig: str | None = None, context: str | None = None) -> int:
     logs.configure(config)
-    timekeeper = Timekeeper(config.hook_deadline_seconds)
-    plugins = activate(config, timekeeper)
+    guard = HookGuard(config.hook_deadline_seconds)
+    plugins = activate(config, guard)
     active = {"admission": plugins.admission or None, "default": plugins.default or None, "placement": plugins.enabled}
     log.info("starting", version=version("rayop"), plugins=active, namespaces=config.watch_namespace or "all")
     for error in plugins.broken.values():
@@ -68,43 +74,43 @@ def run(config: Config, kubeconfig: str | None = None, context: str | None = Non
         from uvloop import new_event_loop as factory
     with asyncio.Runner(loop_factory=factory) as runner:
         try:
-            return runner.run(_operate(config, plugins, timekeeper, Credentials(kubeconfig, context)))
+            return runner.run(_operate(config, plugins, guard, Credentials(kubeconfig, context)))
         except NoCluster as error:
             raise UserError(str(error)) from None
 
 
-async def _operate(config: Config, plugins: Plugins, timekeeper: Timekeeper, login: Credentials) -> int:
-    asyncio.get_running_loop().set_default_executor(ThreadPoolExecutor(RESOLVERS))
+async def _operate(config: Config, plugins: Plugins, guard: HookGuard, credentials: Credentials) -> int:
+    asyncio.get_running_loop().set_default_executor(ThreadPoolExecutor(DNS_THREADS))
     queue = WorkQueue(config.reconcile_concurrency, 4 * config.reconcile_concurrency)
-    ready, ending = asyncio.Event(), asyncio.Event()
+    ready, stopping = asyncio.Event(), asyncio.Event()
     for number in (signal.SIGTERM, signal.SIGINT):
         with contextlib.suppress(NotImplementedError):
-            asyncio.get_running_loop().add_signal_handler(number, ending.set)
+            asyncio.get_running_loop().add_signal_handler(number, stopping.set)
     async with (
-        Client(login, qps=config.qps, burst=config.burst) as client,
-        Client(login) as elector,
+        Client(credentials, qps=config.qps, burst=config.burst) as client,
+        Client(credentials) as lease_client,
         dashboard.session() as http,
     ):
         cache = Cache(client, queue, config.watch_namespace)
         metrics = Metrics(cache, queue, config.enable_metrics)
-        client.observe, timekeeper.observe = metrics.observe_request, metrics.observe_hook
-        lease = Lease(elector, config.leader_election_namespace or login.namespace, lease_name(config))
+        client.observe, guard.observe = metrics.observe_request, metrics.observe_hook
+        lease = Lease(lease_client, config.leader_election_namespace or credentials.namespace, lease_name(config))
 
         renewing: list[asyncio.Task[None]] = []
 
         async def lead(tasks: asyncio.TaskGroup) -> None:
-            await _fill(cache, config, plugins, timekeeper, tasks)
+            await _fill_cache(cache, config, plugins, guard, tasks)
             ready.set()
             log.info("ready")
             if config.enable_leader_election:
                 client.fence = lease.fence
                 await lease.acquire()
-                renewing.append(tasks.create_task(hold()))
+                renewing.append(tasks.create_task(renew_lease()))
                 await cache.catch_up()
             metrics.leading = True
             await Loop(config, plugins, client, http, queue, cache, metrics, tasks).run()
 
-        async def hold() -> None:
+        async def renew_lease() -> None:
             log.error("lost the lease", why=await lease.hold())
             raise Stop(1)
 
@@ -113,9 +119,9 @@ async def _operate(config: Config, plugins: Plugins, timekeeper: Timekeeper, log
             try:
                 async with asyncio.TaskGroup() as tasks:
                     leading = tasks.create_task(lead(tasks))
-                    await ending.wait()
+                    await stopping.wait()
                     leading.cancel()
-                    if await _drained(queue):
+                    if await _drain(queue):
                         for task in renewing:
                             task.cancel()
                         await lease.release()
@@ -126,8 +132,8 @@ async def _operate(config: Config, plugins: Plugins, timekeeper: Timekeeper, log
         return code
 
 
-async def _fill(
-    cache: Cache, config: Config, plugins: Plugins, timekeeper: Timekeeper, tasks: asyncio.TaskGroup
+async def _fill_cache(
+    cache: Cache, config: Config, plugins: Plugins, guard: HookGuard, tasks: asyncio.TaskGroup
 ) -> None:
     cache.watch([*watched_kinds(config), *(kind for plugin in plugins for kind in plugin.kinds)], tasks)
     await cache.wait_until_filled()
@@ -135,29 +141,35 @@ async def _fill(
         log.warning(
             "plugins that are not enabled are kept for the workloads that run under them", plugins=sorted(retired)
         )
-        plugins.keep(retired, config, timekeeper)
+        plugins.keep(retired, config, guard)
         cache.watch((kind for plugin in plugins for kind in plugin.kinds), tasks)
         await cache.wait_until_filled()
 
 
-async def _drained(queue: WorkQueue) -> bool:
-    """Whether the passes under way ended in time. If not, a write may still land, and the lease has to run out."""
-    for _ in range(DRAIN * 50):
-        if not queue.active:
-            return True
+async def _drain(queue: WorkQueue) -> bool:
+    """Wait for the passes under way, and return whether they ended in time.
+
+    If not, a write may still land, and the lease has to run out."""
+    deadline = time.monotonic() + DRAIN_SECONDS
+    while queue.active and time.monotonic() < deadline:
         await asyncio.sleep(0.02)
-    return False
+    return not queue.active
 
 
 def _pages(
     config: Config, cache: Cache, metrics: Metrics, ready: asyncio.Event
 ) -> dict[str, dict[str, endpoints.Page]]:
     def healthz() -> tuple[int, str]:
-        return (500, f"stuck watches: {', '.join(stuck)}\n") if (stuck := cache.stuck_watches()) else (200, "ok\n")
+        if stuck := cache.stuck_watches():
+            return 500, f"stuck watches: {', '.join(stuck)}\n"
+        return 200, "ok\n"
 
     def readyz() -> tuple[int, str]:
-        why = cache.why_undecidable() or ("" if ready.is_set() else "the caches are not filled yet")
-        return (503, why + "\n") if why else (200, "ok\n")
+        if why := cache.why_undecidable():
+            return 503, f"{why}\n"
+        if not ready.is_set():
+            return 503, "the caches are not filled yet\n"
+        return 200, "ok\n"
 
     pages: dict[str, dict[str, endpoints.Page]] = defaultdict(dict)
     pages[config.probe_addr] |= {"/healthz": healthz, "/readyz": readyz}

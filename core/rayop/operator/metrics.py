@@ -17,15 +17,17 @@ from rayop.kube.queue import WorkQueue
 from rayop.operator.cache import Cache
 from rayop.reconcile.plan import Summary
 
-WAITS = (1, 5, 15, 60, 300, 900, 3600, 4 * 3600, 24 * 3600)
-QUICK = (0.0001, 0.001, 0.01, 0.1, 1, 10)
-OBJECT = ("name", "namespace", "uid")
+WAIT_BUCKETS = (1, 5, 15, 60, 300, 900, 3600, 4 * 3600, 24 * 3600)
+LATENCY_BUCKETS = (0.0001, 0.001, 0.01, 0.1, 1, 10)
+OBJECT_LABELS = ("name", "namespace", "uid")
+Labels = tuple[str, ...]
 
 
 class Metrics(Collector):
     def __init__(self, cache: Cache, queue: WorkQueue, per_object: bool) -> None:
         self._cache, self._queue, self._per_object = cache, queue, per_object
-        self._standing: dict[Key, tuple[Summary, float]] = {}
+        self._summaries: dict[Key, tuple[Summary, float]] = {}
+        """For each workload that waits or holds quota: its summary, and since when it has had that reason to wait."""
         self.leading = False
         self.registry = registry = CollectorRegistry()
         ProcessCollector(registry=registry)
@@ -33,11 +35,11 @@ class Metrics(Collector):
             "rayop_wait_seconds",
             "Waits that have ended.",
             ("plugin", "queue", "reason"),
-            buckets=WAITS,
+            buckets=WAIT_BUCKETS,
             registry=registry,
         )
         self._hooks = Histogram(
-            "rayop_hook_seconds", "Time in hooks.", ("plugin", "hook"), buckets=QUICK, registry=registry
+            "rayop_hook_seconds", "Time in hooks.", ("plugin", "hook"), buckets=LATENCY_BUCKETS, registry=registry
         )
         self._hook_errors = Counter(
             "rayop_hook_errors", "Hooks that raised or overran.", ("plugin", "hook"), registry=registry
@@ -47,11 +49,15 @@ class Metrics(Collector):
             "controller_runtime_reconcile_time_seconds",
             "Time in passes.",
             ("controller",),
-            buckets=QUICK,
+            buckets=LATENCY_BUCKETS,
             registry=registry,
         )
         self._requests = Histogram(
-            "rest_client_request_duration_seconds", "API requests.", ("verb", "code"), buckets=QUICK, registry=registry
+            "rest_client_request_duration_seconds",
+            "API requests.",
+            ("verb", "code"),
+            buckets=LATENCY_BUCKETS,
+            registry=registry,
         )
         registry.register(self)
 
@@ -68,13 +74,13 @@ class Metrics(Collector):
         self._pass_time.labels(kind.lower()).observe(seconds)
 
     def observe_summary(self, key: Key, summary: Summary) -> None:
-        before, since = self._standing.pop(key, (summary, time.monotonic()))
+        before, since = self._summaries.pop(key, (summary, time.monotonic()))
         if before.waiting != summary.waiting:
             if before.waiting:
                 self._waited.labels(before.plugin, before.queue, before.waiting).observe(time.monotonic() - since)
             since = time.monotonic()
         if summary.waiting or summary.held:
-            self._standing[key] = summary, since
+            self._summaries[key] = summary, since
 
     def forget(self, key: Key) -> None:
         self.observe_summary(key, Summary())
@@ -91,58 +97,76 @@ class Metrics(Collector):
         yield _gauge(
             "controller_runtime_active_workers", "Passes under way.", ("controller",), {("rayop",): self._queue.active}
         )
-        ages: dict[tuple[str, ...], float] = defaultdict(float)
+        yield self._watch_ages()
+        yield from self._queue_gauges()
+        if self._per_object:
+            yield from _cluster_gauges(list(self._cache.store.table(kinds.RAY_CLUSTER).items.values()))
+            yield from _job_gauges(list(self._cache.store.table(kinds.RAY_JOB).items.values()))
+
+    def _watch_ages(self) -> GaugeMetricFamily:
+        """A resource may have several watches. The one that has been quiet longest counts."""
+        ages: dict[Labels, float] = defaultdict(float)
         for informer in self._cache.informers.values():
-            resource_label = (informer.kind.resource,)
-            ages[resource_label] = max(ages[resource_label], time.monotonic() - informer.last_contact)
-        yield _gauge("rayop_watch_age_seconds", "Time since a watch last heard from the server.", ("resource",), ages)
-        waiting: dict[tuple[str, ...], float] = defaultdict(float)
-        held: dict[tuple[str, ...], float] = defaultdict(float)
-        for summary, _ in self._standing.values():
+            labels = (informer.kind.resource,)
+            ages[labels] = max(ages[labels], time.monotonic() - informer.last_contact)
+        return _gauge("rayop_watch_age_seconds", "Time since a watch last heard from the server.", ("resource",), ages)
+
+    def _queue_gauges(self) -> Iterator[GaugeMetricFamily]:
+        waiting: dict[Labels, float] = defaultdict(float)
+        held: dict[Labels, float] = defaultdict(float)
+        for summary, _ in self._summaries.values():
             if summary.waiting:
                 waiting[summary.plugin, summary.queue, summary.waiting] += 1
             for resource, amount in (summary.held or {}).items():
                 held[summary.plugin, summary.queue, resource] += float(amount)
         yield _gauge("rayop_waiting_workloads", "Workloads that wait now.", ("plugin", "queue", "reason"), waiting)
         yield _gauge("rayop_gang_resources", "What placed gangs hold.", ("plugin", "queue", "resource"), held)
-        if self._per_object:
-            yield from self._kuberay()
-
-    def _kuberay(self) -> Iterator[GaugeMetricFamily]:
-        def named(obj: Obj, *more: object) -> tuple[str, ...]:
-            return (*(obj["metadata"][key] for key in OBJECT), *map(str, more))
-
-        clusters, jobs = (
-            list(self._cache.store.table(kind).items.values()) for kind in (kinds.RAY_CLUSTER, kinds.RAY_JOB)
-        )
-        up = [(c, condition(c, "RayClusterProvisioned")) for c in clusters]
-        owners = {named(c, dig(c, "metadata.labels", {}).get(names.ORIGIN_KIND, "None")): 1 for c in clusters}
-        yield _gauge("kuberay_cluster_info", "RayClusters.", (*OBJECT, "owner_kind"), owners)
-        provisioned = {named(c, str(bool(held)).lower()): 1 for c, held in up}
-        yield _gauge(
-            "kuberay_cluster_condition_provisioned", "Whether it is provisioned.", (*OBJECT, "condition"), provisioned
-        )
-        took = {
-            named(c): epoch(held["lastTransitionTime"]) - epoch(c["metadata"]["creationTimestamp"])
-            for c, held in up
-            if held
-        }
-        yield _gauge("kuberay_cluster_provisioned_duration_seconds", "From creation until provisioned.", OBJECT, took)
-        yield _gauge("kuberay_job_info", "RayJobs.", OBJECT, {named(job): 1 for job in jobs})
-        states = {named(job, dig(job, "status.jobDeploymentStatus", "")): 1 for job in jobs}
-        yield _gauge("kuberay_job_deployment_status", "Each RayJob's state.", (*OBJECT, "deployment_status"), states)
-        ran = {}
-        for job in jobs:
-            if (status := job.get("status", {})).get("endTime"):
-                retries = max(0, status.get("failed", 0) - (status["jobDeploymentStatus"] == "Failed"))
-                ran[named(job, status["jobDeploymentStatus"], retries)] = epoch(status["endTime"]) - epoch(
-                    status.get("startTime")
-                )
-        labels = (*OBJECT, "job_deployment_status", "retry_count")
-        yield _gauge("kuberay_job_execution_duration_seconds", "How long the last attempt took.", labels, ran)
 
 
-def _gauge(name: str, text: str, labels: tuple[str, ...], values: Mapping[tuple[str, ...], float]) -> GaugeMetricFamily:
+def _cluster_gauges(clusters: list[Obj]) -> Iterator[GaugeMetricFamily]:
+    owners, provisioned, durations = {}, {}, {}
+    for cluster in clusters:
+        owner_kind = dig(cluster, "metadata.labels", {}).get(names.ORIGIN_KIND, "None")
+        owners[_labels(cluster, owner_kind)] = 1
+        found = condition(cluster, "RayClusterProvisioned")
+        provisioned[_labels(cluster, "true" if found else "false")] = 1
+        if found:
+            created = epoch(cluster["metadata"]["creationTimestamp"])
+            durations[_labels(cluster)] = epoch(found["lastTransitionTime"]) - created
+    yield _gauge("kuberay_cluster_info", "RayClusters.", (*OBJECT_LABELS, "owner_kind"), owners)
+    yield _gauge(
+        "kuberay_cluster_condition_provisioned",
+        "Whether it is provisioned.",
+        (*OBJECT_LABELS, "condition"),
+        provisioned,
+    )
+    yield _gauge(
+        "kuberay_cluster_provisioned_duration_seconds", "From creation until provisioned.", OBJECT_LABELS, durations
+    )
+
+
+def _job_gauges(jobs: list[Obj]) -> Iterator[GaugeMetricFamily]:
+    states, durations = {}, {}
+    for job in jobs:
+        status = job.get("status") or {}
+        state = status.get("jobDeploymentStatus", "")
+        states[_labels(job, state)] = 1
+        if status.get("endTime"):
+            retries = status.get("failed", 0)
+            if state == "Failed":  # the last failure was not retried
+                retries = max(0, retries - 1)
+            durations[_labels(job, state, retries)] = epoch(status["endTime"]) - epoch(status.get("startTime"))
+    yield _gauge("kuberay_job_info", "RayJobs.", OBJECT_LABELS, {_labels(job): 1 for job in jobs})
+    yield _gauge("kuberay_job_deployment_status", "Each RayJob's state.", (*OBJECT_LABELS, "deployment_status"), states)
+    labels = (*OBJECT_LABELS, "job_deployment_status", "retry_count")
+    yield _gauge("kuberay_job_execution_duration_seconds", "How long the last attempt took.", labels, durations)
+
+
+def _labels(obj: Obj, *more: object) -> Labels:
+    return (*(obj["metadata"][key] for key in OBJECT_LABELS), *map(str, more))
+
+
+def _gauge(name: str, text: str, labels: Labels, values: Mapping[Labels, float]) -> GaugeMetricFamily:
     family = GaugeMetricFamily(name, text, labels=labels)
     for key, value in values.items():
         family.add_metric(key, value)

@@ -1,6 +1,6 @@
 """What every poll of a Ray dashboard has in common.
 
-A plan holds each poll under a key, and the operator repeats it for as long as plans go on holding it. A kind defines its
+A plan holds each poll under a key, and the operator repeats it for as long as plans hold it. A kind defines its
 own request and reply types on top of these, and only that kind's package reads the replies."""
 
 from __future__ import annotations
@@ -25,7 +25,7 @@ class PollRequest:
     """A request that differs from the last one under its key is sent at once."""
 
     subject: str
-    """What the poll is about, such as one attempt. With another subject it starts afresh, and earlier replies are lost."""
+    """What the poll is about, such as one attempt. With another subject it starts afresh, with no reply."""
     dashboard: DashboardAddress
 
     @property
