@@ -16,10 +16,11 @@ from rayop.api import kinds
 from rayop.cache.store import Reader, Store, name_of
 from rayop.config.settings import Config
 from rayop.controllers import decide
+from rayop.controllers.job.polls import JOB_POLL, JobReply
 from rayop.kube.clock import timestamp
 from rayop.kube.errors import ApiError
 from rayop.kube.kinds import Key, Kind, Obj, deleting
-from rayop.reconcile.plan import Event, Failure, JobReply, Plan, Write
+from rayop.reconcile.plan import Event, Failure, Plan, Write
 from rayop.reconcile.world import Memo, World
 from rayop.scheduling.answers import Reply
 from rayop.scheduling.registry import Plugins
@@ -104,7 +105,8 @@ class OfflineCluster:
         ]
 
     def world(self, key: Key) -> World:
-        known = self.failures.get(key, ()), self.answers.get(key), self.replies.get(key, {}), self.memos.get(key, {})
+        poll_replies = {JOB_POLL: self.answers[key]} if key in self.answers else {}
+        known = self.failures.get(key, ()), poll_replies, self.replies.get(key, {}), self.memos.get(key, {})
         return World(Reader(self.store), self.now, self.config, self.plugins, self._random.randbytes, *known)
 
     def decide(self, key: Key) -> Plan:

@@ -14,10 +14,11 @@ from fuzz.objects import NAMESPACE, UID
 from rayop.api import names
 from rayop.cache.store import LAST_APPLIED
 from rayop.config.settings import Config
+from rayop.controllers.job.polls import JOB_POLL, JobReply
 from rayop.kube.errors import ApiError
 from rayop.kube.kinds import Key, controller, deleting, dig
 from rayop.offline import OfflineCluster, address, merge
-from rayop.reconcile.plan import Failure, JobReply
+from rayop.reconcile.plan import Failure
 from rayop.scheduling.registry import activate
 from rig import ray_cluster, ray_job, template
 
@@ -88,10 +89,12 @@ class Watched(OfflineCluster):
             assert how not in ("name", "in", "label", "pods") or where[0] in (NAMESPACE, "")
         assert not [n.message for n in self.events if " failed: " in n.message and "plugin " in n.message]
         assert all(event.about.namespace == NAMESPACE for event in self.events)
-        if ask := plan.ask:
-            assert ask.namespace == NAMESPACE
+        if ask := plan.polls.get(JOB_POLL):
+            assert ask.dashboard.namespace == NAMESPACE
             orjson.dumps(ask.body)
-            self.answers[self.key] = JobReply(ask) if ask.action == "greet" else JobReply(ask, True, verdict)
+            self.answers[self.key] = (
+                JobReply(ask) if ask.action == "preflight" else JobReply(ask, known=True, status=verdict)
+            )
         for obj in list(self.objects.values()):
             owners = {each["metadata"]["uid"] for each in self.objects.values()}
             if (obj["kind"] == "Pod" and deleting(obj)) or controller(obj).get("uid", "") not in {"", *owners}:

@@ -5,11 +5,13 @@ from types import SimpleNamespace
 
 from rayop.api import kinds
 from rayop.cache.store import Store, name_of
+from rayop.controllers.job.polls import JOB_POLL
 from rayop.kube.clock import timestamp
 from rayop.kube.errors import ApiError
 from rayop.kube.kinds import Key, version
 from rayop.offline import OfflineCluster, address, over_the_wire
 from rayop.operator.dashboard import Dashboard
+from rayop.operator.pollers.job import JobPoller
 from rayop.reconcile.plan import Failure
 
 
@@ -18,14 +20,14 @@ class Conversation(Dashboard):
 
     def __init__(self, ray):
         super().__init__(None, SimpleNamespace(fence=lambda: None), None)
-        self.ray = ray
+        self.ray, self.poller = ray, JobPoller(self)
 
-    async def _call(self, ask, method, path, body=None, *, expected):
-        return self.ray(ask.service, method, path, body)
+    async def call(self, address, method, path, body=None, *, expected):
+        return self.ray(address.service, method, path, body)
 
-    def answer(self, ask, last):
+    def answer(self, ask):
         try:
-            self.put(ask, last).send(None)
+            self.poller.poll(ask).send(None)
         except StopIteration as done:
             return done.value
         raise AssertionError("nothing here waits")
@@ -75,7 +77,7 @@ class Shell(OfflineCluster):
     def run_pass(self, key, fault=None, at=0):
         """`fault` strikes write number `at`: it is refused, its reply is lost, or the operator dies just after it."""
         plan = self.decide(key)
-        self._pose(key, plan.ask)
+        self._pose(key, plan.polls.get(JOB_POLL))
         self.failures[key] = []
         blocked = False
         staged = sum(map(len, plan.stages))
@@ -119,7 +121,7 @@ class Shell(OfflineCluster):
             self.store.put(kind, over_the_wire(obj))
 
     def _pose(self, key, ask):
-        if ask is None or (key in self.asks and self.asks[key][0].attempt != ask.attempt):
+        if ask is None or (key in self.asks and self.asks[key][0].subject != ask.subject):
             self.asks.pop(key, None)
             self.answers.pop(key, None)
         if ask:
@@ -127,4 +129,4 @@ class Shell(OfflineCluster):
 
     def ask_ray(self):
         for key, (ask, conversation) in self.asks.items():
-            self.answers[key] = conversation.answer(ask, self.answers.get(key))
+            self.answers[key] = conversation.answer(ask)

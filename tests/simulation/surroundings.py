@@ -7,7 +7,7 @@ from collections import Counter
 from rayop.kube.clock import timestamp
 from rayop.kube.kinds import condition, controller, deleting, dig, owner_reference
 from rayop.offline import merge
-from rayop.operator.dashboard import Unanswered
+from rayop.operator.dashboard import DashboardError
 from simulation.shell import Shell
 
 ENDED = ("SUCCEEDED", "FAILED", "STOPPED")
@@ -58,7 +58,7 @@ class Surroundings:
 
     def dashboard(self, service, method, path, body):
         if not self.dashboards_up or not (session := self.session(service)):
-            raise Unanswered("connection refused")
+            raise DashboardError("connection refused")
         jobs, name = self.records.setdefault(session, {}), [*path.split("/"), ""][3]
         if path == "/api/version":
             return 200, json.dumps({"session_name": session}).encode()

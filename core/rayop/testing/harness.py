@@ -11,6 +11,7 @@ from rayop.api import kinds
 from rayop.cache.pod import Pod
 from rayop.config.settings import Config
 from rayop.controllers import decide
+from rayop.controllers.job.polls import JOB_POLL, JobRequest
 from rayop.kube.errors import ApiError
 from rayop.kube.kinds import Key, Kind, Obj, condition, dig
 from rayop.offline import OfflineCluster, address, merge
@@ -174,9 +175,9 @@ class Harness:
             expected = any(why in event.message for why in self._withheld)
             if self._strict and event.reason == "BatchSchedulerFailed" and not expected:
                 raise AssertionError(event.message)
-        if plan.ask:
+        if isinstance(request := plan.polls.get(JOB_POLL), JobRequest):
             job = cluster.objects[(kinds.RAY_JOB.api_version, *key)]
-            cluster.answers[key] = self._ray.answer(job, plan.ask)
+            cluster.answers[key] = self._ray.answer(job, request)
         else:
             cluster.answers.pop(key, None)
         if not plan.recording:

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from rayop.api import names
+from rayop.controllers.job.polls import JobReply, JobRequest
 from rayop.controllers.job.spec import RAY_ENDED, Mode
 from rayop.kube.clock import timestamp
 from rayop.kube.kinds import Obj, controller, deleting, dig, job_ended, owner_reference
 from rayop.offline import OfflineCluster, merge
-from rayop.reconcile.plan import JobReply, JobRequest
 
 
 def ended(pod: Obj) -> bool:
@@ -87,7 +87,7 @@ class Ray:
         """Status, start and end, by the RayJob's UID and its attempt."""
 
     def answer(self, job: Obj, ask: JobRequest) -> JobReply:
-        if ask.action == "greet":
+        if ask.action == "preflight":
             return JobReply(ask, known=False if ask.job_id else None, session="session")
         at, now = _attempt(job), self._cluster.now
         if at not in self._jobs and ask.action != "stop" and self._submitted(job, ask):
