@@ -28,7 +28,7 @@ class Ref:
 
 @dataclass(frozen=True)
 class Event:
-    """An event."""
+    """A Kubernetes Event on a Ray object."""
 
     about: Ref
     reason: str
@@ -50,16 +50,21 @@ class Write:
     batch: str = ""
     """Writes of one batch fail alike, and back off together. Without one, the name is the batch."""
     done: Event | None = None
+    """The event to emit once it has succeeded."""
     plugin: str = ""
+    """The plugin that asked for it, if one did."""
     may_exist: bool = False
+    """For a create: it is no failure if the object exists already."""
     max_delay: float = 0
     """It may wait this many seconds, in case a later change makes it unnecessary."""
 
     def __str__(self) -> str:
-        return f"{'update the status of' if self.verb == 'status' else self.verb} {self.kind.name} {self.name}"
+        action = "update the status of" if self.verb == "status" else self.verb
+        return f"{action} {self.kind.name} {self.name}"
 
     @property
     def slot(self) -> tuple[str, ...]:
+        """What identifies the write from one pass to the next, for its delay, backoff and failure."""
         return self.verb, self.kind.name, self.batch or self.name
 
     @property
@@ -69,17 +74,22 @@ class Write:
 
 
 def create(kind: Kind, obj: Obj, owner: Obj, controlled: bool = True, **options: Any) -> Write:
-    reference = owner_reference(owner) | ({} if controlled else {"controller": False})
+    """Create `obj` in its owner's namespace, with an owner reference. `options` are fields of Write."""
+    reference = owner_reference(owner)
+    if not controlled:
+        reference = {**reference, "controller": False}
     meta = {**obj["metadata"], "namespace": owner["metadata"]["namespace"], "ownerReferences": [reference]}
     return Write("create", kind, meta["name"], {**obj, "metadata": meta}, Ref.to(owner), **options)
 
 
 def delete(kind: Kind, name: str, uid: str, owner: Obj, foreground: bool = False, **options: Any) -> Write:
+    """Delete the object with this UID, and no later one of the same name."""
     body = {"preconditions": {"uid": uid}, "propagationPolicy": "Foreground" if foreground else "Background"}
     return Write("delete", kind, name, body, Ref.to(owner), **options)
 
 
 def remove(kind: Kind, obj: Mapping[str, Any], owner: Obj, **options: Any) -> Write:
+    """As `delete`, for a caller that has the whole object."""
     return delete(kind, obj["metadata"]["name"], obj["metadata"]["uid"], owner, **options)
 
 
@@ -94,8 +104,13 @@ def difference(old: Mapping[str, Any], new: Mapping[str, Any]) -> Obj:
     """The merge patch that turns `old` into `new`."""
     changes: Obj = dict.fromkeys(old.keys() - new.keys())
     for key, value in new.items():
-        if (before := old.get(key)) != value:
-            changes[key] = difference(before, value) if isinstance(before, dict) and isinstance(value, dict) else value
+        before = old.get(key)
+        if before == value:
+            continue
+        if isinstance(before, dict) and isinstance(value, dict):
+            changes[key] = difference(before, value)
+        else:
+            changes[key] = value
     return changes
 
 
@@ -105,6 +120,14 @@ class Failure:
 
     write: Write
     message: str
+    """For people to read. Code goes by `causes`."""
+    causes: tuple[str, ...] = ()
+    """The API server's own codes for the refusal: see `ApiError.causes`."""
+
+    @property
+    def namespace_terminating(self) -> bool:
+        """The namespace is being deleted, so nothing more can be created in it."""
+        return "NamespaceTerminating" in self.causes
 
 
 @dataclass(frozen=True)
@@ -113,6 +136,7 @@ class Call:
 
     request: Mapping[str, Any]
     every: float | None = None
+    """Seconds after which it is sent again, even if it has not changed."""
 
 
 @dataclass
@@ -124,6 +148,7 @@ class Summary:
     waiting: str = ""
     """Why it waits, in one word; empty if it does not."""
     held: Resources | None = None
+    """What its gang requests, while any of its pods is on a node."""
 
 
 @dataclass
@@ -137,16 +162,20 @@ class Plan:
     polls: dict[str, PollRequest] = field(default_factory=dict)
     """Under keys of the kind's own choosing. A poll, and its reply, lasts for as long as each plan holds its key."""
     calls: dict[str, Call] = field(default_factory=dict)
+    """By plugin."""
     recording: bool = False
     """The pass only stores its record. Calls to plugins go on as they were, and no new one starts."""
     wake_at: float | None = None
+    """When to requeue the workload even if nothing changes, in seconds since the epoch."""
     summary: Summary = field(default_factory=Summary)
 
     def stage(self, *writes: Write) -> None:
+        """Add writes that are sent only once all earlier stages have succeeded."""
         if writes:
             self.stages.append(list(writes))
 
     def wake(self, at: float) -> None:
+        """Requeue the workload no later than `at`."""
         self.wake_at = at if self.wake_at is None else min(self.wake_at, at)
 
     def warn(self, about: Obj, reason: str, message: str) -> None:

@@ -17,6 +17,9 @@ from rayop.scheduling.registry import Plugins
 T = TypeVar("T")
 R = TypeVar("R", bound=PollReply)
 Memo = dict[Hashable, tuple[object, Any]]
+"""For each slot, the inputs of a computation and its result."""
+
+SUFFIX_CHARS = 5
 
 
 @dataclass
@@ -28,6 +31,7 @@ class World:
     entropy: Callable[[int], bytes]
     """Gives that many random bytes."""
     failures: Sequence[Failure] = ()
+    """The workload's writes that failed and are still wanted."""
     poll_replies: Mapping[str, PollReply] = field(default_factory=dict)
     """By the keys of the last plan's polls. Each may still be the reply to an earlier request."""
     replies: Mapping[str, Reply] = field(default_factory=dict)
@@ -35,13 +39,16 @@ class World:
     remembered: Memo = field(default_factory=dict)
     """The last pass's `kept`. It only saves work: with none, the decision is the same."""
     kept: Memo = field(default_factory=dict)
+    """What `memo` returned in this pass, for the next one."""
 
     def poll_reply(self, key: str, reply_type: type[R]) -> R | None:
         reply = self.poll_replies.get(key)
         return reply if isinstance(reply, reply_type) else None
 
     def suffix(self) -> str:
-        return "".join(names.SUFFIX_LETTERS[byte % len(names.SUFFIX_LETTERS)] for byte in self.entropy(5))
+        """A random suffix for a name, like those that the API server draws for `generateName`."""
+        letters = names.SUFFIX_LETTERS
+        return "".join(letters[byte % len(letters)] for byte in self.entropy(SUFFIX_CHARS))
 
     def memo(self, slot: Hashable, inputs: object, compute: Callable[[], T]) -> T:
         """`compute()`, unless the last pass did that for equal inputs."""
