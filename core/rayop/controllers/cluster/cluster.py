@@ -21,10 +21,15 @@ from rayop.reconcile.world import World
 from rayop.scheduling.workload import PodSet
 
 RECREATING = "recreate"
-SUSPENDING, SUSPENDED, PROVISIONED = "RayClusterSuspending", "RayClusterSuspended", "RayClusterProvisioned"
+"""The record's `key` while a Recreate upgrade waits for the old pods to go."""
+SUSPENDING = "RayClusterSuspending"
+SUSPENDED = "RayClusterSuspended"
+PROVISIONED = "RayClusterProvisioned"
 
 
 class Cluster:
+    """`record` and `finalizers` start as what is stored. A pass edits them, and `metadata_write` stores them."""
+
     def __init__(self, world: World, plan: Plan, obj: Obj, workload_uid: str = "") -> None:
         meta = obj["metadata"]
         self.world, self.plan, self.obj = world, plan, obj
@@ -35,13 +40,15 @@ class Cluster:
         self.spec, self.problems = world.memo(
             ("spec", self.name), self._revision, lambda: read_cluster(obj, world.config)
         )
-        self.namesakes = world.read.pod_indexes(kinds.POD, self.namespace, self.name)
-        self.pods: PodIndex = self.namesakes.get(self.uid, NO_PODS)
+        self._pods_by_owner = world.read.pod_indexes(kinds.POD, self.namespace, self.name)
+        self.pods: PodIndex = self._pods_by_owner.get(self.uid, NO_PODS)
         self.stored = stored_record(obj, workload_uid or self.uid)
         self.record = self.stored or Record(of=workload_uid or self.uid)
         self.finalizers = list(meta.get("finalizers") or ())
         self.suspending = bool(condition(obj, SUSPENDING))
+        """The stored status says that a suspension has begun. It then finishes, whatever the spec says."""
         self.provisioned = bool(condition(obj, PROVISIONED))
+        """The stored status says that all its pods have been ready at once."""
         self.head_is_final = self.provisioned and names.is_true(self.annotations.get(names.NO_HEAD_RESTART))
         """A lost head is not replaced, since its sidecar would run the job again."""
         self.obstacle = ""
@@ -57,6 +64,7 @@ class Cluster:
 
     @property
     def revision(self) -> object:
+        """Changes whenever the blueprint does."""
         return self._revision, self.blueprint.auth
 
     @cached_property
@@ -84,6 +92,11 @@ class Cluster:
         return f"{host}:{dashboard_port(self.blueprint, self.service)}"
 
     @property
+    def any_head_exists(self) -> bool:
+        """Its own head counts, and so does one that was orphaned or that an earlier cluster of this name left."""
+        return any(pods.head for pods in self._pods_by_owner.values())
+
+    @property
     def resting(self) -> bool:
         """It wants no pods."""
         return self.spec.suspend or self.suspending or deleting(self.obj)
@@ -99,20 +112,28 @@ class Cluster:
             if self.record.crashes:
                 self.record = self.record.replace(crashes={})
             return
-        if self.world.config.redis_cleanup and self.blueprint.fault_tolerant and not self.problems:
-            self.finalizers += [names.REDIS_FINALIZER] * (names.REDIS_FINALIZER not in self.finalizers)
+        needs_cleanup = self.world.config.redis_cleanup and self.blueprint.fault_tolerant and not self.problems
+        if needs_cleanup and names.REDIS_FINALIZER not in self.finalizers:
+            self.finalizers.append(names.REDIS_FINALIZER)
+        self._record_crashes()
+        if self.record.key == RECREATING and not self.pods:
+            self.record = self.record.replace(key="", attempt=self.record.attempt + 1, placed=None)
+        elif self._needs_recreate():
+            self.record = self.record.replace(key=RECREATING)
+
+    def _record_crashes(self) -> None:
         crashes = dict(self.record.crashes)
         for name, group in self.pods.groups.items():
-            if group.dead and (streak := scaling.count_crashes(crashes.pop(name, None), group, self.world.now)):
+            if not group.dead:
+                continue
+            before = crashes.pop(name, None)
+            if streak := scaling.count_crashes(before, group, self.world.now):
                 crashes[name] = streak
         if crashes != self.record.crashes:
             self.record = self.record.replace(crashes=crashes)
-        if self.record.key == RECREATING and not self.pods:
-            self.record = self.record.replace(key="", attempt=self.record.attempt + 1, placed=None)
-        elif self._outdated():
-            self.record = self.record.replace(key=RECREATING)
 
     def metadata_write(self) -> Write | None:
+        """The patch that stores `record` and `finalizers`; None if they are stored already."""
         meta: Obj = {}
         if self.record != self.stored and not deleting(self.obj):
             meta["annotations"] = {names.RECORD: self.record.dump()}
@@ -126,9 +147,11 @@ class Cluster:
             ("fingerprints", self.name), self._revision, lambda: fingerprint.fingerprints(self.obj["spec"])
         )
 
-    def _outdated(self) -> bool:
+    def _needs_recreate(self) -> bool:
+        """Whether a group that has pods has been edited, under the Recreate strategy."""
         head = self.pods.head
         if self.spec.upgrade_strategy.type != "Recreate" or head is None or self.problems:
             return False
         stamped, current = fingerprint.stamped(head.annotations), self.fingerprints
-        return any(current.get(name, text) != text and self.pods[name] for name, text in stamped.items())
+        edited = (name for name in stamped if name in current and current[name] != stamped[name])
+        return any(self.pods[name] for name in edited)

@@ -1,4 +1,6 @@
-"""The writes that bring a cluster's children and pods to its spec, a bounded batch at a time."""
+"""The writes that bring a cluster's children and pods to its spec, a bounded batch at a time.
+
+The head is made before any worker, and no pod is made unless the plugins say to proceed."""
 
 from __future__ import annotations
 
@@ -21,17 +23,23 @@ from rayop.reconcile.plugin_edits import edited_template
 from rayop.scheduling.plugin import PluginError
 from rayop.scheduling.workload import PodSet
 
-BATCH = 48
+MAX_PODS_PER_PASS = 48
 """Pods made, and pods deleted, in one pass. Then other workloads get their turn."""
+MAX_POD_PREFIX_CHARS = 50
+"""With `-worker-` and a suffix of five, a pod's name is still a host name."""
+TOKEN_BYTES = 32
 
 
 def reconcile_pods(cluster: Cluster, gang: Gang) -> Gang:
     """Plan the writes that bring children and pods to the spec. Returns the gang, held if a plugin's edit failed."""
-    if cluster.suspending or cluster.record.key == RECREATING:
-        delete_pods(cluster, "the cluster is suspended" if cluster.suspending else "the spec changed (Recreate)")
-    if cluster.resting or cluster.record.key == RECREATING or not cluster.pod_sets:
+    if cluster.suspending:
+        delete_pods(cluster, "the cluster is suspended")
         return gang
-    allowed = {pod_set.name: pod_set for pod_set in gang.workload.pod_sets}
+    if cluster.record.key == RECREATING:
+        delete_pods(cluster, "the spec changed (Recreate)")
+        return gang
+    if cluster.resting or not cluster.pod_sets:
+        return gang
     if gang.proceeds or cluster.pods:
         world, plan, prune = cluster.world, cluster.plan, not cluster.problems
         cluster.obstacle = reconcile_children(
@@ -40,126 +48,171 @@ def reconcile_pods(cluster: Cluster, gang: Gang) -> Gang:
     head = cluster.pods.head
     if cluster.head_is_final and head is None:
         return gang
-    if head is None and any(pod_index.head for pod_index in cluster.namesakes.values()):
+    if head is None and cluster.any_head_exists:
         cluster.obstacle = "waiting for the head of an earlier cluster of this name to go"
-    _restamp(cluster, head)
-    going: list[Pod] = []
-    budget = BATCH if gang.proceeds and not cluster.obstacle else 0
-    for target in _targets(cluster):
-        group = cluster.pods[target.name]
-        # While a plugin holds the workload, failed pods are its evidence, and they hold nothing.
-        going += [pod for pod in scaling.pods_to_delete(target, group) if gang.proceeds or not pod.finished]
-        if (pod_set := allowed.get(target.name)) and len(group) < pod_set.count and budget > 0:
-            try:
-                budget -= _grow(cluster, gang, target, pod_set, budget)
-            except PluginError as error:
-                gang = plugin_calls.hold(gang, error)
-            if head is None and budget == BATCH:
-                budget = 0  # workers come after the head
-    _delete(cluster, going, "it is dead, surplus or listed in workersToDelete")
-    return gang
+    _update_fingerprints(cluster, head)
+    return _scale_groups(cluster, gang)
 
 
 def delete_pods(cluster: Cluster, why: str) -> None:
+    """Plan the deletion of all its pods."""
     groups = (group for group in cluster.pods.groups.values() if group.staying)
     staying = (pod for group in groups for pod in group.pods.values() if not pod.terminating)
-    _delete(cluster, list(itertools.islice(staying, BATCH + 1)), why)
+    # One pod beyond the batch shows that its group has more to come.
+    _delete_batch(cluster, list(itertools.islice(staying, MAX_PODS_PER_PASS + 1)), why)
+
+
+def _scale_groups(cluster: Cluster, gang: Gang) -> Gang:
+    allowed = {pod_set.name: pod_set for pod_set in gang.workload.pod_sets}
+    may_create = gang.proceeds and not cluster.obstacle
+    created = 0
+    to_delete: list[Pod] = []
+    for target in _targets(cluster):
+        group, pod_set = cluster.pods[target.name], allowed.get(target.name)
+        # While a plugin holds the workload, failed pods are its evidence, and they hold nothing.
+        to_delete += [pod for pod in scaling.pods_to_delete(target, group) if gang.proceeds or not pod.finished]
+        if pod_set is None or len(group) >= pod_set.count:
+            continue
+        if may_create and created < MAX_PODS_PER_PASS:
+            try:
+                created += _grow_group(cluster, gang, target, pod_set, budget=MAX_PODS_PER_PASS - created)
+            except PluginError as error:
+                gang = plugin_calls.hold(gang, error)
+            if not created and cluster.pods.head is None:
+                may_create = False  # workers come after the head
+    _delete_batch(cluster, to_delete, "it is dead, surplus or listed in workersToDelete")
+    return gang
 
 
 def _targets(cluster: Cluster) -> list[scaling.Target]:
-    config, specs = cluster.world.config, {group.group_name: group for group in cluster.spec.worker_group_specs}
+    """What each group should look like, the head first."""
+    config = cluster.world.config
+    specs = {group.group_name: group for group in cluster.spec.worker_group_specs}
     indexed = config.gate("RayMultiHostIndexing")
-    refused = {failure.write.batch for failure in cluster.world.failures if failure.write.verb == "create"}
-    trims = config.random_pod_delete or not cluster.spec.enable_in_tree_autoscaling
-    targets = [scaling.Target(names.HEAD_GROUP, 1, indexed=False)]
+    failed_batches = {failure.write.batch for failure in cluster.world.failures if failure.write.verb == "create"}
+    targets = [scaling.Target(names.HEAD_GROUP, wanted=1, indexed=False)]
     for pod_set in cluster.pod_sets[1:]:
-        name, hosts = pod_set.name, pod_set.hosts if indexed else 1
-        named = specs[name].scale_strategy.workers_to_delete
-        targets.append(
-            scaling.Target(name, pod_set.count, hosts, named, trims, indexed, f"{cluster.name}/{name}" in refused)
+        target = scaling.Target(
+            pod_set.name,
+            wanted=pod_set.count,
+            hosts=pod_set.hosts if indexed else 1,
+            workers_to_delete=specs[pod_set.name].scale_strategy.workers_to_delete,
+            deletes_surplus=config.random_pod_delete or not cluster.spec.enable_in_tree_autoscaling,
+            indexed=indexed,
+            creation_failed=_batch_name(cluster, pod_set.name) in failed_batches,
         )
+        targets.append(target)
     if not cluster.problems:  # in an invalid spec, a group that seems removed may only be misnamed
-        targets += [
-            scaling.Target(name, 0) for name in cluster.pods.groups if name != names.HEAD_GROUP and name not in specs
-        ]
+        removed = (name for name in cluster.pods.groups if name != names.HEAD_GROUP and name not in specs)
+        targets += [scaling.Target(name, wanted=0) for name in removed]
     return targets
 
 
-def _grow(cluster: Cluster, gang: Gang, target: scaling.Target, pod_set: PodSet, budget: int) -> int:
-    crashes, now = cluster.record.crashes.get(target.name), cluster.world.now
-    if crashes and (at := scaling.backoff_ends_at(crashes)) > now:
-        pause = duration(at - crashes.at)
+def _batch_name(cluster: Cluster, group: str) -> str:
+    return f"{cluster.name}/{group}"
+
+
+def _role_in_events(group: str) -> str:
+    return "HeadPod" if group == names.HEAD_GROUP else "WorkerPod"
+
+
+def _grow_group(cluster: Cluster, gang: Gang, target: scaling.Target, pod_set: PodSet, budget: int) -> int:
+    """Plan the group's missing pods, and return how many. One whole replica is made even if it is over the budget."""
+    crashes = cluster.record.crashes.get(target.name)
+    resume_at = scaling.backoff_ends_at(crashes)
+    if crashes and resume_at > cluster.world.now:
+        pause = duration(resume_at - crashes.at)
         cluster.obstacle = (
             f"pods of {target.name} keep dying, so the next comes after a pause of {pause}: {crashes.why}"
         )
-        cluster.plan.wake(at)
+        cluster.plan.wake(resume_at)
         return 0
+
+    group = cluster.pods[target.name]
     allowed = dataclasses.replace(target, wanted=pod_set.count)
-    replicas = scaling.missing_replicas(allowed, cluster.pods[target.name], cluster.world.suffix)
-    labels = [each for replica in itertools.islice(replicas, max(1, budget // target.hosts)) for each in replica]
-    if not labels or not gang.proceeds:
+    missing = scaling.missing_replicas(allowed, group, cluster.world.suffix)
+    replicas = itertools.islice(missing, max(1, budget // target.hosts))
+    labels_of_pods = list(itertools.chain.from_iterable(replicas))
+    if not labels_of_pods or not gang.proceeds:
         return 0
     template = edited_template(gang, pod_set)
-    head = pod_set.role == "head"
-    if head and cluster.blueprint.makes_secret:
-        secret = auth_secret(cluster.blueprint, cluster.world.entropy(32))
+    if pod_set.role == "head" and cluster.blueprint.makes_secret:
+        secret = auth_secret(cluster.blueprint, cluster.world.entropy(TOKEN_BYTES))
         cluster.plan.stage(create(kinds.SECRET, secret, cluster.obj, may_exist=True))
-    what = "HeadPod" if head else "WorkerPod"
-    # A job's first pods need no events of their own: the one for its cluster says it. Else the last batch has one.
-    more = len(cluster.pods[target.name]) + len(labels) + target.hosts <= pod_set.count
-    quiet = more or (cluster.part_of_job and not cluster.provisioned)
-    done = None if quiet else Event(Ref.to(cluster.obj), f"Created{what}", f"Created pods of group {target.name}")
-    drawn: set[str] = set()
-    pods = (_pod(cluster, template, target.name, each, drawn) for each in labels)
-    writes = [
-        create(kinds.POD, pod, cluster.obj, what=what, batch=f"{cluster.name}/{target.name}", done=done) for pod in pods
-    ]
-    last = cluster.plan.stages[-1] if cluster.plan.stages else []
-    if last and last[0].what == "WorkerPod":
-        last += writes  # one group's refusal must not hold up the next group
+
+    what, batch = _role_in_events(target.name), _batch_name(cluster, target.name)
+    still_missing = pod_set.count - len(group) - len(labels_of_pods)
+    is_last_batch = still_missing < target.hosts
+    # A job's first pods need no events of their own: the one for its cluster says it.
+    starts_a_job = cluster.part_of_job and not cluster.provisioned
+    done = None
+    if is_last_batch and not starts_a_job:
+        done = Event(Ref.to(cluster.obj), f"Created{what}", f"Created pods of group {target.name}")
+    names_drawn: set[str] = set()
+    pods = [_new_pod(cluster, template, target.name, labels, names_drawn) for labels in labels_of_pods]
+    _stage_creations(cluster, [create(kinds.POD, pod, cluster.obj, what=what, batch=batch, done=done) for pod in pods])
+    return len(pods)
+
+
+def _stage_creations(cluster: Cluster, writes: list[Write]) -> None:
+    """All worker groups share one stage, so that one group's refusal does not hold up the next group."""
+    stages = cluster.plan.stages
+    if stages and stages[-1][0].what == "WorkerPod":
+        stages[-1].extend(writes)
     else:
         cluster.plan.stage(*writes)
-    return len(writes)
 
 
-def _pod(cluster: Cluster, template: Obj, group: str, labels: scaling.Labels, drawn: set[str]) -> Obj:
+def _new_pod(cluster: Cluster, template: Obj, group: str, labels: scaling.Labels, names_drawn: set[str]) -> Obj:
     """The operator draws the name, so that it can look the pod up when a reply is lost."""
     meta = {**template["metadata"], "labels": {**template["metadata"]["labels"], **labels}}
-    if group != names.HEAD_GROUP:
-        prefix = f"{cluster.name}-{group}"[:50].lower().replace("_", "-").replace(".", "-") + "-worker-"
-        while (name := prefix + cluster.world.suffix()) in drawn or name in cluster.pods[group].pods:
-            pass  # among 5,000 pods, two are more likely than not to draw the same name
-        drawn.add(name)
-        meta.update(generateName=prefix, name=name)
-    else:
+    if group == names.HEAD_GROUP:
         meta["annotations"] = {**meta["annotations"], **fingerprint.stamp(cluster.fingerprints)}
-        prefix = f"{cluster.name[:50]}-head-"
-        if cluster.world.config.deterministic_head_pod_name:
-            meta.setdefault("name", prefix[:-1])
-        elif "name" not in meta:
-            meta.update(generateName=prefix, name=prefix + cluster.world.suffix())
+        if "name" not in meta:
+            meta |= _draw_head_name(cluster)
+    else:
+        meta |= _draw_worker_name(cluster, group, names_drawn)
     return {"apiVersion": "v1", "kind": "Pod", "metadata": meta, "spec": template["spec"]}
 
 
-def _delete(cluster: Cluster, pods: list[Pod], why: str) -> None:
-    """A group's event comes with its last batch."""
-    later = {pod.group for pod in pods[BATCH:]}
-    for pod in pods[:BATCH]:
-        what = "HeadPod" if pod.group == names.HEAD_GROUP else "WorkerPod"
-        cause = f"{pod.name} is dead: {pod.reason} {pod.message}".strip() if pod.dead and len(pods) == 1 else why
-        message = f"Deleted pods of group {pod.group}: {cause}"
-        done = None if pod.group in later else Event(Ref.to(cluster.obj), f"Deleted{what}", message)
+def _draw_head_name(cluster: Cluster) -> Obj:
+    name = f"{cluster.name[:MAX_POD_PREFIX_CHARS]}-head"
+    if cluster.world.config.deterministic_head_pod_name:
+        return {"name": name}
+    return {"generateName": f"{name}-", "name": f"{name}-{cluster.world.suffix()}"}
+
+
+def _draw_worker_name(cluster: Cluster, group: str, names_drawn: set[str]) -> Obj:
+    prefix = f"{cluster.name}-{group}"[:MAX_POD_PREFIX_CHARS].lower().replace("_", "-").replace(".", "-") + "-worker-"
+    while True:  # among 5,000 pods, two are more likely than not to draw the same name
+        name = prefix + cluster.world.suffix()
+        if name not in names_drawn and name not in cluster.pods[group].pods:
+            names_drawn.add(name)
+            return {"generateName": prefix, "name": name}
+
+
+def _delete_batch(cluster: Cluster, pods: list[Pod], why: str) -> None:
+    """Plan the deletion of as many as one pass may delete. A group's event comes with its last batch."""
+    if len(pods) == 1 and pods[0].dead:
+        why = f"{pods[0].name} is dead: {pods[0].reason} {pods[0].message}".strip()
+    groups_with_more = {pod.group for pod in pods[MAX_PODS_PER_PASS:]}
+    for pod in pods[:MAX_PODS_PER_PASS]:
+        what = _role_in_events(pod.group)
+        done = None
+        if pod.group not in groups_with_more:
+            done = Event(Ref.to(cluster.obj), f"Deleted{what}", f"Deleted pods of group {pod.group}: {why}")
         cluster.plan.independent.append(delete(kinds.POD, pod.name, pod.uid, cluster.obj, what=what, done=done))
 
 
-def _restamp(cluster: Cluster, head: Pod | None) -> None:
+def _update_fingerprints(cluster: Cluster, head: Pod | None) -> None:
     """Adopt another operator's head as it is, and keep up with groups that have no pod to restart."""
     if head is None or head.terminating or cluster.problems or cluster.labels.get(names.ORIGIN_KIND):
         return
     stamped = fingerprint.stamped(head.annotations)
-    wanted = {
-        name: stamped.get(name, text) if cluster.pods[name] else text for name, text in cluster.fingerprints.items()
-    }
+    wanted = dict(cluster.fingerprints)
+    for group in wanted:
+        if group in stamped and cluster.pods[group]:
+            wanted[group] = stamped[group]
     if wanted != stamped:
         body = {"metadata": {"uid": head.uid, "annotations": fingerprint.stamp(wanted)}}
         cluster.plan.stage(Write("patch", kinds.POD, head.name, body, Ref.to(cluster.obj), what="HeadPod"))

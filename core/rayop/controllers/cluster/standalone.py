@@ -1,30 +1,58 @@
-"""A RayCluster that is a workload in its own right: no live RayJob controls it."""
+"""A RayCluster that is a workload in its own right: no live RayJob controls it.
+
+Each pass calls the plugins once, from the function for the state that the cluster is in:
+
+| The cluster                     | Function              | The plugins are told   | Its pods are       |
+|---------------------------------|-----------------------|------------------------|--------------------|
+| is being deleted                | `_finalize`           | deleted                | deleted            |
+| has the condition Suspending    | `_finish_suspending`  | suspended, or evicted  | deleted            |
+| has `suspend: true`             | `_suspend`            | suspended              | left for now       |
+| is invalid, and has no pods     | `_stay_invalid`       | invalid                | not made           |
+| is in any other state           | `_run`                | to submit it           | kept to the spec   |
+
+A suspension or an eviction is stored in the status before a pod is deleted for it."""
 
 from __future__ import annotations
 
+from dataclasses import dataclass
+
 from rayop.api import names
-from rayop.controllers.cluster.cluster import SUSPENDED, SUSPENDING, Cluster
+from rayop.controllers.cluster.cluster import PROVISIONED, SUSPENDED, SUSPENDING, Cluster
 from rayop.controllers.cluster.pods import delete_pods, reconcile_pods
 from rayop.controllers.cluster.redis import clean_redis
 from rayop.controllers.cluster.status import report
 from rayop.kube.clock import epoch
 from rayop.kube.kinds import Obj, condition, controller, deleting
 from rayop.reconcile import plugin_calls, selection
+from rayop.reconcile.gang import Gang
 from rayop.reconcile.plan import Plan
 from rayop.reconcile.plugin_chain import PluginChain, identity
-from rayop.reconcile.waits import Why, why_waiting
+from rayop.reconcile.waits import WaitReason, why_waiting
 from rayop.reconcile.world import World
 from rayop.scheduling.answers import Verdict
 from rayop.scheduling.workload import Ending, Workload
 
-EVICTED = "Evicted: "
 RELEASE_TIMEOUT = 300
 """How long a deletion waits for pods and plugins before it leaves the rest to the garbage collector."""
 
 
+@dataclass(frozen=True)
+class Outcome:
+    """What a state's function decided, for the status to show."""
+
+    gang: Gang
+    why: WaitReason | None = None
+    suspension: str = ""
+    """The condition that should hold: SUSPENDING, SUSPENDED or neither."""
+    eviction: str = ""
+    """Why a plugin evicted the cluster; empty if none did."""
+
+
 def chain_of(cluster: Cluster) -> PluginChain:
+    """Select its plugins, and put them in its record. A cluster keeps those that it has until its pods are gone."""
     world, held = cluster.world, ""
-    if (pod := next(iter(cluster.pods), None)) is None and not cluster.suspending and not deleting(cluster.obj):
+    pod = next(iter(cluster.pods), None)
+    if pod is None and not cluster.suspending and not deleting(cluster.obj):
         cluster.record, held = selection.choose(world, cluster.labels, cluster.record)
     elif cluster.stored is None:
         cluster.record = selection.infer(world, cluster.obj, pod, cluster.record)
@@ -46,58 +74,93 @@ def decide_cluster(world: World, obj: Obj) -> Plan:
     cluster = Cluster(world, Plan(), obj)
     chain = chain_of(cluster)
     if deleting(obj):
-        _leave(cluster, chain)
+        _finalize(cluster, chain)
     elif controller(obj).get("kind") != "RayJob":  # else its RayJob is gone, and the garbage collector is on its way
-        _live(cluster, chain)
+        _reconcile(cluster, chain)
     return cluster.plan
 
 
-def _live(cluster: Cluster, chain: PluginChain) -> None:
+def _reconcile(cluster: Cluster, chain: PluginChain) -> None:
     cluster.note_changes()
-    suspension = condition(cluster.obj, SUSPENDING)
-    cause = suspension.get("message", "")
-    why: Why | None = None
-    if cluster.resting:
-        gang = plugin_calls.end(
-            chain, Ending(how="evicted" if cause.startswith(EVICTED) else "suspended", pods=len(cluster.pods))
-        )
-    elif cluster.problems and not cluster.pods:
-        gang = plugin_calls.end(chain, Ending(how="invalid"))
-    else:
-        gang = plugin_calls.submit(chain, keep_existing=bool(cluster.problems))
-        if gang.verdict is Verdict.EVICT:
-            cause = EVICTED + gang.reason
-    state = ""
     if cluster.suspending:
-        state = SUSPENDING if cluster.pods or not gang.settled else SUSPENDED
-        if state == SUSPENDED and cluster.record.key != (
-            key := f"{suspension['lastTransitionTime']} {cluster.provisioned}"
-        ):
-            cluster.record = cluster.record.replace(attempt=cluster.record.attempt + 1, key=key, placed=None)
-    elif cluster.spec.suspend or cause:
-        state = SUSPENDING if cluster.pods or cause else SUSPENDED
-        if state == SUSPENDING and cluster.provisioned and cluster.pods and cluster.record.placed is None:
-            placed = epoch(condition(cluster.obj, "RayClusterProvisioned").get("lastTransitionTime"))
-            cluster.record = cluster.record.replace(placed=min(placed, cluster.pods.last_placed))
-    if (cluster.suspending or not state) and (cluster.pods or not cluster.problems):
-        gang = reconcile_pods(cluster, gang)
-    if not state:
-        why = why_waiting(gang, [cluster.pods], cluster.obstacle)
-    elif state == SUSPENDED and (said := next(gang.waits(only="admission"), None)):
-        why = Why("Held", said[1].message)
-    cluster.plan.summary.waiting = why.reason if why else ""
+        outcome = _finish_suspending(cluster, chain)
+    elif cluster.spec.suspend:
+        outcome = _suspend(cluster, chain)
+    elif cluster.problems and not cluster.pods:
+        outcome = _stay_invalid(cluster, chain)
+    else:
+        outcome = _run(cluster, chain)
     if chain.needs_finalizer and names.RELEASE_FINALIZER not in cluster.finalizers:
         cluster.finalizers.append(names.RELEASE_FINALIZER)
+    _store(cluster, outcome)
+
+
+def _run(cluster: Cluster, chain: PluginChain) -> Outcome:
+    gang = plugin_calls.submit(chain, keep_existing=bool(cluster.problems))
+    if gang.verdict is Verdict.EVICT:
+        _record_placement(cluster)
+        return Outcome(gang, suspension=SUSPENDING, eviction=f"Evicted: {gang.reason}")
+    gang = reconcile_pods(cluster, gang)
+    return Outcome(gang, why_waiting(gang, [cluster.pods], cluster.obstacle))
+
+
+def _stay_invalid(cluster: Cluster, chain: PluginChain) -> Outcome:
+    gang = plugin_calls.end(chain, Ending(how="invalid"))
+    return Outcome(gang, why_waiting(gang, [cluster.pods]))
+
+
+def _suspend(cluster: Cluster, chain: PluginChain) -> Outcome:
+    gang = plugin_calls.end(chain, Ending(how="suspended", pods=len(cluster.pods)))
+    if cluster.pods:
+        _record_placement(cluster)
+        return Outcome(gang, suspension=SUSPENDING)
+    return Outcome(gang, _why_not_admitted(gang), SUSPENDED)
+
+
+def _finish_suspending(cluster: Cluster, chain: PluginChain) -> Outcome:
+    stored = condition(cluster.obj, SUSPENDING)
+    # KubeRay's API fixes this condition's reason. What marks an eviction is that it has a message, of any wording.
+    eviction = stored.get("message", "")
+    gang = plugin_calls.end(chain, Ending(how="evicted" if eviction else "suspended", pods=len(cluster.pods)))
+    if cluster.pods or not gang.settled:
+        return Outcome(reconcile_pods(cluster, gang), suspension=SUSPENDING, eviction=eviction)
+    # The key names this suspension, so that it counts as one attempt however many passes see it end.
+    key = f"{stored['lastTransitionTime']} {cluster.provisioned}"
+    if cluster.record.key != key:
+        cluster.record = cluster.record.replace(attempt=cluster.record.attempt + 1, key=key, placed=None)
+    return Outcome(gang, _why_not_admitted(gang), SUSPENDED, eviction)
+
+
+def _record_placement(cluster: Cluster) -> None:
+    """Keep the time when the cluster's wait ended, before the pods that show it are deleted."""
+    if cluster.provisioned and cluster.pods and cluster.record.placed is None:
+        provisioned_at = epoch(condition(cluster.obj, PROVISIONED).get("lastTransitionTime"))
+        cluster.record = cluster.record.replace(placed=min(provisioned_at, cluster.pods.last_placed))
+
+
+def _why_not_admitted(gang: Gang) -> WaitReason | None:
+    """A job queue suspends a cluster to make it wait, so a suspended one shows what the admission plugin says."""
+    for _plugin, wait in gang.waits(only="admission"):
+        return WaitReason("Held", wait.message)
+    return None
+
+
+def _store(cluster: Cluster, outcome: Outcome) -> None:
+    """Plan the status write. A change to the record or the finalizers goes first, in a pass of its own."""
+    why, suspension = outcome.why, outcome.suspension
+    cluster.plan.summary.waiting = why.reason if why else ""
     if write := cluster.metadata_write():
-        if not (failure := cluster.plan.record(write, cluster.world.failures)):
+        failure = cluster.plan.record(write, cluster.world.failures)
+        if failure is None:
             return
-        why = Why(write.failure_reason, f"cannot update the RayCluster: {failure.message}")
-        state = SUSPENDING if cluster.suspending else ""
-    ready = not state and cluster.reached(gang.workload.pod_sets, "ready", "count")
-    report(cluster, ready, why, state, cause)
+        why = WaitReason(write.failure_reason, f"cannot update the RayCluster: {failure.message}")
+        suspension = SUSPENDING if cluster.suspending else ""
+    ready = not suspension and cluster.reached(outcome.gang.workload.pod_sets, "ready", "count")
+    report(cluster, ready, why, suspension, outcome.eviction)
 
 
-def _leave(cluster: Cluster, chain: PluginChain) -> None:
+def _finalize(cluster: Cluster, chain: PluginChain) -> None:
+    """Release what the plugins hold, then clean Redis. A deletion that orphans the pods does neither."""
     orphaning = "orphan" in cluster.finalizers
     if names.RELEASE_FINALIZER in cluster.finalizers:
         deadline = epoch(cluster.obj["metadata"]["deletionTimestamp"]) + RELEASE_TIMEOUT
@@ -106,7 +169,7 @@ def _leave(cluster: Cluster, chain: PluginChain) -> None:
             delete_pods(cluster, "the cluster is being deleted")
             gang = plugin_calls.end(chain, Ending(how="deleted", pods=cluster.pods.holding))
             released = gang.settled and not cluster.pods.holding
-        if orphaning or cluster.world.now >= deadline or released:
+        if orphaning or released or cluster.world.now >= deadline:
             cluster.finalizers.remove(names.RELEASE_FINALIZER)
         cluster.plan.wake(deadline)
     elif names.REDIS_FINALIZER in cluster.finalizers and not orphaning:

@@ -3,53 +3,110 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Literal
 
 from rayop.api import kinds, names
 from rayop.api.fields import MAX_INT32
+from rayop.cache.pod import Pod
 from rayop.controllers.cluster.cluster import PROVISIONED, SUSPENDED, SUSPENDING, Cluster
 from rayop.controllers.cluster.render.start import is_gpu
+from rayop.controllers.cluster.spec import GroupSpec, HeadInfo, RayClusterStatus
 from rayop.kube.clock import timestamp
 from rayop.kube.kinds import Obj, condition, dig
 from rayop.kube.quantity import Quantity, Resources
 from rayop.reconcile.plan import difference, patch
 from rayop.reconcile.problems import summary
-from rayop.reconcile.waits import Why, steady
+from rayop.reconcile.waits import WaitReason, stable_message
 
-WAITING, INVALID = "Waiting", "InvalidSpec"
-PROGRESS = 2
-"""Seconds that a change of counts may wait for the next."""
-TIMES = ("lastUpdateTime", "lastTransitionTime", "stateTransitionTimes")
+HEAD_READY = "HeadPodReady"
+REPLICA_FAILURE = "ReplicaFailure"
+WAITING = "Waiting"
+INVALID = "InvalidSpec"
+PROGRESS_DELAY_SECONDS = 2
+"""How long a change of counts may wait, so that it shares a write with the next."""
+MAX_REASON_CHARS = 100
+MAX_MESSAGE_CHARS = 4096
+TIME_FIELDS = ("lastUpdateTime", "lastTransitionTime", "stateTransitionTimes")
+_API_NAMES = {
+    name: field.alias or name for model in (RayClusterStatus, HeadInfo) for name, field in model.model_fields.items()
+}
+
+State = Literal["ready", "suspended", ""]
 
 
-def report(cluster: Cluster, ready: bool, why: Why | None, suspension: str = "", cause: str = "") -> Obj:
-    """Plan the status write, and return the status. `suspension` is the condition that should hold, if any."""
-    old, now = cluster.obj.get("status") or {}, timestamp(cluster.world.now)
-    head = cluster.pods.head
-    state = old.get("state")
-    if suspension == SUSPENDED:
-        state = "suspended"
-    elif ready and not suspension:
-        state = "ready"
-    elif state != "ready" or not (suspension or (head and head.ready and not head.terminating)):
-        state = None  # a suspending cluster stays ready: Kueue frees its quota when it does not
-    status = {
-        **cluster.world.memo(("counts", cluster.name), cluster.revision, lambda: _desired(cluster)),
-        **_observed(cluster),
-        "state": state,
-        "conditions": _conditions(cluster, state == "ready" and not suspension, why, suspension, cause, now),
-        "stateTransitionTimes": old.get("stateTransitionTimes", {})
-        | ({state: now} if state and state != old.get("state") else {}),
-        "observedGeneration": cluster.obj["metadata"].get("generation"),
-        "lastUpdateTime": old.get("lastUpdateTime"),
-    }
-    status = {key: value for key, value in status.items() if value}
-    if changes := difference(old, status):
+# The parts of a status. The models in spec.py name and explain their fields, but cost too much to build in each pass.
+@dataclass(frozen=True)
+class DesiredTotals:
+    desired_worker_replicas: int
+    min_worker_replicas: int
+    max_worker_replicas: int
+    desired_cpu: str
+    desired_memory: str
+    desired_gpu: str
+    desired_tpu: str
+
+
+@dataclass
+class Head:
+    pod_name: str
+    pod_ip: str
+    service_name: str
+    service_ip: str
+
+
+@dataclass
+class Observed:
+    available_worker_replicas: int
+    ready_worker_replicas: int
+    head: Obj
+    endpoints: dict[str, str]
+    state: State
+    conditions: list[Obj]
+    state_transition_times: dict[str, str]
+    observed_generation: int | None
+    last_update_time: str | None
+
+
+@dataclass
+class Condition:
+    type: str
+    holds: bool
+    reason: str
+    message: str = ""
+
+
+def report(cluster: Cluster, ready: bool, why: WaitReason | None, suspension: str = "", eviction: str = "") -> Obj:
+    """Plan the status write, and return the status.
+
+    `suspension` is the condition that should hold, if any. It has a message only after an eviction: `eviction`."""
+    stored, now = cluster.obj.get("status") or {}, timestamp(cluster.world.now)
+    state = _state(cluster, ready, suspension)
+    transition_times = dict(stored.get("stateTransitionTimes", {}))
+    if state and state != stored.get("state"):
+        transition_times[state] = now
+    conditions = list(_conditions(cluster, state, why, suspension, eviction))
+    workers = [group for name, group in cluster.pods.groups.items() if name != names.HEAD_GROUP]
+    observed = Observed(
+        available_worker_replicas=sum(group.running for group in workers),
+        ready_worker_replicas=sum(group.ready for group in workers),
+        head=_as_obj(_head(cluster)),
+        endpoints=_endpoints(cluster.service),
+        state=state,
+        conditions=_merge_conditions(cluster.obj, conditions, now),
+        state_transition_times=transition_times,
+        observed_generation=cluster.obj["metadata"].get("generation"),
+        last_update_time=stored.get("lastUpdateTime"),
+    )
+    desired = cluster.world.memo(("counts", cluster.name), cluster.revision, lambda: _as_obj(_desired(cluster)))
+    status = desired | _as_obj(observed)
+
+    if changes := difference(stored, status):
         status["lastUpdateTime"] = changes["lastUpdateTime"] = now
-        urgent = "state" in changes or cluster.suspending != (suspension == SUSPENDING)
-        max_delay = 0 if urgent else why.max_delay if why and not condition(cluster.obj, WAITING) and old else PROGRESS
-        cluster.plan.independent.append(
-            patch(kinds.RAY_CLUSTER, cluster.obj, {"status": changes}, cluster.obj, max_delay=max_delay)
-        )
+        max_delay = _max_delay(cluster, state, why, suspension)
+        write = patch(kinds.RAY_CLUSTER, cluster.obj, {"status": changes}, cluster.obj, max_delay=max_delay)
+        cluster.plan.independent.append(write)
     if cluster.problems:
         cluster.plan.warn(cluster.obj, "InvalidRayClusterSpec", summary(cluster.problems))
     return status
@@ -58,88 +115,142 @@ def report(cluster: Cluster, ready: bool, why: Why | None, suspension: str = "",
 def timeless(value: object) -> object:
     """A status without its times, to tell whether two say the same."""
     if isinstance(value, dict):
-        return {key: timeless(item) for key, item in value.items() if key not in TIMES}
-    return [timeless(item) for item in value] if isinstance(value, list) else value
+        return {key: timeless(item) for key, item in value.items() if key not in TIME_FIELDS}
+    if isinstance(value, list):
+        return [timeless(item) for item in value]
+    return value
 
 
-def _desired(cluster: Cluster) -> Obj:
+def _as_obj(part: DesiredTotals | Observed | Head) -> Obj:
+    """As the API spells it, with no field that is empty or zero."""
+    return {_API_NAMES[name]: value for name, value in vars(part).items() if value}
+
+
+def _max_delay(cluster: Cluster, state: State, why: WaitReason | None, suspension: str) -> float:
+    """For how many seconds the status write may wait."""
+    stored = cluster.obj.get("status") or {}
+    state_changes = state != stored.get("state", "")
+    suspending_changes = cluster.suspending != (suspension == SUSPENDING)
+    if state_changes or suspending_changes:
+        return 0
+    if why and stored and not condition(cluster.obj, WAITING):  # it has just begun to wait
+        return why.max_delay
+    return PROGRESS_DELAY_SECONDS
+
+
+def _state(cluster: Cluster, ready: bool, suspension: str) -> State:
+    was_ready = dig(cluster.obj, "status.state") == "ready"
+    if suspension == SUSPENDED:
+        return "suspended"
+    if suspension == SUSPENDING:
+        return "ready" if was_ready else ""  # it stays ready: Kueue frees its quota when it does not
+    if ready or (was_ready and _is_serving(cluster.pods.head)):
+        return "ready"
+    return ""
+
+
+def _is_serving(head: Pod | None) -> bool:
+    return head is not None and head.ready and not head.terminating
+
+
+def _desired(cluster: Cluster) -> DesiredTotals:
     invalid = {problem.group for problem in cluster.problems}
-    groups = [g for g in cluster.spec.worker_group_specs if not g.suspend and not invalid & {None, g.group_name}]
+    groups = []
+    if None not in invalid:  # a problem with no group concerns them all
+        groups = [g for g in cluster.spec.worker_group_specs if not g.suspend and g.group_name not in invalid]
+    total = _requests(cluster.spec.head_group_spec, pods=1)
+    for group in groups:
+        total += _requests(group, group.pods)
+    return DesiredTotals(
+        desired_worker_replicas=sum(group.pods for group in groups),
+        min_worker_replicas=sum(group.min_replicas * group.num_of_hosts for group in groups),
+        max_worker_replicas=min(sum(group.max_replicas * group.num_of_hosts for group in groups), MAX_INT32),
+        desired_cpu=str(total.get("cpu", 0)),
+        desired_memory=str(total.get("memory", 0)),
+        desired_gpu=str(sum((amount for name, amount in total.items() if is_gpu(name)), Quantity())),
+        desired_tpu=str(total.get("google.com/tpu", 0)),
+    )
+
+
+def _requests(group: GroupSpec, pods: int) -> Resources:
+    """What the template's own containers ask for, in that many pods. A limit stands in for a missing request."""
     total = Resources()
-    for group, pods in ((cluster.spec.head_group_spec, 1), *((group, group.pods) for group in groups)):
-        for container in group.containers:
-            total += (
-                Resources({**dig(container, "resources.limits", {}), **dig(container, "resources.requests", {})}) * pods
-            )
-    return {
-        "desiredWorkerReplicas": sum(group.pods for group in groups),
-        "minWorkerReplicas": sum(group.min_replicas * group.num_of_hosts for group in groups),
-        "maxWorkerReplicas": min(sum(group.max_replicas * group.num_of_hosts for group in groups), MAX_INT32),
-        "desiredCPU": str(total.get("cpu", 0)),
-        "desiredMemory": str(total.get("memory", 0)),
-        "desiredGPU": str(sum((amount for name, amount in total.items() if is_gpu(name)), Quantity())),
-        "desiredTPU": str(total.get("google.com/tpu", 0)),
-    }
+    for container in group.containers:
+        limits, requests = dig(container, "resources.limits", {}), dig(container, "resources.requests", {})
+        total += Resources({**limits, **requests}) * pods
+    return total
 
 
-def _observed(cluster: Cluster) -> Obj:
-    workers = [group for name, group in cluster.pods.groups.items() if name != names.HEAD_GROUP]
-    pod, service = cluster.pods.head, cluster.service
-    address = dig(service, "spec.clusterIP")
-    head = {
-        "podName": pod and pod.name,
-        "podIP": pod and pod.address,
-        "serviceName": dig(service, "metadata.name"),
-        "serviceIP": pod and pod.address if address == "None" else address,
-    }
+def _head(cluster: Cluster) -> Head:
+    pod = cluster.pods.head
+    pod_ip = pod.address if pod else ""
+    cluster_ip = dig(cluster.service, "spec.clusterIP", "")
+    return Head(
+        pod_name=pod.name if pod else "",
+        pod_ip=pod_ip,
+        service_name=dig(cluster.service, "metadata.name", ""),
+        service_ip=pod_ip if cluster_ip == "None" else cluster_ip,
+    )
+
+
+def _endpoints(service: Obj | None) -> dict[str, str]:
     ports = (port for port in dig(service, "spec.ports", ()) if port.get("name"))
-    return {
-        "availableWorkerReplicas": sum(group.running for group in workers),
-        "readyWorkerReplicas": sum(group.ready for group in workers),
-        "head": {key: value for key, value in head.items() if value},
-        "endpoints": {
-            port["name"]: str(port.get("nodePort") or port.get("targetPort") or port["port"]) for port in ports
-        },
-    }
+    return {port["name"]: str(port.get("nodePort") or port.get("targetPort") or port["port"]) for port in ports}
 
 
-def _conditions(cluster: Cluster, ready: bool, why: Why | None, suspension: str, cause: str, now: str) -> list[Obj]:
-    head = cluster.pods.head
-    wanted: dict[str, tuple[bool, str, str]] = {}
-    if head is None:
-        wanted["HeadPodReady"] = False, "HeadPodNotFound", "The head pod does not exist"
-    elif head.ready and not head.terminating:
-        wanted["HeadPodReady"] = True, "HeadPodRunningAndReady", ""
-    else:
-        wanted["HeadPodReady"] = (
-            False,
-            head.reason or ("ContainersNotReady" if head.placed else "Unknown"),
-            head.message,
-        )
+def _conditions(
+    cluster: Cluster, state: State, why: WaitReason | None, suspension: str, eviction: str
+) -> Iterator[Condition]:
+    yield _head_condition(cluster.pods.head)
+    ready = state == "ready" and not suspension
     if suspension != SUSPENDED and (ready or cluster.provisioned):
-        wanted[PROVISIONED] = True, "AllPodRunningAndReadyFirstTime", "All pods have been ready at once"
+        yield Condition(PROVISIONED, True, "AllPodRunningAndReadyFirstTime", "All pods have been ready at once")
     else:
-        wanted[PROVISIONED] = False, "RayClusterPodsProvisioning", "Not all pods have been ready yet"
+        yield Condition(PROVISIONED, False, "RayClusterPodsProvisioning", "Not all pods have been ready yet")
     for name in (SUSPENDING, SUSPENDED):
-        wanted[name] = suspension == name, name, cause if suspension == name else ""
-    for failure in cluster.world.failures:
-        if failure.write.kind is kinds.POD and failure.write.owner.uid == cluster.uid and failure.write.verb != "patch":
-            wanted["ReplicaFailure"] = True, failure.write.failure_reason.replace("FailedTo", "Failed"), failure.message
+        holds = suspension == name
+        yield Condition(name, holds, reason=name, message=eviction if holds else "")
+    for failure in reversed(cluster.world.failures):
+        write = failure.write
+        if write.kind is kinds.POD and write.owner.uid == cluster.uid and write.verb != "patch":
+            yield Condition(REPLICA_FAILURE, True, write.failure_reason.replace("FailedTo", "Failed"), failure.message)
+            break
     if cluster.problems:
-        wanted[INVALID] = True, "InvalidRayClusterSpec", summary(cluster.problems)
+        yield Condition(INVALID, True, "InvalidRayClusterSpec", summary(cluster.problems))
     if why:
-        wanted[WAITING] = True, why.reason, why.message
-    made = []
-    for name, (holds, reason, message) in wanted.items():
-        old = condition(cluster.obj, name, str(holds))
-        made.append(
+        yield Condition(WAITING, True, why.reason, why.message)
+
+
+def _head_condition(head: Pod | None) -> Condition:
+    if head is None:
+        return Condition(HEAD_READY, False, "HeadPodNotFound", "The head pod does not exist")
+    if _is_serving(head):
+        return Condition(HEAD_READY, True, "HeadPodRunningAndReady")
+    usual_reason = "ContainersNotReady" if head.placed else "Unknown"
+    return Condition(HEAD_READY, False, head.reason or usual_reason, head.message)
+
+
+def _merge_conditions(obj: Obj, conditions: list[Condition], now: str) -> list[Obj]:
+    """Ours, each with the time at which it last changed, and then those of other controllers as they are."""
+    merged = []
+    for new in conditions:
+        stored = condition(obj, new.type, str(new.holds))
+        message = new.message
+        if new.type != INVALID:  # in a problem with the spec, the numbers matter
+            message = stable_message(stored.get("message", ""), message)
+        merged.append(
             {
-                "type": name,
-                "status": str(holds),
-                "reason": re.sub(r"^[^A-Za-z]+|[^A-Za-z0-9]", "", reason)[:100] or "Unknown",
-                "message": (message if name == INVALID else steady(old.get("message", ""), message))[:4096],
-                "lastTransitionTime": old.get("lastTransitionTime", now),
+                "type": new.type,
+                "status": str(new.holds),
+                "reason": _valid_reason(new.reason),
+                "message": message[:MAX_MESSAGE_CHARS],
+                "lastTransitionTime": stored.get("lastTransitionTime", now),
             }
         )
-    ours = (*wanted, "ReplicaFailure", INVALID, WAITING)
-    return made + [other for other in dig(cluster.obj, "status.conditions", ()) if other["type"] not in ours]
+    ours = (HEAD_READY, PROVISIONED, SUSPENDING, SUSPENDED, REPLICA_FAILURE, INVALID, WAITING)
+    return merged + [other for other in dig(obj, "status.conditions", ()) if other["type"] not in ours]
+
+
+def _valid_reason(text: str) -> str:
+    """The API server takes only letters and digits, a letter first, and a scheduler's reason may be any text."""
+    return re.sub(r"^[^A-Za-z]+|[^A-Za-z0-9]", "", text)[:MAX_REASON_CHARS] or "Unknown"
