@@ -10,7 +10,7 @@ import pytest
 from aiohttp import web
 
 from faults.life import POD_GROUP, VOLCANO, ran_once, says, small_job, unharmed
-from rayop.kube.client import DEADLINE
+from rayop.kube.client import DEADLINE_SECONDS
 from rig import ApiError, dig, group, ray_cluster, template, until
 from rig.proxy import WRITES
 
@@ -135,7 +135,9 @@ def test_writes_that_hang_in_one_namespace_leave_room_for_another(cluster, proxy
 
     other.reaches("Complete")
     first = proxy.writes(namespace=slow.name, **workers)[0]
-    assert proxy.writes(namespace=other.name)[0].at < first.at + DEADLINE, f"it waited behind {waiting} hung writes"
+    assert proxy.writes(namespace=other.name)[0].at < first.at + DEADLINE_SECONDS, (
+        f"it waited behind {waiting} hung writes"
+    )
 
 
 def test_a_gang_that_can_be_neither_written_nor_read_is_reported_and_blocks_no_suspension(cluster, proxy, ns):
@@ -154,6 +156,6 @@ def test_a_write_that_is_never_answered_is_given_up_and_tried_again(cluster, pro
     cluster.operator(VOLCANO, proxy=proxy)
     hung = proxy.delay(3600, verb="create", resource="pods")
     ns.create(small_job())
-    ns.reaches("Complete", seconds=DEADLINE + 60)
+    ns.reaches("Complete", seconds=DEADLINE_SECONDS + 60)
     assert hung.hits == 1
     ran_once(ns)

@@ -18,10 +18,10 @@ from rayop.kube.credentials import Credentials
 from rayop.kube.errors import ApiError, NoCluster
 from rayop.kube.kinds import Kind, Obj, dig
 
-DEADLINE = 35
+DEADLINE_SECONDS = 35
 SERVER_DEADLINE = "30s"  # the server gives up first, so that no write lands after we have stopped waiting
-PAGE = "250"
-THROTTLED_TRIES = 5
+PAGE_SIZE = "250"
+MAX_TRIES = 5
 METADATA_ONLY = "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1,application/json"
 
 
@@ -33,8 +33,10 @@ class Client:
         self.fence: Callable[[], None] = lambda: None
         """Called just before each write is sent; it raises ApiError to stop the write."""
         self.observe: Callable[[str, int, float], None] = lambda method, status, seconds: None
-        self._slots = asyncio.Semaphore(in_flight)
-        self._gap, self._burst, self._next_turn = 1 / qps if qps else 0, burst, 0.0
+        self._in_flight = asyncio.Semaphore(in_flight)
+        self._request_interval = 1 / qps if qps else 0
+        self._burst = burst
+        self._next_request_at = 0.0
 
     async def __aenter__(self) -> Self:
         await self.credentials.refresh()
@@ -59,24 +61,25 @@ class Client:
         headers: Mapping[str, str] | None = None,
     ) -> AsyncIterator[aiohttp.ClientResponse]:
         """One exchange, whatever its status. The caller sets the deadline."""
-        login = self.credentials
+        credentials = self.credentials
         try:
-            if time.monotonic() > login.expires:
-                await login.refresh()
-            url = URL(login.host + path + _query(*(query or {}).items()), encoded=True)
+            if time.monotonic() > credentials.expires:
+                await credentials.refresh()
+            url = URL(credentials.host + path + _query(*(query or {}).items()), encoded=True)
+            authorization = {"Authorization": credentials.authorization} if credentials.authorization else {}
             async with self._http.request(
                 method,
                 url,
                 data=data,
-                headers={**({"Authorization": login.authorization} if login.authorization else {}), **(headers or {})},
-                ssl=login.tls,
-                proxy=login.proxy,
-                server_hostname=login.server_name,
+                headers={**authorization, **(headers or {})},
+                ssl=credentials.tls,
+                proxy=credentials.proxy,
+                server_hostname=credentials.server_name,
                 allow_redirects=False,
             ) as reply:
                 yield reply
         except (aiohttp.ClientError, OSError, NoCluster) as error:
-            raise ApiError(0, f"no answer from {login.host}: {error or type(error).__name__}") from error
+            raise ApiError(0, f"no answer from {credentials.host}: {error or type(error).__name__}") from error
 
     async def call(
         self,
@@ -94,35 +97,40 @@ class Client:
             data = orjson.dumps(body)
             headers["Content-Type"] = "application/merge-patch+json" if method == "PATCH" else "application/json"
         query = {"timeout": SERVER_DEADLINE, **(query or {})}
-        async with self._slots:
-            for tried in range(THROTTLED_TRIES):
-                status, raw, retry_after = await self._once(method, path, query, data, headers)
-                if status == 401 and not tried:
+        async with self._in_flight:
+            for attempt in range(MAX_TRIES):
+                status, raw, pause = await self._send(method, path, query, data, headers)
+                if status == 401 and attempt == 0:  # the token may have been replaced
                     self.credentials.expires = 0
                 elif status == 429:
-                    await asyncio.sleep(retry_after)  # with the slot held, so that the server's load really drops
+                    await asyncio.sleep(pause)  # still counted as in flight, so that the server's load really drops
                 else:
                     break
         return decode(status, raw)
 
-    async def _once(
+    async def _send(
         self, method: str, path: str, query: Mapping[str, str], data: bytes | None, headers: Mapping[str, str]
     ) -> tuple[int, bytes, float]:
-        if self._gap:
-            now = time.monotonic()
-            self._next_turn = max(self._next_turn, now - self._burst * self._gap) + self._gap
-            await asyncio.sleep(self._next_turn - now)
+        if self._request_interval:
+            await self._wait_for_rate_limit()
         if method != "GET":
             self.fence()
         began, status = time.monotonic(), 0
         try:
-            async with asyncio.timeout(DEADLINE), self.open(method, path, query, data, headers) as reply:
+            async with asyncio.timeout(DEADLINE_SECONDS), self.open(method, path, query, data, headers) as reply:
                 raw, status = await reply.read(), reply.status
                 return status, raw, retry_after(reply)
         except TimeoutError:
-            raise ApiError(0, f"no answer from {self.credentials.host} within {DEADLINE} s") from None
+            raise ApiError(0, f"no answer from {self.credentials.host} within {DEADLINE_SECONDS} s") from None
         finally:
             self.observe(method, status, time.monotonic() - began)
+
+    async def _wait_for_rate_limit(self) -> None:
+        """A token bucket: after a quiet time, `burst` requests go at once."""
+        now = time.monotonic()
+        earliest = now - self._burst * self._request_interval
+        self._next_request_at = max(self._next_request_at, earliest) + self._request_interval
+        await asyncio.sleep(self._next_request_at - now)
 
     async def get(self, kind: Kind, namespace: str, name: str) -> Obj | None:
         try:
@@ -134,7 +142,7 @@ class Client:
 
     async def pages(self, kind: Kind, namespace: str = "") -> AsyncIterator[Obj]:
         """A consistent list, a page at a time, so that a large one never sits in memory whole."""
-        query = {"limit": PAGE, **kind.selectors()}
+        query = {"limit": PAGE_SIZE, **kind.selectors()}
         while True:
             page = await self.call("GET", kind.path(namespace), query=query)
             page["items"] = page.get("items") or []
