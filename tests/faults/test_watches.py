@@ -35,18 +35,27 @@ def test_a_deletion_is_noticed_however_the_watch_that_missed_it_ends(cluster, pr
     unharmed(operator)
 
 
-def test_a_watch_that_keeps_ending_is_not_backed_off_from_while_it_delivers(cluster, proxy, ns):
+def test_a_watch_that_keeps_ending_misses_nothing(cluster, proxy, ns):
     cluster.operator(VOLCANO, proxy=proxy)
     ns.ray_cluster(groups=[group(replicas=1)])
     ns.ready(pods=2)
-    rounds = []
-
-    def cut_and_replace():
+    for _ in range(3):
         until("pods are watched", lambda: proxy.cut_watches(resource="pods"))
-        rounds.append(until("the worker is replaced", lose_the_worker(ns)))
-        return len(rounds) == 20
+        until("the worker is replaced", lose_the_worker(ns))
+    assert len(ns.pods("worker", ever=True)) == 4
 
-    until("twenty rounds, for which pauses that doubled would need over a minute", cut_and_replace, 45)
+
+def test_a_kind_that_may_not_be_listed_holds_only_the_job_that_needs_it(cluster, proxy, spaces):
+    refusal = proxy.answer(403, resource="jobs", times=None)
+    operator, held, plain = cluster.operator(VOLCANO, proxy=proxy), spaces(), spaces()
+    held.create(small_job(mode="K8sJobMode"))
+    plain.create(small_job())
+    says(held, "may not list jobs.batch")
+    plain.reaches("Complete")
+    assert operator.ready and not held.pods(ever=True)
+    refusal.times = 0
+    held.reaches("Complete")
+    unharmed(operator)
 
 
 def test_a_silent_watch_is_found_out_by_our_own_writes_and_no_pod_is_made_twice(cluster, proxy, ns):

@@ -41,6 +41,10 @@ def reconcile_children(
     wanted = world.memo(
         ("children", cluster.name), revision, lambda: [Wanted.of(kind, obj) for kind, obj in children(cluster)]
     )
+    for child in wanted:
+        # The children depend on each other, so write none while one of them cannot be seen.
+        if why := world.read.unavailable(child.kind, cluster.namespace):
+            return why
     blocker = ""
     role_is_foreign = False
     for child in wanted:
@@ -75,6 +79,8 @@ def _delete_unwanted(
     kuberay_names = (serve_service_name(cluster.name), ingress_name(cluster.name))
     deletable_kinds = OPTIONAL_KINDS if has_pods else kinds.CLUSTER_CHILDREN
     for kind in deletable_kinds:
+        if world.read.unavailable(kind, cluster.namespace):
+            continue
         for obj in world.read.owned(kind, cluster.namespace, cluster.uid):
             name = obj["metadata"]["name"]
             if (kind.name, name) in wanted_names or deleting(obj):

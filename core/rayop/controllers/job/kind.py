@@ -6,8 +6,17 @@ from rayop.api import kinds
 from rayop.api.rights import need
 from rayop.controllers.job.decide import decide_job
 from rayop.controllers.job.spec import RayJobSpec, RayJobStatus
+from rayop.controllers.job.unlistable import hold_if_unlistable
 from rayop.controllers.job.validation import read_job
+from rayop.kube.kinds import Obj
+from rayop.reconcile.plan import Plan
 from rayop.reconcile.ray_kind import AGE, Column, RayKind
+from rayop.reconcile.world import World
+
+
+def _decide_unless_held(world: World, job: Obj) -> Plan:
+    return hold_if_unlistable(world, job) or decide_job(world, job)
+
 
 KIND = RayKind(
     kind=kinds.RAY_JOB,
@@ -25,7 +34,7 @@ KIND = RayKind(
     ),
     deprecated_versions=("v1alpha1",),
     read=read_job,
-    decide=decide_job,
+    decide=_decide_unless_held,
     children=(kinds.RAY_CLUSTER, kinds.JOB, kinds.SUBMITTER_POD, kinds.SERVICE),
     rights=(need(kinds.RAY_JOB, "patch", "delete"),),
 )

@@ -32,7 +32,7 @@ class Blueprint:
     @property
     def host(self) -> str:
         """The head Service's full DNS name."""
-        return f"{self.head_service}.{self.namespace}.svc.{self.config.cluster_domain}"
+        return names.service_host(self.head_service, self.namespace, self.config.cluster_domain)
 
     @property
     def gcs_port(self) -> str:
