@@ -7,7 +7,7 @@ from rayop.cache.pod_index import PodIndex
 from rayop.controllers.cluster.render.blueprint import Blueprint
 from rayop.controllers.cluster.render.children import children, ingress_name, serve_service_name
 from rayop.kube.kinds import Obj, controller, deleting, dig
-from rayop.reconcile.ensure import Wanted, applied, ensure
+from rayop.reconcile.ensure import Desired, applied, ensure
 from rayop.reconcile.plan import Plan, Write, remove
 from rayop.reconcile.world import World
 
@@ -22,7 +22,7 @@ def leads_to_head(service: Obj | None, cluster: str) -> bool:
     return bool(selector.get(names.CLUSTER) == cluster and selector.get(names.NODE_TYPE) == "head")
 
 
-def keep(wanted: Wanted, existing: Obj | None, owner: Obj) -> Write | None:
+def keep(wanted: Desired, existing: Obj | None, owner: Obj) -> Write | None:
     """The write that a child needs, if any. A Service cannot be patched to or from headless, so it is made anew."""
     replace = False
     if existing is not None and applied(existing):
@@ -39,7 +39,7 @@ def reconcile_children(
 ) -> str:
     """Plan the writes; return why no pod can be made, if that is so."""
     wanted = world.memo(
-        ("children", cluster.name), revision, lambda: [Wanted.of(kind, obj) for kind, obj in children(cluster)]
+        ("children", cluster.name), revision, lambda: [Desired.of(kind, obj) for kind, obj in children(cluster)]
     )
     for child in wanted:
         # The children depend on each other, so write none while one of them cannot be seen.
@@ -72,7 +72,7 @@ def reconcile_children(
 
 
 def _delete_unwanted(
-    world: World, plan: Plan, owner: Obj, cluster: Blueprint, wanted: list[Wanted], has_pods: bool
+    world: World, plan: Plan, owner: Obj, cluster: Blueprint, wanted: list[Desired], has_pods: bool
 ) -> None:
     """Delete the children that the spec no longer asks for. Those that a pod may depend on wait until it is gone."""
     wanted_names = {(child.kind.name, child.name) for child in wanted}
