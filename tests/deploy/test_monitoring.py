@@ -12,7 +12,7 @@ from rayop.api import kinds
 from rayop.config.settings import Config
 from rayop.kube.informer import Informer
 from rayop.kube.queue import WorkQueue
-from rayop.operator.cache import Cache
+from rayop.operator.informed_cache import InformedCache
 from rayop.operator.main import _pages
 from rayop.operator.metrics import Metrics
 from rig import until
@@ -65,7 +65,7 @@ def test_the_series_follow_a_job_from_its_wait_to_its_deletion(operator, ns):
 def test_healthz_fails_while_a_watch_has_been_silent_for_three_minutes():
     async def probe(silence):
         queue = WorkQueue(1, 1)
-        cache = Cache(None, queue, [])
+        cache = InformedCache(None, queue, [])
         for kind in (kinds.POD, kinds.RAY_JOB):
             cache.informers[kind, ""] = Informer(None, kind, "", cache)
         cache.informers[kinds.RAY_JOB, ""].last_contact = time.monotonic() - silence

@@ -15,7 +15,7 @@ A = Key("RayJob", "a", "j")
 
 def cache_with_readers(queue, size):
     """Each workload has read one object that all share, and one of its own."""
-    cache = Cache(client=None, queue=queue, namespaces=())
+    cache = Cache(transport=None, queue=queue)
     for name in map(str, range(size)):
         read = Reader(cache.store)
         read.get(kinds.PRIORITY_CLASS, "", "shared")
@@ -64,7 +64,7 @@ def test_one_update_requeues_many_readers_once():
 
 def test_a_shared_cluster_is_not_throttled_with_the_jobs_that_run_on_it():
     async def check():
-        cache, shared = Cache(None, queue := WorkQueue(1, 1), ()), Key("RayCluster", "a", "c")
+        cache, shared = Cache(None, queue := WorkQueue(1, 1)), Key("RayCluster", "a", "c")
         read = Reader(cache.store)
         read.pod_indexes(kinds.POD, "a", "c")
         for key in (shared, *(A._replace(name=str(n)) for n in range(20))):

@@ -6,6 +6,7 @@ import asyncio
 from collections import Counter, OrderedDict, deque
 
 from rayop.kube.kinds import Key
+from rayop.kube.runtime import REAL, Runtime, Timer
 
 PATIENT_EVERY = 16
 
@@ -26,13 +27,14 @@ class _Line:
 
 
 class WorkQueue:
-    def __init__(self, per_namespace: int, total: int) -> None:
+    def __init__(self, per_namespace: int, total: int, runtime: Runtime = REAL) -> None:
+        self._runtime = runtime
         self._per_namespace, self._total = per_namespace, total
         self._lines: dict[str, _Line] = {}
         self._waiting: set[Key] = set()
         self._active: set[Key] = set()
         self._busy: Counter[str] = Counter()
-        self._timers: dict[Key, asyncio.TimerHandle] = {}
+        self._timers: dict[Key, Timer] = {}
         self._changed = asyncio.Event()
 
     def __len__(self) -> int:
@@ -57,7 +59,7 @@ class WorkQueue:
         if timer := self._timers.pop(key, None):
             timer.cancel()
         if seconds is not None:
-            self._timers[key] = asyncio.get_running_loop().call_later(seconds, self.add, key)
+            self._timers[key] = self._runtime.call_later(seconds, self.add, key)
 
     async def take(self) -> Key:
         while True:

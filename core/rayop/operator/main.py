@@ -26,9 +26,9 @@ from rayop.kube.credentials import Credentials
 from rayop.kube.errors import NoCluster
 from rayop.kube.lease import Lease
 from rayop.kube.queue import WorkQueue
-from rayop.operator import dashboard, endpoints, logs
-from rayop.operator.cache import Cache
+from rayop.operator import endpoints, http_dashboard, logs
 from rayop.operator.guard import HookGuard
+from rayop.operator.informed_cache import InformedCache
 from rayop.operator.loop import Loop
 from rayop.operator.metrics import Metrics
 from rayop.reconcile.selection import plugins_in_use
@@ -89,9 +89,9 @@ async def _operate(config: Config, plugins: Plugins, guard: HookGuard, credentia
     async with (
         Client(credentials, qps=config.qps, burst=config.burst) as client,
         Client(credentials) as lease_client,
-        dashboard.session() as http,
+        http_dashboard.session() as http,
     ):
-        cache = Cache(client, queue, config.watch_namespace)
+        cache = InformedCache(client, queue, config.watch_namespace)
         metrics = Metrics(cache, queue, config.enable_metrics)
         client.observe, guard.observe = metrics.observe_request, metrics.observe_hook
         lease = Lease(lease_client, config.leader_election_namespace or credentials.namespace, lease_name(config))
@@ -133,7 +133,7 @@ async def _operate(config: Config, plugins: Plugins, guard: HookGuard, credentia
 
 
 async def _fill_cache(
-    cache: Cache, config: Config, plugins: Plugins, guard: HookGuard, tasks: asyncio.TaskGroup
+    cache: InformedCache, config: Config, plugins: Plugins, guard: HookGuard, tasks: asyncio.TaskGroup
 ) -> None:
     cache.watch([*watched_kinds(config), *(kind for plugin in plugins for kind in plugin.kinds)], tasks)
     await cache.wait_until_filled()
@@ -157,7 +157,7 @@ async def _drain(queue: WorkQueue) -> bool:
 
 
 def _pages(
-    config: Config, cache: Cache, metrics: Metrics, ready: asyncio.Event
+    config: Config, cache: InformedCache, metrics: Metrics, ready: asyncio.Event
 ) -> dict[str, dict[str, endpoints.Page]]:
     def healthz() -> tuple[int, str]:
         if stuck := cache.stuck_watches():

@@ -14,7 +14,7 @@ from rayop.api import kinds, names
 from rayop.kube.clock import epoch
 from rayop.kube.kinds import Key, Obj, condition, dig
 from rayop.kube.queue import WorkQueue
-from rayop.operator.cache import Cache
+from rayop.operator.informed_cache import InformedCache
 from rayop.reconcile.plan import Summary
 
 WAIT_BUCKETS = (1, 5, 15, 60, 300, 900, 3600, 4 * 3600, 24 * 3600)
@@ -24,7 +24,7 @@ Labels = tuple[str, ...]
 
 
 class Metrics(Collector):
-    def __init__(self, cache: Cache, queue: WorkQueue, per_object: bool) -> None:
+    def __init__(self, cache: InformedCache, queue: WorkQueue, per_object: bool) -> None:
         self._cache, self._queue, self._per_object = cache, queue, per_object
         self._summaries: dict[Key, tuple[Summary, float]] = {}
         """For each workload that waits or holds quota: its summary, and since when it has had that reason to wait."""

@@ -23,7 +23,7 @@ class PluginLoops:
         if plugin.name not in self._loops:
             loop = self._loops[plugin.name] = asyncio.new_event_loop()
             threading.Thread(target=loop.run_forever, name=plugin.name, daemon=True).start()
-        running = asyncio.wrap_future(asyncio.run_coroutine_threadsafe(_invoke(plugin, call), self._loops[plugin.name]))
+        running = asyncio.wrap_future(asyncio.run_coroutine_threadsafe(invoke(plugin, call), self._loops[plugin.name]))
         try:
             await asyncio.wait([running], timeout=CALL_DEADLINE_SECONDS)
         finally:
@@ -33,7 +33,7 @@ class PluginLoops:
         return running.result()
 
 
-async def _invoke(plugin: Plugin, call: Call) -> Reply:
+async def invoke(plugin: Plugin, call: Call) -> Reply:
     try:
         return Reply(request=call.request, value=await plugin.call_scheduler(call.request))
     except asyncio.CancelledError:

@@ -6,10 +6,11 @@ from __future__ import annotations
 
 import asyncio
 import contextlib
-from abc import ABC, abstractmethod
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Awaitable, Callable, Coroutine, Mapping
 from dataclasses import dataclass
+from typing import Any, Protocol
 
+from rayop.kube.runtime import Runtime
 from rayop.operator.dashboard import Dashboard
 from rayop.operator.pollers import POLLERS
 from rayop.reconcile.plan import Call, Plan
@@ -19,11 +20,49 @@ from rayop.scheduling.answers import Reply
 MAX_CALL_BACKOFF_SECONDS = 60
 
 
+Send = Callable[[], Coroutine[Any, Any, float | None]]
+"""Sends one request. Returns the seconds until the next time; None to wait until the request changes."""
+
+
+class Repetition(Protocol):
+    """Calls a `Send`, never two at once, until it is cancelled."""
+
+    def hasten(self) -> None:
+        """End the pause before the next call."""
+
+    def cancel(self) -> None: ...
+
+
+class RepeatingTask:
+    """A Repetition on the event loop."""
+
+    def __init__(self, tasks: asyncio.TaskGroup, send: Send) -> None:
+        self._send, self._due = send, asyncio.Event()
+        self._task = tasks.create_task(self._run())
+
+    def hasten(self) -> None:
+        self._due.set()
+
+    def cancel(self) -> None:
+        self._task.cancel()
+
+    async def _run(self) -> None:
+        while True:
+            self._due.clear()
+            pause = await self._send()
+            timer = None if pause is None else asyncio.get_running_loop().call_later(pause, self._due.set)
+            await self._due.wait()
+            if timer:
+                timer.cancel()
+
+
 @dataclass(frozen=True)
 class PollingContext:
     """What the polls of all workloads share."""
 
-    tasks: asyncio.TaskGroup
+    runtime: Runtime
+    repeat_poll: Callable[[Send], Repetition]
+    repeat_call: Callable[[Send], Repetition]
     new_dashboard: Callable[[], Dashboard]
     call_plugin: Callable[[str, Call], Awaitable[Reply]]
 
@@ -57,7 +96,7 @@ class WorkloadPolls:
     def _update_polls(self, requests: Mapping[str, PollRequest]) -> None:
         for key, task in list(self._polls.items()):
             if key not in requests or requests[key].subject != task.request.subject:
-                self._polls.pop(key).cancel()
+                self._polls.pop(key).repetition.cancel()
         for key, request in requests.items():
             if key in self._polls:
                 self._polls[key].update(request)
@@ -66,7 +105,7 @@ class WorkloadPolls:
 
     def _update_calls(self, calls: Mapping[str, Call]) -> None:
         for plugin in self._calls.keys() - calls.keys():
-            self._calls.pop(plugin).cancel()
+            self._calls.pop(plugin).repetition.cancel()
         for plugin, call in calls.items():
             if plugin in self._calls:
                 self._calls[plugin].update(call)
@@ -74,40 +113,16 @@ class WorkloadPolls:
                 self._calls[plugin] = _CallTask(self._context, self._requeue, plugin, call)
 
 
-class _RepeatingTask(ABC):
-    """Sends one request at a time until it is cancelled. Setting `_due` ends the pause between two."""
-
-    def __init__(self, context: PollingContext, requeue: Callable[[], None]) -> None:
-        self._context, self._requeue = context, requeue
-        self._due = asyncio.Event()
-        self._task = context.tasks.create_task(self._run())
-
-    def cancel(self) -> None:
-        self._task.cancel()
-
-    @abstractmethod
-    async def _send(self) -> float | None:
-        """Return the seconds until the next time; None to wait until the request changes."""
-
-    async def _run(self) -> None:
-        while True:
-            self._due.clear()
-            pause = await self._send()
-            timer = None if pause is None else asyncio.get_running_loop().call_later(pause, self._due.set)
-            await self._due.wait()
-            if timer:
-                timer.cancel()
-
-
-class _PollTask(_RepeatingTask):
+class _PollTask:
     def __init__(self, context: PollingContext, requeue: Callable[[], None], request: PollRequest) -> None:
         self.request = request
-        self.poller = POLLERS[type(request)](context.new_dashboard())
-        super().__init__(context, requeue)
+        self.poller = POLLERS[type(request)](context.new_dashboard(), context.runtime)
+        self._requeue = requeue
+        self.repetition = context.repeat_poll(self._send)
 
     def update(self, request: PollRequest) -> None:
         if request != self.request and not self.poller.is_answered(request):
-            self._due.set()
+            self.repetition.hasten()
         self.request = request  # even if it is equal: some fields are left out of the comparison
 
     async def _send(self) -> float | None:
@@ -118,18 +133,19 @@ class _PollTask(_RepeatingTask):
         return self.poller.interval(reply)
 
 
-class _CallTask(_RepeatingTask):
+class _CallTask:
     """One workload's requests to one plugin go one at a time, so that a release never overtakes a reserve."""
 
     def __init__(self, context: PollingContext, requeue: Callable[[], None], plugin: str, call: Call) -> None:
         self.reply: Reply | None = None
         self._plugin, self._call = plugin, call
         self._failures = 0
-        super().__init__(context, requeue)
+        self._context, self._requeue = context, requeue
+        self.repetition = context.repeat_call(self._send)
 
     def update(self, call: Call) -> None:
         if call != self._call:
-            self._due.set()
+            self.repetition.hasten()
         self._call = call
 
     async def _send(self) -> float | None:

@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-import asyncio
-
 from rayop.api import kinds
 from rayop.cache.store import Topic
 from rayop.kube.kinds import Key
 from rayop.kube.queue import WorkQueue
+from rayop.kube.runtime import Runtime
 
 MAX_UNTHROTTLED_READERS = 16
 """A change that more workloads read, such as to the queue that they all wait in, must not hold up those that run."""
@@ -18,8 +17,8 @@ A pass takes about a fifth of that."""
 
 
 class Subscriptions:
-    def __init__(self, queue: WorkQueue) -> None:
-        self._queue = queue
+    def __init__(self, queue: WorkQueue, runtime: Runtime) -> None:
+        self._queue, self._runtime = queue, runtime
         self._readers: dict[Topic, set[Key]] = {}
         self._topics: dict[Key, set[Topic]] = {}
         self._throttled: dict[Topic, bool] = {}
@@ -59,7 +58,7 @@ class Subscriptions:
             self._throttled[topic] = True
             return
         self._throttled[topic] = False
-        asyncio.get_running_loop().call_later(THROTTLE_SECONDS_PER_READER * len(readers), self._end_throttle, topic)
+        self._runtime.call_later(THROTTLE_SECONDS_PER_READER * len(readers), self._end_throttle, topic)
         for key in readers:
             self._queue.add(key, patient=True)
 

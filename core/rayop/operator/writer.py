@@ -3,23 +3,20 @@
 from __future__ import annotations
 
 import asyncio
-import random
-import time
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from weakref import WeakValueDictionary
-
-import structlog
 
 from rayop.api import kinds
 from rayop.cache.store import Name, Reader
 from rayop.controllers import WATCHED
-from rayop.kube.client import Client
 from rayop.kube.errors import ApiError
 from rayop.kube.kinds import Kind, Obj, deleting, version
+from rayop.kube.runtime import Runtime
+from rayop.kube.transport import Transport
 from rayop.operator.cache import Cache
 from rayop.reconcile.plan import Event, Failure, Plan, Write
 
-log = structlog.get_logger()
 MAX_WRITES_PER_WORKLOAD = 12
 """In flight at once, so that a huge cluster leaves room for a small job."""
 MAX_WRITES_PER_NAMESPACE = 48
@@ -71,8 +68,18 @@ class Outcome:
 
 
 class Writer:
-    def __init__(self, client: Client, cache: Cache) -> None:
-        self._client, self._cache = client, cache
+    """With `defer` false, even a write that may wait is sent at once."""
+
+    def __init__(
+        self,
+        transport: Transport,
+        cache: Cache,
+        runtime: Runtime,
+        report_failure: Callable[[Write, ApiError], None],
+        defer: bool = True,
+    ) -> None:
+        self._transport, self._cache, self._runtime = transport, cache, runtime
+        self._report_failure, self._defer = report_failure, defer
         self._namespace_limits: WeakValueDictionary[str, asyncio.Semaphore] = WeakValueDictionary()
 
     async def confirm(self, state: WriteState) -> None:
@@ -91,9 +98,9 @@ class Writer:
     async def apply(self, plan: Plan, state: WriteState, busy: bool) -> Outcome:
         outcome = Outcome()
         _forget_unplanned(plan, state, outcome)
-        independent = _take_due(plan.independent, state, outcome, busy)
+        independent = self._take_due(plan.independent, state, outcome, busy)
         if independent and plan.stages:
-            await asyncio.gather(
+            await self._runtime.gather(
                 self._write_stage(independent, state, outcome), self._write_stages(plan.stages, state, outcome)
             )
         else:  # most passes need no second task
@@ -116,11 +123,11 @@ class Writer:
         if len(writes) < 2:
             return await worker()
         workers = [worker() for _ in range(min(MAX_WRITES_PER_WORKLOAD, len(writes)))]
-        return all(await asyncio.gather(*workers))
+        return all(await self._runtime.gather(*workers))
 
     async def _write(self, write: Write, state: WriteState, outcome: Outcome) -> bool:
         """Return whether it succeeded. One that is backing off is not sent."""
-        began = time.monotonic()
+        began = self._runtime.monotonic()
         backoff = state.backoffs.get(write.slot)
         if backoff and backoff.holds_at(began):
             outcome.requeue_within(backoff.retry_at - began)
@@ -130,7 +137,7 @@ class Writer:
                 changed = await self._send(write)
         except ApiError as error:
             if not (write.may_exist and error.reason == "AlreadyExists"):
-                _back_off(write, error, state, outcome, began)
+                self._back_off(write, error, state, outcome, began)
                 return False
             changed = False
         state.wanted_since.pop(write.slot, None)
@@ -153,7 +160,7 @@ class Writer:
         kind, name = write.kind, (write.owner.namespace, write.name)
         if write.verb == "delete":
             try:
-                await self._client.call("DELETE", kind.path(*name), write.body, metadata_only=True)
+                await self._transport.call("DELETE", kind.path(*name), write.body, metadata_only=True)
             except ApiError as error:
                 if error.status != 404:
                     raise
@@ -162,16 +169,50 @@ class Writer:
             self._cache.mark_deleted(kind, name, write.body["preconditions"]["uid"])
         elif write.verb == "create":
             metadata_only = kind is kinds.POD or kind is kinds.SECRET
-            reply = await self._client.call("POST", kind.path(name[0]), write.body, metadata_only=metadata_only)
+            reply = await self._transport.call("POST", kind.path(name[0]), write.body, metadata_only=metadata_only)
             if metadata_only:
                 reply = {**write.body, "metadata": reply["metadata"]}
             self._cache.put_reply(kind, reply)
         else:
             path = kind.path(*name) + ("/status" if write.verb == "status" else "")
-            reply = await self._client.call("PATCH", path, write.body)
+            reply = await self._transport.call("PATCH", path, write.body)
             _check_effect(write, reply)
             self._cache.put_reply(kind, reply)
         return True
+
+    def _take_due(self, writes: list[Write], state: WriteState, outcome: Outcome, busy: bool) -> list[Write]:
+        """Return the writes to send now, and requeue for those that may still wait."""
+        now, due = self._runtime.monotonic(), []
+        for write in writes:
+            if write.max_delay and self._defer:
+                waited = now - state.wanted_since.setdefault(write.slot, now)
+                delay = write.max_delay * DELAY_FACTOR_UNDER_LOAD if busy else write.max_delay
+                if waited < delay - TIMER_SLACK_SECONDS:
+                    outcome.requeue_within(write.max_delay - waited % write.max_delay)
+                    continue
+            due.append(write)
+        return due
+
+    def _back_off(self, write: Write, error: ApiError, state: WriteState, outcome: Outcome, began: float) -> None:
+        owner = write.owner
+        conflict = error.status == 409 or (error.status == 404 and write.verb != "create")
+        if conflict or error.uncertain:
+            state.unconfirmed.add((write.kind, (owner.namespace, write.name)))
+        backoff = state.backoffs.setdefault(write.slot, Backoff())
+        if backoff.holds_at(began):
+            return  # another of its batch has just failed
+        backoff.tries += 1
+        if conflict and backoff.tries <= CONFLICTS_BEFORE_BACKOFF:
+            outcome.requeue_within(0)
+            return
+        pause = min(0.25 * 2 ** min(backoff.tries - 1, 10), MAX_BACKOFF_SECONDS) * self._runtime.uniform(0.8, 1)
+        backoff.retry_at = self._runtime.monotonic() + pause
+        outcome.requeue_within(pause if backoff.failure else 0)  # the first time, at once: the status has to say so
+        self._report_failure(write, error)
+        failure = Failure(write, error.message[:MAX_MESSAGE_CHARS])
+        if backoff.failure is None or not _same_refusal(backoff.failure, failure):
+            backoff.failure = failure
+            outcome.events[Event(owner, write.failure_reason, f"Cannot {write}: {error.message}", warning=True)] = None
 
 
 def _forget_unplanned(plan: Plan, state: WriteState, outcome: Outcome) -> None:
@@ -180,43 +221,6 @@ def _forget_unplanned(plan: Plan, state: WriteState, outcome: Outcome) -> None:
         if state.backoffs.pop(slot).failure:
             outcome.requeue_within(0)  # the status still tells of it
     state.wanted_since = {slot: since for slot, since in state.wanted_since.items() if slot in planned}
-
-
-def _take_due(writes: list[Write], state: WriteState, outcome: Outcome, busy: bool) -> list[Write]:
-    """Return the writes to send now, and requeue for those that may still wait."""
-    now, due = time.monotonic(), []
-    for write in writes:
-        if write.max_delay:
-            waited = now - state.wanted_since.setdefault(write.slot, now)
-            delay = write.max_delay * DELAY_FACTOR_UNDER_LOAD if busy else write.max_delay
-            if waited < delay - TIMER_SLACK_SECONDS:
-                outcome.requeue_within(write.max_delay - waited % write.max_delay)
-                continue
-        due.append(write)
-    return due
-
-
-def _back_off(write: Write, error: ApiError, state: WriteState, outcome: Outcome, began: float) -> None:
-    owner = write.owner
-    conflict = error.status == 409 or (error.status == 404 and write.verb != "create")
-    if conflict or error.uncertain:
-        state.unconfirmed.add((write.kind, (owner.namespace, write.name)))
-    backoff = state.backoffs.setdefault(write.slot, Backoff())
-    if backoff.holds_at(began):
-        return  # another of its batch has just failed
-    backoff.tries += 1
-    if conflict and backoff.tries <= CONFLICTS_BEFORE_BACKOFF:
-        outcome.requeue_within(0)
-        return
-    pause = min(0.25 * 2 ** min(backoff.tries - 1, 10), MAX_BACKOFF_SECONDS) * random.uniform(0.8, 1)
-    backoff.retry_at = time.monotonic() + pause
-    outcome.requeue_within(pause if backoff.failure else 0)  # the first time, at once: the status has to say so
-    workload = f"{owner.kind} {owner.namespace}/{owner.name}"
-    log.warning("write failed", owner=workload, write=str(write), error=error.message)
-    failure = Failure(write, error.message[:MAX_MESSAGE_CHARS])
-    if backoff.failure is None or not _same_refusal(backoff.failure, failure):
-        backoff.failure = failure
-        outcome.events[Event(owner, write.failure_reason, f"Cannot {write}: {error.message}", warning=True)] = None
 
 
 def _same_refusal(old: Failure, new: Failure) -> bool:

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import dataclasses
-import time
 from abc import ABC, abstractmethod
 from typing import Generic, TypeVar
 
+from rayop.kube.runtime import Runtime
 from rayop.operator.dashboard import Dashboard, DashboardError
 from rayop.reconcile.polls import PollReply, PollRequest
 
@@ -18,10 +18,10 @@ Reply = TypeVar("Reply", bound=PollReply)
 class Poller(ABC, Generic[Request, Reply]):
     """The conversation with Ray about one subject."""
 
-    def __init__(self, dashboard: Dashboard) -> None:
-        self.dashboard = dashboard
+    def __init__(self, dashboard: Dashboard, runtime: Runtime) -> None:
+        self.dashboard, self.runtime = dashboard, runtime
         self.reply: Reply | None = None
-        self.began = time.time()
+        self.began = self.runtime.now()
 
     async def poll(self, request: Request) -> Reply:
         """Ask Ray once, and keep the reply. A dashboard's failure is a reply too."""
@@ -35,7 +35,7 @@ class Poller(ABC, Generic[Request, Reply]):
                 blank,
                 error=str(error)[:MAX_ERROR_CHARS],
                 unauthorized=error.unauthorized,
-                failing_since=before.failing_since or time.time(),
+                failing_since=before.failing_since or self.runtime.now(),
             )
         return self.reply
 

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import dataclasses
-import time
 
 from rayop.controllers.job.polls import JobReply, JobRequest
 from rayop.controllers.job.spec import RAY_ENDED
 from rayop.kube.kinds import segment
+from rayop.kube.runtime import Runtime
 from rayop.operator.dashboard import Dashboard, DashboardError, json_object
 from rayop.operator.pollers.base import Poller
 
@@ -22,8 +22,8 @@ DUPLICATE_ID_PHRASES = ("already exists", "use a different submission_id")
 
 
 class JobPoller(Poller[JobRequest, JobReply]):
-    def __init__(self, dashboard: Dashboard) -> None:
-        super().__init__(dashboard)
+    def __init__(self, dashboard: Dashboard, runtime: Runtime) -> None:
+        super().__init__(dashboard, runtime)
         self._submitted = False
 
     def carry_over(self, request: JobRequest) -> JobReply:
@@ -44,7 +44,7 @@ class JobPoller(Poller[JobRequest, JobReply]):
         if request.action == "preflight" and not reply.error:
             return None
         # Noticing a job's end late idles its GPUs, so keep the delay to a small share of its age.
-        age = time.time() - (reply.failing_since or self._job_start(request))
+        age = self.runtime.now() - (reply.failing_since or self._job_start(request))
         awaits_submitter = request.has_submitter and reply.status != "RUNNING"
         if reply.error or request.action == "stop" or awaits_submitter:
             return _clamp(age / 2, MIN_RETRY_SECONDS, MAX_INTERVAL_SECONDS)

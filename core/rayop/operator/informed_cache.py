@@ -1,0 +1,81 @@
+"""The cache of a running operator: it starts the informers, and notes which kinds they cannot list."""
+
+from __future__ import annotations
+
+import asyncio
+import time
+from collections.abc import Iterable, Sequence
+
+import structlog
+
+from rayop.cache.store import Name
+from rayop.controllers import REQUIRED
+from rayop.kube.client import Client
+from rayop.kube.errors import ApiError
+from rayop.kube.informer import Informer
+from rayop.kube.kinds import Kind
+from rayop.kube.queue import WorkQueue
+from rayop.operator.cache import Cache
+
+log = structlog.get_logger()
+MAX_WATCH_SILENCE_SECONDS = 180
+"""After this long with nothing from the server, a watch counts as stuck."""
+LAST_VERSION = 2**63
+
+
+class InformedCache(Cache):
+    def __init__(self, client: Client, queue: WorkQueue, namespaces: Sequence[str]) -> None:
+        super().__init__(client, queue)
+        self.informers: dict[tuple[Kind, str], Informer] = {}
+        self._client, self._namespaces = client, namespaces or [""]
+
+    def watch(self, wanted: Iterable[Kind], tasks: asyncio.TaskGroup) -> None:
+        for kind in wanted:
+            for namespace in self._namespaces if kind.namespaced else [""]:
+                if (kind, namespace) not in self.informers:
+                    informer = Informer(self._client, kind, namespace, self)
+                    self.informers[kind, namespace] = self.watches[kind, namespace] = informer
+                    tasks.create_task(informer.run())
+
+    async def wait_until_filled(self) -> None:
+        for informer in list(self.informers.values()):
+            await informer.synced.wait()
+        while self.why_undecidable():
+            await asyncio.sleep(0.5)
+
+    async def catch_up(self) -> None:
+        """List everything again. A standby's watches may be behind on the last leader's writes."""
+        for informer in self.informers.values():
+            informer.relist()
+        await self.wait_until_filled()
+
+    def stuck_watches(self) -> list[str]:
+        oldest = time.monotonic() - MAX_WATCH_SILENCE_SECONDS
+        return [informer.kind.resource for informer in self.informers.values() if informer.last_contact < oldest]
+
+    def on_listed(self, kind: Kind, namespace: str, present: set[Name], list_version: int) -> None:
+        for name in self._names(kind, namespace):
+            if name not in present:
+                self._drop(kind, name, list_version)
+        if topics := self.store.set_unavailable(kind, namespace, ""):
+            log.info("available now", resource=kind.resource)
+            self._subscriptions.notify(topics)
+
+    def on_refused(self, kind: Kind, namespace: str, error: ApiError) -> None:
+        crd_missing = error.status == 404
+        if crd_missing:
+            why = f"the CRD {kind.resource} ({kind.api_version}) is not installed"
+        else:
+            where = f" in namespace {namespace}" if namespace else ""
+            why = f"the operator may not list {kind.resource}{where}: apply the RBAC that `rayop manifests` prints"
+        if not (topics := self.store.set_unavailable(kind, namespace, why)):
+            return
+        report = log.error if kind in REQUIRED else log.warning
+        report("cannot watch", resource=kind.resource, why=why)
+        if crd_missing:  # its objects went with it
+            for name in self._names(kind, namespace):
+                self._drop(kind, name, LAST_VERSION)
+        self._subscriptions.notify(topics)
+
+    def _names(self, kind: Kind, namespace: str) -> list[Name]:
+        return [name for name in self.store.table(kind).items if namespace in ("", name[0])]

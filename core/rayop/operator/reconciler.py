@@ -1,0 +1,142 @@
+"""One pass of one workload: decide from the cache, then carry the plan out. It is the same online and offline."""
+
+from __future__ import annotations
+
+import functools
+from dataclasses import dataclass, field
+from typing import Protocol
+
+from rayop.cache.store import Reader
+from rayop.config.settings import Config
+from rayop.controllers import KINDS, decide
+from rayop.kube.kinds import Key
+from rayop.kube.queue import WorkQueue
+from rayop.kube.runtime import Runtime
+from rayop.operator.cache import Cache
+from rayop.operator.polling import PollingContext, WorkloadPolls
+from rayop.operator.writer import TIMER_SLACK_SECONDS, Writer, WriteState
+from rayop.reconcile.plan import Event, Plan
+from rayop.reconcile.world import Memo, World
+from rayop.scheduling.registry import Plugins
+
+MAX_REQUEUE_SECONDS = 3600
+UNDECIDABLE_RETRY_SECONDS = 2
+
+
+class Observer(Protocol):
+    """Is told what passes do."""
+
+    def decided(self, key: Key, world: World, plan: Plan) -> None:
+        """Called before any of the plan is carried out."""
+
+    def announce(self, event: Event) -> None: ...
+
+    def forget(self, key: Key) -> None:
+        """The workload is gone."""
+
+
+@dataclass
+class WorkloadState:
+    """What the shell holds for one workload between passes. None of it is needed to be right after a restart."""
+
+    uid: str
+    polls: WorkloadPolls
+    write_state: WriteState = field(default_factory=WriteState)
+    memo: Memo = field(default_factory=dict)
+    announced: frozenset[Event] = frozenset()
+    failed_passes: int = 0
+
+
+@dataclass
+class Reconciler:
+    config: Config
+    plugins: Plugins
+    cache: Cache
+    queue: WorkQueue
+    writer: Writer
+    polling: PollingContext
+    observer: Observer
+    runtime: Runtime
+    _states: dict[Key, WorkloadState] = field(default_factory=dict, init=False)
+
+    async def reconcile(self, key: Key) -> None:
+        """Raises ApiError if an earlier write is still unconfirmed."""
+        state = self._states.get(key)
+        if state and state.write_state.unconfirmed:
+            await self.writer.confirm(state.write_state)
+        state = self._sync_state(key)
+        if state is None:
+            return
+        if self.cache.why_undecidable(key.namespace):
+            self.queue.add_after(key, UNDECIDABLE_RETRY_SECONDS)
+            return
+        plan = self._decide(key, state)
+        state.polls.update(plan)
+        self._announce(plan.events, state)
+        busy = len(self.queue) > self.config.reconcile_concurrency
+        outcome = await self.writer.apply(plan, state.write_state, busy)
+        for event in outcome.events:
+            self.observer.announce(event)
+        if plan.wake_at is not None:
+            until_wake = max(plan.wake_at - self.runtime.now(), 0) + TIMER_SLACK_SECONDS
+            outcome.requeue_within(min(until_wake, MAX_REQUEUE_SECONDS))
+        self.queue.add_after(key, outcome.requeue_after)
+
+    def back_off(self, key: Key, max_seconds: float) -> WorkloadState:
+        """Requeue a workload whose pass raised."""
+        state = self._states.setdefault(key, self._new_state(key, ""))
+        state.failed_passes += 1
+        pause = min(0.5 * 2 ** min(state.failed_passes, 10), max_seconds)
+        self.queue.add_after(key, pause * self.runtime.uniform(0.5, 1))
+        return state
+
+    def world(self, key: Key) -> World:
+        """All that the workload's next pass would decide from."""
+        state = self._states.get(key) or self._new_state(key, "")
+        return World(
+            read=Reader(self.cache.store),
+            now=self.runtime.now(),
+            config=self.config,
+            plugins=self.plugins,
+            entropy=self.runtime.random_bytes,
+            failures=state.write_state.failures,
+            poll_replies=state.polls.poll_replies,
+            replies=state.polls.plugin_replies,
+            remembered=state.memo,
+        )
+
+    def _decide(self, key: Key, state: WorkloadState) -> Plan:
+        world = self.world(key)
+        try:
+            plan = decide(world, *key)
+        finally:
+            self.cache.subscribe(key, world.read.topics)
+        state.memo = world.kept
+        state.failed_passes = 0
+        self.observer.decided(key, world, plan)
+        return plan
+
+    def _announce(self, events: list[Event], state: WorkloadState) -> None:
+        """Send those that the last plan did not have."""
+        for event in dict.fromkeys(events):
+            if event not in state.announced:
+                self.observer.announce(event)
+        state.announced = frozenset(events)
+
+    def _sync_state(self, key: Key) -> WorkloadState | None:
+        """Return the workload's state; None once it is gone. A new object of the same name starts afresh."""
+        obj = self.cache.store.table(KINDS[key.kind].kind).items.get((key.namespace, key.name))
+        uid = obj["metadata"]["uid"] if obj else None
+        if key in self._states and self._states[key].uid != uid:
+            self._states.pop(key).polls.close()
+        if uid is None:
+            self.cache.subscribe(key, set())
+            self.queue.add_after(key, None)
+            self.observer.forget(key)
+            return None
+        if key not in self._states:
+            self._states[key] = self._new_state(key, uid)
+        return self._states[key]
+
+    def _new_state(self, key: Key, uid: str) -> WorkloadState:
+        return WorkloadState(uid, WorkloadPolls(self.polling, functools.partial(self.queue.add, key)))
