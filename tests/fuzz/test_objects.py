@@ -14,12 +14,11 @@ from fuzz.objects import NAMESPACE, UID
 from rayop.api import names
 from rayop.cache.store import LAST_APPLIED
 from rayop.config.settings import Config
-from rayop.controllers.job.polls import JOB_POLL, JobReply
-from rayop.kube.errors import ApiError
-from rayop.kube.kinds import Key, controller, deleting, dig
+from rayop.controllers.job.polls import JOB_POLL
+from rayop.kube.kinds import Key, dig
 from rayop.offline import OfflineCluster, address, merge
-from rayop.reconcile.plan import Failure
 from rayop.scheduling.registry import activate
+from rayop.testing import standins
 from rig import ray_cluster, ray_job, template
 
 SETUPS = [
@@ -56,50 +55,47 @@ class Watched(OfflineCluster):
 
     def __init__(self, setup, obj):
         super().__init__(*configured(setup))
+        self.objects, self.put = self.server.objects, self.server.put
         self.strangers = [copy.deepcopy(self.put(each)) for each in strangers()]
         self.at, self.key, self.mine = address(obj), Key(obj["kind"], NAMESPACE, obj["metadata"]["name"]), {UID}
         self.put(obj)
+        self.server.watchers.append(self.note_owner)
+        self.dashboards, self.verdict = self.ray, "RUNNING"
 
-    def world(self, key):
-        self.last = super().world(key)
-        return self.last
+    def note_owner(self, obj, gone):
+        if any(owner["uid"] in self.mine for owner in dig(obj, "metadata.ownerReferences", ())):
+            self.mine.add(obj["metadata"]["uid"])
 
-    def apply(self, write):
-        orjson.dumps(write.body)
-        assert write.owner.namespace == dig(write.body, "metadata.namespace", NAMESPACE) == NAMESPACE
-        at = (write.kind.api_version, write.kind.name, NAMESPACE, write.name)
-        assert write.verb == "create" or self.objects[at]["metadata"]["uid"] in self.mine, write
-        try:
-            super().apply(write)
-        except ApiError as error:
-            if write.verb == "create":
-                self.failures[self.key] = [Failure(write, error.message)]
-                raise
-        else:
-            if write.verb == "create" and controller(self.objects[at]).get("uid", UID) in self.mine:
-                self.mine.add(self.objects[at]["metadata"]["uid"])
+    def decided(self, key, world, plan):
+        super().decided(key, world, plan)
+        for _, how, *where in world.read.topics:
+            assert how not in ("name", "in", "label", "pods") or where[0] in (NAMESPACE, "")
+        for write in plan.writes:
+            orjson.dumps(write.body)
+            assert write.owner.namespace == dig(write.body, "metadata.namespace", NAMESPACE) == NAMESPACE
+            at = (write.kind.api_version, write.kind.name, NAMESPACE, write.name)
+            assert write.verb == "create" or self.objects[at]["metadata"]["uid"] in self.mine, write
+        if request := plan.polls.get(JOB_POLL):
+            assert request.dashboard.namespace == NAMESPACE
+            orjson.dumps(request.body)
+
+    def ray(self, dashboard, method, path, body):
+        """It knows no job before the preflight, and every job after it."""
+        if self.plans[self.key].polls[JOB_POLL].action == "preflight":
+            return 404, b""
+        return 200, orjson.dumps({"status": self.verdict})
 
     def step(self, verdict="RUNNING"):
-        self.now += 61
-        try:
-            plan = self.settle(self.key, passes=40)
-        except ApiError:  # a stranger has the name, and the shell would back off
-            plan = self.decide(self.key)
-        for _, how, *where in self.last.read.topics:
-            assert how not in ("name", "in", "label", "pods") or where[0] in (NAMESPACE, "")
+        self.runtime.advance(61)
+        self.settle(self.key, passes=40)
         assert not [n.message for n in self.events if " failed: " in n.message and "plugin " in n.message]
         assert all(event.about.namespace == NAMESPACE for event in self.events)
-        if ask := plan.polls.get(JOB_POLL):
-            assert ask.dashboard.namespace == NAMESPACE
-            orjson.dumps(ask.body)
-            self.answers[self.key] = (
-                JobReply(ask) if ask.action == "preflight" else JobReply(ask, known=True, status=verdict)
-            )
+        self.verdict = verdict
+        self.polls.send()
+        standins.collect_garbage(self.server)
+        standins.remove_pods(self.server)
         for obj in list(self.objects.values()):
-            owners = {each["metadata"]["uid"] for each in self.objects.values()}
-            if (obj["kind"] == "Pod" and deleting(obj)) or controller(obj).get("uid", "") not in {"", *owners}:
-                self.remove(obj)
-            elif obj["metadata"]["uid"] in self.mine and "status" not in obj and obj["kind"] in ("Pod", "Workload"):
+            if obj["metadata"]["uid"] in self.mine and "status" not in obj and obj["kind"] in ("Pod", "Workload"):
                 self.put({**obj, "status": RUNNING if obj["kind"] == "Pod" else ADMITTED})
 
     def edit(self, change):

@@ -6,7 +6,7 @@ import pytest
 
 from rayop.config.settings import Config
 from rayop.kube.kinds import Key
-from rayop.offline import OfflineCluster, merge
+from rayop.offline import OfflineCluster, address
 from rayop.scheduling.registry import activate
 from rayop.testing import group, ray_cluster, ray_job, standins
 
@@ -35,17 +35,17 @@ def cost_of_one_change(make, plugin, hosts, workers):
     config = Config.model_validate({"batchScheduler": plugin})
     cluster = OfflineCluster(config, activate(config))
     workload = make(groups=[group(replicas=workers // hosts, maxReplicas=workers, numOfHosts=hosts)], labels=GANG)
-    key = Key(workload["kind"], "default", cluster.put(workload)["metadata"]["name"])
+    key = Key(workload["kind"], "default", cluster.server.put(workload)["metadata"]["name"])
     cluster.settle(key)
-    standins.start_pods(cluster)
+    standins.start_pods(cluster.server)
     cluster.settle(key)
-    pods = cluster.all("Pod")
+    pods = cluster.server.all("Pod")
     assert len(pods) == 1 + workers
     plans = []
 
     def change():
-        cluster.put(merge(pods[-1], UNREADY))
-        plans.append(cluster.decide(key))
+        cluster.server.patch(address(pods[-1]), UNREADY)
+        plans.append(cluster.reconcile(key))
 
     cost = lines_run(change)
     assert workers - 1 in [write.body["status"].get("readyWorkerReplicas") for write in plans[0].writes]

@@ -47,7 +47,7 @@ def cluster_spec(groups: list[Obj] | None = None, head: Obj | None = None, **fie
 def ray_job(
     name: str = "j", entrypoint: str | None = "sleep 0.2", *, groups: list[Obj] | None = None, **spec: Any
 ) -> Obj:
-    defaults = {"mode": None, "entrypoint": entrypoint, "shutdownAfterJobFinishes": True}
+    defaults: Obj = {"mode": None, "entrypoint": entrypoint, "shutdownAfterJobFinishes": True}
     if "clusterSelector" not in spec:
         spec.setdefault("rayClusterSpec", cluster_spec(groups))
     return _in_any_namespace(testing.ray_job(name, **defaults | spec))

@@ -1,4 +1,4 @@
-"""A Hypothesis state machine over the operator's decisions, with the promises as its invariants."""
+"""A Hypothesis state machine over an offline operator, with the promises as its invariants."""
 
 import copy
 from collections import defaultdict
@@ -10,16 +10,28 @@ import rayop_kueue
 import rayop_volcano
 from rayop import Resources
 from rayop.config.settings import Config
-from rayop.kube.kinds import condition, controller, deleting, dig
-from rayop.offline import address
+from rayop.kube.kinds import controller, deleting, dig
+from rayop.offline import Fault, OfflineCluster, address
 from rayop.scheduling.plugin import Plugin
 from rayop.scheduling.registry import Plugins
-from simulation.surroundings import Surroundings, label, phase
+from rayop.testing import standins
+from rayop.testing.standins.kubelet import phase
+from simulation import kueue
 
-CHORES = ("start_pods", "stop_pods", "collect_garbage", "run_jobs", "run_submitters", "admit")
+CHORES = {
+    "start_pods": lambda machine: standins.start_pods(machine.server),
+    "stop_pods": lambda machine: standins.remove_pods(machine.server),
+    "collect_garbage": lambda machine: standins.collect_garbage(machine.server),
+    "run_jobs": lambda machine: standins.run_jobs(machine.server),
+    "run_submitters": lambda machine: machine.submitters.run(),
+    "admit": lambda machine: kueue.admit(machine.server),
+}
+"""What happens around the operator. Each takes one step in every round, unless it is the one that is stalled."""
+ROUND_SECONDS = 1
 LATE = st.sets(st.sampled_from(["Pod", "Job", "RayCluster", "RayJob", "PodGroup", "Workload"]), max_size=3)
 PICK = st.integers(0, 7)
 PLUGINS = Plugins.of(Plugin(rayop_volcano), Plugin(rayop_kueue))
+LIKE_A_WORKER = {"ray.io/cluster": "x", "ray.io/node-type": "worker"}
 POD = {"spec": {"containers": [{"name": "ray", "resources": {"limits": {"cpu": "1", "memory": "1Gi"}}}]}}
 
 
@@ -37,6 +49,10 @@ def named(api, kind, name, **fields):
     }
 
 
+def label(obj, key):
+    return dig(obj, "metadata.labels", {}).get(key)
+
+
 def holds(pod):
     return phase(pod) in ("Pending", "Running")
 
@@ -52,12 +68,16 @@ class Machine(RuleBasedStateMachine):
         head_start=st.sampled_from([0, 6, 12, 25]),
     )
     def create(self, mode, retries, hosts, queued, ttl, strangers, head_start):
-        self.world = Surroundings(Config(), PLUGINS)
-        self.op, self.mode, self.retries, self.queued = self.world.op, mode, retries, queued
-        self.ended, self.attempts, self.interruptions, self.last_state = None, set(), 0, ""
+        self.op = OfflineCluster(Config(), PLUGINS, delays=True)
+        self.server = self.op.server
+        self.ray = standins.Ray(self.server)
+        self.submitters = standins.Submitters(self.server, self.ray)
+        self.op.dashboards = self.ray.respond
+        self.mode, self.retries, self.queued = mode, retries, queued
+        self.ended, self.interruptions, self.last_state = None, 0, ""
         others = [
             named("scheduling.volcano.sh/v1beta1", "PodGroup", "ray-x-pg", spec={"minMember": 9}),
-            named("v1", "Pod", "database", metadata={"labels": {"ray.io/cluster": "x", "ray.io/node-type": "worker"}}),
+            named("v1", "Pod", "database", metadata={"labels": LIKE_A_WORKER}, status={"phase": "Running"}),
             *(
                 [
                     named("v1", "Service", "x-head-svc", spec={}),
@@ -67,13 +87,13 @@ class Machine(RuleBasedStateMachine):
                 else []
             ),
         ]
-        self.strangers = [copy.deepcopy(self.op.put(obj)) for obj in others if strangers]
+        self.strangers = [copy.deepcopy(self.server.put(obj)) for obj in others if strangers]
         spec = cluster_spec(2, hosts)
         if mode:
             options = {"backoffLimit": retries, "shutdownAfterJobFinishes": True, "ttlSecondsAfterFinished": ttl}
             spec = {"submissionMode": mode, "entrypoint": "work", "rayClusterSpec": spec, **options}
         labels = {"kueue.x-k8s.io/queue-name": "team"} if queued else {}
-        made = self.op.put(
+        made = self.server.put(
             named("ray.io/v1", "RayJob" if mode else "RayCluster", "x", metadata={"labels": labels}, spec=spec)
         )
         self.address, self.uid = address(made), made["metadata"]["uid"]
@@ -81,11 +101,11 @@ class Machine(RuleBasedStateMachine):
 
     @property
     def top(self):
-        return self.op.objects.get(self.address)
+        return self.server.objects.get(self.address)
 
     def edit(self, **spec):
         if self.top:
-            self.world.change(self.top, spec=spec)
+            self.server.patch(self.address, {"spec": spec})
 
     @rule(rounds=st.integers(1, 6))
     def nothing_lags(self, rounds):
@@ -93,10 +113,12 @@ class Machine(RuleBasedStateMachine):
 
     def all_goes_well(self, rounds, stalled=None, late=()):
         for _ in range(rounds):
+            self.time_passes(ROUND_SECONDS)
             self.operator_passes(late, 1)
-            self.op.ask_ray()
-            for chore in (chore for chore in CHORES if chore != stalled):
-                getattr(self.world, chore)()
+            self.op.polls.send(early=True)
+            for chore in CHORES:
+                if chore != stalled:
+                    self.chore(chore)
 
     @rule(rounds=st.integers(2, 6), stalled=st.sampled_from([*CHORES, "stop_pods", "stop_pods"]), late=LATE)
     def something_lags(self, rounds, stalled, late):
@@ -104,17 +126,18 @@ class Machine(RuleBasedStateMachine):
 
     @rule(late=LATE, passes=st.integers(1, 5))
     def operator_passes(self, late, passes):
+        """Only a workload that the operator has requeued gets a pass, so a change that it sleeps through shows."""
         for _ in range(passes):
-            self.op.deliver(replace=late)
-            for key in self.op.workloads():
-                self.op.run_pass(key)
+            self.op.deliver(late)
+            for key in self.op.take_requeued():
+                self.op.reconcile(key)
                 self.promises_hold()
 
-    @rule(fault=st.sampled_from(["refused", "lost", "crash"]), at=st.integers(0, 3), late=LATE)
+    @rule(fault=st.sampled_from(Fault), at=st.integers(0, 3), late=LATE)
     def a_write_goes_wrong(self, fault, at, late):
-        self.op.deliver(replace=late)
-        for key in self.op.workloads()[:1]:
-            self.op.run_pass(key, fault, at)
+        """If this pass has too few writes, it strikes a later one."""
+        self.op.transport.faults[self.op.transport.writes + at] = fault
+        self.operator_passes(late, 1)
 
     @rule()
     def operator_restarts(self):
@@ -122,17 +145,17 @@ class Machine(RuleBasedStateMachine):
 
     @rule(up=st.sampled_from([True, True, False]))
     def ray_is_asked(self, up):
-        self.world.dashboards_up = up
-        self.op.ask_ray()
-        self.world.dashboards_up = True
+        self.ray.reachable = up
+        self.op.polls.send(early=True)
+        self.ray.reachable = True
 
-    @rule(chore=st.sampled_from(CHORES))
+    @rule(chore=st.sampled_from(list(CHORES)))
     def chore(self, chore):
-        getattr(self.world, chore)()
+        CHORES[chore](self)
 
     @rule(seconds=st.sampled_from([1, 40, 200]))
     def time_passes(self, seconds):
-        self.op.now += seconds
+        self.op.runtime.advance(seconds)
 
     @rule(suspend=st.booleans())
     def suspend_or_resume(self, suspend):
@@ -140,16 +163,15 @@ class Machine(RuleBasedStateMachine):
 
     @rule()
     def kueue_evicts(self):
-        self.world.evict()
+        kueue.evict(self.server)
 
     @rule(replicas=st.integers(0, 3), least=st.sampled_from([0, 0, 0, -1]))
     def scale(self, replicas, least):
         """A negative minimum is an invalid edit."""
-        for cluster in self.op.all("RayCluster"):
+        for cluster in self.server.all("RayCluster"):
             changes = {"replicas": replicas, "minReplicas": least, "scaleStrategy": {"workersToDelete": ["database"]}}
-            self.world.change(
-                cluster, spec={"workerGroupSpecs": [{**cluster["spec"]["workerGroupSpecs"][0], **changes}]}
-            )
+            workers = cluster["spec"]["workerGroupSpecs"][0] | changes
+            self.server.patch(address(cluster), {"spec": {"workerGroupSpecs": [workers]}})
 
     @rule(valid=st.booleans())
     def edit_the_job(self, valid):
@@ -158,78 +180,85 @@ class Machine(RuleBasedStateMachine):
 
     @rule(pick=PICK, how=st.sampled_from(["fails", "is deleted", "vanishes", "restarts"]))
     def a_pod_dies(self, pick, how):
-        if pods := [pod for pod in self.op.all("Pod") if controller(pod) and holds(pod)]:
+        if pods := self.live_pods():
             pod = pods[pick % len(pods)]
             if how == "fails":
-                self.world.set_pod(pod, "Failed")
+                standins.set_pod(self.server, pod, "Failed")
             elif how == "is deleted":
-                self.world.delete(pod)
+                self.server.delete(address(pod))
             elif how == "vanishes":
-                self.op.remove(pod)
+                self.server.remove(pod)
             elif phase(pod) == "Running" and pod["spec"].get("restartPolicy") != "Never":
-                self.world.set_pod(pod, "Running", restarts=pod["status"]["containerStatuses"][0]["restartCount"] + 1)
+                restarts = pod["status"]["containerStatuses"][0]["restartCount"] + 1
+                standins.set_pod(self.server, pod, "Running", restarts=restarts)
 
     @rule(status=st.sampled_from(["SUCCEEDED", "FAILED"]))
     def the_job_ends(self, status):
-        for jobs in self.world.records.values():
-            jobs.update({name: status for name, now in jobs.items() if now == "RUNNING"})
+        for session in self.ray.sessions.values():
+            for job_id in session.jobs:
+                self.ray.finish(session, job_id, status)
 
     @rule()
     def ray_forgets_the_job(self):
         """Once the operator has stored that Ray had it. Before that, only a new head forgets, and pods die above."""
         if dig(self.top, "status.jobStatus") and self.mode == "HTTPMode":
-            self.world.records.clear()
+            self.ray.sessions.clear()
 
     @rule(kind=st.sampled_from(["RayCluster", "RayCluster", "Job", "Job", "RayJob"]))
     def someone_deletes(self, kind):
-        for obj in self.op.all(kind):
+        for obj in self.server.all(kind):
             if obj not in self.strangers:
-                self.world.delete(obj)
+                self.server.delete(address(obj))
 
     def gangs(self, kind):
-        return [obj for obj in self.op.all(kind) if controller(obj).get("uid") == self.uid]
+        return [obj for obj in self.server.all(kind) if controller(obj).get("uid") == self.uid]
+
+    def ray_pods(self):
+        return [pod for pod in self.server.all("Pod") if label(pod, "ray.io/node-type") and controller(pod)]
+
+    def heads(self):
+        return [pod for pod in self.ray_pods() if label(pod, "ray.io/node-type") == "head" and phase(pod) == "Running"]
 
     def live_pods(self):
-        return [pod for pod in self.op.all("Pod") if controller(pod) and holds(pod)]
+        return [pod for pod in self.server.all("Pod") if controller(pod) and holds(pod)]
 
     @invariant()
     def promises_hold(self):
         status = dig(self.top, "status", {})
         state = status.get("jobDeploymentStatus", "")
-        assert max(self.world.runs.values(), default=0) <= 1, "an attempt was submitted twice"
+        assert max(self.ray.runs.values(), default=0) <= 1, "an attempt was submitted twice"
         self.interruptions += state == "Suspending" and self.last_state != state
         self.last_state = state
         if self.top:
-            runs = sum(name.startswith("x-") for name, count in self.world.runs.items() if count)
+            runs = self.ray.runs.total()
             assert runs <= 1 + self.retries + self.interruptions, "a rerun was not counted"
-        clusters = {controller(pod)["uid"] for pod in self.world.ray_pods()}
+        clusters = {controller(pod)["uid"] for pod in self.ray_pods()}
         assert len(clusters) <= 1, "attempts overlap"
         if self.ended and self.top:
             assert (state, status["succeeded"], status["failed"]) == self.ended, "a terminal state changed"
         elif state in ("Complete", "Failed"):
             self.ended = state, status["succeeded"], status["failed"]
         for stranger in self.strangers:
-            assert self.op.objects.get(address(stranger)) == stranger, "a stranger's object was touched"
+            assert self.server.objects.get(address(stranger)) == stranger, "a stranger's object was touched"
         if self.top and not deleting(self.top) and (pods := self.live_pods()):
             groups = {group["metadata"]["name"] for group in self.gangs("PodGroup")}
             assert {pod["metadata"]["annotations"]["scheduling.k8s.io/group-name"] for pod in pods} <= groups, (
                 "a pod has no gang"
             )
-            charged = [
-                wl for wl in self.gangs("Workload") if dig(wl, "status.admission") and not condition(wl, "Finished")
-            ]
+            charged = any(map(kueue.holds_quota, self.gangs("Workload")))
             assert charged or not self.queued, "a pod runs on no quota"
 
     def teardown(self):
         """When the faults stop, it settles, and the gang is exactly what runs."""
-        if not hasattr(self, "world"):
+        if not hasattr(self, "op"):
             return
         self.promises_hold()
+        self.op.transport.faults.clear()
         for _ in range(40):
-            self.op.now += 400
-            before = (self.op.writes, dict(self.op.objects))
+            self.time_passes(400)
+            before = (self.op.transport.writes, self.server.version)
             self.all_goes_well(3)
-            if before == (self.op.writes, self.op.objects):
+            if before == (self.op.transport.writes, self.server.version):
                 break
         else:
             raise AssertionError("it never stops writing")
@@ -237,9 +266,7 @@ class Machine(RuleBasedStateMachine):
         assert state not in ("Suspending", "Retrying") and not (self.top and deleting(self.top)), "it is stuck"
         pods, groups = self.live_pods(), self.gangs("PodGroup")
         if not pods:
-            held = [
-                wl for wl in self.gangs("Workload") if dig(wl, "status.admission") and not condition(wl, "Finished")
-            ]
+            held = any(map(kueue.holds_quota, self.gangs("Workload")))
             assert not groups and not held, "quota is held with no pod"
         elif not self._invalid():
             assert state != "Initializing", "it is stuck"
@@ -247,7 +274,8 @@ class Machine(RuleBasedStateMachine):
 
     def _invalid(self):
         edited = [
-            cluster["spec"]["workerGroupSpecs"][0].get("minReplicas", 0) < 0 for cluster in self.op.all("RayCluster")
+            cluster["spec"]["workerGroupSpecs"][0].get("minReplicas", 0) < 0
+            for cluster in self.server.all("RayCluster")
         ]
         return any(edited) or dig(self.top, "spec.runtimeEnvYAML") == "- a list"
 

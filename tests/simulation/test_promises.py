@@ -45,10 +45,10 @@ async def no_session(self, ask):
 def finish_only_checking_each_step(machine):
     """These faults show only after a lost head, which a short search may miss. They have other effects too, and the
     one that each is named for should be what is found."""
-    if hasattr(machine, "world"):
+    if hasattr(machine, "op"):
         machine.all_goes_well(12)
-        for head in machine.world.heads():
-            machine.op.remove(head)
+        for head in machine.heads():
+            machine.server.remove(head)
         machine.all_goes_well(2, stalled="stop_pods")
         machine.operator_restarts()
         machine.all_goes_well(12, stalled="stop_pods")

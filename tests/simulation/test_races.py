@@ -1,20 +1,21 @@
 """Orders of events that are too narrow for the random search, spelt out."""
 
+from rayop.testing.standins import set_pod
 from simulation.machine import Machine
 
 
 def test_rays_answer_from_before_the_submitter_existed_does_not_fail_a_job_that_has_since_run():
     machine = Machine()
     machine.create(mode="K8sJobMode", retries=0, hosts=1, queued=False, ttl=0, strangers=False, head_start=0)
-    while not machine.op.all("Job"):
+    while not machine.server.all("Job"):
         machine.all_goes_well(1, stalled="run_jobs")  # the last round asks Ray, which does not know the job yet
     for chore in ("run_jobs", "start_pods", "run_submitters"):
         machine.chore(chore)
     machine.the_job_ends("SUCCEEDED")
     machine.chore("run_submitters")
-    for pod in machine.op.all("Pod"):  # as a submitter with a command of its own, it leaves no verdict
+    for pod in machine.server.all("Pod"):  # as a submitter with a command of its own, it leaves no verdict
         if pod["status"]["phase"] == "Succeeded":
-            machine.world.set_pod(pod, "Succeeded", {"ray-job-submitter": (0, "")})
+            set_pod(machine.server, pod, "Succeeded")
 
     machine.operator_passes(late=(), passes=3)  # the dashboard is slow, so there is no new answer
     machine.all_goes_well(3)

@@ -17,7 +17,7 @@ from rayop.kube.kinds import Key
 from rayop.kube.queue import WorkQueue
 from rayop.kube.runtime import REAL
 from rayop.operator.cache import Cache
-from rayop.operator.events import Events
+from rayop.operator.events import EventRecorder
 from rayop.operator.http_dashboard import HttpDashboard
 from rayop.operator.metrics import Metrics
 from rayop.operator.plugin_loops import PluginLoops
@@ -45,7 +45,7 @@ class Loop:
     tasks: asyncio.TaskGroup
 
     def __post_init__(self) -> None:
-        self._events = Events(self.client)
+        self._events = EventRecorder(self.client)
         plugin_loops = PluginLoops()
         repeat = functools.partial(RepeatingTask, self.tasks)
         polling = PollingContext(

@@ -7,7 +7,8 @@ from typing import Any
 
 import pytest
 
-from rayop.api import kinds, names
+from rayop.api import names
+from rayop.controllers import KINDS
 from rayop.kube.kinds import Obj, dig
 from rayop.scheduling.answers import Decision, Declaration, Verdict
 from rayop.scheduling.hookspecs import hookimpl
@@ -15,7 +16,7 @@ from rayop.scheduling.plugin import Plugin
 from rayop.scheduling.workload import Workload
 from rayop.testing.harness import Harness
 from rayop.testing.manifests import ray_cluster, ray_cron_job, ray_job
-from rayop.testing.standins import ended
+from rayop.testing.standins.kubelet import ended
 
 MODES = ("K8sJobMode", "HTTPMode", "SidecarMode", "InteractiveMode")
 ENDINGS = ("success", "failure", "retry", "suspension", "eviction", "deletion")
@@ -168,7 +169,7 @@ class _Story:
         return ray_job("it", labels=labels, mode=self.workload, backoffLimit=int(self.ending == "retry"), jobId=job_id)
 
     def _it(self) -> Obj:
-        return next(iter(self.harness.all(kinds.RAY_KINDS[self.kind])), {})
+        return next(iter(self.harness.all(KINDS[self.kind].kind)), {})
 
     def _runs(self) -> bool:
         status = self._it().get("status", {})

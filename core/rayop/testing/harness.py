@@ -1,23 +1,16 @@
-"""Runs the operator's own decisions with a plugin and no cluster. Every action returns once all has come to rest."""
+"""Runs the operator with a plugin and no cluster. Every action returns once all has come to rest."""
 
 from __future__ import annotations
 
-import asyncio
-import math
 from collections.abc import Callable, Mapping
 from typing import Any
 
 from rayop.api import kinds
 from rayop.cache.pod import Pod
 from rayop.config.settings import Config
-from rayop.controllers import decide
-from rayop.controllers.job.polls import JOB_POLL, JobRequest
-from rayop.kube.errors import ApiError
-from rayop.kube.kinds import Key, Kind, Obj, condition, dig
+from rayop.kube.kinds import Kind, Obj, condition, dig, version
 from rayop.offline import OfflineCluster, address, merge
-from rayop.reconcile.plan import Call, Plan, Write
-from rayop.reconcile.world import Memo
-from rayop.scheduling.answers import Reply
+from rayop.reconcile.plan import Plan
 from rayop.scheduling.registry import Plugins
 from rayop.testing import standins
 from rayop.testing.audit import Audited
@@ -48,13 +41,14 @@ class Harness:
         """Set it false, and new pods stay Pending."""
         self.removes_pods = True
         """Set it false, and deleted pods stay Terminating."""
-        self.created: list[Obj] = []
-        """All that the operator has made, in order, as it was made."""
         self._cluster = OfflineCluster(Config.model_validate(config or {}), self.plugins)
-        self._ray = standins.Ray(self._cluster)
-        self._calls: dict[tuple[Key, str], tuple[Call, float]] = {}
+        self._server = self._cluster.server
+        self.created: list[Obj] = self._cluster.transport.created
+        """All that the operator has made, in order, as it was made."""
+        self._ray = standins.Ray(self._server)
+        self._submitters = standins.Submitters(self._server, self._ray)
+        self._cluster.dashboards = self._ray.respond
         self._withheld: set[str] = set()
-        self._memos: dict[Key, Memo] = {}
         self._settling = False
 
     @property
@@ -64,22 +58,27 @@ class Harness:
     def add(self, *objects: Mapping[str, Any]) -> None:
         """Create objects of any kind, as `kubectl apply` would."""
         for obj in objects:
-            self._cluster.put(obj)
+            self._server.put(obj)
         self.settle()
 
     def patch(self, obj: Mapping[str, Any], changes: Mapping[str, Any]) -> None:
         """A merge patch of the object as it now is, status included."""
-        current = self._cluster.objects[address(obj)]
+        current = self._server.objects[address(obj)]
         if (changed := merge(current, dict(changes))) != current:
             self.add(changed)
 
     def delete(self, obj: Mapping[str, Any]) -> None:
-        standins.delete(self._cluster, self._cluster.objects[address(obj)])
+        self._server.delete(address(obj))
         self.settle()
 
     def finish(self, status: str = "SUCCEEDED", job: str = "job") -> None:
         """End a RayJob's run in Ray: `SUCCEEDED`, `FAILED` or `STOPPED`."""
-        self._ray.finish(self.one("RayJob", job), status)
+        obj = self.one("RayJob", job)
+        session = self._ray.session_of(obj["metadata"]["namespace"], dig(obj, "status.rayClusterName", ""))
+        if session is None or (job_id := dig(obj, "status.jobId")) not in session.jobs:
+            raise AssertionError(f"RayJob {obj['metadata']['name']} is not running in Ray: {obj.get('status')}")
+        self._ray.finish(session, job_id, status)
+        self._submitters.run()
         self.settle()
 
     def refuse(self, pod: Mapping[str, Any], message: str, reason: str = "Unschedulable") -> None:
@@ -95,12 +94,12 @@ class Harness:
 
     def advance(self, seconds: float) -> None:
         """Move the clock, which otherwise stands still."""
-        self._cluster.now += seconds
+        self._cluster.runtime.advance(seconds)
         self.settle()
 
     def all(self, kind: Kind | str) -> list[Obj]:
         """By Kind, or by a kind's name such as `Pod`. Oldest first."""
-        return self._cluster.all(kind)
+        return self._server.all(kind)
 
     def one(self, kind: Kind | str, name: str = "") -> Obj:
         """The only object of this kind, or the only one with this name."""
@@ -135,11 +134,13 @@ class Harness:
         self._settling = True
         try:
             for _ in range(MOST_ROUNDS):
-                before = self._snapshot()
+                before = self._server.version
                 self._round()
-                if (after := self._snapshot()) == before:
+                requeued = self._cluster.take_requeued()
+                if self._server.version == before and not requeued:
                     return
-            changing = sorted({" ".join(at[1::2]) for at, _ in after[0].items() ^ before[0].items()})
+            changed = (obj for obj in self._server.objects.values() if version(obj) > before)
+            changing = sorted(f"{obj['kind']} {obj['metadata']['name']}" for obj in changed)
             raise AssertionError(f"it never comes to rest: {', '.join(changing) or 'a reply'} keeps changing")
         finally:
             self._settling = False
@@ -148,67 +149,23 @@ class Harness:
         is_job = any(job["metadata"]["name"] == name for job in self.all("RayJob"))
         return self.one("RayJob" if is_job else "RayCluster", name)
 
-    def _snapshot(self) -> tuple[dict[tuple[str, str, str, str], str], object]:
-        cluster = self._cluster
-        versions = {at: obj["metadata"]["resourceVersion"] for at, obj in cluster.objects.items()}
-        return versions, (dict(cluster.answers), dict(cluster.replies))
-
     def _round(self) -> None:
-        for at in [at for at in self._cluster.objects if at[0] == kinds.RAY_JOB.api_version]:
-            self._pass(Key(*at[1:]))
+        for key in self._cluster.workloads():  # all, since a test may change its plugin, and that requeues nothing
+            self._check(self._cluster.reconcile(key))
+        self._submitters.run()
+        self._cluster.polls.send(early=True)
+        self._cluster.calls.send()
         if self.scheduler:
             self.scheduler(self)
-        standins.collect_garbage(self._cluster)
-        standins.run_jobs(self._cluster)
+        standins.collect_garbage(self._server)
+        standins.run_jobs(self._server)
         if self.starts_pods:
-            standins.start_pods(self._cluster)
+            standins.start_pods(self._server)
         if self.removes_pods:
-            standins.remove_pods(self._cluster)
+            standins.remove_pods(self._server)
 
-    def _pass(self, key: Key) -> None:
-        cluster = self._cluster
-        world = cluster.world(key)
-        world.remembered, self._memos[key] = self._memos.get(key, {}), world.kept
-        plan = decide(world, *key)
-        cluster.events += [event for event in dict.fromkeys(plan.events) if event not in cluster.events]
+    def _check(self, plan: Plan) -> None:
         for event in plan.events:
             expected = any(why in event.message for why in self._withheld)
             if self._strict and event.reason == "BatchSchedulerFailed" and not expected:
                 raise AssertionError(event.message)
-        if isinstance(request := plan.polls.get(JOB_POLL), JobRequest):
-            job = cluster.objects[(kinds.RAY_JOB.api_version, *key)]
-            cluster.answers[key] = self._ray.answer(job, request)
-        else:
-            cluster.answers.pop(key, None)
-        if not plan.recording:
-            self._call(key, plan)
-        for stage in plan.stages:
-            if not all([self._write(write) for write in stage]):  # noqa: C419 - a failure stops only later stages
-                break
-        for write in plan.independent:
-            self._write(write)
-
-    def _write(self, write: Write) -> bool:
-        try:
-            self._cluster.apply(write)
-        except ApiError:  # a conflict with an earlier write of this pass; the next pass decides again
-            return False
-        if write.verb == "create" and not write.may_exist:
-            self.created.append(write.body)
-        return True
-
-    def _call(self, key: Key, plan: Plan) -> None:
-        """As in the operator: at once when the request changes, and later again after a failure or on a recheck."""
-        old, replies = self._cluster.replies.get(key, {}), {}
-        for name, call in plan.calls.items():
-            last, due = self._calls.get((key, name), (None, 0))
-            if name in old and call == last and self.now < due:
-                replies[name] = old[name]
-                continue
-            try:
-                reply = Reply(request=call.request, value=asyncio.run(self.plugins[name].call_scheduler(call.request)))
-            except Exception as error:
-                reply = Reply(request=call.request, error=f"{type(error).__name__}: {error}")
-            replies[name] = reply
-            self._calls[key, name] = call, self.now + (1 if reply.error else call.every or math.inf)
-        self._cluster.replies[key] = replies

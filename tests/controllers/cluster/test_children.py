@@ -34,7 +34,7 @@ def test_an_exposed_service_opens_only_the_declared_ports():
 def test_the_users_service_keeps_its_name_and_ports_but_not_its_selector():
     spec = {"selector": {"app": "other"}, "ports": [{"name": "web", "port": 8265}]}
     cluster = Offline(ray_cluster(head={"headService": {"metadata": {"name": "mine"}, "spec": spec}}))
-    service = cluster.named("Service", "mine")
+    service = cluster.one("Service", "mine")
     assert sorted(port["port"] for port in service["spec"]["ports"]) == sorted(USUAL.values())
     assert "app" not in service["spec"]["selector"]
     assert "--address=mine.ns.svc" in cluster.ray("worker")["args"][0]
@@ -43,20 +43,20 @@ def test_the_users_service_keeps_its_name_and_ports_but_not_its_selector():
 def test_the_service_still_selects_a_head_that_overrides_our_labels():
     labels = {"ray.io/identifier": "x", "app.kubernetes.io/created-by": "me", "app.kubernetes.io/name": "y"}
     cluster = Offline(ray_cluster(head={"template": template() | {"metadata": {"labels": labels}}}))
-    selector = cluster.named("Service", "c-head-svc")["spec"]["selector"].items()
+    selector = cluster.one("Service", "c-head-svc")["spec"]["selector"].items()
     assert selector <= cluster.pod("head")["metadata"]["labels"].items()
     assert not selector <= cluster.pod("worker")["metadata"]["labels"].items()
 
 
 def test_the_serve_service_leads_to_every_pod():
-    service = Offline(ray_cluster(annotations={"ray.io/enable-serve-service": "true"})).named("Service", "c-serve-svc")
+    service = Offline(ray_cluster(annotations={"ray.io/enable-serve-service": "true"})).one("Service", "c-serve-svc")
     assert (service["spec"]["selector"], ports(service)) == ({"ray.io/cluster": "c"}, {"serve": 8000})
 
 
 def test_the_ingress_leads_to_the_dashboard():
     head = {"enableIngress": True, "ingressOptions": {"host": "ray.example.com", "path": "/c"}}
     annotations = {"kubernetes.io/ingress.class": "nginx", "a": "b"}
-    ingress = Offline(ray_cluster(head=head, annotations=annotations)).named("Ingress", "c-head-ingress")
+    ingress = Offline(ray_cluster(head=head, annotations=annotations)).one("Ingress", "c-head-ingress")
     backend = {"service": {"name": "c-head-svc", "port": {"number": 8265}}}
     rule = {"host": "ray.example.com", "http": {"paths": [{"path": "/c", "pathType": "Prefix", "backend": backend}]}}
     assert ingress["spec"] == {"ingressClassName": "nginx", "rules": [rule]}
@@ -66,12 +66,12 @@ def test_the_ingress_leads_to_the_dashboard():
 def test_the_users_service_account_is_bound_for_the_autoscaler():
     cluster = Offline(ray_cluster(enableInTreeAutoscaling=True, head={"template": template(serviceAccountName="me")}))
     assert not cluster.all("ServiceAccount")
-    assert dig(cluster.named("RoleBinding", "c"), "subjects.0.name") == "me"
+    assert dig(cluster.one("RoleBinding", "c"), "subjects.0.name") == "me"
 
 
 def test_the_autoscaler_may_patch_pods_only_for_in_place_resizing():
     def patched(annotations):
-        rules = Offline(ray_cluster(enableInTreeAutoscaling=True, annotations=annotations)).named("Role", "c")["rules"]
+        rules = Offline(ray_cluster(enableInTreeAutoscaling=True, annotations=annotations)).one("Role", "c")["rules"]
         return {resource for rule in rules if "patch" in rule["verbs"] for resource in rule["resources"]}
 
     assert patched({}) == {"rayclusters"}

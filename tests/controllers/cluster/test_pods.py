@@ -119,22 +119,22 @@ def test_fault_tolerance_tells_the_head_of_redis_and_keeps_the_password_out_of_i
 def test_a_redis_cleanup_that_never_ends_is_given_up_with_a_warning():
     annotations = {"ray.io/ft-enabled": "true", "ray.io/gcs-ft-deletion-timeout": "40"}
     cluster = Offline(ray_cluster(annotations=annotations))
-    cluster.change(cluster.obj, {"metadata": {"deletionTimestamp": cluster.obj["metadata"]["creationTimestamp"]}})
+    cluster.patch(cluster.obj, {"metadata": {"deletionTimestamp": cluster.obj["metadata"]["creationTimestamp"]}})
     cluster.reap()
     [job] = cluster.all("Job")
     assert (job["spec"]["backoffLimit"], dig(job, "spec.template.spec.restartPolicy")) == (0, "Never")
-    cluster.wait(39)
+    cluster.advance(39)
     assert cluster.all("RayCluster")
-    cluster.wait(1)
+    cluster.advance(1)
     assert not cluster.all("RayCluster")
-    assert "FailedToCleanRedis" in [event.reason for event in cluster.events]
+    assert "FailedToCleanRedis" in cluster.reasons()
 
 
 def test_one_generated_token_reaches_every_container_that_talks_to_ray():
     cluster = Offline(ray_cluster(authOptions={"mode": "token"}, enableInTreeAutoscaling=True))
     head, worker = cluster.pod("head")["spec"], cluster.pod("worker")["spec"]
     assert [auth(c) for c in (*head["containers"], *worker["containers"], *worker["initContainers"])] == [TOKEN] * 4
-    assert len(base64.b64decode(base64.b64decode(cluster.named("Secret", "c")["data"]["auth_token"]))) == 32
+    assert len(base64.b64decode(base64.b64decode(cluster.one("Secret", "c")["data"]["auth_token"]))) == 32
 
 
 MINE = {"template": ray_template(env=[{"name": "RAY_AUTH_MODE", "value": "disabled"}])}
@@ -169,4 +169,4 @@ def test_ray_2_61_gets_a_token_unless_the_user_has_chosen(spec, expected):
 def test_a_cluster_with_pods_keeps_the_auth_of_its_head():
     cluster = Offline(ray_cluster(rayVersion="2.60.0"))
     cluster.edit(rayVersion="2.61.0", workerGroupSpecs=[group(replicas=3)])
-    assert [auth(pod["spec"]["containers"][0]) for pod in cluster.pods("worker")] == [{}] * 3
+    assert [auth(pod["spec"]["containers"][0]) for pod in cluster.nodes("worker")] == [{}] * 3

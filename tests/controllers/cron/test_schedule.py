@@ -68,7 +68,7 @@ def test_after_downtime_one_job_is_made_and_the_next_tick_is_awaited():
     cron = Offline({"apiVersion": "ray.io/v1", "kind": "RayCronJob", "metadata": metadata, "spec": spec})
     assert not cron.all("RayJob")
 
-    cron.wait(10 * 3600 + 60)
+    cron.advance(10 * 3600 + 60)
 
     tick = cron.now // 3600 * 3600
     assert [job["metadata"]["name"] for job in cron.all("RayJob")] == [f"n-{tick // 60}"]

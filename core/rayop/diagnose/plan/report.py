@@ -12,19 +12,19 @@ from rayop.config.documents import Document
 from rayop.config.settings import Config
 from rayop.controllers.cluster.pods import reconcile_pods
 from rayop.controllers.cron.decide import tick_job
-from rayop.controllers.job.polls import JOB_POLL, JobReply, JobRequest
+from rayop.controllers.job.polls import JOB_POLL, JobRequest
 from rayop.controllers.job.spec import State
 from rayop.diagnose.findings import Finding, Level
 from rayop.diagnose.installed import every_plugin
 from rayop.diagnose.plan.inputs import Inputs, Item, context_kinds, label_mistakes
 from rayop.diagnose.subject import Subject
-from rayop.kube.errors import ApiError
 from rayop.kube.kinds import Key, Obj, dig
 from rayop.kube.quantity import Resources
 from rayop.offline import OfflineCluster, address, over_the_wire
 from rayop.reconcile import plugin_calls
 from rayop.reconcile.gang import Gang
 from rayop.reconcile.plugin_chain import FailedExplanation
+from rayop.reconcile.polls import DashboardAddress
 from rayop.scheduling.answers import Decision, Verdict
 from rayop.scheduling.plugin import Plugin
 from rayop.scheduling.registry import activate
@@ -92,11 +92,13 @@ class Forecast:
         inputs = Inputs(documents, namespace, config, plugins)
         self.findings, self._whole, self._installed = inputs.findings, whole, every_plugin(config)
         self._stage = OfflineCluster(config, plugins)
+        self._stage.server.webhooks.append(_start_if_pod)
+        self._stage.dashboards = _idle_ray
         owned = {kind for plugin in plugins for kind in plugin.declaration.owns}
         self._context = [kind for kind in context_kinds(plugins) if kind not in owned]
         self._given = {item.kind for item in inputs.context}
         for item in inputs.context:
-            self._stage.put(item.obj)
+            self._stage.server.put(item.obj)
         self._trust_input(True)
         # Clusters first, since a job may select one.
         ordered = sorted(inputs.workloads, key=lambda item: item.kind is not kinds.RAY_CLUSTER)
@@ -116,7 +118,7 @@ class Forecast:
     def _rehearse(self, item: Item) -> Outcome:
         stage, obj, meta = self._stage, over_the_wire(item.obj), item.obj["metadata"]
         outcome = Outcome(f"{obj['kind']} {meta['namespace']}/{meta['name']}")
-        before = len(stage.objects)
+        before = len(stage.server.objects)
         if item.kind is kinds.RAY_CRON_JOB:
             outcome.notes.append(f"One RayJob like this is made for each tick of {obj['spec']['schedule']!r}.")
             if obj["spec"].get("suspend") or not stage.config.gate("RayCronJob"):
@@ -134,39 +136,34 @@ class Forecast:
         stage.events.clear()
         for plugin in self._yielding.values():
             plugin.held = None
-        stage.put(obj)
-        said: list[tuple[Level, str, str]] = []
-        try:
-            self._play(key)
-        except ApiError as error:
-            said.append(("error", error.message, "Rename one of the workloads."))
-        subject = Subject(stage.world(key), stage.objects[address(obj)])
+        stage.server.put(obj)
+        errors = self._play(key)
+        subject = Subject(stage.world(key), stage.server.objects[address(obj)])
         gang = plugin_calls.submit(subject.chain)
         self._describe(outcome, subject, gang)
-        outcome.objects = [_as_sent(made) for made in list(stage.objects.values())[before:]]
-        for level, text, advice in dict.fromkeys([*said, *self._judge(subject, gang, outcome)]):
+        outcome.objects = [_as_sent(made) for made in list(stage.server.objects.values())[before:]]
+        for level, text, advice in dict.fromkeys([*errors, *self._judge(subject, gang, outcome)]):
             self.findings.append(Finding(level, item.document.where(), f"{outcome.title}: {text}", advice))
         self.findings += label_mistakes(item, subject.chain.names, self._installed)
         return outcome
 
-    def _play(self, key: Key) -> None:
-        stage, pods = self._stage, 0
+    def _play(self, key: Key) -> list[tuple[Level, str, str]]:
+        """Run passes until the workload has all its objects. Return the errors that kept it from that."""
+        stage = self._stage
+        first_made, preflight_sent = len(stage.transport.created), False
         for _ in range(MOST_PASSES):
-            plan = stage.decide(key)
-            stage.events += [event for event in plan.events if event not in stage.events]
-            for write in plan.writes:
-                if write.verb == "create" and write.kind is kinds.POD:
-                    pods += 1
-                    write = dataclasses.replace(write, body={**write.body, "status": RUNNING}, done=None)
-                    if address(write.body) in stage.objects and "generateName" in write.body["metadata"]:
-                        continue  # among thousands, two draw one name; the next pass draws another
-                stage.apply(write)
-            request = plan.polls.get(JOB_POLL)
-            if isinstance(request, JobRequest) and request.action == "preflight" and key not in stage.answers:
-                stage.answers[key] = JobReply(request, known=False, session="<session>")
-            elif not plan.writes or (pods > SAMPLE and not self._whole):
-                return
-        raise ApiError(0, f"its objects are still changing after {MOST_PASSES} passes: a plugin never settles")
+            writes = stage.transport.writes
+            request = stage.reconcile(key).polls.get(JOB_POLL)
+            if isinstance(request, JobRequest) and request.action == "preflight" and not preflight_sent:
+                stage.polls.send()
+                preflight_sent = True
+            elif stage.transport.writes == writes or self._has_sample(stage.transport.created[first_made:]):
+                failures = stage.world(key).failures
+                return [("error", failure.message, "Rename one of the workloads.") for failure in failures]
+        return [("error", f"its objects are still changing after {MOST_PASSES} passes: a plugin never settles", "")]
+
+    def _has_sample(self, made: list[Obj]) -> bool:
+        return not self._whole and sum(obj["kind"] == "Pod" for obj in made) > SAMPLE
 
     def _describe(self, outcome: Outcome, subject: Subject, gang: Gang) -> None:
         job = subject.job
@@ -210,6 +207,15 @@ class Forecast:
                 yield "error", wait.message, "Check the queues in the input."
             elif wait.hopeless and not certain:
                 yield "warning", f"going by the input alone, {wait.message}", wait.advice
+
+
+def _start_if_pod(obj: Obj) -> Obj:
+    return {**obj, "status": RUNNING} if obj["kind"] == "Pod" else obj
+
+
+def _idle_ray(dashboard: DashboardAddress, method: str, path: str, body: Obj | None) -> tuple[int, bytes]:
+    """A Ray that is up and knows no job."""
+    return (200, b'{"session_name": "<session>"}') if path == "/api/version" else (404, b"")
 
 
 def _sizing(pod_set: PodSet, written: Obj) -> Sizing:
