@@ -88,6 +88,8 @@ class Machine(RuleBasedStateMachine):
             ),
         ]
         self.strangers = [copy.deepcopy(self.server.put(obj)) for obj in others if strangers]
+        self.tries_of_taken_names = 0
+        self.server.webhooks.append(self._count_try_of_taken_name)
         spec = cluster_spec(2, hosts)
         if mode:
             options = {"backoffLimit": retries, "shutdownAfterJobFinishes": True, "ttlSecondsAfterFinished": ttl}
@@ -256,9 +258,9 @@ class Machine(RuleBasedStateMachine):
         self.op.transport.faults.clear()
         for _ in range(40):
             self.time_passes(400)
-            before = (self.op.transport.writes, self.server.version)
+            before = self._activity()
             self.all_goes_well(3)
-            if before == (self.op.transport.writes, self.server.version):
+            if before == self._activity():
                 break
         else:
             raise AssertionError("it never stops writing")
@@ -271,6 +273,14 @@ class Machine(RuleBasedStateMachine):
         elif not self._invalid():
             assert state != "Initializing", "it is stuck"
             self._gang_is_exact(pods, groups[0]["spec"])
+
+    def _activity(self):
+        """The operator tries a name that a stranger holds again and again, in case it is free by now."""
+        return self.server.version, self.op.transport.writes - self.tries_of_taken_names
+
+    def _count_try_of_taken_name(self, obj):
+        self.tries_of_taken_names += address(obj) in map(address, self.strangers)
+        return obj
 
     def _invalid(self):
         edited = [
