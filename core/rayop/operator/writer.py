@@ -209,7 +209,7 @@ class Writer:
         backoff.retry_at = self._runtime.monotonic() + pause
         outcome.requeue_within(pause if backoff.failure else 0)  # the first time, at once: the status has to say so
         self._report_failure(write, error)
-        failure = Failure(write, error.message[:MAX_MESSAGE_CHARS])
+        failure = Failure(write, error.message[:MAX_MESSAGE_CHARS], error.causes)
         if backoff.failure is None or not _same_refusal(backoff.failure, failure):
             backoff.failure = failure
             outcome.events[Event(owner, write.failure_reason, f"Cannot {write}: {error.message}", warning=True)] = None

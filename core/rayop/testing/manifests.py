@@ -8,6 +8,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from rayop.api import kinds
+from rayop.controllers.cron.spec import RAY_CRON_JOB
 from rayop.kube.kinds import Kind, Obj
 
 NAMESPACE = "default"
@@ -79,7 +80,7 @@ def ray_job(
 def ray_cron_job(name: str = "cron", schedule: str = "0 * * * *", **job: Any) -> Obj:
     """`job` is what `ray_job` takes."""
     made = ray_job(name, **job)
-    return {**made, "kind": kinds.RAY_CRON_JOB.name, "spec": {"schedule": schedule, "jobTemplate": made["spec"]}}
+    return {**made, "kind": RAY_CRON_JOB.name, "spec": {"schedule": schedule, "jobTemplate": made["spec"]}}
 
 
 def _pairs(labels: Pairs, annotations: Pairs) -> Obj:
