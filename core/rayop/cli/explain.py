@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -12,42 +11,52 @@ from rayop.errors import UserError
 
 if TYPE_CHECKING:
     from rayop.cli.screen import Screen
-    from rayop.diagnose.explain.tree import Explanation, Node
+    from rayop.diagnose.explain.tree import ExplainReport, Node
 
-KINDS = {kind.lower(): kind for kind in ("RayJob", "RayCluster", "RayCronJob")}
-WATCH_SECONDS = 2
-COMPLETION_SECONDS = 3
+WATCH_INTERVAL_SECONDS = 2
+MAX_COMPLETION_SECONDS = 3
 
 
 def _complete(ctx: typer.Context, incomplete: str) -> list[str]:
     import asyncio
 
-    from rayop.api.kinds import RAY_KINDS
+    from rayop.controllers import KIND_NAMES, KINDS
     from rayop.diagnose.snapshot import connect
 
-    async def names() -> list[str]:
+    async def list_workloads() -> list[str]:
         given = ctx.params
-        async with asyncio.timeout(COMPLETION_SECONDS), connect(given["kubeconfig"], given["context"]) as client:
+        workload_kinds = [KINDS[name].kind for name in KIND_NAMES if not KINDS[name].parent]
+        async with (
+            asyncio.timeout(MAX_COMPLETION_SECONDS),
+            connect(given["kubeconfig"], given["context"]) as client,
+        ):
             namespace = given["namespace"] or client.credentials.namespace
-            found = [obj for kind in ("RayJob", "RayCluster") for obj in await client.list(RAY_KINDS[kind], namespace)]
+            found = [obj for kind in workload_kinds for obj in await client.list(kind, namespace)]
         return [f"{obj['kind'].lower()}/{obj['metadata']['name']}" for obj in found]
 
-    words = [f"{kind}/" for kind in KINDS]
-    with contextlib.suppress(UserError, TimeoutError):
-        words = asyncio.run(names())
+    try:
+        words = asyncio.run(list_workloads())
+    except (UserError, TimeoutError):
+        words = [f"{name.lower()}/" for name in KIND_NAMES]
     return [word for word in words if word.startswith(incomplete)]
 
 
 def parse_target(words: list[str]) -> tuple[str, str]:
     """The kind and the name, either of which may be empty, from `KIND/NAME`, `KIND NAME`, `KIND` or `NAME`."""
+    from rayop.controllers import KIND_NAMES
+
     parts = [part for word in words for part in word.split("/")]
+    if not parts:
+        return "", ""
     if len(parts) > 2:
         raise UserError("name one workload, as rayjob/NAME or raycluster/NAME")
-    first, name = (*parts, "", "")[:2]
-    kind = KINDS.get(first.lower().removesuffix(".ray.io").removesuffix(".v1").removesuffix("s"), "")
-    if not kind and len(parts) == 2:
-        raise UserError(f"cannot explain a {first!r}: the kinds are {', '.join(KINDS)}")
-    return (kind, name) if kind else ("", first)
+    kinds = {name.lower(): name for name in KIND_NAMES}
+    singular = parts[0].lower().removesuffix(".ray.io").removesuffix(".v1").removesuffix("s")
+    if len(parts) == 1:
+        return (kinds[singular], "") if singular in kinds else ("", parts[0])
+    if singular not in kinds:
+        raise UserError(f"cannot explain a {parts[0]!r}: the kinds are {', '.join(kinds)}")
+    return kinds[singular], parts[1]
 
 
 def command(
@@ -74,84 +83,103 @@ def command(
     import dataclasses
 
     from rayop.cli.screen import Screen, print_data
-    from rayop.diagnose.explain.tree import explain, find, workloads
+    from rayop.diagnose.explain.lookup import find, workloads
+    from rayop.diagnose.explain.tree import explain
     from rayop.diagnose.installed import every_plugin
     from rayop.diagnose.snapshot import WARNINGS, Snapshot, connect
 
     settings, screen = options.settings(config), Screen()
     plugins = every_plugin(settings)
 
-    def show(found: list[Explanation], scope: str, again: bool) -> None:
+    def show(reports: list[ExplainReport], scope: str, again: bool) -> None:
         if again and output is not options.Format.JSON:
             screen.line("---" if output else "")
         if output:
-            items = [dataclasses.asdict(each) for each in found]
+            items = [dataclasses.asdict(report) for report in reports]
             print_data(items[0] if name else {"items": items}, output)
         elif name:
-            _show_one(screen, found[0])
-        elif found:
-            _show_list(screen, found, everywhere)
+            _show_one(screen, reports[0])
+        elif reports:
+            _show_list(screen, reports, everywhere)
         else:
-            Screen(stderr=True).line(f"No Ray workloads in {f'namespace {scope}' if scope else 'any namespace'}.")
+            where = f"namespace {scope}" if scope else "any namespace"
+            Screen(stderr=True).line(f"No Ray workloads in {where}.")
 
     async def follow() -> None:
         async with connect(kubeconfig, context) as client:
-            scope, shown = "" if everywhere else namespace or client.credentials.namespace, None
+            scope = "" if everywhere else (namespace or client.credentials.namespace)
+            shown = None
             while True:
-                seen = await Snapshot(settings, plugins).take(client, scope, [WARNINGS])
-                objects = [find(seen, kind, scope, name)] if name else workloads(seen)
-                found = [explain(seen, obj) for obj in objects if name or kind in ("", obj["kind"])]
-                if found != shown:
-                    show(found, scope, again=shown is not None)
-                if not watch or (name and found[0].finished):
+                snapshot = Snapshot(settings, plugins)
+                await snapshot.take(client, scope, extra=[WARNINGS])
+                if name:
+                    objects = [find(snapshot, kind, scope, name)]
+                else:
+                    objects = [obj for obj in workloads(snapshot) if kind in ("", obj["kind"])]
+                reports = [explain(snapshot, obj) for obj in objects]
+                if reports != shown:
+                    show(reports, scope, again=shown is not None)
+                if not watch or (name and reports[0].finished):
                     return
-                shown = found
-                await asyncio.sleep(WATCH_SECONDS)
+                shown = reports
+                await asyncio.sleep(WATCH_INTERVAL_SECONDS)
 
     asyncio.run(follow())
 
 
-def _show_list(screen: Screen, found: list[Explanation], everywhere: bool) -> None:
+def _show_list(screen: Screen, reports: list[ExplainReport], everywhere: bool) -> None:
     from rayop.kube.clock import duration
 
     rows = [
         (
-            each.namespace,
-            f"{each.kind.lower()}/{each.name}",
-            (each.state, "yellow" if each.blocker else "red" if each.state == "Failed" else "green"),
-            "-" if each.waited is None else duration(each.waited),
-            " ".join(each.blocker.message.split()) if each.blocker else "-",
+            report.namespace,
+            f"{report.kind.lower()}/{report.name}",
+            (report.state, _state_colour(report)),
+            "-" if report.waited is None else duration(report.waited),
+            " ".join(report.blocker.message.split()) if report.blocker else "-",
         )
-        for each in found
+        for report in reports
     ]
-    first = 0 if everywhere else 1
-    screen.table(("NAMESPACE", "NAME", "STATE", "WAITED", "WHY")[first:], [row[first:] for row in rows])
+    first_column = 0 if everywhere else 1
+    screen.table(("NAMESPACE", "NAME", "STATE", "WAITED", "WHY")[first_column:], [row[first_column:] for row in rows])
 
 
-def _show_one(screen: Screen, found: Explanation) -> None:
+def _state_colour(report: ExplainReport) -> str:
+    from rayop.controllers.job.spec import State
+
+    if report.blocker:
+        return "yellow"
+    return "red" if report.state == State.FAILED else "green"
+
+
+def _show_one(screen: Screen, report: ExplainReport) -> None:
     from rayop.kube.clock import duration
 
     middle, last, trunk = screen.branches
 
-    def draw(node: Node, lead: str, margin: str) -> None:
-        mark = "  <-- blocked here" * node.blocks
-        screen.line((lead, "dim"), (node.text + mark, "bold red" if node.blocks else "" if lead else "bold"))
+    def draw(node: Node, branch: str, margin: str) -> None:
+        if node.blocks:
+            screen.line((branch, "dim"), (f"{node.text}  <-- blocked here", "bold red"))
+        else:
+            screen.line((branch, "dim"), (node.text, "bold" if node is report.tree else ""))
         for child in node.children:
-            final = child is node.children[-1]
-            draw(child, margin + (last if final else middle), margin + ("   " if final else trunk))
+            if child is node.children[-1]:
+                draw(child, margin + last, margin + "   ")
+            else:
+                draw(child, margin + middle, margin + trunk)
 
-    draw(found.tree, "", "")
+    draw(report.tree, "", "")
     screen.line()
-    if blocker := found.blocker:
+    if blocker := report.blocker:
         first, *rest = blocker.message.splitlines() or [""]
-        screen.line((f"Waiting for {duration(found.waited or 0)}: ", "bold yellow"), first)
+        screen.line((f"Waiting for {duration(report.waited or 0)}: ", "bold yellow"), first)
         for line in (*rest, *blocker.details):
             screen.line("  ", line)
         if blocker.advice:
             screen.line(("What to do: ", "bold"), blocker.advice)
     else:
-        screen.line(("It has ended." if found.finished else "Nothing blocks it.", "bold"))
-        for line in found.outcome.splitlines():
+        screen.line(("It has ended." if report.finished else "Nothing blocks it.", "bold"))
+        for line in report.outcome.splitlines():
             screen.line("  ", line)
-    if found.unreadable:
-        screen.line((f"You may not list {', '.join(found.unreadable)} here, so this is not the whole picture.", "dim"))
+    if report.unreadable:
+        screen.line((f"You may not list {', '.join(report.unreadable)} here, so this is not the whole picture.", "dim"))

@@ -15,9 +15,11 @@ from rayop.reconcile.plan import Plan
 from rayop.reconcile.ray_kind import RayKind
 from rayop.reconcile.world import World
 
-__all__ = ["KINDS", "REQUIRED", "WATCHED", "decide", "enabled_kinds", "owning_job", "watched_kinds"]
+__all__ = ["KINDS", "KIND_NAMES", "REQUIRED", "WATCHED", "decide", "enabled_kinds", "owning_job", "watched_kinds"]
 
 KINDS: dict[str, RayKind] = {row.kind.name: row for row in (cluster.KIND, job.KIND, cron.KIND)}
+KIND_NAMES = sorted(KINDS, key=lambda name: KINDS[name] is not job.KIND)
+"""In the order in which the commands name and search them: RayJob first, since most users mean one."""
 
 
 def decide(world: World, kind: str, namespace: str, name: str) -> Plan:

@@ -12,6 +12,7 @@ from dataclasses import dataclass, field
 from rayop.api import kinds
 from rayop.cache.store import Reader, Store
 from rayop.config.settings import Config
+from rayop.controllers import KINDS
 from rayop.diagnose.findings import Finding
 from rayop.errors import UserError
 from rayop.kube.client import Client
@@ -24,12 +25,12 @@ from rayop.reconcile.world import World
 from rayop.scheduling.registry import Plugins
 
 WARNINGS = Kind.events("type=Warning")
-CORE = (
-    *kinds.RAY_KINDS.values(),
-    *(kinds.POD, kinds.SUBMITTER_POD, kinds.JOB, kinds.LIMIT_RANGE, kinds.RUNTIME_CLASS, kinds.PRIORITY_CLASS),
-)
-SHARED_LEASE, RAYOP_HOLDER = "ray-operator-leader", "rayop_"
-CLOCK_SLACK = 30
+ALWAYS_LISTED = (*(row.kind for row in KINDS.values()), kinds.POD, kinds.SUBMITTER_POD, kinds.JOB, *kinds.POD_DEFAULTS)
+SHARED_LEASE = "ray-operator-leader"
+"""The Lease that KubeRay uses, and rayop too when it serves every namespace."""
+RAYOP_HOLDER = "rayop_"
+"""How a Lease's holderIdentity begins when rayop holds it."""
+MAX_CLOCK_SKEW_SECONDS = 30
 
 
 @contextlib.asynccontextmanager
@@ -67,19 +68,18 @@ class Snapshot:
         return kind not in self.forbidden and kind not in self.absent
 
     def unchecked(self, about: str, *needed: Kind) -> Finding | None:
-        """What to say in place of a verdict, if this user may not list a kind that it rests on."""
+        """What to say in place of a check's result, if this user may not list a kind that it rests on."""
         hidden = sorted({kind.resource for kind in needed if kind in self.forbidden})
         return Finding("note", about, f"not checked: you may not list {', '.join(hidden)}") if hidden else None
 
-    async def take(self, client: Client, namespace: str, extra: Iterable[Kind] = ()) -> Snapshot:
+    async def take(self, client: Client, namespace: str, extra: Iterable[Kind] = ()) -> None:
         """With no namespace, all. Gangs are listed everywhere if that is allowed: a queue spans namespaces."""
         owned = {kind for plugin in self.plugins for kind in plugin.declaration.owns} | {LEASE}
-        wanted = {*CORE, *extra, *owned, *(kind for plugin in self.plugins for kind in plugin.kinds)}
+        wanted = {*ALWAYS_LISTED, *extra, *owned, *(kind for plugin in self.plugins for kind in plugin.kinds)}
         lists = (self._list(client, kind, namespace, everywhere=kind in owned) for kind in wanted)
-        for result in await asyncio.gather(*lists, return_exceptions=True):
-            if result:
-                raise result
-        return self
+        for error in await asyncio.gather(*lists, return_exceptions=True):
+            if error:
+                raise error
 
     async def _list(self, client: Client, kind: Kind, namespace: str, everywhere: bool) -> None:
         try:
@@ -87,14 +87,17 @@ class Snapshot:
                 for obj in page["items"]:
                     self.store.put(kind, obj)
         except ApiError as error:
-            if error.status not in (403, 404):
-                raise
             if error.status == 403 and everywhere and namespace:
                 self.partial.add(kind)
-                return await self._list(client, kind, namespace, everywhere=False)
-            (self.forbidden if error.status == 403 else self.absent).add(kind)
+                await self._list(client, kind, namespace, everywhere=False)
+                return
+            if error.status == 403:
+                self.forbidden.add(kind)
+            elif error.status == 404:
+                self.absent.add(kind)
+            else:
+                raise
             self.store.set_unavailable(kind, "", error.message)
-        return None
 
     def operator_leases(self) -> list[Obj]:
         """rayop's and KubeRay's, held or not."""
@@ -106,7 +109,7 @@ class Snapshot:
 
     def held(self, lease: Obj) -> bool:
         expires = epoch(dig(lease, "spec.renewTime")) + dig(lease, "spec.leaseDurationSeconds", 0)
-        return bool(holder(lease)) and self.now < expires + CLOCK_SLACK
+        return bool(holder(lease)) and self.now < expires + MAX_CLOCK_SKEW_SECONDS
 
 
 def holder(lease: Obj) -> str:

@@ -1,9 +1,11 @@
-"""A RayJob or a standalone RayCluster as the operator sees it, behind one face."""
+"""A RayJob or a standalone RayCluster as the operator sees it, with one interface for both."""
 
 from __future__ import annotations
 
 import dataclasses
 
+from rayop.api import kinds
+from rayop.cache.pod import Pod
 from rayop.controllers.cluster.cluster import Cluster
 from rayop.controllers.cluster.standalone import chain_of
 from rayop.controllers.job.attempt import Attempt
@@ -18,9 +20,10 @@ from rayop.scheduling.plugin import Plugin
 
 class Subject:
     def __init__(self, world: World, obj: Obj) -> None:
-        self.world, self.obj, meta = world, obj, obj["metadata"]
-        self.kind, self.namespace, self.name, self.uid = obj["kind"], meta["namespace"], meta["name"], meta["uid"]
-        self.job = Attempt(world, obj) if self.kind == "RayJob" else None
+        self.world, self.obj, self.kind = world, obj, obj["kind"]
+        meta = obj["metadata"]
+        self.namespace, self.name, self.uid = meta["namespace"], meta["name"], meta["uid"]
+        self.job = Attempt(world, obj) if self.kind == kinds.RAY_JOB.name else None
         self.cluster: Cluster | None
         """Its own; None for a job on a shared cluster."""
         if self.job:
@@ -31,9 +34,22 @@ class Subject:
 
     @property
     def state(self) -> str:
+        """For display."""
         if self.job:
             return self.job.state.value or "New"
-        return str(dig(self.obj, "status.state", "provisioning" if self.obj.get("status") else "new")).capitalize()
+        if not self.obj.get("status"):
+            return "New"
+        return str(dig(self.obj, "status.state", "provisioning")).capitalize()
+
+    @property
+    def running(self) -> bool:
+        if self.job:
+            return self.job.state == State.RUNNING
+        return bool(dig(self.obj, "status.state") == "ready")
+
+    @property
+    def failed(self) -> bool:
+        return self.job is not None and self.job.state == State.FAILED
 
     @property
     def finished(self) -> bool:
@@ -43,6 +59,15 @@ class Subject:
     def suspended(self) -> bool:
         return bool(dig(self.obj, "spec.suspend"))
 
+    @property
+    def pods(self) -> list[Pod]:
+        return [pod for pod_index in self.chain.pod_indexes for pod in pod_index]
+
+    @property
+    def ray_objects(self) -> list[Obj]:
+        """The workload, and a job's own cluster."""
+        return [self.obj, self.cluster.obj] if self.job and self.cluster else [self.obj]
+
     def plugin_objects(self, plugin: Plugin) -> list[Obj]:
         """The plugin's objects that belong to it, whoever made them."""
         read, owners = self.world.read, self.chain.owners
@@ -50,22 +75,25 @@ class Subject:
             obj for kind in plugin.declaration.owns for uid in owners for obj in read.owned(kind, self.namespace, uid)
         ]
 
-    def recall_plugins(self) -> Subject:
-        """Go by what the objects show, for want of the operator's config."""
-        chain, owners = self.chain, [self.obj, *([self.cluster.obj] if self.cluster else [])]
-        pod = next((pod for pod_index in chain.pod_indexes for pod in pod_index), None)
-        records = [record for owner in owners if (record := stored_record(owner, self.uid))] or [
-            selection.infer(self.world, owner, pod, chain.record) for owner in owners
-        ]
-        labels = dig(self.obj, "metadata.labels", {})
-        # An admission scheduler can act on a workload that the operator never handed to it.
-        involved = (
-            plugin.name
-            for plugin in self.world.plugins
-            if plugin.declaration.role == "admission"
-            and (self.plugin_objects(plugin) or labels.keys() & plugin.declaration.labels or chain.submitter_suspended)
-        )
+    def infer_plugins(self) -> None:
+        """Take its plugins from what the objects show, for want of the operator's config."""
+        stored = (stored_record(obj, self.uid) for obj in self.ray_objects)
+        records = [record for record in stored if record]
+        if not records:
+            pod = next(iter(self.pods), None)
+            records = [selection.infer(self.world, obj, pod, self.chain.record) for obj in self.ray_objects]
+        admission = records[0].admission or self._uninvited_admission_plugin()
         placement = next((record.placement for record in records if record.placement), "")
-        record = chain.record.replace(admission=records[0].admission or next(involved, ""), placement=placement)
-        self.chain = dataclasses.replace(chain, record=record, selection_error="")
-        return self
+        record = self.chain.record.replace(admission=admission, placement=placement)
+        self.chain = dataclasses.replace(self.chain, record=record, selection_error="")
+
+    def _uninvited_admission_plugin(self) -> str:
+        """An admission scheduler can act on a workload that the operator never handed to it."""
+        labels = dig(self.obj, "metadata.labels", {})
+        for plugin in self.world.plugins:
+            if plugin.declaration.role != "admission":
+                continue
+            labelled = any(key in labels for key in plugin.declaration.labels)
+            if labelled or self.plugin_objects(plugin) or self.chain.submitter_suspended:
+                return plugin.name
+        return ""

@@ -1,4 +1,4 @@
-"""The one thing that blocks a workload. The checks run from the top of its tree down, and the first to speak wins."""
+"""The one thing that blocks a workload. The checks run from the top of its tree down, until one finds it."""
 
 from __future__ import annotations
 
@@ -6,13 +6,12 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from rayop.api import kinds, names
-from rayop.cache.pod import Pod
 from rayop.controllers.cluster.status import INVALID, WAITING
 from rayop.controllers.job.spec import State
 from rayop.diagnose.snapshot import WARNINGS, Snapshot, title
 from rayop.diagnose.subject import Subject
 from rayop.kube.clock import epoch
-from rayop.kube.kinds import condition, deleting, dig
+from rayop.kube.kinds import Obj, condition, deleting, dig
 from rayop.reconcile.waits import UNPLACED
 from rayop.scheduling.answers import Wait
 from rayop.scheduling.plugin import Plugin
@@ -20,205 +19,261 @@ from rayop.scheduling.plugin import Plugin
 WORKLOAD, ADMISSION, GANG, CLUSTER = "/workload", "/admission", "/gang", "/cluster"
 """Places in the tree. Any other is the name of a pod set."""
 BAD_IMAGE = ("ImagePullBackOff", "ErrImagePull", "InvalidImageName", "ErrImageNeverPull")
-DOCTOR = "Ask an administrator to run `rayop doctor`."
-PATIENCE = 10
-"""Seconds within which an operator has usually answered."""
-RECENT = 600
-"""Seconds for which a run of crashes says more than the state of the pod that came after them."""
+ASK_FOR_DOCTOR = "Ask an administrator to run `rayop doctor`."
+OPERATOR_RESPONSE_SECONDS = 10
+"""An operator has usually acted on a new workload within this time."""
+RECENT_CRASH_SECONDS = 600
+"""For this long, a run of crashes says more than the state of the pod that came after them."""
+FAILED_WRITE_REASON = "FailedTo"
+"""How a condition's reason begins when it tells of a failed write."""
+FAILED_WRITE_MESSAGE = "cannot "
+"""How a RayJob's stored message begins in the same case. `ray.io/v1` gives a waiting job no reason field."""
 
 
 @dataclass(frozen=True)
 class Blocker:
     at: str
+    """Its place in the tree."""
     message: str
     advice: str = ""
     details: list[str] = field(default_factory=list)
 
 
-def find_blocker(s: Subject, seen: Snapshot) -> Blocker | None:
-    if s.finished and not deleting(s.obj):
+def find_blocker(subject: Subject, snapshot: Snapshot) -> Blocker | None:
+    if subject.finished and not deleting(subject.obj):
         return None
-    return next(filter(None, (check(s, seen) for check in CHECKS)), None)
+    for check in CHECKS:
+        if blocker := check(subject, snapshot):
+            return blocker
+    return None
 
 
-def _operator_says(s: Subject) -> str:
-    if s.job:
-        return "" if s.job.stored.get("jobStatus") else str(s.job.stored.get("message", ""))
-    return str(condition(s.obj, WAITING).get("message", ""))
+def _wait_message(subject: Subject) -> str:
+    """Why the operator says that it waits. Once Ray has a job, the job's message is Ray's instead."""
+    if subject.job:
+        return "" if subject.job.stored.get("jobStatus") else str(subject.job.stored.get("message", ""))
+    return str(condition(subject.obj, WAITING).get("message", ""))
 
 
-def _last_warning(seen: Snapshot, uid: str) -> str:
-    events = seen.read.about(WARNINGS, uid)
+def _last_warning(snapshot: Snapshot, uid: str) -> str:
+    events = snapshot.read.about(WARNINGS, uid)
     last = max(events, key=lambda event: event.get("lastTimestamp") or event.get("eventTime") or "", default=None)
     return f"{last.get('reason')}: {last.get('message')}" if last else ""
 
 
-def _pods(s: Subject) -> list[Pod]:
-    return [pod for pod_index in s.chain.pod_indexes for pod in pod_index]
+def _has_record(obj: Obj) -> bool:
+    return names.RECORD in dig(obj, "metadata.annotations", {})
 
 
-def _unserved(s: Subject, seen: Snapshot) -> Blocker | None:
-    if (other := dig(s.obj, "spec.managedBy")) not in names.MANAGED_HERE:
-        return Blocker(WORKLOAD, f"it is managed by {other}", "Look in the cluster to which that sent it.")
-    if deleting(s.obj):
-        finalizers = ", ".join(dig(s.obj, "metadata.finalizers", ()))
-        return Blocker(WORKLOAD, f"it is being deleted, and waits for {finalizers}", f"If that lasts: {DOCTOR}")
-    if s.obj.get("status") or (s.job is None and (_pods(s) or names.RECORD in dig(s.obj, "metadata.annotations", {}))):
+def _cluster_condition(subject: Subject, name: str) -> str:
+    """The message of that condition of its cluster, if the condition is true."""
+    return str(condition(subject.cluster.obj, name).get("message", "")) if subject.cluster else ""
+
+
+def _not_handled(subject: Subject, snapshot: Snapshot) -> Blocker | None:
+    if (manager := dig(subject.obj, "spec.managedBy")) not in names.MANAGED_HERE:
+        return Blocker(WORKLOAD, f"it is managed by {manager}", "Look in the cluster to which that sent it.")
+    if deleting(subject.obj):
+        finalizers = ", ".join(dig(subject.obj, "metadata.finalizers", ()))
+        return Blocker(WORKLOAD, f"it is being deleted, and waits for {finalizers}", f"If that lasts: {ASK_FOR_DOCTOR}")
+    if subject.obj.get("status"):
         return None
-    if warning := _last_warning(seen, s.uid):
+    if subject.job is None and (subject.pods or _has_record(subject.obj)):
+        return None  # a cluster's first status may come after its pods
+    if warning := _last_warning(snapshot, subject.uid):
         return Blocker(WORKLOAD, warning, "Correct that, and apply it again.")
-    young = seen.now - epoch(s.obj["metadata"].get("creationTimestamp")) < PATIENCE
-    cause = f"no operator is running, or none watches namespace {s.namespace}"
-    return Blocker(WORKLOAD, f"nothing has acted on it: {'it is new, or ' * young}{cause}", DOCTOR)
+    cause = f"no operator is running, or none watches namespace {subject.namespace}"
+    if snapshot.now - epoch(subject.obj["metadata"].get("creationTimestamp")) < OPERATOR_RESPONSE_SECONDS:
+        cause = f"it is new, or {cause}"
+    return Blocker(WORKLOAD, f"nothing has acted on it: {cause}", ASK_FOR_DOCTOR)
 
 
-def _invalid(s: Subject, seen: Snapshot) -> Blocker | None:
-    said = _operator_says(s) if s.job and s.job.state == State.INVALID else ""
-    said = said or condition(s.cluster.obj if s.cluster else None, INVALID).get("message", "")
-    return Blocker(WORKLOAD, said, "Correct the spec. `rayop plan -f FILE` gives the line.") if said else None
+def _invalid(subject: Subject, snapshot: Snapshot) -> Blocker | None:
+    message = _cluster_condition(subject, INVALID)
+    if subject.job and subject.job.state == State.INVALID:
+        message = _wait_message(subject) or message
+    if not message:
+        return None
+    return Blocker(WORKLOAD, message, "Correct the spec. `rayop plan -f FILE` gives the line.")
 
 
-def _quoting(s: Subject, seen: Snapshot, at: str, plugin: Plugin, wait: Wait) -> Blocker:
+def _plugin_blocker(subject: Subject, snapshot: Snapshot, at: str, plugin: Plugin, wait: Wait) -> Blocker:
+    """What a plugin says of the wait, with a note on what this user was not allowed to show it."""
+    forbidden = snapshot.forbidden & set(plugin.kinds)
+    forbidden_cluster_wide = sorted(kind.resource for kind in forbidden if not kind.namespaced)
     details = list(wait.details)
-    if details and seen.partial & set(plugin.declaration.owns):
+    if details and snapshot.partial & set(plugin.declaration.owns):
         details.append("(you may not read other namespaces, so more may hold or wait)")
-    elif not details and (hidden := sorted(k.resource for k in seen.forbidden & set(plugin.kinds) if not k.namespaced)):
+    elif not details and forbidden_cluster_wide:
         details = [
-            f"asked: {s.chain.workload.requests}",
-            f"(you may not read {', '.join(hidden)}, which would say more)",
+            f"asked: {subject.chain.workload.requests}",
+            f"(you may not read {', '.join(forbidden_cluster_wide)}, which would say more)",
         ]
-    said = _operator_says(s)
-    if seen.forbidden & set(plugin.kinds) and said and said != wait.message and not s.suspended:
+    stored = _wait_message(subject)
+    if forbidden and stored and stored != wait.message and not subject.suspended:
         # The operator asked the same plugin, and could show it more.
-        return Blocker(at, said, "Check the workload's queue label, or show this to whoever runs the queue.", details)
+        advice = "Check the workload's queue label, or show this to whoever runs the queue."
+        return Blocker(at, stored, advice, details)
     return Blocker(at, wait.message, wait.advice, details)
 
 
-def _admission(s: Subject, seen: Snapshot) -> Blocker | None:
-    said = next(s.chain.waits(detailed=True, only="admission"), None)
-    if s.chain.submitter_suspended:
-        if said:
-            return Blocker(names.SUBMITTER_GROUP, said[1].message, said[1].advice)
+def _not_admitted(subject: Subject, snapshot: Snapshot) -> Blocker | None:
+    plugin, wait = next(subject.chain.waits(detailed=True, only="admission"), (None, None))
+    if subject.chain.submitter_suspended:
+        if wait:
+            return Blocker(names.SUBMITTER_GROUP, wait.message, wait.advice)
         text = "the submitter Job was suspended by another controller, such as a job queue"
         return Blocker(names.SUBMITTER_GROUP, text, "Have that queue admit RayJobs, or leave this namespace alone.")
-    if said:
-        return _quoting(s, seen, ADMISSION, *said)
-    if s.suspended:
+    if plugin and wait:
+        return _plugin_blocker(subject, snapshot, ADMISSION, plugin, wait)
+    if subject.suspended:
         advice = "Set spec.suspend to false, unless a job queue is to do that."
-        return Blocker(WORKLOAD, _operator_says(s) or "it is suspended", advice)
+        return Blocker(WORKLOAD, _wait_message(subject) or "it is suspended", advice)
     return None
 
 
-def _refused(s: Subject, seen: Snapshot) -> Blocker | None:
-    at, said = CLUSTER, condition(s.cluster.obj if s.cluster else None, "ReplicaFailure").get("message", "")
-    if not said and _operator_says(s).startswith("cannot "):
-        at, said = WORKLOAD, _operator_says(s)
-    if not said and s.job and s.job.submitter and not s.job.submitter_ended and not any(s.job.submitter_pods):
-        at, said = names.SUBMITTER_GROUP, _last_warning(seen, s.job.submitter["metadata"]["uid"])
-    if not said:
+def _waits_on_failed_write(subject: Subject) -> bool:
+    if subject.job:
+        return _wait_message(subject).startswith(FAILED_WRITE_MESSAGE)
+    return str(condition(subject.obj, WAITING).get("reason", "")).startswith(FAILED_WRITE_REASON)
+
+
+def _write_refused(subject: Subject, snapshot: Snapshot) -> Blocker | None:
+    job = subject.job
+    if refusal := _cluster_condition(subject, "ReplicaFailure"):
+        at = CLUSTER
+    elif _waits_on_failed_write(subject):
+        at, refusal = WORKLOAD, _wait_message(subject)
+    elif job and job.submitter and not job.submitter_ended and not any(job.submitter_pods):
+        at, refusal = names.SUBMITTER_GROUP, _last_warning(snapshot, job.submitter["metadata"]["uid"])
+    if not refusal:
         return None
-    if "exceeded quota" in said or "failed quota" in said:
-        advice = f"Ask for less, or free or raise the quota: see `kubectl describe resourcequota -n {s.namespace}`."
-        return Blocker(at, f"a ResourceQuota refuses it: {said}", advice)
-    return Blocker(at, f"the API server refuses it: {said}", "Correct what it names. The operator keeps trying.")
+    if "exceeded quota" in refusal or "failed quota" in refusal:  # the API server's words; it gives no reason code
+        advice = (
+            f"Ask for less, or free or raise the quota: see `kubectl describe resourcequota -n {subject.namespace}`."
+        )
+        return Blocker(at, f"a ResourceQuota refuses it: {refusal}", advice)
+    return Blocker(at, f"the API server refuses it: {refusal}", "Correct what it names. The operator keeps trying.")
 
 
-def _failing(s: Subject, seen: Snapshot) -> Blocker | None:
-    troubled = (pod for pod_index in s.chain.pod_indexes for pod in pod_index.troubled())
-    if pod := next((pod for pod in troubled if pod.reason not in UNPLACED), None):
-        said, logs = f"{pod.reason}: {pod.message}", f"kubectl logs -n {s.namespace} {pod.name} --all-containers"
-        if pod.reason in BAD_IMAGE:
-            cause, advice = "cannot pull its image", "Check the image's name and tag, and imagePullSecrets."
-        elif "OOMKilled" in said:
-            cause, advice = "ran out of memory", "Raise its memory limit."
-        elif pod.reason == "CrashLoopBackOff":
-            cause, advice = "is in a crash loop", f"Read why with `{logs} --previous`."
-        elif pod.dead:
-            cause, advice = "died", f"Read why with `{logs}`."
-        else:
-            cause, advice = "cannot start", f"See `kubectl describe pod -n {s.namespace} {pod.name}`."
-        return Blocker(pod.group, f"pod {pod.name} {cause}: {said}", advice)
-    wanted = {pod_set.name: pod_set.count for pod_set in s.chain.workload.pod_sets}
-    for group, crashes in s.cluster.record.crashes.items() if s.cluster else ():
-        pods = s.cluster.pods[group] if s.cluster else None
-        again = crashes.count > 1 and seen.now - crashes.at < RECENT
-        if pods is not None and (pods.ready if again else pods.staying) < wanted.get(group, 0):
-            advice = f"Follow the next one with `kubectl logs -f -n {s.namespace} -l {names.GROUP}={group}`."
+def _pod_failing(subject: Subject, snapshot: Snapshot) -> Blocker | None:
+    troubled = (pod for pod_index in subject.chain.pod_indexes for pod in pod_index.troubled())
+    pod = next((pod for pod in troubled if pod.reason not in UNPLACED), None)
+    if pod is None:
+        return None
+    kubelet_says = f"{pod.reason}: {pod.message}"
+    logs = f"kubectl logs -n {subject.namespace} {pod.name} --all-containers"
+    if pod.reason in BAD_IMAGE:
+        cause, advice = "cannot pull its image", "Check the image's name and tag, and imagePullSecrets."
+    elif "OOMKilled" in kubelet_says:
+        cause, advice = "ran out of memory", "Raise its memory limit."
+    elif pod.reason == "CrashLoopBackOff":
+        cause, advice = "is in a crash loop", f"Read why with `{logs} --previous`."
+    elif pod.dead:
+        cause, advice = "died", f"Read why with `{logs}`."
+    else:
+        cause, advice = "cannot start", f"See `kubectl describe pod -n {subject.namespace} {pod.name}`."
+    return Blocker(pod.group, f"pod {pod.name} {cause}: {kubelet_says}", advice)
+
+
+def _group_crashing(subject: Subject, snapshot: Snapshot) -> Blocker | None:
+    if subject.cluster is None:
+        return None
+    wanted = {pod_set.name: pod_set.count for pod_set in subject.chain.workload.pod_sets}
+    for group, crashes in subject.cluster.record.crashes.items():
+        pods = subject.cluster.pods[group]
+        crashed_repeatedly = crashes.count > 1 and snapshot.now - crashes.at < RECENT_CRASH_SECONDS
+        # After several crashes, a replacement counts only once it is ready.
+        recovered = pods.ready if crashed_repeatedly else pods.staying
+        if recovered < wanted.get(group, 0):
+            advice = f"Follow the next one with `kubectl logs -f -n {subject.namespace} -l {names.GROUP}={group}`."
             return Blocker(group, f"its pods are in a crash loop, {crashes.count} in a row: {crashes.why}", advice)
     return None
 
 
-def _unplaced(s: Subject, seen: Snapshot) -> Blocker | None:
-    pods = _pods(s)
-    waiting = [pod for pod in pods if pod.placed is None and not pod.terminating]
-    if (waiting or not pods) and (said := next(s.chain.waits(detailed=True, only="placement"), None)):
-        return _quoting(s, seen, GANG, *said)
-    if not waiting:
+def _unplaced(subject: Subject, snapshot: Snapshot) -> Blocker | None:
+    unplaced = [pod for pod in subject.pods if pod.placed is None and not pod.terminating]
+    if unplaced or not subject.pods:
+        plugin, wait = next(subject.chain.waits(detailed=True, only="placement"), (None, None))
+        if plugin and wait:
+            return _plugin_blocker(subject, snapshot, GANG, plugin, wait)
+    if not unplaced:
         return None
-    pod = min(waiting, key=lambda pod: (pod.reason != "Unschedulable", not pod.reason))
-    plugin = s.world.plugins.loaded.get(s.chain.record.placement)
-    if s.chain.record.placement and (plugin is None or seen.forbidden & set(plugin.kinds)) and _operator_says(s):
-        return Blocker(GANG, _operator_says(s), "For more, ask someone who may read the scheduler's own objects.")
+    if _placement_is_hidden(subject, snapshot) and _wait_message(subject):
+        return Blocker(GANG, _wait_message(subject), "For more, ask someone who may read the scheduler's own objects.")
+    # The most telling pod: one that fits no node, or else one that has any reason.
+    pod = min(unplaced, key=lambda pod: (pod.reason != "Unschedulable", not pod.reason))
     if pod.reason == "Unschedulable":
-        size = next((f" ({each.requests})" for each in s.chain.workload.pod_sets if each.name == pod.group), "")
+        requests = {pod_set.name: pod_set.requests for pod_set in subject.chain.workload.pod_sets}
+        size = f" ({requests[pod.group]})" if pod.group in requests else ""
         advice = "Add nodes that fit, ask for less, or check its nodeSelector and tolerations."
         return Blocker(pod.group, f"pod {pod.name}{size} fits no node: {pod.message}", advice)
     if pod.gates:
         return Blocker(pod.group, f"pod {pod.name} has the gate {pod.gates[0]}", "Whatever set it has to lift it.")
     words = f"says {pod.reason}: {pod.message}" if pod.reason else "has said nothing yet"
-    advice = f"If that lasts, check that the scheduler is running. {DOCTOR}"
+    advice = f"If that lasts, check that the scheduler is running. {ASK_FOR_DOCTOR}"
     return Blocker(pod.group, f"pod {pod.name} waits for the scheduler {pod.scheduler}, which {words}", advice)
 
 
-def _operator_gone(s: Subject, seen: Snapshot) -> Blocker | None:
+def _placement_is_hidden(subject: Subject, snapshot: Snapshot) -> bool:
+    """It has a placement plugin, but that is not installed here, or this user may not read its objects."""
+    if not subject.chain.record.placement:
+        return False
+    plugin = subject.world.plugins.loaded.get(subject.chain.record.placement)
+    return plugin is None or bool(snapshot.forbidden & set(plugin.kinds))
+
+
+def _operator_gone(subject: Subject, snapshot: Snapshot) -> Blocker | None:
     """One that ran once has left a status behind, so it takes other signs."""
-    leases = seen.operator_leases()
-    if leases and not any(map(seen.held, leases)):
+    leases = snapshot.operator_leases()
+    if leases and not any(map(snapshot.held, leases)):
         text = f"nothing holds {title(leases[0])}: no operator is running, unless one runs without leader election"
-        return Blocker(WORKLOAD, text, DOCTOR)
-    ours = any(names.RECORD in dig(obj, "metadata.annotations", {}) for obj in (s.obj, s.cluster and s.cluster.obj))
-    if ours and dig(s.obj, "status.observedGeneration", 0) < s.obj["metadata"].get("generation", 0):
-        return Blocker(WORKLOAD, "nothing has acted on its last edit: if that lasts, no operator is running", DOCTOR)
+        return Blocker(WORKLOAD, text, ASK_FOR_DOCTOR)
+    edit_unseen = dig(subject.obj, "status.observedGeneration", 0) < subject.obj["metadata"].get("generation", 0)
+    if edit_unseen and any(map(_has_record, subject.ray_objects)):
+        return Blocker(
+            WORKLOAD, "nothing has acted on its last edit: if that lasts, no operator is running", ASK_FOR_DOCTOR
+        )
     return None
 
 
-def _held(s: Subject, seen: Snapshot) -> Blocker | None:
-    job = s.job
-    if job and job.shared and job.state == State.INITIALIZING and seen.knows(kinds.RAY_CLUSTER):
+def _other_wait(subject: Subject, snapshot: Snapshot) -> Blocker | None:
+    job = subject.job
+    if job and job.shared and job.state == State.INITIALIZING and snapshot.knows(kinds.RAY_CLUSTER):
         if job.cluster is None:
             text = f"RayCluster {job.cluster_name}, which clusterSelector names, does not exist"
             return Blocker(CLUSTER, text, "Create it, or correct clusterSelector.")
         if dig(job.cluster.obj, "status.state") != "ready":
-            advice = f"See `rayop explain -n {s.namespace} raycluster/{job.cluster_name}`."
+            advice = f"See `rayop explain -n {subject.namespace} raycluster/{job.cluster_name}`."
             return Blocker(CLUSTER, f"RayCluster {job.cluster_name} is not ready", advice)
     if job and job.state == State.WAITING:
         return Blocker(WORKLOAD, "it is in InteractiveMode", "Submit a job to Ray, then set spec.jobId.")
     if job and job.stored.get("jobStatus") == "PENDING":
         return Blocker(WORKLOAD, f"Ray has not started it: {job.stored.get('message', 'it is pending')}")
-    return Blocker(WORKLOAD, said) if (said := _operator_says(s)) else None
+    message = _wait_message(subject)
+    return Blocker(WORKLOAD, message) if message else None
 
 
-def _starting(s: Subject, seen: Snapshot) -> Blocker | None:
-    pods = _pods(s)
-    if pod := next((pod for pod in pods if not pod.ready and not pod.dead), None):
-        said = "is shutting down" if pod.terminating else _last_warning(seen, pod.uid) or "is starting"
-        advice = f"If that lasts, see `kubectl describe pod -n {s.namespace} {pod.name}`."
-        return Blocker(pod.group, f"pod {pod.name} is not ready: {said.removeprefix('is ')}", advice)
-    if s.state in ("Running", "Ready"):
+def _starting(subject: Subject, snapshot: Snapshot) -> Blocker | None:
+    if pod := next((pod for pod in subject.pods if not pod.ready and not pod.dead), None):
+        why = "shutting down" if pod.terminating else (_last_warning(snapshot, pod.uid) or "starting")
+        advice = f"If that lasts, see `kubectl describe pod -n {subject.namespace} {pod.name}`."
+        return Blocker(pod.group, f"pod {pod.name} is not ready: {why}", advice)
+    if subject.running:
         return None
-    return Blocker(
-        WORKLOAD, "it waits for the operator's next step", f"If that lasts, no operator is running. {DOCTOR}"
-    )
+    advice = f"If that lasts, no operator is running. {ASK_FOR_DOCTOR}"
+    return Blocker(WORKLOAD, "it waits for the operator's next step", advice)
 
 
 CHECKS: tuple[Callable[[Subject, Snapshot], Blocker | None], ...] = (
-    _unserved,
+    _not_handled,
     _invalid,
-    _admission,
-    _refused,
-    _failing,
+    _not_admitted,
+    _write_refused,
+    _pod_failing,
+    _group_crashing,
     _unplaced,
     _operator_gone,
-    _held,
+    _other_wait,
     _starting,
 )
