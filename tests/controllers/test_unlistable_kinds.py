@@ -4,8 +4,12 @@ import pytest
 
 import rayop_volcano
 from rayop.api import kinds
+from rayop.controllers.cron.spec import RAY_CRON_JOB
+from rayop.kube.errors import ApiError
 from rayop.kube.kinds import condition
-from rayop.testing import Harness, ray_cluster, ray_job
+from rayop.kube.queue import WorkQueue
+from rayop.operator.informed_cache import InformedCache
+from rayop.testing import Harness, ray_cluster, ray_cron_job, ray_job
 
 WHY = "the operator may not list it"
 
@@ -79,6 +83,25 @@ def test_a_running_job_is_held_and_its_verdict_stands(kind):
     assert (status(k8s)["jobDeploymentStatus"], status(k8s)["succeeded"], status(k8s)["failed"]) == ("Complete", 1, 0)
 
 
+def test_the_redis_cleanup_waits_for_jobs():
+    k8s = without(kinds.JOB)
+    k8s.add(cluster := ray_cluster(gcsFaultToleranceOptions={"redisAddress": "redis:6379"}))
+    k8s.delete(cluster)
+    assert k8s.all("RayCluster") and not k8s.pods() and not k8s.all("Job")
+    k8s.withhold(kinds.JOB, "")
+    assert [obj["metadata"]["name"] for obj in k8s.created if obj["kind"] == "Job"] == ["cluster-redis-cleanup"]
+
+
+def test_a_cron_job_is_not_decided_from_a_copy_that_may_be_out_of_date():
+    k8s = Harness(rayop_volcano)
+    k8s.add(ray_cron_job(schedule="0 * * * *"))
+    k8s.withhold(RAY_CRON_JOB, WHY)
+    k8s.advance(3600)
+    assert not k8s.all("RayJob")
+    k8s.withhold(RAY_CRON_JOB, "")
+    assert len(k8s.all("RayJob")) == 1
+
+
 def test_a_finished_job_keeps_its_status():
     k8s = Harness(rayop_volcano)
     k8s.add(ray_job())
@@ -86,3 +109,18 @@ def test_a_finished_job_keeps_its_status():
     before = status(k8s)
     k8s.withhold(kinds.JOB, WHY)
     assert status(k8s) == before
+
+
+@pytest.mark.parametrize(
+    ("kind", "stops_all"),
+    [
+        *((kind, True) for kind in (kinds.POD, kinds.SUBMITTER_POD, kinds.RAY_CLUSTER, kinds.RAY_JOB)),
+        *((kind, False) for kind in (kinds.JOB, *kinds.CLUSTER_CHILDREN)),
+    ],
+    ids=lambda value: getattr(value, "name", value),
+)
+def test_only_pods_and_the_ray_kinds_stop_a_whole_namespace(kind, stops_all):
+    cache = InformedCache(None, WorkQueue(1, 1), ["a", "b"])
+    cache.on_refused(kind, "a", ApiError(403, "forbidden"))
+    assert (f"may not list {kind.resource} in namespace a" in cache.why_undecidable("a")) == stops_all
+    assert not cache.why_undecidable("b")

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
-from rayop.api import names
+from rayop.api import kinds, names
 from rayop.config.settings import Config
 from rayop.controllers.cluster import kind as cluster
 from rayop.controllers.cluster.owner import owning_job
@@ -29,6 +29,8 @@ def decide(world: World, kind: str, namespace: str, name: str) -> Plan:
         return Plan()
     if dig(obj, "spec.managedBy") not in names.MANAGED_HERE:
         return Plan()
+    if world.read.unavailable(row.kind, namespace):  # the cached object may be out of date
+        return Plan()
     return row.decide(world, obj)
 
 
@@ -47,7 +49,7 @@ def _watched_for(rows: Iterable[RayKind]) -> tuple[Kind, ...]:
 
 WATCHED = _watched_for(KINDS.values())
 """What the core watches with every gate on."""
-REQUIRED = tuple(
-    dict.fromkeys(kind for row in KINDS.values() if not row.optional for kind in (row.kind, *row.children))
-)
-"""The kinds that are not optional, and their children."""
+REQUIRED = (*(row.kind for row in KINDS.values() if not row.optional), kinds.POD, kinds.SUBMITTER_POD)
+"""While one of these cannot be listed, nothing is decided: without RayJobs, their clusters would seem orphaned.
+
+Any other kind that cannot be listed holds only the workloads that need it."""

@@ -37,11 +37,14 @@ def clean_redis(cluster: Cluster, chain: PluginChain) -> None:
         _give_up(cluster, f"the cleanup Job failed: {failed.get('message', '')}")
     elif cluster.world.now >= deadline:
         _give_up(cluster, f"the cleanup did not finish within {timeout} s")
-    elif any("is being terminated" in failure.message for failure in cluster.world.failures):
+    elif any(failure.namespace_terminating for failure in cluster.world.failures):
         _give_up(cluster, "no Job can run in a namespace that is being deleted")
     else:
         cluster.plan.wake(deadline)
         delete_pods(cluster, "the cluster is being deleted")
+        if why := cluster.world.read.unavailable(kinds.JOB, cluster.namespace):
+            cluster.plan.warn(cluster.obj, "CannotList", f"The Redis cleanup waits: {why}")
+            return
         # Any head still uses the keys, even an orphaned one. In a foreground deletion the garbage collector would
         # delete the Job too, until it has finished with the rest.
         if job is None and not cluster.any_head_exists and "foregroundDeletion" not in cluster.finalizers:
