@@ -157,12 +157,12 @@ class Cluster:
         self.proxies.append(Proxy(self.loop, self.sandbox, self._trust, serving))
         return self.proxies[-1]
 
-    def stop_operators(self, replace: Operator | None = None) -> None:
+    def stop_operators(self, keep: Operator | None = None) -> None:
         """Kill the operators and close the proxies."""
         for operator in self.operators:
-            if operator is not replace:
+            if operator is not keep:
                 operator.kill()
-        self.operators = [replace] if replace else []
+        self.operators = [keep] if keep else []
         while self.proxies:
             self.proxies.pop().close()
 

@@ -90,7 +90,7 @@ def _shared(_pool: Pool, _wanted: Wanted) -> Iterator[Shared]:
                 shared.operator = shared.cluster.operator(*_wanted.flags, env=_wanted.env)
                 shared.started_with = settings
         yield shared
-        shared.cluster.stop_operators(but=shared.operator)
+        shared.cluster.stop_operators(keep=shared.operator)
         if shared.operator:
             shared.operator.thaw()
         errors, shared.cluster.loop.errors = shared.cluster.loop.errors, []
