@@ -10,7 +10,7 @@ import pytest
 from rayop.config.documents import Document, read
 from rayop.config.settings import Config
 from rayop.controllers.cluster.render import fingerprint
-from rayop.diagnose.plan.report import Forecast
+from rayop.diagnose.plan.report import PlanReport
 from rig import dig, until
 
 ROOT = Path(__file__).parents[2]
@@ -46,9 +46,9 @@ def place(pod):
 def compare(ns, objects, config):
     # A generated name would differ between the two, and with it every child's.
     objects = [obj | {"metadata": {"name": "named", **obj["metadata"], "namespace": ns.name}} for obj in objects]
-    forecast = Forecast([Document(obj, "input") for obj in objects], config)
-    assert forecast.runs, forecast.findings
-    planned = [obj for outcome in forecast.outcomes for obj in outcome.objects if obj["kind"] == "Pod"]
+    report = PlanReport([Document(obj, "input") for obj in objects], config)
+    assert report.would_run, report.findings
+    planned = [obj for outcome in report.outcomes for obj in outcome.objects if obj["kind"] == "Pod"]
     ns.hold()
     accounts = set(re.findall(r'"serviceAccountName": "([^"]+)"', json.dumps(objects))) - {"default"}
     ns.create_all({"kind": "ServiceAccount", "metadata": {"name": name}} for name in accounts)

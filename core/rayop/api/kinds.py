@@ -1,4 +1,4 @@
-"""The kinds that the core watches, each under the selector that matches what rayop or KubeRay made."""
+"""The kinds that several controllers use, each under the selector that matches what rayop or KubeRay made."""
 
 from rayop.api import names
 from rayop.kube.kinds import Kind
@@ -7,7 +7,6 @@ _MADE_BY_US = f"{names.CREATED_BY}={names.OPERATOR}"
 
 RAY_CLUSTER = Kind("ray.io/v1", "RayCluster", "rayclusters")
 RAY_JOB = Kind("ray.io/v1", "RayJob", "rayjobs")
-RAY_CRON_JOB = Kind("ray.io/v1", "RayCronJob", "raycronjobs")
 POD = Kind("v1", "Pod", "pods", labels=f"{names.CLUSTER},{names.NODE_TYPE},{names.NODE_TYPE}!=redis-cleanup")
 SUBMITTER_POD = Kind("v1", "Pod", "pods", labels=f"{_MADE_BY_US},job-name,!{names.NODE_TYPE}")
 JOB = Kind("batch/v1", "Job", "jobs", labels=_MADE_BY_US)
@@ -26,10 +25,13 @@ PRIORITY_CLASS = Kind("scheduling.k8s.io/v1", "PriorityClass", "priorityclasses"
 SECRET = Kind("v1", "Secret", "secrets")  # made and read by name, never watched
 EVENT = Kind("events.k8s.io/v1", "Event", "events")  # only written
 
-RAY_KINDS = {kind.name: kind for kind in (RAY_CLUSTER, RAY_JOB, RAY_CRON_JOB)}
 CLUSTER_CHILDREN = (SERVICE_ACCOUNT, ROLE, ROLE_BINDING, INGRESS, HEAD_SERVICE, HEADLESS_SERVICE, SERVICE)
 POD_DEFAULTS = (LIMIT_RANGE, RUNTIME_CLASS, PRIORITY_CLASS)
 """What the API server fills a pod in from."""
-REQUIRED = (RAY_CLUSTER, RAY_JOB, POD, SUBMITTER_POD, JOB, *CLUSTER_CHILDREN)
-OPTIONAL = (RAY_CRON_JOB, LIMIT_RANGE, RUNTIME_CLASS, PRIORITY_CLASS)
-WATCHED = (*REQUIRED, *OPTIONAL)
+
+
+def used_by_core(kind: Kind) -> bool:
+    """Whether it is a Ray kind or one of the watched kinds above, as opposed to one that only plugins read."""
+    if kind.api_version == RAY_CLUSTER.api_version:
+        return not kind.selectors()
+    return kind in (POD, SUBMITTER_POD, JOB, *CLUSTER_CHILDREN, *POD_DEFAULTS)

@@ -41,7 +41,7 @@ class Table:
         self.unavailable: dict[str, str] = {}
         """Why the kind cannot be listed, by namespace; the key is empty for all of them."""
         self.index: dict[Topic, dict[Any, Any]] = {}
-        self._for_plugins = kind not in kinds.WATCHED
+        self._for_plugins = not kinds.used_by_core(kind)
 
     def slim(self, obj: Obj) -> Any:
         """Strip `obj`, in place, of what no decision reads. Return the item to keep."""

@@ -37,12 +37,13 @@ def command(
     if name in NO_PLUGIN:
         raise UserError(f"the name {name!r} means that no plugin is used: choose another")
     major, minor = map(int, metadata.version("rayop").split(".")[:2])
+    next_breaking = f"{major + 1}" if major else f"0.{minor + 1}"
     values = {
         "name": name,
         "module": "rayop_" + name.replace("-", "_"),
         "Name": name.title().replace("-", ""),
         "api": HOOK_API,
-        "versions": f">={major}.{minor},<{major + 1 if major else f'0.{minor + 1}'}",
+        "versions": f">={major}.{minor},<{next_breaking}",
     }
     folder, templates = Path(f"rayop-{name}"), resources.files("rayop.cli") / "plugin_template"
     try:

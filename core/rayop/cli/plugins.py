@@ -24,7 +24,8 @@ def command(
     if not entries:
         return screen.line("No plugin is installed. `pip install 'rayop[all]'` adds those that come with rayop.")
     rows = [
-        (e.name, e.distribution, e.version, e.role or ("broken", "red"), (e.active or "-", "green")) for e in entries
+        (entry.name, entry.distribution, entry.version, entry.role or ("broken", "red"), (entry.active or "-", "green"))
+        for entry in entries
     ]
     screen.table(("NAME", "DISTRIBUTION", "VERSION", "ROLE", "ACTIVE"), rows)
     for entry in entries:

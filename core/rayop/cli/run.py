@@ -13,22 +13,28 @@ import typer
 SWITCHES = ("enable-leader-election", "enable-metrics", "use-kubernetes-proxy", "enable-batch-scheduler")
 IGNORED_SWITCHES = ("forced-cluster-upgrade", "zap-devel")
 IGNORED = ("zap-encoder", "zap-log-level", "zap-stacktrace-level", "zap-time-encoding")
+"""Flags that take a value, and have no effect."""
 KEYS = {"health_probe_bind_address": "probeAddr", "log_file_path": "logFile"}
 
 
 def go_style(arguments: list[str]) -> list[str]:
     """Go's flags take one dash or two, and a switch takes `=false` or nothing."""
-    words, skip = [], False
-    for word in arguments:
-        if skip:
-            skip = False
-        elif not (flag := re.fullmatch(r"--?([a-z][-a-z]+)(=.*)?", word, re.DOTALL)):
+    words = []
+    remaining = iter(arguments)
+    for word in remaining:
+        flag = re.fullmatch(r"--?([a-z][-a-z]+)(=.*)?", word, re.DOTALL)
+        if not flag:
             words.append(word)
-        elif flag[1] in (*IGNORED, *IGNORED_SWITCHES):
-            print(f"--{flag[1]} has no effect in rayop", file=sys.stderr)
-            skip = flag[1] in IGNORED and not flag[2]
+            continue
+        name, assignment = flag[1], flag[2] or ""
+        if name in (*IGNORED, *IGNORED_SWITCHES):
+            print(f"--{name} has no effect in rayop", file=sys.stderr)
+            if name in IGNORED and not assignment:
+                next(remaining, None)  # its value
+        elif name in SWITCHES and not assignment:
+            words.append(f"--{name}=true")
         else:
-            words.append(f"--{flag[1]}{flag[2] or ('=true' if flag[1] in SWITCHES else '')}")
+            words.append(f"--{name}{assignment}")
     return words
 
 

@@ -32,7 +32,8 @@ class Screen:
 
     def _text(self, *parts: Part) -> Text:
         encoding, text = self._console.encoding, Text()
-        for words, style in ((part, "") if isinstance(part, str) else part for part in parts):
+        for part in parts:
+            words, style = (part, "") if isinstance(part, str) else part
             text.append(printable(words).encode(encoding, "backslashreplace").decode(encoding), style)
         return text
 

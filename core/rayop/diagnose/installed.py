@@ -32,21 +32,25 @@ class Entry:
 
 
 def inventory(config: Config) -> list[Entry]:
-    active, everything, points = activate(config), every_plugin(config), installed()
+    active, everything, entry_points = activate(config), every_plugin(config), installed()
     uses = dict.fromkeys(active.enabled, "enabled") | {active.default: "default", active.admission: "admission"}
     entries = []
     for name in sorted({*everything.loaded, *everything.broken}):
-        aliases = sorted(other for other, meant in everything.aliases.items() if meant == name != other)
-        source = points[name].dist
+        aliases = sorted(alias for alias, target in everything.aliases.items() if target == name and alias != name)
+        distribution = entry_points[name].dist
         entry = Entry(
-            name, source.name if source else "", source.version if source else "", uses.get(name, ""), aliases
+            name,
+            distribution.name if distribution else "",
+            distribution.version if distribution else "",
+            uses.get(name, ""),
+            aliases,
         )
         if plugin := everything.loaded.get(name):
             values = plugin.settings.model_dump(mode="json")
             entry.role, entry.hooks = plugin.declaration.role, list(plugin.hooks)
             entry.settings = {
-                about.alias or key: {"value": values.get(key), "description": about.description or ""}
-                for key, about in plugin.declaration.settings.model_fields.items()
+                setting.alias or key: {"value": values.get(key), "description": setting.description or ""}
+                for key, setting in plugin.declaration.settings.model_fields.items()
             }
         else:
             entry.error = str(everything.broken[name])

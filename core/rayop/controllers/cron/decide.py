@@ -59,6 +59,3 @@ def job_for_tick(cron_job: Obj, tick: float, plugins: Iterable[Plugin]) -> Obj:
     annotations = inherited("metadata.annotations") | {TICK_ANNOTATION: timestamp(tick)}
     minute = int(tick // 60)
     return make(kinds.RAY_JOB, f"{name}-{minute}", labels, annotations, spec=cron_job["spec"]["jobTemplate"])
-
-
-tick_job = job_for_tick

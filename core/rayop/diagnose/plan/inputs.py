@@ -5,19 +5,17 @@ from __future__ import annotations
 import difflib
 import re
 import unicodedata
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from pydantic import BaseModel, ValidationError
+from pydantic import ValidationError
 
 from rayop.api import kinds, names, shapes
 from rayop.cache.store import LAST_APPLIED
 from rayop.config.documents import Document
 from rayop.config.settings import Config, complaint, near
-from rayop.controllers.cluster.validation import read_cluster
-from rayop.controllers.cron.validation import read_cron_job
-from rayop.controllers.job.validation import read_job
+from rayop.controllers import KINDS
 from rayop.diagnose.findings import Finding, Level
 from rayop.diagnose.plan.templates import template_mistakes
 from rayop.kube.kinds import Kind, Obj, dig
@@ -26,14 +24,10 @@ from rayop.reconcile.problems import Path, Problem, unknown_fields
 from rayop.scheduling.registry import Plugins
 from rayop.wording import field_name
 
-READERS: dict[str, Callable[[Obj, Config], tuple[BaseModel, list[Problem]]]] = {
-    "RayCluster": read_cluster,
-    "RayJob": read_job,
-    "RayCronJob": read_cron_job,
-}
-TOP = ("apiVersion", "kind", "metadata", "spec", "status")
-SIZE = re.compile(r"[\d.]+\s*[KMGTP]i?B?", re.IGNORECASE)
-UNGROUPED = (names.GANG, names.PRIORITY_CLASS)
+MAX_SHAPE_ERRORS = 20
+TOP_LEVEL_FIELDS = ("apiVersion", "kind", "metadata", "spec", "status")
+SIZE = re.compile(r"[\document.]+\s*[KMGTP]i?B?", re.IGNORECASE)
+SHARED_LABELS = (names.GANG, names.PRIORITY_CLASS)
 """Labels that belong to no one scheduler."""
 
 
@@ -82,7 +76,7 @@ class Item:
 def context_kinds(plugins: Plugins) -> list[Kind]:
     """The kinds that people write and decisions read: queues and the like."""
     read = (kind for plugin in plugins for kind in plugin.declaration.reads if kind.name not in ("Pod", "Event"))
-    return list(dict.fromkeys([kinds.LIMIT_RANGE, kinds.RUNTIME_CLASS, kinds.PRIORITY_CLASS, *read]))
+    return list(dict.fromkeys([*kinds.POD_DEFAULTS, *read]))
 
 
 class Inputs:
@@ -93,41 +87,42 @@ class Inputs:
         self.context: list[Item] = []
         self.findings: list[Finding] = []
         self._namespace, self._config = namespace, config
-        self._known = {(kind.group, kind.name): kind for kind in (*kinds.RAY_KINDS.values(), *context_kinds(plugins))}
+        known_kinds = [*(row.kind for row in KINDS.values()), *context_kinds(plugins)]
+        self._known = {(kind.group, kind.name): kind for kind in known_kinds}
         self._seen: dict[tuple[Kind, str, str], Document] = {}
-        self._present = {(d.data["kind"], str(dig(d.data, "metadata.name"))) for d in documents}
+        self._present = {(document.data["kind"], str(dig(document.data, "metadata.name"))) for document in documents}
         for document in documents:
-            if kind := self._kind(document):
+            if kind := self._identify(document):
                 item = Item(kind, _without_nulls(document.data), document)
-                found = [item.finding(level, problem) for level, problem in self._take(item)]
+                found = [item.finding(level, problem) for level, problem in self._admit(item)]
                 self.findings += found
 
-    def _kind(self, document: Document) -> Kind | None:
+    def _identify(self, document: Document) -> Kind | None:
         api, name = document.data["apiVersion"], document.data["kind"]
         group, _, version = api.rpartition("/")
         kind = self._known.get((group, name))
-        if name in READERS and not (kind and version in ("v1", "v1alpha1")):
+        if name in KINDS and (kind is None or version not in ("v1", "v1alpha1")):
             text = f"apiVersion: a {name} is in ray.io/v1, not {api}"
             self.findings.append(Finding("error", document.where("apiVersion"), text))
             return None
-        if (group, name) == ("ray.io", "RayService"):
+        if (group, name) == ("ray.io", "RayService") and not kind:
             self.findings.append(Finding("warning", document.where("kind"), "kind: rayop does not serve RayServices"))
         elif group == "ray.io" and not kind:
-            text = f"kind: ray.io has no {name}{near(name, READERS)}"
+            text = f"kind: ray.io has no {name}{near(name, KINDS)}"
             self.findings.append(Finding("error", document.where("kind"), text))
-        elif not kind and (meant := [k for k in self._known.values() if _resembles(k, group, name)]):
+        elif not kind and (meant := [known for known in self._known.values() if _resembles(known, group, name)]):
             text = f"kind: this {name} of {api} is skipped; did you mean {meant[0].name} of {meant[0].api_version}?"
             self.findings.append(Finding("warning", document.where("kind"), text))
         return kind
 
-    def _take(self, item: Item) -> Iterator[tuple[Level, Problem]]:
-        obj, ray = item.obj, item.kind.name in READERS
+    def _admit(self, item: Item) -> Iterator[tuple[Level, Problem]]:
+        obj, is_workload = item.obj, item.kind.name in KINDS
         if problems := list(_shape_problems(item)):
             yield from (("error", problem) for problem in problems)
             return
         given = obj["metadata"]
         owners = {(str(ref.get("kind")), str(ref.get("name"))) for ref in given.get("ownerReferences", ())}
-        if ray and owners & self._present:
+        if is_workload and owners & self._present:
             return  # `kubectl get` lists a job's cluster beside the job, which will make it again
         meta = obj["metadata"] = {key: given[key] for key in ("labels", "annotations") if key in given}
         for key in (LAST_APPLIED, names.RECORD):
@@ -142,9 +137,10 @@ class Inputs:
             text = f"{item.kind.name} {meta['name']} is also at {first.where()}: rename or remove one"
             yield "error", Problem(("metadata", "name"), text)
             return
-        found = list(self._read(obj) if ray else _bad_amounts(obj.get("spec"), ("spec",)))
+        found = list(self._validate(obj) if is_workload else _bad_amounts(obj.get("spec"), ("spec",)))
         if all(level != "error" for level, _ in found):
-            (self.workloads if ray else self.context).append(item)
+            accepted = self.workloads if is_workload else self.context
+            accepted.append(item)
         yield from found
 
     def _suffix(self, prefix: str) -> str:
@@ -152,10 +148,13 @@ class Inputs:
         earlier = sum(name.startswith(prefix) for _, _, name in self._seen)
         return str(earlier or "").rjust(5, "x")
 
-    def _read(self, obj: Obj) -> Iterator[tuple[Level, Problem]]:
-        read = READERS[obj["kind"]]
-        for key in [key for key in obj if key not in TOP]:
-            yield "warning", Problem((key,), f"there is no such field{near(key, TOP) or '; check its indentation'}")
+    def _validate(self, obj: Obj) -> Iterator[tuple[Level, Problem]]:
+        read = KINDS[obj["kind"]].read
+        for key in [key for key in obj if key not in TOP_LEVEL_FIELDS]:
+            yield (
+                "warning",
+                Problem((key,), f"there is no such field{near(key, TOP_LEVEL_FIELDS) or '; check its indentation'}"),
+            )
             del obj[key]
         for problem, _ in list(unknown_fields(read(obj, self._config)[0])):
             parent: Any = obj
@@ -190,7 +189,7 @@ def _shape_problems(item: Item) -> Iterator[Problem]:
     try:
         meta = model.model_validate(item.obj).metadata
     except ValidationError as errors:
-        for error in errors.errors()[:20]:
+        for error in errors.errors()[:MAX_SHAPE_ERRORS]:
             yield Problem(error["loc"], complaint({**error, "loc": ()}, model).lstrip(": "))
         return
     if not meta.name and not meta.generate_name:
@@ -215,18 +214,21 @@ def _bad_amounts(value: Any, path: Path) -> Iterator[tuple[Level, Problem]]:
 
 def label_mistakes(item: Item, active: Iterable[str], everything: Plugins) -> Iterator[Finding]:
     """`active` names the plugins that serve this workload."""
-    serving = [plugin for plugin in everything if plugin.name in active]
-    placed = any(plugin.declaration.role == "placement" for plugin in serving)
-    known = {names.SCHEDULER, *UNGROUPED, *(label for plugin in everything for label in plugin.declaration.labels)}
     for key in dig(item.obj, "metadata.labels", {}):
-        readers = [plugin for plugin in everything if key in plugin.declaration.labels]
-        if key in UNGROUPED:
-            text = "" if placed else "it has no effect, since no batch scheduler is active: pass --batch-scheduler"
-        elif readers and not any(plugin in serving for plugin in readers):
-            flag = "--admission" if readers[0].declaration.role == "admission" else "--batch-scheduler"
-            text = f"this label is for {readers[0].name}, which is not active: pass {flag} {readers[0].name}"
-        else:
-            close = [] if key in known else difflib.get_close_matches(key, known, n=1, cutoff=0.8)
-            text = f"no scheduler reads this label; did you mean {close[0]}?" if close else ""
-        if text:
+        if text := _label_mistake(key, active, everything):
             yield item.finding("warning", Problem(("metadata", "labels", key), text))
+
+
+def _label_mistake(key: str, active: Iterable[str], everything: Plugins) -> str:
+    if key in SHARED_LABELS:
+        if any(plugin.name in active and plugin.declaration.role == "placement" for plugin in everything):
+            return ""
+        return "it has no effect, since no batch scheduler is active: pass --batch-scheduler"
+    readers = [plugin for plugin in everything if key in plugin.declaration.labels]
+    if readers and not any(plugin.name in active for plugin in readers):
+        flag = "--admission" if readers[0].declaration.role == "admission" else "--batch-scheduler"
+        return f"this label is for {readers[0].name}, which is not active: pass {flag} {readers[0].name}"
+    known = {names.SCHEDULER, *SHARED_LABELS, *(label for plugin in everything for label in plugin.declaration.labels)}
+    if key not in known and (close := difflib.get_close_matches(key, known, n=1, cutoff=0.8)):
+        return f"no scheduler reads this label; did you mean {close[0]}?"
+    return ""

@@ -10,8 +10,8 @@ from typing import Any
 from rayop.api import kinds, names
 from rayop.config.documents import Document
 from rayop.config.settings import Config
+from rayop.controllers import KIND_NAMES, KINDS
 from rayop.controllers.cluster.pods import reconcile_pods
-from rayop.controllers.cron.decide import tick_job
 from rayop.controllers.job.polls import JOB_POLL, JobRequest
 from rayop.controllers.job.spec import State
 from rayop.diagnose.findings import Finding, Level
@@ -32,11 +32,11 @@ from rayop.scheduling.requests import effective_requests
 from rayop.scheduling.workload import PodSet
 
 PLACEHOLDER = "<hidden>"
-SERVER_SET = ("uid", "resourceVersion", "generation", "creationTimestamp")
-RUNNING = {"phase": "Running", "podIP": "192.0.2.1", "conditions": [{"type": "Ready", "status": "True"}]}
-MOST_PASSES = 5000
-SAMPLE = 200
-"""Pods after which a workload's rehearsal may stop, when no one will see them."""
+SERVER_SET_FIELDS = ("uid", "resourceVersion", "generation", "creationTimestamp")
+RUNNING_POD_STATUS = {"phase": "Running", "podIP": "192.0.2.1", "conditions": [{"type": "Ready", "status": "True"}]}
+MAX_PASSES = 5000
+MAX_SAMPLE_PODS = 200
+"""A workload's passes may stop after this many pods, when the pods will not be printed."""
 
 
 @dataclass(frozen=True)
@@ -62,7 +62,7 @@ class Outcome:
     notes: list[str] = field(default_factory=list)
 
 
-class Yielding(Plugin):
+class AdmittingPlugin(Plugin):
     """A plugin whose scheduler has said yes: a hold that waits for the scheduler is noted, and lifted."""
 
     def __init__(self, plugin: Plugin) -> None:
@@ -72,98 +72,105 @@ class Yielding(Plugin):
     def ask(self, hook: str, expected: type[Any], **arguments: Any) -> Any:
         answer: Any = super().ask(hook, expected, **arguments)
         holds = hook == "on_submission" and answer is not None and answer.verdict is Verdict.HOLD
-        if holds and (_will_be_answered(answer) or self.declaration.role == "admission"):
+        if holds and (_awaits_scheduler(answer) or self.declaration.role == "admission"):
             self.held = answer
             return dataclasses.replace(answer, verdict=Verdict.PROCEED, reason="", limits=None)
         return answer
 
 
-def _will_be_answered(hold: Decision) -> bool:
+def _awaits_scheduler(hold: Decision) -> bool:
     return bool(hold.intents or hold.request is not None or hold.recheck_after)
 
 
-class Forecast:
-    """With `whole` false, `Outcome.objects` may stop short for a large workload."""
+class PlanReport:
+    """With `all_objects` false, `Outcome.objects` may stop short for a large workload."""
 
-    def __init__(self, documents: Sequence[Document], config: Config, namespace: str = "default", whole: bool = True):
+    def __init__(
+        self, documents: Sequence[Document], config: Config, namespace: str = "default", all_objects: bool = True
+    ):
         plugins = activate(config)
-        self._yielding = {plugin.name: Yielding(plugin) for plugin in plugins}
-        plugins.loaded = dict(self._yielding)
+        self._plugins = {plugin.name: AdmittingPlugin(plugin) for plugin in plugins}
+        plugins.loaded = dict(self._plugins)
         inputs = Inputs(documents, namespace, config, plugins)
-        self.findings, self._whole, self._installed = inputs.findings, whole, every_plugin(config)
-        self._stage = OfflineCluster(config, plugins)
-        self._stage.server.webhooks.append(_start_if_pod)
-        self._stage.dashboards = _idle_ray
+        self.findings = inputs.findings
+        self._all_objects = all_objects
+        self._installed = every_plugin(config)
+        self._offline = OfflineCluster(config, plugins)
+        self._offline.server.webhooks.append(_start_if_pod)
+        self._offline.dashboards = _idle_ray
         owned = {kind for plugin in plugins for kind in plugin.declaration.owns}
-        self._context = [kind for kind in context_kinds(plugins) if kind not in owned]
-        self._given = {item.kind for item in inputs.context}
+        self._context_kinds = [kind for kind in context_kinds(plugins) if kind not in owned]
+        self._kinds_in_input = {item.kind for item in inputs.context}
         for item in inputs.context:
-            self._stage.server.put(item.obj)
-        self._trust_input(True)
+            self._offline.server.put(item.obj)
+        self._assume_input(complete=True)
         # Clusters first, since a job may select one.
         ordered = sorted(inputs.workloads, key=lambda item: item.kind is not kinds.RAY_CLUSTER)
-        self.outcomes = [self._rehearse(item) for item in ordered]
-        if not ordered and self.runs:
-            self.findings.append(Finding("error", "", "the input has no RayJob, RayCluster or RayCronJob"))
+        self.outcomes = [self._plan_workload(item) for item in ordered]
+        if not ordered and self.would_run:
+            self.findings.append(
+                Finding("error", "", f"the input has no {', '.join(KIND_NAMES[:-1])} or {KIND_NAMES[-1]}")
+            )
 
     @property
-    def runs(self) -> bool:
+    def would_run(self) -> bool:
         return all(finding.level != "error" for finding in self.findings)
 
-    def _trust_input(self, complete: bool) -> None:
+    def _assume_input(self, complete: bool) -> None:
         """Whether a kind of which the input has objects is taken to have no others."""
-        for kind in self._context:
-            self._stage.store.set_unavailable(kind, "", "" if complete and kind in self._given else "not in the input")
+        for kind in self._context_kinds:
+            known = complete and kind in self._kinds_in_input
+            self._offline.store.set_unavailable(kind, "", "" if known else "not in the input")
 
-    def _rehearse(self, item: Item) -> Outcome:
-        stage, obj, meta = self._stage, over_the_wire(item.obj), item.obj["metadata"]
+    def _plan_workload(self, item: Item) -> Outcome:
+        offline = self._offline
+        obj, meta = over_the_wire(item.obj), item.obj["metadata"]
         outcome = Outcome(f"{obj['kind']} {meta['namespace']}/{meta['name']}")
-        before = len(stage.server.objects)
-        if item.kind is kinds.RAY_CRON_JOB:
-            outcome.notes.append(f"One RayJob like this is made for each tick of {obj['spec']['schedule']!r}.")
-            if obj["spec"].get("suspend") or not stage.config.gate("RayCronJob"):
-                outcome.notes.append("None is made while it is suspended, or the feature gate RayCronJob is off.")
-            obj = tick_job(obj, stage.now, stage.plugins)
-            obj["metadata"]["namespace"] = meta["namespace"]
+        key = Key(obj["kind"], meta["namespace"], meta["name"])
+        first_shown = len(offline.server.objects)
+        if parent := KINDS[key.kind].parent:
+            preview = parent.preview(offline.world(key), obj)
+            obj = preview.child
+            key = Key(obj["kind"], meta["namespace"], obj["metadata"]["name"])
+            outcome.notes += preview.notes
         else:
-            before += 1
-        if (other := obj["spec"].get("managedBy")) not in names.MANAGED_HERE:
-            outcome.notes.append(f"It is managed by {other}, so rayop leaves it alone.")
+            first_shown += 1  # the workload itself is the user's, not the operator's
+        if (manager := obj["spec"].get("managedBy")) not in names.MANAGED_HERE:
+            outcome.notes.append(f"It is managed by {manager}, so rayop leaves it alone.")
             return outcome
         if obj["spec"].pop("suspend", False):
             outcome.notes.append("It is suspended. This is what happens once it is resumed.")
-        key = Key(obj["kind"], meta["namespace"], obj["metadata"]["name"])
-        stage.events.clear()
-        for plugin in self._yielding.values():
+        offline.events.clear()
+        for plugin in self._plugins.values():
             plugin.held = None
-        stage.server.put(obj)
-        errors = self._play(key)
-        subject = Subject(stage.world(key), stage.server.objects[address(obj)])
+        offline.server.put(obj)
+        errors = self._run_passes(key)
+        subject = Subject(offline.world(key), offline.server.objects[address(obj)])
         gang = plugin_calls.submit(subject.chain)
         self._describe(outcome, subject, gang)
-        outcome.objects = [_as_sent(made) for made in list(stage.server.objects.values())[before:]]
-        for level, text, advice in dict.fromkeys([*errors, *self._judge(subject, gang, outcome)]):
+        outcome.objects = [_as_sent(made) for made in list(offline.server.objects.values())[first_shown:]]
+        for level, text, advice in dict.fromkeys([*errors, *self._problems(subject, gang, outcome)]):
             self.findings.append(Finding(level, item.document.where(), f"{outcome.title}: {text}", advice))
         self.findings += label_mistakes(item, subject.chain.names, self._installed)
         return outcome
 
-    def _play(self, key: Key) -> list[tuple[Level, str, str]]:
+    def _run_passes(self, key: Key) -> list[tuple[Level, str, str]]:
         """Run passes until the workload has all its objects. Return the errors that kept it from that."""
-        stage = self._stage
-        first_made, preflight_sent = len(stage.transport.created), False
-        for _ in range(MOST_PASSES):
-            writes = stage.transport.writes
-            request = stage.reconcile(key).polls.get(JOB_POLL)
+        offline = self._offline
+        first_made, preflight_sent = len(offline.transport.created), False
+        for _ in range(MAX_PASSES):
+            writes = offline.transport.writes
+            request = offline.reconcile(key).polls.get(JOB_POLL)
             if isinstance(request, JobRequest) and request.action == "preflight" and not preflight_sent:
-                stage.polls.send()
+                offline.polls.send()
                 preflight_sent = True
-            elif stage.transport.writes == writes or self._has_sample(stage.transport.created[first_made:]):
-                failures = stage.world(key).failures
+            elif offline.transport.writes == writes or self._has_sample(offline.transport.created[first_made:]):
+                failures = offline.world(key).failures
                 return [("error", failure.message, "Rename one of the workloads.") for failure in failures]
-        return [("error", f"its objects are still changing after {MOST_PASSES} passes: a plugin never settles", "")]
+        return [("error", f"its objects are still changing after {MAX_PASSES} passes: a plugin never settles", "")]
 
     def _has_sample(self, made: list[Obj]) -> bool:
-        return not self._whole and sum(obj["kind"] == "Pod" for obj in made) > SAMPLE
+        return not self._all_objects and sum(obj["kind"] == "Pod" for obj in made) > MAX_SAMPLE_PODS
 
     def _describe(self, outcome: Outcome, subject: Subject, gang: Gang) -> None:
         job = subject.job
@@ -173,14 +180,16 @@ class Forecast:
         written = {group["groupName"]: group.get("template") for group in spec.get("workerGroupSpecs", ())}
         written[names.HEAD_GROUP] = dig(spec, "headGroupSpec.template")
         written[names.SUBMITTER_GROUP] = dig(subject.obj, "spec.submitterPodTemplate")
-        outcome.sizings = [_sizing(s, dig(written.get(s.name), "spec", {})) for s in gang.workload.pod_sets]
-        for plugin in filter(None, map(self._yielding.get, gang.chain.names)):
+        outcome.sizings = [
+            _sizing(pod_set, dig(written.get(pod_set.name), "spec", {})) for pod_set in gang.workload.pod_sets
+        ]
+        for plugin in filter(None, map(self._plugins.get, gang.chain.names)):
             outcome.scheduler_objects += map(_as_sent, subject.plugin_objects(plugin))
         if job and job.shared:
             absent = "" if job.cluster else " That is not in the input, so the submitter Job is not shown."
             outcome.notes.append(f"It runs on the existing RayCluster {job.cluster_name}.{absent}")
 
-    def _judge(self, subject: Subject, gang: Gang, outcome: Outcome) -> Iterator[tuple[Level, str, str]]:
+    def _problems(self, subject: Subject, gang: Gang, outcome: Outcome) -> Iterator[tuple[Level, str, str]]:
         if subject.job and subject.job.state in (State.FAILED, State.INVALID):
             yield "error", subject.job.stored.get("message", ""), ""
         elif not gang.proceeds:
@@ -189,18 +198,18 @@ class Forecast:
             gang = reconcile_pods(subject.cluster, gang)
             if obstacle := subject.cluster.obstacle or ("" if gang.proceeds else gang.reason):
                 yield "error", obstacle, ""
-        for event in self._stage.events:
+        for event in self._offline.events:
             if event.warning and event.reason not in ("RayClusterNotFound", "BatchSchedulerFailed"):
                 yield "warning", event.message, ""
-        for name, plugin in self._yielding.items():
-            if plugin.held and _will_be_answered(plugin.held):
+        for name, plugin in self._plugins.items():
+            if plugin.held and _awaits_scheduler(plugin.held):
                 outcome.notes.append(f"Its pods are made once {name} admits it.")
             elif plugin.held:
                 yield "warning", f"{name} holds it: {plugin.held.reason}", "Add what it needs to the input."
         # A queue that the input lacks may well be in the cluster, so only what holds either way is an error.
-        self._trust_input(False)
+        self._assume_input(complete=False)
         certain = [wait for _, wait in gang.waits(detailed=True) if wait.hopeless]
-        self._trust_input(True)
+        self._assume_input(complete=True)
         yield from (("error", wait.message, wait.advice) for wait in certain)
         for _, wait in gang.waits(detailed=True):
             if isinstance(wait, FailedExplanation):
@@ -210,7 +219,7 @@ class Forecast:
 
 
 def _start_if_pod(obj: Obj) -> Obj:
-    return {**obj, "status": RUNNING} if obj["kind"] == "Pod" else obj
+    return {**obj, "status": RUNNING_POD_STATUS} if obj["kind"] == "Pod" else obj
 
 
 def _idle_ray(dashboard: DashboardAddress, method: str, path: str, body: Obj | None) -> tuple[int, bytes]:
@@ -231,7 +240,7 @@ def _sizing(pod_set: PodSet, written: Obj) -> Sizing:
 def _as_sent(obj: Obj) -> Obj:
     """Without what the API server adds, and without any token."""
     sent = over_the_wire({key: value for key, value in obj.items() if key != "status"})
-    for key in SERVER_SET:
+    for key in SERVER_SET_FIELDS:
         sent["metadata"].pop(key, None)
     if sent["kind"] == "Secret":
         sent["data"] = dict.fromkeys(sent["data"], PLACEHOLDER)

@@ -39,7 +39,8 @@ _FIELDS = {
     "VolumeMount": "bindMountOptions mountPath mountPropagation name readOnly recursiveReadOnly subPath subPathExpr",
 }
 FIELDS = {name: dict(word.partition(":")[::2] for word in words.split()) for name, words in _FIELDS.items()}
-STANDARD = ("cpu", "memory", "ephemeral-storage")
+MIN_LIKELY_MEMORY_BYTES = 2**20
+STANDARD_RESOURCES = ("cpu", "memory", "ephemeral-storage")
 GPU = "nvidia.com/gpu"
 
 Mistakes = Iterator[tuple[Level, Problem]]
@@ -76,22 +77,31 @@ def _check(value: Any, shape: str, path: Path) -> Mistakes:
 
 
 def _amounts(resources: Obj, path: Path) -> Mistakes:
-    asked, limits = Resources(dig(resources, "requests")), Resources(dig(resources, "limits"))
-    for section, amounts in (("requests", asked), ("limits", limits)):
+    requests, limits = Resources(dig(resources, "requests")), Resources(dig(resources, "limits"))
+    for section, amounts in (("requests", requests), ("limits", limits)):
         for name in amounts:
-            at = (*path, section, name)
-            if "/" not in name and name not in STANDARD and not name.startswith("hugepages-"):
-                fix = f"; did you mean {GPU}?" if "gpu" in name.lower() else near(name, STANDARD)
-                yield (
-                    "error",
-                    Problem(at, "Kubernetes has no such resource" + (fix or "; give it a domain and a slash")),
-                )
-            elif name.lower() in (GPU, GPU + "s") and name != GPU:
-                yield "warning", Problem(at, f"no node is likely to have this; did you mean {GPU}?")
-            elif "/" in name and "kubernetes.io/" not in name and limits.get(name) != asked.get(name, amounts[name]):
-                if section == "requests":
-                    yield "error", Problem(at, f"this resource needs an equal limit: set limits to {asked[name]}")
-            elif section == "requests" and name in limits and asked[name] > limits[name]:
-                yield "error", Problem(at, f"{asked[name]} is more than its limit of {limits[name]}: raise the limit")
-            elif name == "memory" and 0 < amounts[name].milli < 2**20 * 1000:
-                yield "warning", Problem(at, f"{amounts[name]} is less than a megabyte: add a unit such as Mi or Gi")
+            if mistake := _name_mistake(name) or _amount_mistake(section, name, requests, limits):
+                level, text = mistake
+                yield level, Problem((*path, section, name), text)
+
+
+def _name_mistake(name: str) -> tuple[Level, str] | None:
+    if "/" not in name and name not in STANDARD_RESOURCES and not name.startswith("hugepages-"):
+        fix = f"; did you mean {GPU}?" if "gpu" in name.lower() else near(name, STANDARD_RESOURCES)
+        return "error", "Kubernetes has no such resource" + (fix or "; give it a domain and a slash")
+    if name.lower() in (GPU, GPU + "s") and name != GPU:
+        return "warning", f"no node is likely to have this; did you mean {GPU}?"
+    return None
+
+
+def _amount_mistake(section: str, name: str, requests: Resources, limits: Resources) -> tuple[Level, str] | None:
+    amount = requests[name] if section == "requests" else limits[name]
+    if section == "requests":
+        is_extended_resource = "/" in name and "kubernetes.io/" not in name
+        if is_extended_resource and limits.get(name) != amount:
+            return "error", f"this resource needs an equal limit: set limits to {amount}"
+        if name in limits and amount > limits[name]:
+            return "error", f"{amount} is more than its limit of {limits[name]}: raise the limit"
+    if name == "memory" and 0 < amount.milli < MIN_LIKELY_MEMORY_BYTES * 1000:
+        return "warning", f"{amount} is less than a megabyte: add a unit such as Mi or Gi"
+    return None
