@@ -120,18 +120,12 @@ class Inputs:
         if problems := list(_shape_problems(item)):
             yield from (("error", problem) for problem in problems)
             return
-        given = obj["metadata"]
-        owners = {(str(ref.get("kind")), str(ref.get("name"))) for ref in given.get("ownerReferences", ())}
+        references = obj["metadata"].get("ownerReferences", ())
+        owners = {(str(reference.get("kind")), str(reference.get("name"))) for reference in references}
         if is_workload and owners & self._present:
             return  # `kubectl get` lists a job's cluster beside the job, which will make it again
-        meta = obj["metadata"] = {key: given[key] for key in ("labels", "annotations") if key in given}
-        for key in (LAST_APPLIED, names.RECORD):
-            meta.get("annotations", {}).pop(key, None)
-        meta["name"] = given.get("name") or given["generateName"] + self._suffix(given["generateName"])
-        if item.kind.namespaced:
-            meta["namespace"] = given.get("namespace") or self._namespace
-        obj.pop("status", None)
-        obj["apiVersion"] = item.kind.api_version
+        self._make_new(item)
+        meta = obj["metadata"]
         first = self._seen.setdefault((item.kind, meta.get("namespace", ""), meta["name"]), item.document)
         if first is not item.document:
             text = f"{item.kind.name} {meta['name']} is also at {first.where()}: rename or remove one"
@@ -143,26 +137,39 @@ class Inputs:
             accepted.append(item)
         yield from found
 
+    def _make_new(self, item: Item) -> None:
+        """Give it a name and a namespace, and drop what it carries from a cluster that it was exported from."""
+        obj, given = item.obj, item.obj["metadata"]
+        meta = {key: given[key] for key in ("labels", "annotations") if key in given}
+        for key in (LAST_APPLIED, names.RECORD):
+            meta.get("annotations", {}).pop(key, None)
+        meta["name"] = given.get("name") or (given["generateName"] + self._suffix(given["generateName"]))
+        if item.kind.namespaced:
+            meta["namespace"] = given.get("namespace") or self._namespace
+        obj["metadata"] = meta
+        obj["apiVersion"] = item.kind.api_version
+        obj.pop("status", None)
+
     def _suffix(self, prefix: str) -> str:
         """Stands for the five letters that the API server draws."""
         earlier = sum(name.startswith(prefix) for _, _, name in self._seen)
         return str(earlier or "").rjust(5, "x")
 
     def _validate(self, obj: Obj) -> Iterator[tuple[Level, Problem]]:
+        """Unknown fields are warned of and removed, as the API server prunes them. What is left is then checked."""
         read = KINDS[obj["kind"]].read
         for key in [key for key in obj if key not in TOP_LEVEL_FIELDS]:
-            yield (
-                "warning",
-                Problem((key,), f"there is no such field{near(key, TOP_LEVEL_FIELDS) or '; check its indentation'}"),
-            )
+            fix = near(key, TOP_LEVEL_FIELDS) or "; check its indentation"
+            yield "warning", Problem((key,), f"there is no such field{fix}")
             del obj[key]
-        for problem, _ in list(unknown_fields(read(obj, self._config)[0])):
+        spec, _ = read(obj, self._config)
+        for problem, _ in list(unknown_fields(spec)):
             parent: Any = obj
             for step in problem.path[:-1]:
                 parent = parent[step]
             del parent[problem.path[-1]]
             yield "warning", problem
-        problems = read(obj, self._config)[1]
+        _, problems = read(obj, self._config)
         yield from (("error", problem) for problem in problems)
         if not problems:
             yield from template_mistakes(obj["spec"])
