@@ -236,6 +236,8 @@ class Machine(RuleBasedStateMachine):
             assert runs <= 1 + self.retries + self.interruptions, "a rerun was not counted"
         clusters = {controller(pod)["uid"] for pod in self.ray_pods()}
         assert len(clusters) <= 1, "attempts overlap"
+        staying = [pod for pod in self.ray_pods() if holds(pod) and not deleting(pod)]
+        assert sum(label(pod, "ray.io/node-type") == "head" for pod in staying) <= 1, "a head was made twice"
         if self.ended and self.top:
             assert (state, status["succeeded"], status["failed"]) == self.ended, "a terminal state changed"
         elif state in ("Complete", "Failed"):

@@ -1,5 +1,6 @@
 """The promises hold through any order of edits and faults. `make simulate` runs far more examples, with a new seed."""
 
+import itertools
 import os
 
 import pytest
@@ -10,7 +11,11 @@ from rayop.controllers.job import attempt
 from rayop.controllers.job import end as job_end
 from rayop.controllers.job import run as job_run
 from rayop.controllers.job.decide import STEPS
+from rayop.kube.errors import ApiError
+from rayop.offline import Fault
+from rayop.operator.cache import Cache
 from rayop.operator.pollers.job import JobPoller
+from rayop.operator.writer import Writer
 from rayop.reconcile import intents
 from rayop.scheduling.view import View
 from rayop.scheduling.workload import Ending
@@ -89,6 +94,26 @@ def restart_finished_jobs(patch):
     patch.setattr(attempt, "_state", lambda status, real=attempt._state: real({} if status.get("endTime") else status))
 
 
+def go_on_after_a_failed_stage(patch):
+    async def every_stage(self, stages, state, outcome):
+        for stage in stages:
+            await self._write_stage(stage, state, outcome)
+
+    patch.setattr(Writer, "_write_stages", every_stage)
+
+
+def take_a_lost_reply_for_a_refusal(patch):
+    patch.setattr(ApiError, "uncertain", False)
+
+
+def wait_for_the_watch_to_show_a_write(patch):
+    patch.setattr(Cache, "put_reply", lambda self, kind, obj: None)
+
+
+def sleep_through_deletions(patch):
+    patch.setattr(Cache, "_drop", lambda self, kind, name, version: self.store.drop(kind, name, version))
+
+
 class Anything:
     def __eq__(self, other):
         return True
@@ -102,6 +127,8 @@ class Anything:
         (release_at_once, "a pod has no gang|a pod runs on no quota"),
         (never_release, "quota is held with no pod"),
         (take_a_strangers_name, "a stranger's object was touched"),
+        (wait_for_the_watch_to_show_a_write, "a head was made twice"),
+        (sleep_through_deletions, "it is stuck|quota is held with no pod"),
         (restart_finished_jobs, "a terminal state changed"),
     ],
     ids=lambda value: getattr(value, "__name__", ""),
@@ -110,3 +137,28 @@ def test_a_fault_planted_on_purpose_is_found(monkeypatch, plant, finding):
     plant(monkeypatch)
     with pytest.raises(AssertionError, match=finding):
         simulate(400, 1, [Phase.generate])
+
+
+def start_with_each_write_going_wrong():
+    """The random search seldom strikes one particular write of a start, so this strikes each in turn."""
+    for mode, fault, number in itertools.product(["K8sJobMode", None], Fault, range(12)):
+        machine = Machine()
+        machine.create(mode=mode, retries=0, hosts=1, queued=False, ttl=0, strangers=False, head_start=0)
+        machine.a_write_goes_wrong(fault, number, late={"Pod"})
+        machine.all_goes_well(6, late={"Pod"})
+        machine.teardown()
+
+
+def test_the_promises_hold_whichever_write_of_a_start_goes_wrong():
+    start_with_each_write_going_wrong()
+
+
+@pytest.mark.parametrize(
+    ("plant", "finding"),
+    [(go_on_after_a_failed_stage, "a pod has no gang"), (take_a_lost_reply_for_a_refusal, "a head was made twice")],
+    ids=lambda value: getattr(value, "__name__", ""),
+)
+def test_a_fault_planted_in_the_writer_is_found(monkeypatch, plant, finding):
+    plant(monkeypatch)
+    with pytest.raises(AssertionError, match=finding):
+        start_with_each_write_going_wrong()

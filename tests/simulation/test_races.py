@@ -1,5 +1,7 @@
 """Orders of events that are too narrow for the random search, spelt out."""
 
+import pytest
+
 from rayop.testing.standins import set_pod
 from simulation.machine import Machine
 
@@ -21,3 +23,11 @@ def test_rays_answer_from_before_the_submitter_existed_does_not_fail_a_job_that_
     machine.all_goes_well(3)
 
     assert (machine.top["status"]["jobDeploymentStatus"], machine.top["status"]["failed"]) == ("Complete", 0)
+
+
+@pytest.mark.xfail(strict=True, raises=AssertionError, reason="the gang keeps the submitter's share until the job ends")
+def test_the_gang_shrinks_when_someone_deletes_a_running_jobs_submitter():
+    machine = Machine()
+    machine.create(mode="K8sJobMode", retries=0, hosts=1, queued=False, ttl=0, strangers=False, head_start=12)
+    machine.someone_deletes("Job")
+    machine.teardown()
