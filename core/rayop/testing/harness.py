@@ -43,7 +43,7 @@ class Harness:
         """Set it false, and deleted pods stay Terminating."""
         self._cluster = OfflineCluster(Config.model_validate(config or {}), self.plugins)
         self._server = self._cluster.server
-        self.created: list[Obj] = self._cluster.transport.created
+        self.created: list[Obj] = []
         """All that the operator has made, in order, as it was made."""
         self._ray = standins.Ray(self._server)
         self._submitters = standins.Submitters(self._server, self._ray)
@@ -152,6 +152,8 @@ class Harness:
     def _round(self) -> None:
         for key in self._cluster.workloads():  # all, since a test may change its plugin, and that requeues nothing
             self._check(self._cluster.reconcile(key))
+        self.created += self._cluster.transport.created
+        self._cluster.transport.created.clear()
         self._submitters.run()
         self._cluster.polls.send(early=True)
         self._cluster.calls.send()
