@@ -19,7 +19,7 @@ class Format(StrEnum):
 
 
 def _plugin_names(incomplete: str) -> list[str]:
-    from importlib.metadata import entry_points
+    from importlib_metadata import entry_points
 
     return sorted(point.name for point in entry_points(group="rayop") if point.name.startswith(incomplete))
 

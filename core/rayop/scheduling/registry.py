@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
-from importlib.metadata import EntryPoint, entry_points
+
+from importlib_metadata import EntryPoint, entry_points
 
 from rayop.config.settings import Config, near
 from rayop.errors import UserError
@@ -137,7 +138,7 @@ def activate(config: Config, guard: Guard = unguarded) -> Plugins:
 
 def _legacy_default() -> str:
     for point in entry_points(group=LEGACY_SWITCH_GROUP):
-        return point.name
+        return str(point.name)
     raise UserError("enableBatchScheduler is set, but its plugin is not installed: set batchScheduler instead")
 
 
