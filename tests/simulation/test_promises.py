@@ -7,10 +7,12 @@ import pytest
 from hypothesis import HealthCheck, Phase, seed, settings
 from hypothesis.stateful import run_state_machine_as_test
 
-from rayop.controllers.job import attempt
 from rayop.controllers.job import end as job_end
 from rayop.controllers.job import run as job_run
+from rayop.controllers.job.attempt import Attempt
 from rayop.controllers.job.decide import STEPS
+from rayop.controllers.job.spec import State
+from rayop.controllers.job.status import Status
 from rayop.kube.errors import ApiError
 from rayop.offline import Fault
 from rayop.operator.cache import Cache
@@ -60,16 +62,16 @@ def finish_only_checking_each_step(machine):
 
 
 def trust_any_head(patch):
-    patch.setattr(job_run, "_same_head", lambda a, cluster: True)
-    patch.setattr(job_run, "_take_in", lambda a, answer: None)
+    patch.setattr(Attempt, "same_head", True)
+    patch.setattr(job_run, "copy_reply_to_status", lambda job: None)
     patch.setattr(JobPoller, "_session_name", no_session)
     patch.setattr(Machine, "teardown", finish_only_checking_each_step)
 
 
 def overlook_the_last_attempts_pods(patch):
-    def hasty(a):
-        a.cluster_pods = []
-        job_end.tearing_down(a)
+    def hasty(job):
+        job.cluster_pods = []
+        job_end.tear_down(job)
 
     patch.setitem(STEPS, "Retrying", hasty)
     patch.setitem(STEPS, "Suspending", hasty)
@@ -91,7 +93,8 @@ def take_a_strangers_name(patch):
 
 
 def restart_finished_jobs(patch):
-    patch.setattr(attempt, "_state", lambda status, real=attempt._state: real({} if status.get("endTime") else status))
+    real = Status.state.fget
+    patch.setattr(Status, "state", property(lambda status: State.NEW if status.end_time else real(status)))
 
 
 def go_on_after_a_failed_stage(patch):
@@ -127,7 +130,6 @@ class Anything:
         (release_at_once, "a pod has no gang|a pod runs on no quota"),
         (never_release, "quota is held with no pod"),
         (take_a_strangers_name, "a stranger's object was touched"),
-        (wait_for_the_watch_to_show_a_write, "a head was made twice"),
         (sleep_through_deletions, "it is stuck|quota is held with no pod"),
         (restart_finished_jobs, "a terminal state changed"),
     ],
@@ -155,7 +157,11 @@ def test_the_promises_hold_whichever_write_of_a_start_goes_wrong():
 
 @pytest.mark.parametrize(
     ("plant", "finding"),
-    [(go_on_after_a_failed_stage, "a pod has no gang"), (take_a_lost_reply_for_a_refusal, "a head was made twice")],
+    [
+        (wait_for_the_watch_to_show_a_write, "a head was made twice"),
+        (go_on_after_a_failed_stage, "a pod has no gang"),
+        (take_a_lost_reply_for_a_refusal, "a head was made twice"),
+    ],
     ids=lambda value: getattr(value, "__name__", ""),
 )
 def test_a_fault_planted_in_the_writer_is_found(monkeypatch, plant, finding):

@@ -7,7 +7,7 @@ import dataclasses
 from rayop.api import kinds
 from rayop.cache.pod import Pod
 from rayop.controllers.cluster.cluster import Cluster
-from rayop.controllers.cluster.standalone import chain_of
+from rayop.controllers.cluster.standalone import select_plugins
 from rayop.controllers.job.attempt import Attempt
 from rayop.controllers.job.spec import State
 from rayop.kube.kinds import Obj, dig
@@ -30,7 +30,7 @@ class Subject:
             self.cluster, self.chain = self.job.own, self.job.chain
         else:
             self.cluster = Cluster(world, Plan(), obj)
-            self.chain = chain_of(self.cluster)
+            self.chain = select_plugins(self.cluster)
 
     @property
     def state(self) -> str:

@@ -122,7 +122,7 @@ class HookGuard:
 
 def _plugin_frames(frame: FrameType | None) -> list[FrameType]:
     """The frames of a plugin's code, from `frame` up to where we called it; none if this is not such a call."""
-    frames = []
+    frames: list[FrameType] = []
     while frame is not None:
         module = frame.f_globals.get("__name__", "")
         if module in CALLING_MODULES:

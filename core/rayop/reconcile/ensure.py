@@ -122,6 +122,3 @@ def _satisfies(actual: Any, desired: Any, compare_lists: bool) -> bool:
         return Quantity.parse(actual) == Quantity.parse(desired)
     except ValueError:
         return False
-
-
-Wanted = Desired

@@ -45,16 +45,16 @@ def stable_message(stored: str, new: str) -> str:
     return new
 
 
-def why_waiting(gang: Gang, pod_indexes: Sequence[PodIndex], obstacle: str = "") -> WaitReason | None:
-    """`obstacle` is what the caller knows to be in the way. If a scheduler is silent, this also plans a requeue."""
+def why_waiting(gang: Gang, pod_indexes: Sequence[PodIndex], blocker: str = "") -> WaitReason | None:
+    """`blocker` is what the caller knows to be in the way. If a scheduler is silent, this also plans a requeue."""
     if not gang.proceeds:
         return WaitReason("Held", gang.reason)
     for failure in gang.chain.world.failures:
         write = failure.write
         if write.verb == "create" or write.plugin:
             return WaitReason(write.failure_reason, f"cannot {write}: {failure.message}")
-    if obstacle:
-        return WaitReason("Blocked", obstacle)
+    if blocker:
+        return WaitReason("Blocked", blocker)
     troubled = [pod for pod_index in pod_indexes for pod in pod_index.troubled()]
     for pod in troubled:
         if pod.reason not in UNPLACED:
@@ -91,7 +91,3 @@ def _why_unplaced(gang: Gang, pod_indexes: Sequence[PodIndex], troubled: Sequenc
 def _describe(pod: Pod) -> str:
     text = f"pod {pod.name} of {pod.group}: {pod.reason}"
     return f"{text}: {pod.message}" if pod.message else text
-
-
-Why = WaitReason
-steady = stable_message

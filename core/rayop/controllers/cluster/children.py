@@ -22,7 +22,7 @@ def leads_to_head(service: Obj | None, cluster: str) -> bool:
     return bool(selector.get(names.CLUSTER) == cluster and selector.get(names.NODE_TYPE) == "head")
 
 
-def keep(wanted: Desired, existing: Obj | None, owner: Obj) -> Write | None:
+def ensure_child(wanted: Desired, existing: Obj | None, owner: Obj) -> Write | None:
     """The write that a child needs, if any. A Service cannot be patched to or from headless, so it is made anew."""
     replace = False
     if existing is not None and applied(existing):
@@ -61,7 +61,7 @@ def reconcile_children(
             continue  # a binding would hand this cluster whatever that Role allows
         elif child.kind is kinds.ROLE_BINDING and existing and pods.head:
             continue  # the running head keeps the account that it started with
-        elif write := keep(child, existing, owner):
+        elif write := ensure_child(child, existing, owner):
             if write.verb == "create" and child.kind not in OPTIONAL_KINDS:
                 plan.stage(write)
             else:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from functools import cached_property
 
 from rayop.api import kinds, names
@@ -34,7 +35,7 @@ class Cluster:
         meta = obj["metadata"]
         self.world, self.plan, self.obj = world, plan, obj
         self.name, self.namespace, self.uid = meta["name"], meta["namespace"], meta["uid"]
-        self.labels = meta.get("labels") or {}
+        self.labels: dict[str, str] = meta.get("labels") or {}
         self.annotations = {key: text for key, text in dig(meta, "annotations", {}).items() if key != names.RECORD}
         self._revision = (self.uid, meta.get("generation"), self.labels, self.annotations)
         self.spec, self.problems = world.memo(
@@ -51,7 +52,7 @@ class Cluster:
         """The stored status says that all its pods have been ready at once."""
         self.head_is_final = self.provisioned and names.is_true(self.annotations.get(names.NO_HEAD_RESTART))
         """A lost head is not replaced, since its sidecar would run the job again."""
-        self.obstacle = ""
+        self.blocker = ""
         """Why pods that are wanted and allowed are not being made."""
         self.part_of_job = workload_uid not in ("", self.uid)
 
@@ -97,18 +98,22 @@ class Cluster:
         return any(pods.head for pods in self._pods_by_owner.values())
 
     @property
-    def resting(self) -> bool:
-        """It wants no pods."""
+    def wants_no_pods(self) -> bool:
         return self.spec.suspend or self.suspending or deleting(self.obj)
 
-    def reached(self, sets: tuple[PodSet, ...], total: str, needed: str) -> bool:
-        """Whether every set has as many pods `placed`, `running` or `ready` as its `minimum` or `count`."""
-        ours = [pod_set for pod_set in sets if pod_set.role != "submitter"]
-        return bool(ours) and all(getattr(self.pods[s.name], total) >= getattr(s, needed) for s in ours)
+    def gang_is_placed(self, pod_sets: tuple[PodSet, ...]) -> bool:
+        """Whether each set's minimum has nodes."""
+        return _holds_for_ray_pods(pod_sets, lambda pod_set: self.pods[pod_set.name].placed >= pod_set.minimum)
 
-    def note_changes(self) -> None:
+    def gang_is_running(self, pod_sets: tuple[PodSet, ...]) -> bool:
+        return _holds_for_ray_pods(pod_sets, lambda pod_set: self.pods[pod_set.name].running >= pod_set.minimum)
+
+    def all_pods_ready(self, pod_sets: tuple[PodSet, ...]) -> bool:
+        return _holds_for_ray_pods(pod_sets, lambda pod_set: self.pods[pod_set.name].ready >= pod_set.count)
+
+    def update_record(self) -> None:
         """Put into `record` and `finalizers` what must be stored before pods are touched."""
-        if self.resting:
+        if self.wants_no_pods:
             if self.record.crashes:
                 self.record = self.record.replace(crashes={})
             return
@@ -155,3 +160,9 @@ class Cluster:
         stamped, current = fingerprint.stamped(head.annotations), self.fingerprints
         edited = (name for name in stamped if name in current and current[name] != stamped[name])
         return any(self.pods[name] for name in edited)
+
+
+def _holds_for_ray_pods(pod_sets: tuple[PodSet, ...], test: Callable[[PodSet], bool]) -> bool:
+    """The submitter does not count. False if there is no other set, as with an invalid spec."""
+    ray_sets = [pod_set for pod_set in pod_sets if pod_set.role != "submitter"]
+    return bool(ray_sets) and all(map(test, ray_sets))

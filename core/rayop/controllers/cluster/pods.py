@@ -38,18 +38,18 @@ def reconcile_pods(cluster: Cluster, gang: Gang) -> Gang:
     if cluster.record.key == RECREATING:
         delete_pods(cluster, "the spec changed (Recreate)")
         return gang
-    if cluster.resting or not cluster.pod_sets:
+    if cluster.wants_no_pods or not cluster.pod_sets:
         return gang
     if gang.proceeds or cluster.pods:
         world, plan, prune = cluster.world, cluster.plan, not cluster.problems
-        cluster.obstacle = reconcile_children(
+        cluster.blocker = reconcile_children(
             world, plan, cluster.obj, cluster.blueprint, cluster.revision, cluster.pods, prune
         )
     head = cluster.pods.head
     if cluster.head_is_final and head is None:
         return gang
     if head is None and cluster.any_head_exists:
-        cluster.obstacle = "waiting for the head of an earlier cluster of this name to go"
+        cluster.blocker = "waiting for the head of an earlier cluster of this name to go"
     _update_fingerprints(cluster, head)
     return _scale_groups(cluster, gang)
 
@@ -64,7 +64,7 @@ def delete_pods(cluster: Cluster, why: str) -> None:
 
 def _scale_groups(cluster: Cluster, gang: Gang) -> Gang:
     allowed = {pod_set.name: pod_set for pod_set in gang.workload.pod_sets}
-    may_create = gang.proceeds and not cluster.obstacle
+    may_create = gang.proceeds and not cluster.blocker
     created = 0
     to_delete: list[Pod] = []
     for target in _targets(cluster):
@@ -122,9 +122,7 @@ def _grow_group(cluster: Cluster, gang: Gang, target: scaling.Target, pod_set: P
     resume_at = scaling.backoff_ends_at(crashes)
     if crashes and resume_at > cluster.world.now:
         pause = duration(resume_at - crashes.at)
-        cluster.obstacle = (
-            f"pods of {target.name} keep dying, so the next comes after a pause of {pause}: {crashes.why}"
-        )
+        cluster.blocker = f"pods of {target.name} keep dying, so the next comes after a pause of {pause}: {crashes.why}"
         cluster.plan.wake(resume_at)
         return 0
 

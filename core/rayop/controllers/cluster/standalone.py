@@ -20,7 +20,7 @@ from rayop.api import names
 from rayop.controllers.cluster.cluster import PROVISIONED, SUSPENDED, SUSPENDING, Cluster
 from rayop.controllers.cluster.pods import delete_pods, reconcile_pods
 from rayop.controllers.cluster.redis import clean_redis
-from rayop.controllers.cluster.status import report
+from rayop.controllers.cluster.status import plan_status
 from rayop.kube.clock import epoch
 from rayop.kube.kinds import Obj, condition, controller, deleting
 from rayop.reconcile import plugin_calls, selection
@@ -32,7 +32,7 @@ from rayop.reconcile.world import World
 from rayop.scheduling.answers import Verdict
 from rayop.scheduling.workload import Ending, Workload
 
-RELEASE_TIMEOUT = 300
+RELEASE_TIMEOUT_SECONDS = 300
 """How long a deletion waits for pods and plugins before it leaves the rest to the garbage collector."""
 
 
@@ -48,7 +48,7 @@ class Outcome:
     """Why a plugin evicted the cluster; empty if none did."""
 
 
-def chain_of(cluster: Cluster) -> PluginChain:
+def select_plugins(cluster: Cluster) -> PluginChain:
     """Select its plugins, and put them in its record. A cluster keeps those that it has until its pods are gone."""
     world, held = cluster.world, ""
     pod = next(iter(cluster.pods), None)
@@ -72,7 +72,7 @@ def chain_of(cluster: Cluster) -> PluginChain:
 
 def decide_cluster(world: World, obj: Obj) -> Plan:
     cluster = Cluster(world, Plan(), obj)
-    chain = chain_of(cluster)
+    chain = select_plugins(cluster)
     if deleting(obj):
         _finalize(cluster, chain)
     elif controller(obj).get("kind") != "RayJob":  # else its RayJob is gone, and the garbage collector is on its way
@@ -81,7 +81,7 @@ def decide_cluster(world: World, obj: Obj) -> Plan:
 
 
 def _reconcile(cluster: Cluster, chain: PluginChain) -> None:
-    cluster.note_changes()
+    cluster.update_record()
     if cluster.suspending:
         outcome = _finish_suspending(cluster, chain)
     elif cluster.spec.suspend:
@@ -101,7 +101,7 @@ def _run(cluster: Cluster, chain: PluginChain) -> Outcome:
         _record_placement(cluster)
         return Outcome(gang, suspension=SUSPENDING, eviction=f"Evicted: {gang.reason}")
     gang = reconcile_pods(cluster, gang)
-    return Outcome(gang, why_waiting(gang, [cluster.pods], cluster.obstacle))
+    return Outcome(gang, why_waiting(gang, [cluster.pods], cluster.blocker))
 
 
 def _stay_invalid(cluster: Cluster, chain: PluginChain) -> Outcome:
@@ -155,15 +155,15 @@ def _store(cluster: Cluster, outcome: Outcome) -> None:
             return
         why = WaitReason(write.failure_reason, f"cannot update the RayCluster: {failure.message}")
         suspension = SUSPENDING if cluster.suspending else ""
-    ready = not suspension and cluster.reached(outcome.gang.workload.pod_sets, "ready", "count")
-    report(cluster, ready, why, suspension, outcome.eviction)
+    ready = not suspension and cluster.all_pods_ready(outcome.gang.workload.pod_sets)
+    plan_status(cluster, ready, why, suspension, outcome.eviction)
 
 
 def _finalize(cluster: Cluster, chain: PluginChain) -> None:
     """Release what the plugins hold, then clean Redis. A deletion that orphans the pods does neither."""
     orphaning = "orphan" in cluster.finalizers
     if names.RELEASE_FINALIZER in cluster.finalizers:
-        deadline = epoch(cluster.obj["metadata"]["deletionTimestamp"]) + RELEASE_TIMEOUT
+        deadline = epoch(cluster.obj["metadata"]["deletionTimestamp"]) + RELEASE_TIMEOUT_SECONDS
         released = False
         if not orphaning:
             delete_pods(cluster, "the cluster is being deleted")

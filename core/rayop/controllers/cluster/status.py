@@ -77,7 +77,7 @@ class Condition:
     message: str = ""
 
 
-def report(cluster: Cluster, ready: bool, why: WaitReason | None, suspension: str = "", eviction: str = "") -> Obj:
+def plan_status(cluster: Cluster, ready: bool, why: WaitReason | None, suspension: str = "", eviction: str = "") -> Obj:
     """Plan the status write, and return the status.
 
     `suspension` is the condition that should hold, if any. It has a message only after an eviction: `eviction`."""
@@ -112,12 +112,12 @@ def report(cluster: Cluster, ready: bool, why: WaitReason | None, suspension: st
     return status
 
 
-def timeless(value: object) -> object:
+def without_times(value: object) -> object:
     """A status without its times, to tell whether two say the same."""
     if isinstance(value, dict):
-        return {key: timeless(item) for key, item in value.items() if key not in TIME_FIELDS}
+        return {key: without_times(item) for key, item in value.items() if key not in TIME_FIELDS}
     if isinstance(value, list):
-        return [timeless(item) for item in value]
+        return [without_times(item) for item in value]
     return value
 
 

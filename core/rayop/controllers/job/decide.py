@@ -4,35 +4,39 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
-from rayop.controllers.job import end as job_end
-from rayop.controllers.job import run as job_run
-from rayop.controllers.job import start as job_start
-from rayop.controllers.job.attempt import LIVE, Attempt
+from rayop.controllers.job.attempt import Attempt
 from rayop.controllers.job.cluster import yield_service
+from rayop.controllers.job.end import finalize, reconcile_finished, tear_down
+from rayop.controllers.job.run import reconcile_running
+from rayop.controllers.job.save import save_job
 from rayop.controllers.job.spec import State
+from rayop.controllers.job.start import reconcile_idle, reconcile_starting
 from rayop.kube.kinds import Obj, deleting
 from rayop.reconcile.plan import Plan
 from rayop.reconcile.world import World
 
 STEPS: dict[State, Callable[[Attempt], None]] = {
-    State.NEW: job_start.idle,
-    State.INVALID: job_start.idle,
-    State.SUSPENDED: job_start.idle,
-    State.INITIALIZING: job_start.starting,
-    State.WAITING: job_start.starting,
-    State.RUNNING: job_run.running,
-    State.SUSPENDING: job_end.tearing_down,
-    State.RETRYING: job_end.tearing_down,
-    State.COMPLETE: job_end.finished,
-    State.FAILED: job_end.finished,
+    State.NEW: reconcile_idle,
+    State.INVALID: reconcile_idle,
+    State.SUSPENDED: reconcile_idle,
+    State.INITIALIZING: reconcile_starting,
+    State.WAITING: reconcile_starting,
+    State.RUNNING: reconcile_running,
+    State.SUSPENDING: tear_down,
+    State.RETRYING: tear_down,
+    State.COMPLETE: reconcile_finished,
+    State.FAILED: reconcile_finished,
 }
 
 
 def decide_job(world: World, obj: Obj) -> Plan:
-    a = Attempt(world, obj)
+    job = Attempt(world, obj)
     if deleting(obj):
-        job_end.leaving(a)
+        finalize(job)
     else:
-        STEPS[State.RUNNING if a.record.sent and a.state in LIVE else a.state](a)
-        yield_service(a)
-    return a.conclude()
+        # The record says that a job was sent before its status says Running.
+        state = State.RUNNING if job.live and job.record.sent else job.state
+        STEPS[state](job)
+        yield_service(job)
+    save_job(job)
+    return job.plan

@@ -3,13 +3,16 @@
 from __future__ import annotations
 
 from rayop.api import kinds, names
-from rayop.controllers.cluster.standalone import RELEASE_TIMEOUT
+from rayop.controllers.cluster.cluster import Cluster
+from rayop.controllers.cluster.standalone import RELEASE_TIMEOUT_SECONDS
 from rayop.controllers.job.attempt import Attempt
-from rayop.controllers.job.cluster import delete_cluster, delete_strays, own_clusters, serve_cluster
-from rayop.controllers.job.run import head_lost
-from rayop.controllers.job.spec import RAY_ENDED, Mode, State
-from rayop.controllers.job.start import EVICTED, begin
-from rayop.controllers.job.validation import STRENGTH
+from rayop.controllers.job.cluster import delete_cluster, delete_stray_clusters, own_clusters, reconcile_cluster
+from rayop.controllers.job.deletion_policy import deletions, strongest_due, succeeded
+from rayop.controllers.job.interruptions import EVICTED
+from rayop.controllers.job.messages import TeardownMessage
+from rayop.controllers.job.ray import is_polling, last_reply, stop_in_ray
+from rayop.controllers.job.spec import Mode, State
+from rayop.controllers.job.start import begin_attempt
 from rayop.kube.clock import epoch
 from rayop.kube.kinds import deleting, dig
 from rayop.reconcile import plugin_calls
@@ -18,142 +21,159 @@ from rayop.reconcile.plan import Event, Ref, patch, remove
 from rayop.scheduling.answers import Verdict
 from rayop.scheduling.workload import Ending, How
 
-LINGERING = " Waiting for "
+TEARDOWN_MESSAGE_DELAY_SECONDS = 10
+"""How long a teardown may take before the status says what it waits for."""
+SUBMITTER_END_DELAY_SECONDS = 2
+"""How long the submitter of a job that succeeded gets to end by itself."""
 
 
-def tearing_down(a: Attempt) -> None:
+def tear_down(job: Attempt) -> None:
     """Suspending or Retrying. It ends only when every pod is gone and the gang released, so attempts never overlap."""
-    a.must_record = True
-    pods = sum(map(len, a.pod_indexes))
-    how: How = (
-        "retrying" if a.state == State.RETRYING else "evicted" if a.status.get("reason") == EVICTED else "suspended"
-    )
-    clusters = own_clusters(a)
-    gang = plugin_calls.end(a.chain, Ending(how=how, pods=pods or len(a.submitters)))
-    _delete_children(a, gang)
-    stopped = not a.shared or _stop_in_ray(a)
-    if pods or clusters or a.submitters or not stopped or not gang.settled:
-        said = a.stored.get("message", "").partition(LINGERING)[0]
-        left = next((pod.name for pod_index in a.pod_indexes for pod in pod_index), None)
-        what = f"pod {left} to go" if left else "the last attempt's objects to go" if stopped else "Ray to stop the job"
-        failure = next((f": {failure.message}" for failure in a.world.failures), "")
-        if LINGERING not in a.stored.get("message", "") or failure:
-            a.set_message(f"{said}{LINGERING}{what}{failure}", a.status.get("reason", ""), max_delay=10)
-            a.max_delay = 10
-    elif a.state == State.RETRYING and not a.spec.suspend and not a.problems:
-        begin(a)
+    job.must_record = True
+    pods = sum(map(len, job.pod_indexes))
+    gang = plugin_calls.end(job.chain, Ending(how=_teardown_cause(job), pods=pods or len(job.submitters)))
+    _delete_children(job, gang)
+    stopped = stop_in_ray(job) if job.shared else True  # on the job's own cluster, it stops with the pods
+    objects_remain = pods or own_clusters(job) or job.submitters
+    if objects_remain or not stopped or not gang.settled:
+        _report_teardown(job, stopped)
+    elif job.state == State.SUSPENDING or job.spec.suspend:
+        job.reset_status()
+        job.transition(State.SUSPENDED)
+    elif job.problems:
+        job.reset_status()
+        job.transition(State.INVALID)
     else:
-        a.reset()
-        a.transition(State.SUSPENDED if a.state == State.SUSPENDING or a.spec.suspend else State.INVALID)
+        begin_attempt(job)
 
 
-def _delete_children(a: Attempt, gang: Gang) -> None:
-    for cluster in own_clusters(a):
-        delete_cluster(a, cluster, gang)
-    for job in a.submitters:
-        if not deleting(job):
-            done = Event(Ref.to(a.obj), "DeletedRayJobSubmitter", f"Deleted Job {job['metadata']['name']}")
+def _teardown_cause(job: Attempt) -> How:
+    if job.state == State.RETRYING:
+        return "retrying"
+    return "evicted" if job.status.reason == EVICTED else "suspended"
+
+
+def _report_teardown(job: Attempt, stopped: bool) -> None:
+    """Say what the teardown waits for. It says so once and not for each pod, unless a write fails."""
+    stored = TeardownMessage.parse(job.stored.message)
+    failures = job.world.failures
+    if stored.awaited is not None and not failures:
+        return
+    if pod := job.any_pod:
+        awaited = f"pod {pod.name} to go"
+    elif stopped:
+        awaited = "the last attempt's objects to go"
+    else:
+        awaited = "Ray to stop the job"
+    if failures:
+        awaited += f": {failures[0].message}"
+    job.set_message(str(TeardownMessage(stored.cause, awaited)), job.status.reason)
+    job.max_delay = TEARDOWN_MESSAGE_DELAY_SECONDS
+
+
+def _delete_children(job: Attempt, gang: Gang) -> None:
+    for cluster in own_clusters(job):
+        delete_cluster(job, cluster, gang)
+    for submitter in job.submitters:
+        if not deleting(submitter):
+            event = Event(Ref.to(job.obj), "DeletedRayJobSubmitter", f"Deleted Job {submitter['metadata']['name']}")
             # In the foreground, the Job outlasts its pods, even one that the cache has not shown yet.
-            a.plan.independent.append(remove(kinds.JOB, job, a.obj, foreground=True, what="RayJobSubmitter", done=done))
+            write = remove(kinds.JOB, submitter, job.obj, foreground=True, what="RayJobSubmitter", done=event)
+            job.plan.independent.append(write)
 
 
-def _stop_in_ray(a: Attempt, once: bool = False) -> bool:
-    """Ask Ray to stop the job. True when it cannot be running, or when `once` and Ray has been asked."""
-    if not a.record.sent or a.record.stopped or a.verdict or head_lost(a):
-        return True
-    may_submit = any(pod_index.holding for pod_index in a.submitter_pods)
-    if (answer := a.poll("stop", trigger=str(may_submit))) is None:
-        return a.request is None and once
-    if answer.known is False:
-        return not may_submit
-    if answer.error:
-        a.plan.wake(deadline := answer.failing_since + a.world.config.status_check_timeout_seconds)
-        return once or a.now >= deadline
-    if answer.status == "STOPPED" and a.state == State.FAILED:
-        a.status["jobStatus"] = answer.status
-    return once or answer.status in RAY_ENDED
-
-
-def finished(a: Attempt) -> None:
+def reconcile_finished(job: Attempt) -> None:
     """Complete or Failed, for good."""
-    policy, own = _policy(a), a.own
+    candidates = deletions(job)
+    for deletion in candidates:
+        if deletion.due_at > job.now:
+            job.plan.wake(deletion.due_at)
+    policy = strongest_due(candidates, job.now)
     if policy == "DeleteSelf":
-        a.plan.independent.append(remove(kinds.RAY_JOB, a.obj, a.obj))
-    stays = own is not None and not deleting(own.obj) and policy not in ("DeleteCluster", "DeleteSelf")
-    if own and a.mode == Mode.SIDECAR:
-        own.head_is_final = True
-    serves = own is not None and stays and not own.spec.suspend and not (own.head_is_final and own.pods.head is None)
-    how: How = "succeeded" if a.verdict == "SUCCEEDED" and a.state == State.COMPLETE else "failed"
-    gang = plugin_calls.end(a.chain, Ending(how=how, pods=a.holding, cluster_stays=serves))
-    delete_strays(a, gang)
-    if own and not deleting(own.obj):
-        if not stays or gang.verdict is Verdict.EVICT:
-            delete_cluster(a, own.obj, gang)
-        elif policy == "DeleteWorkers" and not all(group.suspend for group in own.spec.worker_group_specs):
-            groups = [{**group, "suspend": True} for group in own.obj["spec"]["workerGroupSpecs"]]
-            done = Event(Ref.to(a.obj), "UpdatedRayCluster", f"Suspended the worker groups of RayCluster {own.name}")
-            a.plan.independent.append(
-                patch(kinds.RAY_CLUSTER, own.obj, {"spec": {"workerGroupSpecs": groups}}, a.obj, done=done)
-            )
+        job.plan.independent.append(remove(kinds.RAY_JOB, job.obj, job.obj))
+
+    cluster = job.own if job.own and not deleting(job.own.obj) else None
+    keeps_cluster = cluster is not None and policy not in ("DeleteCluster", "DeleteSelf")
+    if cluster and job.mode == Mode.SIDECAR:
+        cluster.head_is_final = True
+    ending = Ending(
+        how="succeeded" if succeeded(job) else "failed",
+        pods=job.pods_holding_resources,
+        cluster_stays=keeps_cluster and _wants_pods(cluster),
+    )
+    gang = plugin_calls.end(job.chain, ending)
+
+    delete_stray_clusters(job, gang)
+    if cluster:
+        if not keeps_cluster or gang.verdict is Verdict.EVICT:
+            delete_cluster(job, cluster.obj, gang)
+        elif policy == "DeleteWorkers" and not all(group.suspend for group in cluster.spec.worker_group_specs):
+            _suspend_workers(job, cluster)
         else:
-            serve_cluster(a, own, gang)
-    if a.submitter and not a.submitter_ended and dig(a.submitter, "spec.activeDeadlineSeconds") != 1:
-        # This ends it, and unlike a deletion it keeps the logs of the pods that have exited.
-        changes = {"spec": {"activeDeadlineSeconds": 1}}
-        a.plan.independent.append(
-            patch(
-                kinds.JOB,
-                a.submitter,
-                changes,
-                a.obj,
-                what="RayJobSubmitter",
-                max_delay=0 if a.verdict != "SUCCEEDED" else 2,
-            )
-        )
-    # KubeRay fails healthy jobs and leaves them running. Those are not ours to stop.
-    if a.recorded and (stays or a.shared) and not a.verdict and _stop_in_ray(a) and a.request and not a.verdict:
-        a.record = a.record.replace(stopped=True)
+            reconcile_cluster(job, cluster, gang)
+    _end_submitter(job)
+    if keeps_cluster or job.shared:
+        _stop_abandoned_job(job)
 
 
-def _policy(a: Attempt) -> str:
-    """The strongest deletion that is due. Those that are not yet due set the next wake-up."""
-    spec, strategy = a.spec, a.spec.deletion_strategy
-    succeeded, ttl = a.state == State.COMPLETE and a.verdict == "SUCCEEDED", spec.ttl_seconds_after_finished
-    rules: list[tuple[str, int]] = []
-    if strategy and strategy.deletion_rules:
-        matches = {"SUCCEEDED"} if succeeded else {"FAILED"} if a.verdict in ("FAILED", "STOPPED") else set()
-        matches |= {"Failed"} if a.state == State.FAILED else set()
-        for rule in strategy.deletion_rules:
-            if (rule.condition.job_status or rule.condition.job_deployment_status) in matches:
-                rules.append((rule.policy, rule.condition.ttl_seconds))
-    elif strategy and (side := strategy.on_success if succeeded else strategy.on_failure) and side.policy:
-        rules.append((side.policy, ttl))
-    elif spec.shutdown_after_job_finishes and not a.shared:
-        rules.append(("DeleteSelf" if a.world.config.delete_finished_ray_jobs else "DeleteCluster", ttl))
-    due = ["DeleteNone"]
-    for policy, seconds in rules:
-        if seconds <= 0 or a.now >= (at := epoch(a.status.get("endTime")) + seconds):
-            due.append(policy)
-        else:
-            a.plan.wake(at)
-    return max(due, key=STRENGTH.index)
+def _wants_pods(cluster: Cluster | None) -> bool:
+    if cluster is None or cluster.spec.suspend:
+        return False
+    lost_head_for_good = cluster.head_is_final and cluster.pods.head is None
+    return not lost_head_for_good
 
 
-def leaving(a: Attempt) -> None:
+def _suspend_workers(job: Attempt, cluster: Cluster) -> None:
+    groups = [{**group, "suspend": True} for group in cluster.obj["spec"]["workerGroupSpecs"]]
+    event = Event(Ref.to(job.obj), "UpdatedRayCluster", f"Suspended the worker groups of RayCluster {cluster.name}")
+    changes = {"spec": {"workerGroupSpecs": groups}}
+    job.plan.independent.append(patch(kinds.RAY_CLUSTER, cluster.obj, changes, job.obj, done=event))
+
+
+def _end_submitter(job: Attempt) -> None:
+    """A deadline ends the Job, and unlike a deletion it keeps the logs of the pods that have exited."""
+    if job.submitter is None or job.submitter_ended or dig(job.submitter, "spec.activeDeadlineSeconds") == 1:
+        return
+    delay = SUBMITTER_END_DELAY_SECONDS if job.status.job_status == "SUCCEEDED" else 0
+    changes = {"spec": {"activeDeadlineSeconds": 1}}
+    write = patch(kinds.JOB, job.submitter, changes, job.obj, what="RayJobSubmitter", max_delay=delay)
+    job.plan.independent.append(write)
+
+
+def _stop_abandoned_job(job: Attempt) -> None:
+    """Stop a job that has failed here, but may still run on a cluster that stays."""
+    # KubeRay fails healthy jobs and leaves them running. Those have no record, and are not ours to stop.
+    if not job.recorded:
+        return
+    stopped = stop_in_ray(job)
+    # Record what only a poll showed and the status does not, so that the polling can end.
+    if stopped and is_polling(job) and not job.status.ended_in_ray:
+        job.record = job.record.replace(stopped=True)
+
+
+def finalize(job: Attempt) -> None:
     """Being deleted. Stop the job, and hold the gang until the pods are gone, but never for long."""
-    if names.JOB_FINALIZER not in a.finalizers:
-        return delete_strays(a)
-    deadline = epoch(a.obj["metadata"]["deletionTimestamp"]) + RELEASE_TIMEOUT
-    done = "orphan" in a.finalizers or a.now >= deadline
-    if not done:
-        pods = a.holding
-        gang = plugin_calls.end(a.chain, Ending(how="deleted", pods=pods))
-        done = a.state == State.COMPLETE or (a.state == State.FAILED and not a.recorded) or _stop_in_ray(a, once=True)
-        if done or a.shared or a.request is None or a.last_reply:
-            _delete_children(a, gang)
-        holds = gang.keeps_objects or a.chain.needs_finalizer
-        done = done and not (holds and (pods or not gang.settled))
-        a.plan.wake(deadline)
-    if done:
-        a.finalizers.remove(names.JOB_FINALIZER)
-    return None
+    if names.JOB_FINALIZER not in job.finalizers:
+        delete_stray_clusters(job)
+        return
+    deadline = epoch(job.obj["metadata"]["deletionTimestamp"]) + RELEASE_TIMEOUT_SECONDS
+    if "orphan" in job.finalizers or job.now >= deadline:
+        job.finalizers.remove(names.JOB_FINALIZER)
+        return
+    job.plan.wake(deadline)
+
+    pods = job.pods_holding_resources
+    gang = plugin_calls.end(job.chain, Ending(how="deleted", pods=pods))
+    failed_by_kuberay = job.state == State.FAILED and not job.recorded
+    stopped = True
+    if job.state != State.COMPLETE and not failed_by_kuberay:
+        stopped = stop_in_ray(job, once=True)
+    # The job's own cluster stays until Ray has had the request to stop.
+    awaits_first_reply = not stopped and is_polling(job) and last_reply(job) is None
+    if job.shared or not awaits_first_reply:
+        _delete_children(job, gang)
+
+    holds_share = gang.keeps_objects or job.chain.needs_finalizer
+    releasing = holds_share and (pods > 0 or not gang.settled)
+    if stopped and not releasing:
+        job.finalizers.remove(names.JOB_FINALIZER)

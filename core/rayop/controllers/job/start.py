@@ -2,213 +2,222 @@
 
 from __future__ import annotations
 
+from dataclasses import dataclass
+
 from rayop.api import names
 from rayop.controllers.cluster.cluster import Cluster
 from rayop.controllers.job.attempt import Attempt
-from rayop.controllers.job.cluster import delete_strays, keep_service, make_cluster, own_clusters, serve_cluster
+from rayop.controllers.job.cluster import (
+    create_cluster,
+    delete_stray_clusters,
+    own_clusters,
+    reconcile_cluster,
+    reconcile_service,
+)
+from rayop.controllers.job.interruptions import interrupt_if_due, record_placement
+from rayop.controllers.job.messages import invalid_spec_message, report_wait, warn_of_invalid_spec
+from rayop.controllers.job.ray import poll_ray
+from rayop.controllers.job.record import sent_to
 from rayop.controllers.job.spec import Mode, State
-from rayop.kube.clock import epoch, timestamp
+from rayop.kube.clock import timestamp
 from rayop.kube.kinds import deleting, dig
 from rayop.reconcile import plugin_calls
 from rayop.reconcile.gang import Gang
-from rayop.reconcile.problems import summary
-from rayop.reconcile.waits import Why, steady, why_waiting
+from rayop.reconcile.waits import WaitReason, why_waiting
 from rayop.scheduling.answers import Verdict
 from rayop.scheduling.workload import Ending
 
-EVICTED = "Evicted"
-GREETING_PATIENCE = 15
+PREFLIGHT_TIMEOUT_SECONDS = 15
+"""How long a job waits for a dashboard that does not answer, before it is sent all the same."""
 
 
-def idle(a: Attempt) -> None:
+@dataclass(frozen=True)
+class ClusterProgress:
+    gang: Gang
+    why: WaitReason | None
+    ready: bool
+    """The cluster can take the job."""
+
+
+def reconcile_idle(job: Attempt) -> None:
     """New, Suspended or ValidationFailed: no attempt is under way."""
-    delete_strays(a)
-    if not a.problems and not a.spec.suspend:
-        if not own_clusters(a):
-            begin(a)
-        return
+    delete_stray_clusters(job)
+    if job.problems or job.spec.suspend:
+        _stay_idle(job)
+    elif not own_clusters(job):
+        begin_attempt(job)
+
+
+def _stay_idle(job: Attempt) -> None:
     # A suspended job stays so through a bad edit: Kueue takes any other state for a running one.
-    suspended = a.spec.suspend and (not a.problems or a.state == State.SUSPENDED)
+    suspended = job.spec.suspend and (not job.problems or job.state == State.SUSPENDED)
     state = State.SUSPENDED if suspended else State.INVALID
-    if a.state != state:
-        a.reset()
-        a.transition(state)
-    gang = plugin_calls.end(a.chain, Ending(how="suspended" if suspended else "invalid"))
-    queued = [wait.message for _, wait in gang.waits(only="admission")] if a.spec.suspend else []
-    if a.problems:
-        a.set_message("; ".join([refusal(a), *queued]), "ValidationFailed", max_delay=0)
+    if job.state != state:
+        job.reset_status()
+        job.transition(state)
+    gang = plugin_calls.end(job.chain, Ending(how="suspended" if suspended else "invalid"))
+    queue_messages = [wait.message for _, wait in gang.waits(only="admission")] if job.spec.suspend else []
+    if job.problems:
+        warn_of_invalid_spec(job)
+        job.set_message("; ".join([invalid_spec_message(job), *queue_messages]), "ValidationFailed", max_delay=0)
     else:
-        tell(a, Why("Held", queued[0]) if queued else None)
+        report_wait(job, WaitReason("Held", queue_messages[0]) if queue_messages else None)
 
 
-def refusal(a: Attempt) -> str:
-    a.plan.warn(a.obj, "InvalidRayJobSpec", summary(a.problems))
-    return f"the spec is invalid: {summary(a.problems)}"
-
-
-def begin(a: Attempt) -> None:
+def begin_attempt(job: Attempt) -> None:
     """The names are stored before anything is made, so that a crash can never leave two clusters."""
-    a.reset()
-    a.status.update(
-        rayClusterName=a.spec.cluster_selector.get(names.CLUSTER) or f"{a.name}-{a.world.suffix()}",
-        jobId="" if a.spec.submission_mode == Mode.INTERACTIVE else a.spec.job_id or f"{a.name}-{a.world.suffix()}",
-        startTime=timestamp(a.now),
-    )
-    a.transition(State.INITIALIZING)
+    job.reset_status()
+    job.status.ray_cluster_name = job.spec.cluster_selector.get(names.CLUSTER) or f"{job.name}-{job.world.suffix()}"
+    if job.spec.submission_mode != Mode.INTERACTIVE:
+        job.status.job_id = job.spec.job_id or f"{job.name}-{job.world.suffix()}"
+    job.status.start_time = timestamp(job.now)
+    job.transition(State.INITIALIZING)
 
 
-def tell(a: Attempt, why: Why | None, otherwise: str = "") -> None:
-    """Set the message: the spec's faults, else why the job waits, else `otherwise`."""
-    a.plan.summary.waiting = why.reason if why else ""
-    if a.problems:
-        a.set_message(refusal(a), max_delay=0)
-    elif why:
-        a.set_message(steady(a.stored.get("message", ""), why.message), max_delay=why.max_delay)
-    else:
-        a.set_message(otherwise)
-
-
-def overdue(a: Attempt, seconds: int | None) -> bool:
-    if not seconds or seconds < 0:
-        return False
-    origin: float | None = epoch(a.status.get("startTime"))
-    if names.is_true(a.identity["annotations"].get(names.EXCLUDE_QUEUE)):
-        origin = a.record.placed
-        a.must_record = a.must_record or origin is not None
-    if origin is not None and a.now < origin + seconds:
-        a.plan.wake(origin + seconds)
-    return origin is not None and a.now >= origin + seconds
-
-
-def note_placement(a: Attempt, gang: Gang) -> None:
-    """Record the moment when the gang got its nodes. The pods know it, even if the operator was away."""
-    if a.record.placed is not None:
-        return
-    if a.own and a.own.reached(gang.workload.pod_sets, "placed", "minimum"):
-        a.record = a.record.replace(placed=a.own.pods.last_placed)
-    elif a.record.sent or (a.shared and gang.proceeds):
-        a.record = a.record.replace(placed=epoch(a.status.get("startTime")) if a.record.sent else int(a.now))
-
-
-def interrupt(a: Attempt, gang: Gang) -> bool:
-    """Leave the attempt if the user or a plugin says so, or a deadline has passed."""
-    spec = a.spec
-    if spec.suspend:
-        a.transition(State.SUSPENDING)
-    elif gang.verdict is Verdict.EVICT:
-        a.transition(State.SUSPENDING, gang.reason, EVICTED)
-    elif overdue(a, spec.active_deadline_seconds):
-        a.fail("DeadlineExceeded", _late(a, "activeDeadlineSeconds", spec.active_deadline_seconds))
-    elif not a.record.sent and overdue(a, spec.pre_running_deadline_seconds):
-        a.fail("PreRunningDeadlineExceeded", _late(a, "preRunningDeadlineSeconds", spec.pre_running_deadline_seconds))
-    else:
-        return False
-    return True
-
-
-def _late(a: Attempt, field: str, seconds: int | None) -> str:
-    waited = "" if a.status.get("jobStatus") else a.stored.get("message", "")
-    return f"The attempt passed its {field} of {seconds}" + (f". It was waiting: {waited}" if waited else "")
-
-
-def hold_finalizer(a: Attempt) -> None:
-    if names.JOB_FINALIZER not in a.finalizers:
-        a.finalizers.append(names.JOB_FINALIZER)
-    a.must_record = True
-
-
-def starting(a: Attempt) -> None:
+def reconcile_starting(job: Attempt) -> None:
     """Initializing or Waiting, and not yet sent."""
-    if not a.own and not a.cluster_pods:
-        if a.problems:
-            a.must_record = True
-            a.reset()
-            return a.transition(State.INVALID, refusal(a), "ValidationFailed")
-        selected = a.spec.cluster_selector.get(names.CLUSTER)
-        if selected != a.cluster_name if selected else a.cluster is not None or not a.cluster_name:
-            return begin(a)  # the selector was edited, or the name that we drew is taken
-    if a.spec.suspend:
-        return a.transition(State.SUSPENDING)
-    gang = plugin_calls.submit(a.chain, keep_existing=bool(a.own.problems if a.own else a.problems))
-    if a.chain.needs_finalizer:
-        hold_finalizer(a)
-    note_placement(a, gang)
-    if interrupt(a, gang):
-        return None
+    nothing_made = not job.own and not job.cluster_pods
+    if nothing_made and job.problems:
+        _refuse_spec(job)
+    elif nothing_made and _needs_another_cluster_name(job):
+        begin_attempt(job)
+    elif job.spec.suspend:
+        job.transition(State.SUSPENDING)
+    else:
+        _start(job)
+
+
+def _refuse_spec(job: Attempt) -> None:
+    job.must_record = True
+    job.reset_status()
+    warn_of_invalid_spec(job)
+    job.transition(State.INVALID, invalid_spec_message(job), "ValidationFailed")
+
+
+def _needs_another_cluster_name(job: Attempt) -> bool:
+    if selected := job.spec.cluster_selector.get(names.CLUSTER):
+        return selected != job.cluster_name  # the selector was edited
+    name_is_taken = job.cluster is not None
+    return name_is_taken or not job.cluster_name
+
+
+def _start(job: Attempt) -> None:
+    """Call the plugins, bring the cluster up, and send the job once the cluster is ready."""
+    problems = job.own.problems if job.own else job.problems
+    gang = plugin_calls.submit(job.chain, keep_existing=bool(problems))
+    if job.chain.needs_finalizer:
+        job.hold_finalizer()
+    record_placement(job, gang)
+    interrupt_if_due(job, gang)
+    if not job.live:
+        return
     if gang.verdict is Verdict.REJECT:
-        return a.fail("BatchSchedulerRejected", gang.reason)
-    if a.mode == Mode.SIDECAR and _sidecar_may_have_run(a):
-        return a.fail("AppFailed", "The head was lost after its sidecar may have started the job")
-    delete_strays(a, gang)
-    ready, why, gang = _bring_up(a, gang)
-    tell(a, why)
-    if ready and a.cluster and a.cluster.service and gang.proceeds and not a.problems:
-        _send(a, a.cluster)
-    return None
+        job.fail("BatchSchedulerRejected", gang.reason)
+        return
+    if job.mode == Mode.SIDECAR and _sidecar_may_have_run(job):
+        job.fail("AppFailed", "The head was lost after its sidecar may have started the job")
+        return
+    delete_stray_clusters(job, gang)
+    progress = _bring_up_cluster(job, gang)
+    report_wait(job, progress.why)
+    may_send = progress.ready and progress.gang.proceeds and not job.problems
+    if may_send and job.cluster and job.cluster.service:
+        _send(job, job.cluster)
 
 
-def _bring_up(a: Attempt, gang: Gang) -> tuple[bool, Why | None, Gang]:
-    cluster = a.cluster
-    if a.own and not deleting(a.own.obj):
-        status, why, gang = serve_cluster(a, a.own, gang)
-        a.mirror(status)
-        # A sidecar starts the job as soon as the gang has joined Ray, ready or not.
-        joined = a.mode == Mode.SIDECAR and a.own.reached(gang.workload.pod_sets, "running", "minimum")
-        return (joined or a.own.reached(gang.workload.pod_sets, "ready", "count")) and not a.own.resting, why, gang
-    if not a.shared:
-        leftovers = cluster is not None or bool(a.cluster_pods)
-        if gang.proceeds and not leftovers:
-            gang = make_cluster(a, gang)
-        obstacle = f"waiting for the deleted RayCluster {a.cluster_name} to go" if leftovers else ""
-        return False, why_waiting(gang, a.pod_indexes, obstacle), gang
+def _bring_up_cluster(job: Attempt, gang: Gang) -> ClusterProgress:
+    if job.own and not deleting(job.own.obj):
+        outcome = reconcile_cluster(job, job.own, gang)
+        job.copy_cluster_status(outcome.status)
+        return ClusterProgress(outcome.gang, outcome.why, ready=_can_take_job(job, job.own, outcome.gang))
+    if job.shared:
+        return _await_shared_cluster(job, gang)
+    blocker = ""
+    if job.cluster or job.cluster_pods:
+        blocker = f"waiting for the deleted RayCluster {job.cluster_name} to go"
+    elif gang.proceeds:
+        gang = create_cluster(job, gang)
+    return ClusterProgress(gang, why_waiting(gang, job.pod_indexes, blocker), ready=False)
+
+
+def _can_take_job(job: Attempt, cluster: Cluster, gang: Gang) -> bool:
+    if cluster.wants_no_pods:
+        return False
+    pod_sets = gang.workload.pod_sets
+    # A sidecar starts the job as soon as the gang has joined Ray, ready or not.
+    if job.mode == Mode.SIDECAR and cluster.gang_is_running(pod_sets):
+        return True
+    return cluster.all_pods_ready(pod_sets)
+
+
+def _await_shared_cluster(job: Attempt, gang: Gang) -> ClusterProgress:
+    cluster = job.cluster
     if cluster is None:
-        a.plan.warn(
-            a.obj,
-            "RayClusterNotFound",
-            missing := f"RayCluster {a.cluster_name}, which clusterSelector names, does not exist",
-        )
-        return False, Why("Blocked", missing), gang
-    a.mirror(cluster.obj.get("status") or {})
-    head = cluster.pods.head
-    ready = dig(cluster.obj, "status.state") == "ready" and head is not None and head.ready and not cluster.resting
-    obstacle = "" if ready else f"waiting for RayCluster {cluster.name} to be ready"
-    return ready, why_waiting(gang, a.pod_indexes, obstacle), gang
+        message = f"RayCluster {job.cluster_name}, which clusterSelector names, does not exist"
+        job.plan.warn(job.obj, "RayClusterNotFound", message)
+        return ClusterProgress(gang, WaitReason("Blocked", message), ready=False)
+    job.copy_cluster_status(cluster.obj.get("status") or {})
+    head_is_ready = job.head is not None and job.head.ready
+    ready = dig(cluster.obj, "status.state") == "ready" and head_is_ready and not cluster.wants_no_pods
+    blocker = "" if ready else f"waiting for RayCluster {cluster.name} to be ready"
+    return ClusterProgress(gang, why_waiting(gang, job.pod_indexes, blocker), ready)
 
 
-def _sidecar_may_have_run(a: Attempt) -> bool:
+def _sidecar_may_have_run(job: Attempt) -> bool:
     """The head is lost, and nothing shows that its sidecar was still waiting for workers."""
-    cluster = a.own
-    statuses = [a.stored.get("rayClusterStatus"), cluster.obj.get("status") if cluster else None]
-    had_head = any(dig(status, "head.podIP") for status in statuses)
+    cluster = job.own
+    had_head = bool(dig(job.stored.ray_cluster_status, "head.podIP"))
     if cluster is None:
         return had_head
-    if (head := cluster.pods.head) and (not head.dead or head.placed is None):
-        return False
-    needed = [cluster.pods[pod_set.name] for pod_set in cluster.pod_sets[1:] if pod_set.minimum]
-    if any(group.staying > group.running + len(group.dead) for group in needed):
-        return False
-    return had_head or head is not None or any(group.running for group in needed)
+    head = cluster.pods.head
+    if head and (not head.dead or head.placed is None):
+        return False  # it is alive, or it never had a node
+    awaited_groups = [cluster.pods[pod_set.name] for pod_set in cluster.pod_sets[1:] if pod_set.minimum]
+    if any(group.staying > group.running + len(group.dead) for group in awaited_groups):
+        return False  # a worker that the sidecar waits for has not started
+    if had_head or head or dig(cluster.obj, "status.head.podIP"):
+        return True
+    return any(group.running for group in awaited_groups)
 
 
-def _send(a: Attempt, cluster: Cluster) -> None:
-    session = ""
-    if a.mode == Mode.INTERACTIVE:
-        if a.state != State.WAITING:
-            a.status["dashboardURL"] = cluster.dashboard
-            hold_finalizer(a)
-            return a.transition(State.WAITING)
-        if a.own:
-            keep_service(a, a.own)
-        if not a.spec.job_id:
-            return a.set_message("waiting for you to submit a job to Ray and set spec.jobId", max_delay=0)
-    elif a.mode != Mode.SIDECAR:
-        if (answer := a.poll("preflight", trigger=cluster.pods.head.uid if cluster.pods.head else "")) is None:
-            return None
-        if answer.error and not answer.unauthorized and a.now < answer.failing_since + GREETING_PATIENCE:
-            a.plan.wake(answer.failing_since + GREETING_PATIENCE)
-            return tell(a, Why("Blocked", f"waiting for Ray's dashboard: {answer.error}"))
-        if answer.known:
-            return a.fail("SubmissionFailed", f"Ray already has a job with the id {a.spec.job_id!r}: set another jobId")
-        session = answer.session
-    a.record = a.sent_to(a.record, cluster.pods.head).replace(session=session)
-    return hold_finalizer(a)
+def _send(job: Attempt, cluster: Cluster) -> None:
+    """Record that the job may reach Ray, once its mode allows. It is submitted only after that is stored."""
+    if job.mode == Mode.INTERACTIVE:
+        _await_user_submission(job, cluster)
+    elif job.mode == Mode.SIDECAR:
+        _record_sent(job)
+    else:
+        _send_after_preflight(job)
+
+
+def _await_user_submission(job: Attempt, cluster: Cluster) -> None:
+    if job.state != State.WAITING:
+        job.status.dashboard_url = cluster.dashboard
+        job.hold_finalizer()
+        job.transition(State.WAITING)
+        return
+    if job.own:
+        reconcile_service(job, job.own)
+    if job.spec.job_id:
+        _record_sent(job)
+    else:
+        job.set_message("waiting for you to submit a job to Ray and set spec.jobId", max_delay=0)
+
+
+def _send_after_preflight(job: Attempt) -> None:
+    reply = poll_ray(job, "preflight", trigger=job.head.uid if job.head else "")
+    if reply is None:
+        return
+    deadline = reply.failing_since + PREFLIGHT_TIMEOUT_SECONDS
+    if reply.error and not reply.unauthorized and job.now < deadline:
+        job.plan.wake(deadline)
+        report_wait(job, WaitReason("Blocked", f"waiting for Ray's dashboard: {reply.error}"))
+    elif reply.known:
+        job.fail("SubmissionFailed", f"Ray already has a job with the id {job.spec.job_id!r}: set another jobId")
+    else:
+        _record_sent(job, reply.session)
+
+
+def _record_sent(job: Attempt, session: str = "") -> None:
+    job.record = sent_to(job.record, job.head).replace(session=session)
+    job.hold_finalizer()

@@ -22,7 +22,6 @@ from rayop.kube.kinds import Obj
 DEFAULT_RESOURCES = {"requests": {"cpu": "500m", "memory": "200Mi"}, "limits": {"cpu": "1", "memory": "1Gi"}}
 RAY_STATUS_PREFIX = "ray-job-status="
 """The submitter's termination message is this, followed by the job's last status in Ray."""
-VERDICT = RAY_STATUS_PREFIX
 SUBMIT_FLAGS = {
     "runtime_env": "--runtime-env-json",
     "metadata": "--metadata-json",

@@ -19,7 +19,6 @@ from rayop.kube.kinds import Obj, dig
 from rayop.reconcile.problems import Found, Path, Problem, name_problems, parse, unknown_fields
 
 RUNTIME_ENV_LIMITS = Limits(size=256 * 1024, depth=32, nodes=20_000)
-STRENGTH = POLICIES_BY_STRENGTH
 MAX_NAME_CHARS = 47
 MAX_JOB_ID_CHARS = 1024
 
@@ -182,7 +181,7 @@ def _deletion_rule_problems(strategy: DeletionStrategy) -> Found:
         condition = rule.condition
         if bool(condition.job_status) == bool(condition.job_deployment_status):
             yield field, "each condition needs exactly one of jobStatus and jobDeploymentStatus"
-        status = condition.job_status or condition.job_deployment_status or ""
+        status: str = condition.job_status or condition.job_deployment_status or ""
         ttl_by_policy = ttls_by_status.setdefault(status, {})
         if rule.policy in ttl_by_policy:
             yield field, f"{rule.policy} is there twice for one condition"

@@ -51,7 +51,7 @@ def find_blocker(subject: Subject, snapshot: Snapshot) -> Blocker | None:
 def _wait_message(subject: Subject) -> str:
     """Why the operator says that it waits. Once Ray has a job, the job's message is Ray's instead."""
     if subject.job:
-        return "" if subject.job.stored.get("jobStatus") else str(subject.job.stored.get("message", ""))
+        return "" if subject.job.stored.job_status else subject.job.stored.message
     return str(condition(subject.obj, WAITING).get("message", ""))
 
 
@@ -248,7 +248,7 @@ def _other_wait(subject: Subject, snapshot: Snapshot) -> Blocker | None:
             return Blocker(CLUSTER, f"RayCluster {job.cluster_name} is not ready", advice)
     if job and job.state == State.WAITING:
         return Blocker(WORKLOAD, "it is in InteractiveMode", "Submit a job to Ray, then set spec.jobId.")
-    if job and job.stored.get("jobStatus") == "PENDING":
+    if job and job.stored.job_status == "PENDING":
         return Blocker(WORKLOAD, f"Ray has not started it: {job.stored.get('message', 'it is pending')}")
     message = _wait_message(subject)
     return Blocker(WORKLOAD, message) if message else None

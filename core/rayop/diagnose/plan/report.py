@@ -191,13 +191,13 @@ class PlanReport:
 
     def _problems(self, subject: Subject, gang: Gang, outcome: Outcome) -> Iterator[tuple[Level, str, str]]:
         if subject.job and subject.job.state in (State.FAILED, State.INVALID):
-            yield "error", subject.job.stored.get("message", ""), ""
+            yield "error", subject.job.stored.message, ""
         elif not gang.proceeds:
             yield "error", gang.reason, ""
         elif subject.cluster:
             gang = reconcile_pods(subject.cluster, gang)
-            if obstacle := subject.cluster.obstacle or ("" if gang.proceeds else gang.reason):
-                yield "error", obstacle, ""
+            if blocker := subject.cluster.blocker or ("" if gang.proceeds else gang.reason):
+                yield "error", blocker, ""
         for event in self._offline.events:
             if event.warning and event.reason not in ("RayClusterNotFound", "BatchSchedulerFailed"):
                 yield "warning", event.message, ""

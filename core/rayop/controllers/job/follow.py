@@ -1,0 +1,168 @@
+"""Follows a job in Ray, and ends the attempt when the job has ended or can no longer run.
+
+Before an attempt is ended for any other cause, Ray or the submitter gets the chance to say that the job has ended."""
+
+from __future__ import annotations
+
+import dataclasses
+
+from rayop.api import names
+from rayop.controllers.job.attempt import Attempt
+from rayop.controllers.job.interruptions import interrupt_if_due
+from rayop.controllers.job.polls import JOB_POLL, JobReply
+from rayop.controllers.job.ray import how_head_was_lost, is_polling, last_reply, poll_ray
+from rayop.controllers.job.spec import RAY_ENDED, Mode, State
+from rayop.controllers.job.submitter import RAY_STATUS_PREFIX, submission
+from rayop.kube.clock import timestamp
+from rayop.kube.kinds import condition, dig, job_ended
+from rayop.reconcile.gang import Gang
+
+MAX_CLOCK_SKEW_SECONDS = 5
+"""An end time further in the future than this shows that the head's clock is ahead of ours."""
+UNAUTHORIZED_RECHECK_SECONDS = 3600
+"""How often a job is decided again while only its submitter can reach Ray."""
+
+
+def copy_reply_to_status(job: Attempt) -> None:
+    reply, status = last_reply(job), job.status
+    if reply is None or status.ended_in_ray:
+        return
+    if not reply.error:
+        status.job_status_check_failure_start_time = ""
+    elif not status.job_status_check_failure_start_time:
+        status.job_status_check_failure_start_time = timestamp(reply.failing_since)
+    if not reply.status:
+        return
+    status.job_status = reply.status
+    status.message = reply.message
+    if status.ended_in_ray:
+        status.set_ray_times(reply.started, reply.ended or job.now)
+        # The shell keeps a reply only while its poll stands, and this one is not stored yet.
+        job.plan.polls[JOB_POLL] = dataclasses.replace(reply.request, action="follow", body=None)
+    else:
+        status.set_ray_times(reply.started, reply.ended)
+
+
+def finish_after_submitter(job: Attempt, interrupted: bool) -> None:
+    """The job has ended in Ray. Finish it, once the submitter has had a little time to copy the end of the log."""
+    deadline = job.status.ray_end + job.world.config.submitter_grace_seconds
+    if not interrupted and job.now < deadline and _should_await_submitter(job):
+        job.plan.wake(deadline)
+    else:
+        _finish(job)
+
+
+def _should_await_submitter(job: Attempt) -> bool:
+    if job.status.ray_end > job.now + MAX_CLOCK_SKEW_SECONDS or how_head_was_lost(job):
+        return False
+    # A job queue suspends the children of a finished job, so under one the Job itself must end first.
+    if job.record.admission and job.submitter and not job_ended(job.submitter):
+        return True
+    return not job.submitter_ended
+
+
+def _finish(job: Attempt) -> None:
+    job.status.job_status_check_failure_start_time = ""
+    if job.status.job_status == "FAILED":
+        job.fail("AppFailed", job.status.message)
+    else:
+        job.complete()
+
+
+def follow_job(job: Attempt, gang: Gang, interrupted: bool) -> None:
+    """The job is not known to have ended. Poll Ray, and end the attempt if it cannot go on."""
+    loss = how_head_was_lost(job)
+    reply = None
+    if not loss:
+        reply = _submit_or_poll(job, interrupted)
+        if reply is None and is_polling(job):
+            return  # Ray has yet to reply
+    ray_knows_job = reply is not None and reply.known
+    if not ray_knows_job and (result := _result_seen_by_submitter(job)):
+        job.status.job_status = result
+        job.status.message = f"The submitter saw the job end as {result}"
+        _finish(job)
+    elif interrupted:
+        interrupt_if_due(job, gang)
+    elif loss:
+        job.fail("AppFailed", f"{loss}, and Ray's record of the job with it")
+    elif reply:
+        _fail_if_hopeless(job, reply)
+
+
+def _submit_or_poll(job: Attempt, interrupted: bool) -> JobReply | None:
+    trigger = _poll_trigger(job, interrupted)
+    awaits_submission = job.mode == Mode.HTTP and not job.status.job_status
+    if awaits_submission and job.same_head and not interrupted and not job.problems:
+        return poll_ray(job, "submit", trigger, submission(job.spec, job.status.job_id))
+    return poll_ray(job, "follow", trigger)
+
+
+def _poll_trigger(job: Attempt, interrupted: bool) -> str:
+    """Everything whose change makes an earlier reply too old to end the attempt on."""
+    submitter = ""
+    if job.mode == Mode.JOB:
+        # A submitter not yet made has "ended" too. A reply from then must not pass for one from after its real end.
+        submitter = dig(job.submitter, "metadata.uid", job.state.value)
+    head = (job.head.uid, job.head.restarts) if job.head else None
+    return f"{submitter} {job.submitter_ended} {interrupted} {head}"
+
+
+def _result_seen_by_submitter(job: Attempt) -> str:
+    """How the job ended in Ray, if the submitter left that in its termination message."""
+    if job.mode == Mode.SIDECAR and job.head:
+        exits = [job.head.sidecar_exit]
+    else:
+        exits = [pod.exit for pod_index in job.submitter_pods for pod in pod_index]
+    for ended in filter(None, exits):
+        for result in RAY_ENDED:
+            if ended.message == RAY_STATUS_PREFIX + result:
+                return result
+    return ""
+
+
+def _fail_if_hopeless(job: Attempt, reply: JobReply) -> None:
+    """Fail the attempt if the reply shows that no result will come."""
+    if reply.refused:
+        job.fail("SubmissionFailed", f"Ray refused the job: {reply.refused}")
+    elif reply.error:
+        _fail_after_status_timeout(job, reply)
+    elif reply.known:
+        return
+    elif job.status.job_status or not job.same_head:
+        job.fail("AppFailed", f"Ray no longer knows job {job.status.job_id!r}, so its result is lost")
+    elif _submitter_came_and_went(job):
+        job.fail("SubmissionFailed", f"The submitter ended before Ray had the job: {_how_submitter_ended(job)}")
+
+
+def _fail_after_status_timeout(job: Attempt, reply: JobReply) -> None:
+    deadline = reply.failing_since + job.world.config.status_check_timeout_seconds
+    if job.now < deadline:
+        job.plan.wake(deadline)
+    elif reply.unauthorized and not job.submitter_ended:
+        # We may lack a token that the submitter has. Then the result will come from the submitter.
+        job.plan.wake(job.now + UNAUTHORIZED_RECHECK_SECONDS)
+    else:
+        message = f"Ray's dashboard has not answered since {timestamp(reply.failing_since)}: {reply.error}"
+        job.fail("JobStatusCheckTimeoutExceeded", message)
+
+
+def _submitter_came_and_went(job: Attempt) -> bool:
+    if job.mode == Mode.SIDECAR:
+        return job.submitter_ended
+    if job.mode == Mode.JOB:
+        was_made = job.submitter is not None or job.state == State.RUNNING
+        return was_made and job.submitter_ended
+    return False
+
+
+def _how_submitter_ended(job: Attempt) -> str:
+    if job.mode == Mode.SIDECAR:
+        head = job.head
+        assert head is not None  # the caller has seen that it is the same head
+        code = head.sidecar_exit.code if head.sidecar_exit else "?"
+        return f"it exited with code {code}; see `kubectl logs {head.name} -c {names.SUBMITTER}`"
+    if job.submitter is None:
+        return "its Job was deleted"
+    cause = condition(job.submitter, "Failed").get("message", "it exited")
+    return f"{cause}; see `kubectl logs job/{job.submitter['metadata']['name']}`"

@@ -1,0 +1,79 @@
+"""What ends an attempt from outside: suspension, eviction, and the spec's deadlines."""
+
+from __future__ import annotations
+
+from rayop.api import names
+from rayop.controllers.job.attempt import Attempt
+from rayop.controllers.job.spec import State
+from rayop.kube.clock import epoch
+from rayop.reconcile.gang import Gang
+from rayop.scheduling.answers import Verdict
+
+EVICTED = "Evicted"
+"""The `status.reason` of a job that is Suspending because a plugin said so."""
+
+
+def interrupt_if_due(job: Attempt, gang: Gang) -> None:
+    """End the attempt if the user or a plugin says so, or a deadline has passed. Else wake at the next deadline."""
+    spec = job.spec
+    if spec.suspend:
+        job.transition(State.SUSPENDING)
+        return
+    if gang.verdict is Verdict.EVICT:
+        job.transition(State.SUSPENDING, gang.reason, EVICTED)
+        return
+    deadlines = [("activeDeadlineSeconds", spec.active_deadline_seconds, "DeadlineExceeded")]
+    if not job.record.sent:
+        deadlines.append(("preRunningDeadlineSeconds", spec.pre_running_deadline_seconds, "PreRunningDeadlineExceeded"))
+    for field, seconds, reason in deadlines:
+        track_deadline(job, seconds)
+        if is_overdue(job, seconds):
+            job.fail(reason, _overdue_message(job, field, seconds))
+            return
+
+
+def is_overdue(job: Attempt, seconds: int | None) -> bool:
+    deadline = _deadline(job, seconds)
+    return deadline is not None and job.now >= deadline
+
+
+def track_deadline(job: Attempt, seconds: int | None) -> None:
+    """Wake at the deadline, and store the time that it counts from if the status does not have it."""
+    deadline = _deadline(job, seconds)
+    if deadline is None:
+        return
+    if _excludes_queue_time(job):
+        job.must_record = True
+    if job.now < deadline:
+        job.plan.wake(deadline)
+
+
+def _deadline(job: Attempt, seconds: int | None) -> float | None:
+    """When a limit of `seconds` runs out; None if there is no limit, or its clock has not started."""
+    if seconds is None or seconds <= 0:
+        return None
+    start = job.record.placed if _excludes_queue_time(job) else epoch(job.status.start_time)
+    return None if start is None else start + seconds
+
+
+def _excludes_queue_time(job: Attempt) -> bool:
+    return names.is_true(job.identity["annotations"].get(names.EXCLUDE_QUEUE))
+
+
+def _overdue_message(job: Attempt, field: str, seconds: int | None) -> str:
+    message = f"The attempt passed its {field} of {seconds}"
+    if job.stored.message and not job.status.job_status:
+        message += f". It was waiting: {job.stored.message}"
+    return message
+
+
+def record_placement(job: Attempt, gang: Gang) -> None:
+    """Record the moment when the gang got its nodes. The pods know it, even if the operator was away."""
+    if job.record.placed is not None:
+        return
+    if job.own and job.own.gang_is_placed(gang.workload.pod_sets):
+        job.record = job.record.replace(placed=job.own.pods.last_placed)
+    elif job.record.sent:
+        job.record = job.record.replace(placed=epoch(job.status.start_time))
+    elif job.shared and gang.proceeds:
+        job.record = job.record.replace(placed=int(job.now))

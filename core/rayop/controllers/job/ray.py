@@ -1,0 +1,97 @@
+"""An attempt's polls of Ray's Jobs API, and whether the Ray that had the job is still there."""
+
+from __future__ import annotations
+
+import dataclasses
+
+from rayop.controllers.cluster.render.children import dashboard_port
+from rayop.controllers.job.attempt import Attempt
+from rayop.controllers.job.polls import JOB_POLL, JobAction, JobReply, JobRequest
+from rayop.controllers.job.spec import RAY_ENDED, Mode, State
+from rayop.kube.kinds import Obj, deleting
+from rayop.reconcile.polls import DashboardAddress
+
+
+def poll_ray(job: Attempt, action: JobAction, trigger: str = "", body: Obj | None = None) -> JobReply | None:
+    """Add a poll to the plan, if there is a head to ask. Return the reply once there is one to this very request."""
+    cluster, head = job.cluster, job.head
+    if cluster is None or head is None or cluster.service is None:
+        return None
+    auth = head.auth
+    if auth.kubernetes:
+        auth = dataclasses.replace(auth, secret=auth.secret or cluster.name)
+    port = dashboard_port(cluster.blueprint, cluster.service)
+    # An id that the operator drew cannot be taken already, so a preflight need not look it up.
+    looks_up_job = action != "preflight" or bool(job.spec.job_id)
+    request = JobRequest(
+        subject=_subject(job),
+        dashboard=DashboardAddress(job.namespace, cluster.service["metadata"]["name"], port, auth),
+        action=action,
+        job_id=job.status.job_id if looks_up_job else "",
+        trigger=trigger,
+        session=job.record.session,
+        body=body,
+        has_submitter=not job.submitter_ended,
+        started=job.stored.ray_start,
+    )
+    job.plan.polls[JOB_POLL] = request
+    reply = job.world.poll_reply(JOB_POLL, JobReply)
+    return reply if reply and reply.request == request else None
+
+
+def is_polling(job: Attempt) -> bool:
+    """This pass has asked something of Ray."""
+    return JOB_POLL in job.plan.polls
+
+
+def last_reply(job: Attempt) -> JobReply | None:
+    """Ray's latest reply about this attempt's job, to whichever request."""
+    reply = job.world.poll_reply(JOB_POLL, JobReply)
+    if reply is None or reply.request.action == "preflight":
+        return None
+    if reply.request.subject != _subject(job) or reply.request.job_id != job.status.job_id:
+        return None
+    return reply
+
+
+def _subject(job: Attempt) -> str:
+    return f"{job.uid} {job.key}"
+
+
+def how_head_was_lost(job: Attempt) -> str:
+    """Empty if the Ray that had the job is still there. With fault tolerance, a new head may still know the job."""
+    cluster, head = job.cluster, job.head
+    if cluster is None or (deleting(cluster.obj) and head is None):
+        return f"RayCluster {job.cluster_name} was deleted"
+    if cluster.wants_no_pods and head is None:
+        return f"RayCluster {job.cluster_name} was suspended"
+    if job.same_head:
+        return ""
+    if cluster.blueprint.fault_tolerant and job.mode != Mode.SIDECAR:
+        return ""
+    if job.mode == Mode.INTERACTIVE and not job.status.job_status:
+        return ""  # the user has yet to submit, to whichever head is there
+    if head is None or head.uid != job.record.head:
+        return "The head pod was lost"
+    if head.dead:
+        return f"The head pod {head.name} died ({head.reason}: {head.message})"
+    return f"The head pod {head.name} restarted"
+
+
+def stop_in_ray(job: Attempt, once: bool = False) -> bool:
+    """Ask Ray to stop the job. True when it cannot be running, or when `once` is set and Ray has been asked."""
+    if not job.record.sent or job.record.stopped or job.status.ended_in_ray or how_head_was_lost(job):
+        return True
+    may_still_submit = job.submitter_holds_resources
+    reply = poll_ray(job, "stop", trigger=str(may_still_submit))
+    if reply is None:
+        return once and not is_polling(job)  # there is no dashboard to ask
+    if reply.known is False:
+        return not may_still_submit
+    if reply.error:
+        deadline = reply.failing_since + job.world.config.status_check_timeout_seconds
+        job.plan.wake(deadline)
+        return once or job.now >= deadline
+    if reply.status == "STOPPED" and job.state == State.FAILED:
+        job.status.job_status = reply.status
+    return once or reply.status in RAY_ENDED

@@ -1,0 +1,43 @@
+"""A pass's writes to the RayJob itself.
+
+The record and the finalizers are stored first. If they have changed, the pass writes that alone, and the next pass acts
+on it."""
+
+from __future__ import annotations
+
+from rayop.api import kinds, names
+from rayop.controllers.job.attempt import Attempt
+from rayop.controllers.job.status import without_empty_fields
+from rayop.kube.kinds import Obj, deleting
+from rayop.reconcile.plan import difference, patch
+
+
+def save_job(job: Attempt) -> None:
+    metadata = _metadata_changes(job)
+    if not metadata:
+        job.status.job_deployment_status = job.state.value
+        job.status.observed_generation = job.obj["metadata"].get("generation")
+        _save_status(job, job.status.dump())
+        return
+    write = patch(kinds.RAY_JOB, job.obj, {"metadata": metadata}, job.obj)
+    if failure := job.plan.record(write, job.world.failures):
+        # Nothing that the pass decided may be stored before the record is, so only the message changes.
+        stored = job.obj.get("status") or {}
+        _save_status(job, without_empty_fields({**stored, "message": f"cannot update the RayJob: {failure.message}"}))
+
+
+def _metadata_changes(job: Attempt) -> Obj:
+    changes: Obj = {}
+    keeps_record = bool(job.key) and (job.must_record or job.recorded)
+    if keeps_record and job.record != job.stored_record:
+        changes["annotations"] = {names.RECORD: job.record.dump()}
+    if job.finalizers != (job.obj["metadata"].get("finalizers") or []):
+        changes["finalizers"] = job.finalizers
+    return changes
+
+
+def _save_status(job: Attempt, status: Obj) -> None:
+    changes = difference(job.obj.get("status") or {}, status)
+    if changes and not deleting(job.obj):
+        write = patch(kinds.RAY_JOB, job.obj, {"status": changes}, job.obj, max_delay=job.max_delay)
+        job.plan.independent.append(write)

@@ -1,0 +1,68 @@
+"""A RayJob as plugins see it: a Workload with the pod sets of its cluster and its submitter."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from rayop.cache.pod_index import NO_PODS
+from rayop.controllers.cluster.pod_sets import cluster_pod_sets, submitter_pod_set
+from rayop.controllers.cluster.render.blueprint import Blueprint, choose_auth
+from rayop.controllers.cluster.spec import RayClusterSpec
+from rayop.controllers.job.spec import Mode, State
+from rayop.controllers.job.status import IDLE
+from rayop.controllers.job.submitter import submitter_template
+from rayop.scheduling.workload import PodSet, Workload
+
+if TYPE_CHECKING:
+    from rayop.controllers.job.attempt import Attempt
+
+
+def describe_workload(job: Attempt) -> Workload:
+    deletes_cluster = job.spec.shutdown_after_job_finishes or job.spec.deletion_strategy is not None
+    return Workload(
+        **job.identity,
+        pod_sets=_pod_sets(job),
+        attempt=job.record.attempt,
+        ready=job.record.sent or job.state == State.WAITING,
+        suspended=job.spec.suspend,
+        autoscaling=not job.shared and bool(_cluster_spec(job).enable_in_tree_autoscaling),
+        keeps_cluster=not job.shared and not deletes_cluster,
+    )
+
+
+def _cluster_spec(job: Attempt) -> RayClusterSpec:
+    if job.cluster:
+        return job.cluster.spec
+    return job.spec.ray_cluster_spec or RayClusterSpec()
+
+
+def _pod_sets(job: Attempt) -> tuple[PodSet, ...]:
+    pod_sets: tuple[PodSet, ...] = ()
+    if job.own:
+        pod_sets = job.own.pod_sets
+    elif not job.shared and not job.problems:
+        pod_sets = _new_cluster_pod_sets(job)
+    if _needs_submitter_pod(job):
+        template = submitter_template(job.spec, _cluster_spec(job))
+        pod_sets += (submitter_pod_set(job.world, job.namespace, template),)
+    return pod_sets
+
+
+def _needs_submitter_pod(job: Attempt) -> bool:
+    if job.mode != Mode.JOB:
+        return False
+    return job.live or job.state in IDLE or job.submitter_holds_resources
+
+
+def _new_cluster_pod_sets(job: Attempt) -> tuple[PodSet, ...]:
+    """The pod sets of a cluster that is still to be made."""
+    meta = job.new_cluster["metadata"]
+    revision = (job.revision, job.key)
+    if job.mode == Mode.SIDECAR:  # the head has a container that the user's spec lacks
+        spec = job.world.memo("new spec", revision, lambda: RayClusterSpec.model_validate(job.new_cluster["spec"]))
+    else:
+        spec = _cluster_spec(job)
+    auth = choose_auth(meta["name"], spec, NO_PODS)
+    annotations = meta.get("annotations", {})
+    blueprint = Blueprint(meta["name"], job.namespace, "", meta["labels"], annotations, spec, job.world.config, auth)
+    return cluster_pod_sets(job.world, blueprint, (), revision)
