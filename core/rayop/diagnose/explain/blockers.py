@@ -249,7 +249,7 @@ def _other_wait(subject: Subject, snapshot: Snapshot) -> Blocker | None:
     if job and job.state == State.WAITING:
         return Blocker(WORKLOAD, "it is in InteractiveMode", "Submit a job to Ray, then set spec.jobId.")
     if job and job.stored.job_status == "PENDING":
-        return Blocker(WORKLOAD, f"Ray has not started it: {job.stored.get('message', 'it is pending')}")
+        return Blocker(WORKLOAD, f"Ray has not started it: {job.stored.message or 'it is pending'}")
     message = _wait_message(subject)
     return Blocker(WORKLOAD, message) if message else None
 
