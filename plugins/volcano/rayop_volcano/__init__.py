@@ -1,5 +1,6 @@
 """Volcano: one PodGroup for each workload, with a minimum for each role."""
 
+from dataclasses import replace
 from pathlib import Path
 
 from rayop import (
@@ -88,7 +89,29 @@ def on_submission(workload: Workload, view: View, settings: VolcanoSettings) -> 
         spec["queue"] = queue
     metadata = {"name": _group_name(workload, view), "annotations": workload.annotations}
     group = {"apiVersion": API, "kind": "PodGroup", "metadata": metadata, "spec": spec}
-    return Decision(intents=[Ensure(group)], queue=queue or "default", warnings=warnings)
+    decision = Decision(intents=[Ensure(group)], queue=queue or "default", warnings=warnings)
+    return _unless_too_large(decision, workload, view)
+
+
+def _unless_too_large(decision: Decision, workload: Workload, view: View) -> Decision:
+    """A gang that can never start gets no pods: Volcano sets a share aside for pending pods, at other queues' cost."""
+    excess = _excess(workload.requests, view, decision.queue)
+    if not excess or workload.ready or any(pod.placed for pod in view.pods()):
+        return decision
+    return replace(decision, verdict=Verdict.EVICT if any(view.pods()) else Verdict.HOLD, reason=excess)
+
+
+def _capability(view: View, queue: str) -> Resources:
+    """The queue's limits. Volcano reads a zero as no limit for CPU and memory, and only for those."""
+    written = Resources(dig(view.get(QUEUE, queue), "spec.capability"))
+    return Resources({name: amount for name, amount in written.items() if amount or name not in ("cpu", "memory")})
+
+
+def _excess(requests: Resources, view: View, queue: str) -> str:
+    """Says how the requests exceed the queue's whole capability. Empty if they do not."""
+    capability = _capability(view, queue)
+    sizes = ", ".join(f"{name} {requests[name]} of {capability[name]}" for name in requests.over(capability))
+    return f"the gang asks for more than the whole quota of Volcano queue {queue}: {sizes}" if sizes else ""
 
 
 def _queue(workload: Workload, view: View, settings: VolcanoSettings) -> str:
@@ -176,14 +199,12 @@ def _wait_for_nodes(view: View, group: Object) -> Wait | None:
 
 
 def _wait_for_quota(view: View, group: Object, queue: str, detailed: bool) -> Wait:
-    requests, capability = _requests(group), Resources(dig(view.get(QUEUE, queue), "spec.capability"))
+    requests, capability = _requests(group), _capability(view, queue)
     details = _queue_details(view, group, queue, capability) if detailed and capability else []
     # Only an event says why a group is not admitted. Vaguer ones have the same reason, so the text must be read.
     events = [event.get("message", "") for event in view.events(group["metadata"]["uid"])]
     cause = next((text for text in reversed(events) if "quota" in text or "overused" in text), "")
-    if exceeded := requests.over(capability):
-        sizes = ", ".join(f"{resource} {requests[resource]} of {capability[resource]}" for resource in exceeded)
-        message = f"the gang asks for more than the whole quota of Volcano queue {queue}: {sizes}"
+    if message := _excess(requests, view, queue):
         if cause:
             message += f" ({cause})"
         advice = "Ask for less, or raise the queue's capability."

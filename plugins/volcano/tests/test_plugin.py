@@ -193,6 +193,32 @@ def test_a_queue_that_can_never_admit_it_is_named(k8s, queue, words):
     assert words in k8s.message()
 
 
+@pytest.mark.parametrize("workload", [ray_job, ray_cluster])
+def test_a_gang_larger_than_its_queue_has_no_pods_until_it_fits(k8s, workload):
+    k8s.starts_pods = False
+    k8s.add(
+        queue := manifest(QUEUE, "q", spec={"capability": {"cpu": "2"}}), obj := workload(labels={QUEUE_LABEL: "q"})
+    )
+    assert not k8s.pods()
+    assert "whole quota" in k8s.message(obj["metadata"]["name"])
+    k8s.patch(queue, {"spec": {"capability": {"cpu": "4"}}})
+    assert len(k8s.pods()) == 3
+    k8s.patch(queue, {"spec": {"capability": {"cpu": "2"}}})
+    assert not k8s.pods()
+    assert "whole quota" in k8s.message(obj["metadata"]["name"])
+
+
+def test_a_running_gang_outlives_a_queue_that_shrinks(k8s):
+    k8s.add(queue := manifest(QUEUE, "q", spec={}), ray_job(labels={QUEUE_LABEL: "q"}))
+    k8s.patch(queue, {"spec": {"capability": {"cpu": "1"}}})
+    assert (k8s.state(), len(k8s.pods())) == ("Running", 4)
+
+
+def test_a_capability_of_zero_cpus_is_no_limit(k8s):
+    waiting(k8s, spec={"capability": {"cpu": "0"}})
+    assert len(k8s.pods()) == 3
+
+
 def test_the_wait_quotes_the_most_specific_event_and_clears_when_it_ends(k8s):
     waiting(k8s, spec={})
     about = {"kind": "PodGroup", "uid": k8s.one(POD_GROUP)["metadata"]["uid"]}
