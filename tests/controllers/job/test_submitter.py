@@ -3,10 +3,13 @@
 import json
 import subprocess
 
+import pytest
+
 from rayop.cache.pod import Auth
 from rayop.config.settings import Config
 from rayop.controllers.job.spec import RayJobSpec
 from rayop.controllers.job.submitter import submission, submitter_template, with_script
+from rayop.testing import Harness, manifests
 from rig import ray_job
 from rig.offline import Offline, env, ray_template
 
@@ -58,6 +61,23 @@ def test_the_sidecar_blocks_on_the_job_in_a_head_that_never_restarts():
     [submit] = calls(head["containers"][1])
     assert (head["restartPolicy"], submit[3]) == ("Never", "http://127.0.0.1:8265")
     assert "--no-wait" not in submit
+
+
+RESTRICTED = {"allowPrivilegeEscalation": False, "capabilities": {"drop": ["ALL"]}}
+
+
+@pytest.mark.parametrize("mode", ["K8sJobMode", "SidecarMode"])
+def test_the_default_submitter_has_the_heads_security_context_and_pull_secrets(mode):
+    head = ray_template(securityContext=RESTRICTED)
+    head["spec"] |= {"securityContext": {"runAsNonRoot": True}, "imagePullSecrets": [{"name": "registry"}]}
+    k8s = Harness()
+    k8s.add(manifests.ray_job(mode=mode, head=head))
+    pod = k8s.pods("submittergroup" if mode == "K8sJobMode" else "headgroup")[0]["spec"]
+    assert (pod["securityContext"], pod["imagePullSecrets"]) == ({"runAsNonRoot": True}, [{"name": "registry"}])
+    assert (pod["containers"][-1]["name"], pod["containers"][-1]["securityContext"]) == (
+        "ray-job-submitter",
+        RESTRICTED,
+    )
 
 
 def test_an_http_submission_holds_only_what_is_set():

@@ -17,9 +17,12 @@ from rayop.controllers.cluster.render.pods import named_port, port_number
 from rayop.controllers.cluster.spec import RayClusterSpec
 from rayop.controllers.job.spec import RayJobSpec
 from rayop.controllers.job.validation import entrypoint_resources, runtime_env
-from rayop.kube.kinds import Obj
+from rayop.kube.kinds import Obj, dig
 
 DEFAULT_RESOURCES = {"requests": {"cpu": "500m", "memory": "200Mi"}, "limits": {"cpu": "1", "memory": "1Gi"}}
+INHERITED_BY_POD = ("securityContext", "imagePullSecrets")
+INHERITED_BY_CONTAINER = ("securityContext", "imagePullPolicy")
+"""The default submitter runs the head's image, so it needs what lets the head be pulled and pass Pod Security."""
 RAY_STATUS_PREFIX = "ray-job-status="
 """The submitter's termination message is this, followed by the job's last status in Ray."""
 SUBMIT_FLAGS = {
@@ -120,8 +123,18 @@ def _script(spec: RayJobSpec, job_id: str, address: str, *, session: str, nodes:
 
 
 def _default_container(cluster: RayClusterSpec) -> Obj:
-    image = next((container.get("image", "") for container in cluster.head_group_spec.containers), "")
-    return {"name": names.SUBMITTER, "image": image, "resources": DEFAULT_RESOURCES}
+    ray: Obj = next(iter(cluster.head_group_spec.containers), {})
+    inherited = {key: ray[key] for key in INHERITED_BY_CONTAINER if key in ray}
+    container = {"name": names.SUBMITTER, "image": ray.get("image", ""), **inherited, "resources": DEFAULT_RESOURCES}
+    if dig(ray, "securityContext.readOnlyRootFilesystem"):  # `ray job submit` packs a local working_dir into a file
+        container["env"] = [value("TMPDIR", "/dev/shm")]
+    return container
+
+
+def _default_pod(cluster: RayClusterSpec) -> Obj:
+    head = cluster.head_group_spec.template.get("spec", {})
+    inherited = {key: head[key] for key in INHERITED_BY_POD if key in head}
+    return {**inherited, "containers": [_default_container(cluster)]}
 
 
 def _environment(dashboard: str, job_id: str) -> list[Obj]:
@@ -133,7 +146,7 @@ def submitter_template(spec: RayJobSpec, cluster: RayClusterSpec) -> Obj:
     """The submitter's pod as a scheduler needs to know it: without its script."""
     template = spec.submitter_pod_template or {}
     if not template.get("spec", {}).get("containers"):
-        template = {"spec": {"containers": [_default_container(cluster)]}}
+        template = {"spec": _default_pod(cluster)}
     metadata = template.get("metadata", {})
     labels = {**metadata.get("labels", {}), names.CREATED_BY: names.OPERATOR}
     pod = {**template["spec"], "restartPolicy": template["spec"].get("restartPolicy") or "Never"}
@@ -161,11 +174,7 @@ def sidecar(spec: RayJobSpec, cluster: RayClusterSpec, config: Config, job_id: s
     port = named_port(head.containers[0], "dashboard") or port_number(head.ray_start_params, "dashboard-port", 8265)
     nodes = 1 + sum(group.gang(cluster.enable_in_tree_autoscaling) for group in cluster.worker_group_specs)
     script = _script(spec, job_id, f"http://127.0.0.1:{port}", session="", nodes=nodes, is_sidecar=True)
-    container = {
-        **_default_container(cluster),
-        "command": shell(config),
-        "args": [script],
-        "env": _environment("", job_id),
-    }
+    container = {**_default_container(cluster), "command": shell(config), "args": [script]}
+    append(container, "env", _environment("", job_id))
     authenticate({}, container, Auth.of(head.containers[0]))
     return container
