@@ -23,11 +23,17 @@ from rayop.scheduling.answers import (
     Wait,
 )
 from rayop.scheduling.hookspecs import hookimpl
+from rayop.scheduling.labels import EACH_REPLICA, GROUP_LABEL, HOST_INDEX_LABEL, REPLICA_INDEX_LABEL, REPLICA_NAME_LABEL
 from rayop.scheduling.view import Object, View
 from rayop.scheduling.workload import Child, Ending, PodSet, Workload
 
 __all__ = [
+    "EACH_REPLICA",
+    "GROUP_LABEL",
     "HOOK_API",
+    "HOST_INDEX_LABEL",
+    "REPLICA_INDEX_LABEL",
+    "REPLICA_NAME_LABEL",
     "Child",
     "ChildEdit",
     "Decision",

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import get_args
 
 import rayop
-from rayop.scheduling import hookspecs
+from rayop.scheduling import hookspecs, labels
 from rayop.scheduling.workload import How
 
 PAGE = Path(__file__).parents[2] / "docs/hooks.md"
@@ -69,6 +69,17 @@ def _class(cls):
     return [f"### `{node.name}`", ast.get_docstring(node), table]
 
 
+def _constants(module):
+    """A table of the module's constants, each of which is followed by its docstring."""
+    body = ast.parse(inspect.getsource(module)).body
+    rows = ["| Name | Value | Meaning |", "|---|---|---|"]
+    for node, following in itertools.pairwise(body):
+        if isinstance(node, ast.Assign):
+            name = node.targets[0].id
+            rows.append(f"| `{name}` | `{getattr(module, name)}` | {following.value.value} |")
+    return [inspect.getdoc(module), "\n".join(rows)]
+
+
 def page():
     parts = [PREFACE.rstrip(), "## Hooks", inspect.getdoc(hookspecs).removeprefix("The hooks. ")]
     for hook in vars(hookspecs).values():
@@ -78,6 +89,7 @@ def page():
         parts.append(f"## {title}")
         for thing in (getattr(rayop, name) for name in names.split()):
             parts += _class(thing) if inspect.isclass(thing) else _function(thing)
+    parts += ["## Labels", *_constants(labels)]
     return "\n\n".join(filter(None, parts)) + "\n"
 
 

@@ -94,6 +94,8 @@ class Pod:
     """How a SidecarMode submitter ended."""
     auth: Auth
     version: int = field(compare=False)
+    disruption: str = ""
+    """The reason of its condition `DisruptionTarget`, such as `PreemptionByScheduler`. Empty if it has none."""
 
     @property
     def group(self) -> str:
@@ -142,6 +144,7 @@ class Pod:
         reason = message = ""
         if not ready:
             reason, message = _why_not_ready(status, {} if bound else scheduled, containers)
+        disruption = conditions.get("DisruptionTarget", {})
         never_restarts = spec.get("restartPolicy") == "Never" and not first.get("restartPolicy")
         return Pod(
             name=meta["name"],
@@ -164,6 +167,7 @@ class Pod:
             sidecar_exit=sidecar_exit,
             auth=Auth.of(first),
             version=version(obj),
+            disruption=disruption.get("reason", "Disrupted") if disruption.get("status") == "True" else "",
         )
 
 

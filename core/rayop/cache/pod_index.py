@@ -24,6 +24,9 @@ class Group:
         self.indexes: dict[str, int] = {}
         """How many pods carry each replica index."""
         self.finished = 0
+        self.gated: dict[str, Pod] = {}
+        """The pods that have the operator's own scheduling gate, and are not finished."""
+        self.disrupted: dict[str, Pod] = {}
 
         # The rest leave out pods that are terminating.
         self.dead: dict[str, Pod] = {}
@@ -41,6 +44,11 @@ class Group:
         """How many pods are not terminating."""
         return len(self.pods) - len(self.terminating)
 
+    @property
+    def holding(self) -> int:
+        """How many pods hold resources, or could get them with no further step of the operator's."""
+        return len(self.pods) - self.finished - len(self.gated)
+
     def free_indexes(self) -> Iterator[str]:
         """The replica indexes that no pod carries, lowest first and without end."""
         return (index for index in map(str, itertools.count()) if index not in self.indexes)
@@ -51,6 +59,10 @@ class Group:
             self.indexes[index] = self.indexes.get(index, 0) + 1
         if replica := pod.labels.get(names.REPLICA_NAME):
             self.replicas.setdefault(replica, {})[pod.name] = pod
+        if names.LIMIT_GATE in pod.gates and not pod.finished:
+            self.gated[pod.name] = pod
+        if pod.disruption:
+            self.disrupted[pod.name] = pod
         if pod.terminating:
             self.terminating[pod.name] = pod
         else:
@@ -63,6 +75,8 @@ class Group:
     def remove(self, pod: Pod) -> None:
         """Undo `add`. `pod` must be the record that was added, not a later state of it."""
         del self.pods[pod.name]
+        self.gated.pop(pod.name, None)
+        self.disrupted.pop(pod.name, None)
         if (index := pod.labels.get(names.REPLICA_INDEX)) is not None:
             self.indexes[index] -= 1
             if not self.indexes[index]:

@@ -19,7 +19,7 @@ from rayop.reconcile.world import World
 from rayop.scheduling.answers import Wait
 from rayop.scheduling.plugin import Plugin, PluginError
 from rayop.scheduling.view import View
-from rayop.scheduling.workload import Workload
+from rayop.scheduling.workload import PodSet, Workload
 
 
 class FailedExplanation(Wait):
@@ -61,9 +61,19 @@ class PluginChain:
     def workload(self) -> Workload:
         """The workload as the first plugin sees it, before any plugin's edits or limits."""
         workload = self.describe()
+        workload = dataclasses.replace(
+            workload,
+            pod_sets=tuple(map(self._with_pods_counted, workload.pod_sets)),
+            elastic=workload.elastic or workload.autoscaling,
+        )
         if self._priority_class and not self.missing_priority_class:
             return dataclasses.replace(workload, priority_class=self._priority_class)
         return workload
+
+    def _with_pods_counted(self, pod_set: PodSet) -> PodSet:
+        groups = [pod_index[pod_set.name] for pod_index in self.pod_indexes]
+        holding, placed = sum(group.holding for group in groups), sum(group.placed for group in groups)
+        return dataclasses.replace(pod_set, holding=holding, placed=placed)
 
     @property
     def _priority_class(self) -> str:

@@ -13,7 +13,7 @@ from rayop.kube.kinds import Obj
 from rayop.reconcile.gang import Gang
 from rayop.reconcile.plugin_chain import PluginChain
 from rayop.scheduling.answers import ChildEdit, PodEdit
-from rayop.scheduling.edits import edit_child, edit_template
+from rayop.scheduling.edits import edit_child, edit_template, varies_by_replica
 from rayop.scheduling.plugin import Plugin, PluginError
 from rayop.scheduling.workload import Child, PodSet, Workload
 
@@ -31,6 +31,8 @@ def edited_template(gang: Gang, pod_set: PodSet) -> Obj:
         edit = plugin.ask(
             "add_metadata_to_pod", PodEdit, workload=gang.workload, pod_set=pod_set, view=gang.chain.view(plugin)
         )
+        if edit and not pod_set.indexed and varies_by_replica(edit):
+            raise PluginError(plugin.name, f"it may not use EACH_REPLICA: the pods of {pod_set.name} have no index")
         if edit:
             template = _apply(plugin, edit_template, template, edit)
     return template

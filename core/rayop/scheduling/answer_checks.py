@@ -29,6 +29,7 @@ def check_answer(answer: object, expected: type) -> None:
     elif isinstance(answer, Wait):
         texts = [answer.message, answer.advice, *answer.details]
         _require("message, advice and details", "text", _is_list_of(texts, str))
+        _require("refused", "a list of pod sets' names", _is_list_of(answer.refused, str))
     orjson.dumps(answer, default=dict)  # raises for anything that could not be sent as JSON
 
 

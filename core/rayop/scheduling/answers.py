@@ -107,7 +107,10 @@ class Decision:
     queue: str = ""
     """The scheduler's queue that the workload is in, for metrics."""
     limits: Mapping[str, int] | None = None
-    """The most pods that each pod set may have, by name. One that is not named may have none."""
+    """The most pods of each pod set that may be scheduled, by name. One that is not named may have none.
+
+    Under autoscaling the core makes the rest too, so that Ray sees them, but with a scheduling gate. When a limit
+    rises, it lifts the gate a replica at a time, and gives those pods the pod edits as they are then."""
     warnings: Sequence[str] = ()
     """Each becomes a Warning event on the workload, once."""
     request: Mapping[str, Any] | None = None
@@ -118,7 +121,9 @@ class Decision:
 
 @dataclass(frozen=True, kw_only=True)
 class PodEdit:
-    """Changes to a pod set's template. Ray's own labels cannot be changed."""
+    """Changes to a pod set's template. Ray's own labels cannot be changed.
+
+    The value of a label or an annotation may hold `EACH_REPLICA`, and then differs from replica to replica."""
 
     labels: Mapping[str, str] = field(default_factory=dict)
     annotations: Mapping[str, str] = field(default_factory=dict)
@@ -155,6 +160,10 @@ class Wait:
     """More lines for `rayop explain`, such as who holds the quota."""
     hopeless: bool = False
     """No amount of waiting will help. `rayop plan` calls that an error."""
+    refused: Sequence[str] = ()
+    """The names of the pod sets whose pods above the minimum wait for quota, and not for nodes.
+
+    If the user asked for that, the core then turns Ray's autoscaler to another group."""
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -8,6 +8,7 @@ from typing import Any
 from rayop.api import names
 from rayop.kube.kinds import Obj
 from rayop.scheduling.answers import ChildEdit, PodEdit
+from rayop.scheduling.labels import EACH_REPLICA
 
 PROTECTED_KEYS = frozenset(
     {
@@ -42,6 +43,19 @@ def edit_template(template: Mapping[str, Any], edit: PodEdit) -> Obj:
     _add_missing(spec, "tolerations", edit.tolerations)
     _add_missing(spec, "schedulingGates", [{"name": gate} for gate in edit.gates])
     return {"metadata": _edit_metadata(template["metadata"], edit), "spec": spec}
+
+
+def varies_by_replica(edit: PodEdit) -> bool:
+    return any(EACH_REPLICA in value for value in (*edit.labels.values(), *edit.annotations.values()))
+
+
+def for_replica(metadata: Mapping[str, Any], index: str) -> Obj:
+    """A template's metadata, with the replica's index in place of `EACH_REPLICA`."""
+    filled = dict(metadata)
+    for field in ("labels", "annotations"):
+        if pairs := metadata.get(field):
+            filled[field] = {key: value.replace(EACH_REPLICA, index) for key, value in pairs.items()}
+    return filled
 
 
 def edit_child(obj: Obj, edit: ChildEdit) -> Obj:

@@ -29,6 +29,16 @@ class PodSet:
     """Pods in one replica."""
     declared: int = 0
     """`replicas` times `hosts`, before clamping and suspension: what a tool that reads the spec alone would count."""
+    holding: int = 0
+    """How many of its pods hold resources, or may yet. Terminating ones count; those gated beyond `limits` do not."""
+    placed: int = 0
+    """How many of its pods have a node and are not terminating."""
+    indexed: bool = False
+    """Its pods carry their replica's labels. True for a worker group, unless the gate `RayMultiHostIndexing` is off."""
+    priority_class: str = ""
+    """What the label `ray.io/priority-class-name` on a worker group's template names, if there is such a class.
+
+    Such a group has no minimum, and its pods are made only once the gang is placed."""
 
     @property
     def reserved(self) -> int:
@@ -58,6 +68,8 @@ class Workload:
     """What its label `ray.io/priority-class-name` names. Empty if there is no such class: a pod would be refused."""
     keeps_cluster: bool = False
     """A job whose cluster may run on for good after the job has ended."""
+    elastic: bool = False
+    """A pod set's `count` may be above its `minimum`: it autoscales, or it starts at `minReplicas`."""
 
     @property
     def members(self) -> int:

@@ -77,6 +77,7 @@ def _worker_pod_set(cluster: Blueprint, group: WorkerGroupSpec, defaults: Server
         minimum=group.gang(cluster.spec.enable_in_tree_autoscaling),
         hosts=group.num_of_hosts,
         declared=group.replicas * group.num_of_hosts,
+        indexed=cluster.config.gate("RayMultiHostIndexing"),
         template=freeze(template),
         requests=defaults.requests(template),
     )

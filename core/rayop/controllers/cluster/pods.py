@@ -20,6 +20,7 @@ from rayop.reconcile import plugin_calls
 from rayop.reconcile.gang import Gang
 from rayop.reconcile.plan import Event, Ref, Write, create, delete
 from rayop.reconcile.plugin_edits import edited_template
+from rayop.scheduling.edits import for_replica
 from rayop.scheduling.plugin import PluginError
 from rayop.scheduling.workload import PodSet
 
@@ -164,6 +165,8 @@ def _stage_creations(cluster: Cluster, writes: list[Write]) -> None:
 def _new_pod(cluster: Cluster, template: Obj, group: str, labels: scaling.Labels, names_drawn: set[str]) -> Obj:
     """The operator draws the name, so that it can look the pod up when a reply is lost."""
     meta = {**template["metadata"], "labels": {**template["metadata"]["labels"], **labels}}
+    if index := labels.get(names.REPLICA_INDEX):
+        meta = for_replica(meta, index)
     if group == names.HEAD_GROUP:
         meta["annotations"] = {**meta["annotations"], **fingerprint.stamp(cluster.fingerprints)}
         if "name" not in meta:
