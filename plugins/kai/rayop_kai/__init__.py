@@ -1,4 +1,4 @@
-"""KAI Scheduler: one PodGroup for each workload, with a subgroup for each pod set.
+"""KAI Scheduler: one PodGroup for each workload, with a subgroup for the head and for each worker group.
 
 KAI's pod grouper is told to keep out: it sizes a gang from the spec as written, and has no place for a submitter."""
 
@@ -79,14 +79,20 @@ def _group_name(workload: Workload, view: View) -> str:
     return view.name_for(POD_GROUP, f"ray-{workload.name}-pg")
 
 
-def _inherited_group(view: View) -> str | None:
-    """The group that KAI's grouper made for pods that KubeRay started: empty until it has. None for our own pods."""
-    pod = next(view.pods(), None)
-    return pod.annotations.get(GROUP, "") if pod and SKIP_GROUPER not in pod.annotations else None
+def _inherited_group(workload: Workload, view: View) -> str | None:
+    """The group that KAI's grouper made for the pods: empty until it has. None while they are in our own group.
+
+    The grouper has the pods that KubeRay started. Before KAI 0.15 it ignores SKIP_GROUPER, and takes ours too."""
+    if (pod := next(view.pods(), None)) is None:
+        return None
+    group = pod.annotations.get(GROUP, "")
+    if SKIP_GROUPER in pod.annotations and group == _group_name(workload, view):
+        return None
+    return group
 
 
 def _pod_group(workload: Workload, view: View) -> Object | None:
-    return view.get(POD_GROUP, _inherited_group(view) or _group_name(workload, view))
+    return view.get(POD_GROUP, _inherited_group(workload, view) or _group_name(workload, view))
 
 
 def _label(workload: Workload, key: str) -> str:
@@ -108,8 +114,19 @@ def _topology(annotations: Mapping[str, str]) -> dict[str, str] | None:
     return {"topology": annotations.get(TOPOLOGY, ""), **levels} if levels else None
 
 
+def _sets_with_a_subgroup(workload: Workload, view: View) -> list[PodSet]:
+    """Before 0.15 KAI refuses a subgroup with no minimum, so one is listed only for workers that need it.
+
+    What is listed stays: KAI neither schedules nor counts a pod whose subgroup is missing."""
+    listed = {subgroup["name"] for subgroup in dig(_pod_group(workload, view), "spec.subGroups", ())}
+    return [
+        pod_set
+        for pod_set in workload.pod_sets
+        if dns_label(pod_set.name) in listed or (pod_set.count and pod_set.role != "submitter")
+    ]
+
+
 def _subgroup(workload: Workload, pod_set: PodSet) -> dict[str, object]:
-    """Even a set with no minimum has one: KAI never schedules a pod whose subgroup is not listed."""
     subgroup: dict[str, object] = {"name": dns_label(pod_set.name), "minMember": pod_set.minimum}
     annotations = pod_set.template["metadata"].get("annotations", {})
     if topology := _topology({TOPOLOGY: workload.annotations.get(TOPOLOGY, ""), **annotations}):
@@ -132,9 +149,9 @@ def _problem(workload: Workload, subgroups: list[dict[str, object]]) -> str:
 @hookimpl
 def on_submission(workload: Workload, view: View, settings: KaiSettings) -> Decision:
     queue = _queue(workload, view, settings)
-    if not workload.members or _inherited_group(view) is not None:
+    if not workload.members or _inherited_group(workload, view) is not None:
         return Decision(queue=queue)
-    subgroups = [_subgroup(workload, pod_set) for pod_set in workload.pod_sets]
+    subgroups = [_subgroup(workload, pod_set) for pod_set in _sets_with_a_subgroup(workload, view)]
     if problem := _problem(workload, subgroups):
         kept = [Keep(group) for group in view.owned(POD_GROUP) if any(view.pods())]
         return Decision(intents=kept, verdict=Verdict.HOLD, reason=problem, queue=queue)
@@ -149,7 +166,10 @@ def on_submission(workload: Workload, view: View, settings: KaiSettings) -> Deci
     }
     metadata = {"name": _group_name(workload, view), "labels": _node_pool_label(workload)}
     group = {"apiVersion": POD_GROUP.api_version, "kind": POD_GROUP.name, "metadata": metadata, "spec": spec}
-    return Decision(intents=[Ensure(group)], queue=queue)
+    warnings = []
+    if "minMember" in view.last_error:
+        warnings.append("a worker group with no minimum needs KAI 0.15 or later: raise minReplicas, or upgrade KAI")
+    return Decision(intents=[Ensure(group)], queue=queue, warnings=warnings)
 
 
 def _node_pool_label(workload: Workload) -> dict[str, str]:
@@ -162,9 +182,10 @@ def add_metadata_to_pod(workload: Workload, pod_set: PodSet, view: View, setting
         return PodEdit(priority_class=workload.priority_class)
     labels = {QUEUE_LABEL: _queue(workload, view, settings), **_node_pool_label(workload)}
     annotations = {}
-    inherited = _inherited_group(view)
+    inherited = _inherited_group(workload, view)
     if inherited is None:
-        labels[SUBGROUP] = dns_label(pod_set.name)
+        # A submitter goes in with the head, since its own subgroup would have no minimum.
+        labels[SUBGROUP] = "headgroup" if pod_set.role == "submitter" else dns_label(pod_set.name)
         annotations = {GROUP: _group_name(workload, view), SKIP_GROUPER: "true"}
     elif inherited and pod_set.role == "submitter":
         # The grouper's PodGroup has no subgroup for a submitter, so there it goes in with the head.

@@ -26,9 +26,9 @@ def minimums(k8s):
 def test_every_pod_has_a_subgroup_the_submitter_too_and_the_grouper_keeps_out(k8s):
     k8s.add(ray_job(labels={K + "queue": "research"}))
     assert (spec(k8s)["queue"], spec(k8s)["minMember"]) == ("research", 3)
-    assert minimums(k8s) == {"headgroup": 1, "workers": 2, "submittergroup": 0}
+    assert minimums(k8s) == {"headgroup": 1, "workers": 2}
     joined = [pod["metadata"]["labels"][K + "subgroup-name"] for pod in k8s.pods()]
-    assert joined == ["headgroup", "workers", "workers", "submittergroup"]
+    assert joined == ["headgroup", "workers", "workers", "headgroup"]
     for pod in k8s.pods():
         assert pod["spec"]["schedulerName"] == "kai-scheduler"
         assert pod["metadata"]["labels"][K + "queue"] == "research"
@@ -44,12 +44,20 @@ def test_minimums_are_those_of_the_pods_that_are_really_made(k8s):
         group("slices", 1, numOfHosts=2),
     ]
     k8s.add(ray_cluster(groups=groups))
-    assert minimums(k8s) == {"headgroup": 1, "under": 3, "over": 4, "resting": 0, "slices": 2}
+    assert minimums(k8s) == {"headgroup": 1, "under": 3, "over": 4, "slices": 2}
 
 
 def test_a_scale_up_from_zero_does_not_put_the_gang_under_its_minimum(k8s):
     k8s.add(ray_cluster(groups=[group(replicas=5, minReplicas=0)], enableInTreeAutoscaling=True))
     assert minimums(k8s) == {"headgroup": 1, "workers": 0}
+
+
+def test_an_empty_group_has_a_subgroup_from_its_first_pod_on(k8s):
+    k8s.add(cluster := ray_cluster(groups=[group(replicas=0)], enableInTreeAutoscaling=True))
+    assert minimums(k8s) == {"headgroup": 1}
+    for replicas in (2, 0):
+        k8s.patch(cluster, {"spec": {"workerGroupSpecs": [group(replicas=replicas, minReplicas=0)]}})
+        assert minimums(k8s) == {"headgroup": 1, "workers": 0}
 
 
 def test_a_cluster_that_outlives_its_job_without_workers_is_not_left_under_its_minimum(k8s):
@@ -114,10 +122,11 @@ def test_a_value_that_kai_would_refuse_holds_the_job_and_is_named(k8s, metadata,
     assert not k8s.pods()
 
 
-def test_pods_that_kais_grouper_has_grouped_stay_in_its_group(k8s):
+@pytest.mark.parametrize("skip", [None, "true"], ids=["started by KubeRay", "KAI before 0.15"])
+def test_pods_that_kais_grouper_has_grouped_stay_in_its_group(k8s, skip):
     k8s.starts_pods = False
     k8s.add(ray_job())
-    theirs = {"pod-group-name": "pg-job-uid", K + "skip-podgrouper": None}
+    theirs = {"pod-group-name": "pg-job-uid", K + "skip-podgrouper": skip}
     for pod in k8s.pods():
         k8s.patch(pod, {"metadata": {"annotations": theirs}})
     k8s.starts_pods = True
