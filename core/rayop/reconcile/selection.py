@@ -18,7 +18,7 @@ def choose(world: World, labels: Mapping[str, str], record: Record) -> tuple[Rec
     plugins, label = world.plugins, labels.get(names.SCHEDULER)
     if label is None:
         placement = plugins.default
-    elif label in NO_PLUGIN:
+    elif label in NO_PLUGIN or not plugins.enabled:
         placement = ""
     else:
         placement = plugins.aliases.get(label, label)

@@ -147,7 +147,7 @@ IMPORTED = {"template": ray_template(envFrom=[{"secretRef": {"name": "s"}}])}
         ({"rayVersion": "2.60.0"}, {}),
         ({"rayVersion": "2.60.0", "authOptions": {}}, TOKEN),
         ({}, TOKEN),
-        ({"head": MINE}, {}),
+        ({"head": MINE}, {"RAY_AUTH_MODE": "disabled"}),
         ({"head": IMPORTED}, {}),
         ({"authOptions": {"mode": "disabled"}}, {"RAY_AUTH_MODE": "disabled"}),
         (

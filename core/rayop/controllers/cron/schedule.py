@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from datetime import datetime, tzinfo
+from decimal import Decimal
 from zoneinfo import ZoneInfo
 
 from cronsim import CronSim, CronSimError
@@ -20,8 +21,13 @@ SHORTHANDS = {
     "@midnight": "0 0 * * *",
     "@hourly": "0 * * * *",
 }
-SECONDS_PER_UNIT = {"h": 3600, "m": 60, "s": 1}
+NANOSECONDS_PER_UNIT = {"ns": 1, "us": 10**3, "ms": 10**6, "s": 10**9, "m": 60 * 10**9, "h": 3600 * 10**9}
+NANOSECONDS_PER_UNIT |= {"\N{MICRO SIGN}s": 10**3, "\N{GREEK SMALL LETTER MU}s": 10**3}
+DURATION_TERM = re.compile(rf"([0-9]{{1,19}}(?:\.[0-9]{{0,19}})?|\.[0-9]{{1,19}})({'|'.join(NANOSECONDS_PER_UNIT)})")
+"""One term of a Go duration, such as `1.5h`."""
+MAX_DURATION_NANOSECONDS = 2**63 - 1
 MIN_INTERVAL_SECONDS = 60
+"""A job is named after its minute, so there can be no more than one in each."""
 DAY_FIELD_RANGES = {2: "1-31", 4: "0-6"}
 """By position in a schedule: the day of the month, and the day of the week."""
 
@@ -67,12 +73,14 @@ def _time_zone(name: str) -> tzinfo:
 
 def _interval_seconds(text: str) -> int | None:
     """The length of a schedule such as `@every 1h30m`. None for any other form."""
-    if not re.fullmatch(r"@every (\d{1,6}[hms]){1,3}", text.strip()):
+    word, _, duration = text.strip().partition(" ")
+    if word != "@every":
         return None
-    seconds = sum(int(count) * SECONDS_PER_UNIT[unit] for count, unit in re.findall(r"(\d+)([hms])", text))
-    if seconds < MIN_INTERVAL_SECONDS:
-        raise UserError("a job is named after its minute, so @every needs 1m or more")
-    return seconds
+    terms = DURATION_TERM.findall(duration)
+    nanoseconds = sum(Decimal(count) * NANOSECONDS_PER_UNIT[unit] for count, unit in terms)
+    if not terms or DURATION_TERM.sub("", duration.removeprefix("+")) or nanoseconds > MAX_DURATION_NANOSECONDS:
+        raise UserError(f"{duration[:80]!r} is not a duration such as 1h30m or 1.5h")
+    return max(int(nanoseconds) // 10**9, MIN_INTERVAL_SECONDS)
 
 
 def _cron_fields(text: str) -> str:
@@ -84,6 +92,8 @@ def _cron_fields(text: str) -> str:
         # To Kubernetes `*/2` restricts a day field, so that the two day fields are alternatives.
         for position, whole_range in DAY_FIELD_RANGES.items():
             fields[position] = re.sub(r"^\*/(?!1$)", f"{whole_range}/", fields[position])
+        # `1/2` means from 1 to the week's end. To Kubernetes that is Saturday, and to cronsim a second Sunday.
+        fields[4] = re.sub(r"(^|,)([0-6]|[A-Za-z]{3})/", r"\1\2-6/", fields[4])
         expression = " ".join(fields)
         CronSim(expression, datetime(2000, 1, 1))
     except (CronSimError, ValueError) as error:

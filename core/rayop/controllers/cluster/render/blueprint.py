@@ -61,6 +61,8 @@ class Blueprint:
         options = self.spec.auth_options
         if options and options.secret_name:
             return False
+        if options is None and self.spec.head_group_spec.env("RAY_AUTH_MODE"):
+            return False
         return self.auth.secret == self.name
 
 
@@ -71,10 +73,10 @@ def shell(config: Config) -> list[str]:
 def choose_auth(name: str, spec: RayClusterSpec, pods: PodIndex) -> Auth:
     """The auth to inject. Nodes that disagree cannot join, so a cluster with pods keeps what they have."""
     head, options = spec.head_group_spec, spec.auth_options
-    if options is None and head.env("RAY_AUTH_MODE"):
-        return NO_AUTH
     if head_pod := pods.head:
         return head_pod.auth
+    if options is None and head.env("RAY_AUTH_MODE"):
+        return Auth.of(head.containers[0])
     mode_is_explicit = options is not None and "mode" in options.model_fields_set
     if not mode_is_explicit and (worker := next(iter(pods), None)):
         return worker.auth

@@ -6,6 +6,7 @@ import base64
 from collections.abc import Iterator, Mapping
 
 from rayop.api import kinds, names
+from rayop.controllers.cluster.ray_version import running_version
 from rayop.controllers.cluster.render.blueprint import Blueprint
 from rayop.controllers.cluster.render.pods import port_number
 from rayop.kube.kinds import Kind, Obj, dig
@@ -163,10 +164,20 @@ def _autoscaler_rights(cluster: Blueprint) -> Iterator[tuple[Kind, Obj]]:
     ]
     if names.IN_PLACE_RESIZE in cluster.annotations:
         rules.append({"apiGroups": [""], "resources": ["pods", "pods/resize"], "verbs": ["patch"]})
+    elif _autoscaler_patches_head(cluster):
+        rules.append({"apiGroups": [""], "resources": ["pods"], "verbs": ["patch"]})
     yield kinds.ROLE, make(kinds.ROLE, name, labels, rules=rules)
     subject = {"kind": "ServiceAccount", "name": account or name, "namespace": cluster.namespace}
     role = {"apiGroup": kinds.ROLE.group, "kind": "Role", "name": name}
     yield kinds.ROLE_BINDING, make(kinds.ROLE_BINDING, name, labels, subjects=[subject], roleRef=role)
+
+
+def _autoscaler_patches_head(cluster: Blueprint) -> bool:
+    """Before Ray 2.7 it stamps the head pod on each pass, and stops scaling if it may not."""
+    spec = cluster.spec
+    image = spec.autoscaler_options.image or spec.head_group_spec.containers[0].get("image", "")
+    version = running_version(image, spec.ray_version)
+    return version is not None and version < (2, 7)
 
 
 def auth_secret(cluster: Blueprint, entropy: bytes) -> Obj:

@@ -62,7 +62,7 @@ def pod_template(cluster: Blueprint, name: str, group: GroupSpec) -> Obj:
     for container in pod["containers"]:
         if container is ray or container["name"] == names.SUBMITTER:
             authenticate(pod, container, cluster.auth)
-    _add_metrics_port(group, ray, params)
+    _add_metrics_port(group, pod, ray, params)
     if "plasma-directory" not in params:
         _mount_shared_memory(pod, ray)
     if config.probes_injection:
@@ -119,11 +119,14 @@ def _add_head_address(cluster: Blueprint, pod: Obj, ray: Obj, head: bool) -> Non
         append(ray, "env", env)
 
 
-def _add_metrics_port(group: GroupSpec, ray: Obj, params: dict[str, str]) -> None:
+def _add_metrics_port(group: GroupSpec, pod: Obj, ray: Obj, params: dict[str, str]) -> None:
     usual_is_declared = any(port["containerPort"] == 8080 for port in ray.get("ports", ()))
     if usual_is_declared and "metrics-export-port" not in group.ray_start_params:
         return
     number = port_number(params, "metrics-export-port", 8080)
+    declared = (port["containerPort"] for container in pod["containers"] for port in container.get("ports", ()))
+    if pod.get("hostNetwork") and number in declared:
+        return  # each is then a host port, and the API server refuses two of one number
     append_missing(ray, "ports", [{"name": "metrics", "containerPort": number}])
 
 
@@ -257,7 +260,8 @@ def _add_probes(cluster: Blueprint, ray: Obj, params: dict[str, str], head: bool
 
 
 def _wget(port: int, path: str, timeout_seconds: int) -> str:
-    return f"wget --tries 1 -T {timeout_seconds} -q -O- http://localhost:{port}/{path} | grep success"
+    """The pod's proxy cannot reach its localhost. BusyBox's wget has no `--no-proxy`, so the variable is cleared."""
+    return f"http_proxy= wget --tries 1 -T {timeout_seconds} -q -O- http://localhost:{port}/{path} | grep success"
 
 
 def _exec_probe(*checks: str) -> Obj:

@@ -20,6 +20,7 @@ BOOLEAN_OPTIONS = ("log-color", "include-dashboard", "include-log-monitor")
 ULIMIT = "ulimit -n ${RAY_START_ULIMIT_OPEN_FILES:-65536}"
 MIG = re.compile(r"nvidia\.com/mig-\d+g\.\d+gb")
 SHELL_CALL = re.compile(r"(/usr)?(/bin/)?(ba)?sh -l?cl?( --)?")
+SHELL_WITHOUT_SCRIPT = re.compile(r"((/usr/bin/)?env )?(\S*/)?(a|ba|da|z)?sh( --?[a-z]*| pipefail)*")
 
 
 def is_gpu(resource: str) -> bool:
@@ -120,10 +121,11 @@ def ray_start(params: dict[str, str], head: bool) -> str:
 def script(container: Obj, start: str) -> str | None:
     """What the Ray container's shell runs: the user's command, then Ray. None if that command starts Ray itself."""
     words = [*container.get("command", ()), *container.get("args", ())]
-    if not words:
+    line = " ".join(words).strip()
+    if not line or SHELL_WITHOUT_SCRIPT.fullmatch(line):
         return f"{ULIMIT}; {start}"
-    if re.search(r"\bray\s+start\b", " ".join(words)):
+    if re.search(r"\bray\s+start\b", line):
         return None
     # Joined by spaces, `bash -c "a b"` would run `a` alone. Its script runs in our shell, so that exports reach Ray.
-    users_script = words[-1] if SHELL_CALL.fullmatch(" ".join(words[:-1])) else " ".join(words)
+    users_script = words[-1] if SHELL_CALL.fullmatch(" ".join(words[:-1])) else line
     return f"{{ {users_script}\n}} && {{ {ULIMIT}; true; }} && {start}"
