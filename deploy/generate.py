@@ -17,7 +17,15 @@ from pydantic.alias_generators import to_camel
 from rayop import cli
 from rayop.api.rights import Need
 from rayop.cli.run import KEYS
-from rayop.config.settings import FOREIGN_GATES, GATES, KUBERAY_VARIABLES, Config, scalar_keys, variable
+from rayop.config.settings import (
+    FOREIGN_GATES,
+    GATES,
+    IGNORED_VARIABLES,
+    KUBERAY_VARIABLES,
+    Config,
+    scalar_keys,
+    variable,
+)
 from rayop.deploy import rbac
 from rayop.deploy.crds import crds
 from rayop.deploy.manifests import dump
@@ -30,6 +38,15 @@ NOTICE = "Written by deploy/generate.py. Do not edit."
 SET_BY_THE_CHART = """apiVersion kind batchScheduler enableBatchScheduler alsoEnabled admission plugins watchNamespace
     enableLeaderElection reconcileConcurrency qps burst useKubernetesProxy metricsAddr probeAddr enableMetrics logFile
     logStdoutEncoder logFileEncoder featureGates"""
+# Values of KubeRay's chart, past and present, that the chart takes and does not act on.
+NO_EFFECT = {
+    "operatorCommand": "the command is always `rayop run`",
+    "operatorComand": "the command is always `rayop run`",
+    "replicaCount": "set replicas",
+    "rbac": "set rbacEnable",
+    "createCustomResource": "set crds.install",
+    "ingress": "the operator has no page to publish",
+}
 
 
 def files() -> dict[Path, str]:
@@ -37,6 +54,7 @@ def files() -> dict[Path, str]:
     return {
         **{CHART / f"files/crds/{crd['metadata']['name']}.yaml": f"# {NOTICE}\n{dump([crd])}" for crd in crds()},
         CHART / "files/rights.yaml": f"# {NOTICE}\n{dump([_rights()])}",
+        CHART / "files/no-effect.yaml": f"# {NOTICE}\n{dump([_without_effect()])}",
         CHART / "values.schema.json": json.dumps(_schema(), indent=2) + "\n",
         REFERENCE: f"{page}<!-- {NOTICE} -->\n\n" + "\n".join(_reference()) + "\n",
     }
@@ -66,6 +84,15 @@ def _rights() -> Obj:
     }
 
 
+def _without_effect() -> Obj:
+    """What the chart's notes look for."""
+    return {
+        "values": NO_EFFECT,
+        "featureGates": [*(f"{gate}=true" for gate in FOREIGN_GATES), "RayClusterStatusConditions=false"],
+        "env": [*IGNORED_VARIABLES, "USE_INGRESS_ON_OPENSHIFT", "RAYCLUSTER_DEFAULT_REQUEUE_SECONDS_ENV"],
+    }
+
+
 def _schema() -> Obj:
     def only(*required: str, **properties: Any) -> Obj:
         closed = {"type": "object", "additionalProperties": False, "properties": properties}
@@ -85,14 +112,29 @@ def _schema() -> Obj:
         key: {word: field[word] for word in ("type", "enum", "minimum", "exclusiveMinimum") if word in field}
         for key, field in Config.model_json_schema()["properties"].items()
     }
+    count = {"type": "integer", "minimum": 0}
+    timings = ("initialDelaySeconds", "periodSeconds", "timeoutSeconds", "failureThreshold", "successThreshold")
+    probe = only(**dict.fromkeys(timings, count))
+    namespaces = many({"type": "string", "pattern": "^[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?$"})
     values = only(
+        **dict.fromkeys(("nameOverride", "fullnameOverride", "componentOverride"), text),
+        serviceAccount=only(create=switch, name=text, annotations=texts),
+        service=only(
+            type={"enum": ["ClusterIP", "NodePort", "LoadBalancer"]},
+            port={"type": "integer", "minimum": 1, "maximum": 65535},
+        ),
+        livenessProbe=probe,
+        readinessProbe=probe,
+        strategy={"enum": ["", "RollingUpdate", "Recreate"]},
+        **{name: {} for name in NO_EFFECT},
+        enabled=switch,  # a parent chart's condition for this one
         image=only(repository=text, tag=text, pullPolicy={"enum": ["Always", "IfNotPresent", "Never"]}),
-        replicas={"type": "integer", "minimum": 0},
+        replicas=count,
         batchScheduler=only(name=text, enabled=switch),
         alsoEnabled={"type": "array", "items": text},
         admission=text,
         plugins={"type": "object", "additionalProperties": anything},
-        watchNamespace=many({"type": "string", "pattern": "^[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?$"}),
+        watchNamespace=namespaces | {"type": ["array", "string", "null"], "pattern": "^[-a-z0-9, ]*$"},
         singleNamespaceInstall=switch,
         crds=only(install=switch),
         rbacEnable=switch,
@@ -107,7 +149,12 @@ def _schema() -> Obj:
         metrics=only(
             enabled=switch,
             serviceMonitor=only(
-                enabled=switch, interval=text, honorLabels=switch, additionalLabels=texts, namespace=text
+                enabled=switch,
+                interval=text,
+                honorLabels=switch,
+                additionalLabels=texts,
+                selector=texts,
+                namespace=text,
             ),
         ),
         logging=only(

@@ -1,5 +1,13 @@
 # The names are those of KubeRay's chart, except where a comment says "rayop's own".
-# values.schema.json refuses any value that would have no effect.
+# The notes that Helm prints name any value that has no effect. values.schema.json refuses those that neither chart has.
+
+nameOverride: ""  # the pod's label app.kubernetes.io/name: rayop
+fullnameOverride: ""  # the name of the Deployment, the Service and the account: nameOverride
+componentOverride: ""  # the pod's label app.kubernetes.io/component: none
+serviceAccount:
+  create: true
+  name: ""  # the Deployment's name, or `default` if none is created
+  annotations: {}  # rayop's own
 
 image:
   repository: rayop
@@ -7,6 +15,8 @@ image:
   pullPolicy: IfNotPresent
 imagePullSecrets: []
 replicas: 1  # one leads, and the others stand by
+# rayop's own: RollingUpdate or Recreate. Empty: RollingUpdate if Helm sees that the Lease stays the same.
+strategy: ""
 
 # rayop's own: make the CRDs that the cluster lacks, and upgrade those that this release made. None is ever deleted.
 crds:
@@ -35,6 +45,7 @@ featureGates: []  # of {name, enabled}
 # reconcileConcurrency: 16
 kubeClient: {}  # qps, burst
 
+service: {}  # of the metrics: type (ClusterIP), port (8080)
 metrics:
   enabled: true  # the kuberay_* series, and the Service rayop-metrics
   serviceMonitor:
@@ -59,8 +70,10 @@ env: []
 resources:
   requests: {cpu: 100m, memory: 256Mi}
   limits: {memory: 1Gi}  # no CPU limit: a throttled leader renews its lease late
-labels: {}  # of the pod, as are the annotations
-annotations: {}
+livenessProbe: {}  # initialDelaySeconds, periodSeconds and the other timings
+readinessProbe: {}
+labels: {}  # of the pod, the Deployment and the ConfigMap
+annotations: {}  # of the pod
 nodeSelector: {}
 affinity: {}
 tolerations: []
@@ -68,6 +81,7 @@ topologySpreadConstraints: []
 priorityClassName: ""
 podSecurityContext:
   runAsNonRoot: true
+  runAsGroup: 65532  # the image's, which some runtimes replace with 0
   seccompProfile: {type: RuntimeDefault}
 securityContext:
   allowPrivilegeEscalation: false

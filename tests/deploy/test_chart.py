@@ -1,4 +1,4 @@
-"""The Helm chart: it agrees with `rayop manifests`, acts on every value that it takes, and refuses the rest."""
+"""The Helm chart: it agrees with `rayop manifests`, acts on its own values, and refuses unknown ones."""
 
 import json
 import runpy
@@ -66,6 +66,8 @@ def test_the_generated_files_are_current():
             {"admission": "kueue", "alsoEnabled": ["volcano"], "watchNamespace": ["a", "123"]},
             {"replicas": 2},
         ),
+        ({"watchNamespace": "a, b"}, {"watchNamespace": ["a", "b"]}, {}),
+        ({"logging": {"baseDir": "/var/log"}, "configuration": {"probesInjection": False}}, {}, {}),
         ({"singleNamespaceInstall": True}, {"watchNamespace": "ops"}, {"cluster_role": False}),
         (
             {
@@ -159,15 +161,14 @@ def test_the_service_monitor_leads_to_the_pods_metrics_port():
     ("values", "says"),
     [
         ({"batchScheduler": {"name": "volcano", "enabled": True}}, "both set"),
-        ({"nameOverride": "kuberay-operator"}, "nameOverride"),
-        ({"service": {"port": 80}}, "service"),
+        ({"nameOveride": "kuberay-operator"}, "nameOveride"),
+        ({"image": {"repository": "example.com/kuberay/operator"}}, "set image.repository and image.tag"),
+        ({"strategy": "RollingUpdate", "leaderElectionEnabled": False}, "RollingUpdate needs leaderElectionEnabled"),
         ({"metrics": {"port": 80}}, "port"),
         ({"featureGates": [{"name": "RayCronJobs", "enabled": True}]}, "featureGates"),
         ({"configuration": {"enabled": True, "watchNamespace": ["a"]}}, "watchNamespace"),
-        ({"configuration": {"probesInjection": False}}, "without configuration.enabled"),
         ({"env": [{"name": "RAYOP_BATCH_SCHEDULER", "value": "volcano"}]}, "would not follow RAYOP_BATCH_SCHEDULER"),
         ({"replicas": 2, "leaderElectionEnabled": False}, "needs leaderElectionEnabled"),
-        ({"logging": {"fileName": "log"}}, "go together"),
     ],
 )
 def test_a_value_that_would_not_be_acted_on_is_refused(values, says):

@@ -20,6 +20,8 @@ from rayop.scheduling.registry import Plugins
 
 NAME, NAMESPACE = "rayop", "rayop-system"
 CONFIG_MAP, CONFIG_KEY, CONFIG_FOLDER = "rayop-config", "config.yaml", "/etc/rayop"
+GROUP_ID = 65532
+"""The image's group. Some runtimes take only the user from an image, and would run it in group 0."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -112,13 +114,16 @@ def _deployment(config: Config, install: Install, settings: str) -> Obj:
         "volumeMounts": mounts,
     }
     if ports["probes"]:
+        # Under a CPU limit, Python can take longer to start than the liveness probe allows.
+        patient = {"timeoutSeconds": 5, "periodSeconds": 2, "failureThreshold": 150}
+        container["startupProbe"] = {"httpGet": {"path": "/healthz", "port": "probes"}, **patient}
         tolerant = {"timeoutSeconds": 5, "periodSeconds": 10, "failureThreshold": 6}
         container["livenessProbe"] = {"httpGet": {"path": "/healthz", "port": "probes"}, **tolerant}
         container["readinessProbe"] = {"httpGet": {"path": "/readyz", "port": "probes"}, "timeoutSeconds": 5}
     pod = {
         "serviceAccountName": NAME,
         "enableServiceLinks": False,  # a Service named rayop-... would otherwise set RAYOP_* variables
-        "securityContext": {"runAsNonRoot": True, "seccompProfile": {"type": "RuntimeDefault"}},
+        "securityContext": {"runAsNonRoot": True, "runAsGroup": GROUP_ID, "seccompProfile": {"type": "RuntimeDefault"}},
         "containers": [container],
         "volumes": volumes,
     }

@@ -7,9 +7,6 @@
 {{- if and (gt (int $v.replicas) 1) (not $v.leaderElectionEnabled) }}
   {{- fail "more than one replica needs leaderElectionEnabled, or each would run every job" }}
 {{- end }}
-{{- if ne (empty $v.logging.baseDir) (empty $v.logging.fileName) }}
-  {{- fail "logging.baseDir and logging.fileName go together: set both or neither" }}
-{{- end }}
 {{- $decisive := list "BATCH_SCHEDULER" "ENABLE_BATCH_SCHEDULER" "ALSO_ENABLED" "ADMISSION" "WATCH_NAMESPACE" "FEATURE_GATES" "USE_KUBERNETES_PROXY" "ENABLE_LEADER_ELECTION" "LEADER_ELECTION_NAMESPACE" "METRICS_ADDR" "PROBE_ADDR" "LOG_FILE" }}
 {{- range $v.env }}
   {{- if and (hasPrefix "RAYOP_" .name) (has (trimPrefix "RAYOP_" .name) $decisive) }}
@@ -18,33 +15,35 @@
 {{- end }}
 
 {{- $config := dict }}
-{{- range $key, $value := omit $v.configuration "enabled" }}
-  {{- if $v.configuration.enabled }}
-    {{- $_ := set $config $key $value }}
-  {{- else if or $value (kindIs "bool" $value) }}
-    {{- fail (printf "configuration.%s has no effect without configuration.enabled" $key) }}
-  {{- end }}
-{{- end }}
+{{- if $v.configuration.enabled }}{{ $config = omit $v.configuration "enabled" }}{{ end }}
 
 {{- $gates := dict }}
 {{- range $v.featureGates }}{{ $_ := set $gates .name .enabled }}{{ end }}
 {{- $alone := ternary (list .Release.Namespace) list $v.singleNamespaceInstall }}
+{{- $served := $v.watchNamespace }}
+{{- if kindIs "string" $served }}{{ $served = nospace $served | splitList "," | compact }}{{ end }}
 {{- $given := dict
   "batchScheduler" (ternary "volcano" $v.batchScheduler.name $v.batchScheduler.enabled)
   "alsoEnabled" $v.alsoEnabled
   "admission" $v.admission
   "plugins" $v.plugins
-  "watchNamespace" (uniq ($v.watchNamespace | default $alone))
+  "watchNamespace" (uniq ($served | default $alone))
   "useKubernetesProxy" $v.useKubernetesProxy
   "featureGates" $gates
   "reconcileConcurrency" $v.reconcileConcurrency
   "enableMetrics" $v.metrics.enabled
   "logStdoutEncoder" $v.logging.stdoutEncoder
   "logFileEncoder" $v.logging.fileEncoder
-  "logFile" (and $v.logging.baseDir (printf "%s/%s" (trimSuffix "/" $v.logging.baseDir) $v.logging.fileName))
+  "logFile" (include "rayop.logFile" .)
 }}
 {{- range $key, $value := $given }}{{ if $value }}{{ $_ := set $config $key $value }}{{ end }}{{ end }}
 {{- range $key, $value := $v.kubeClient }}{{ $_ := set $config $key $value }}{{ end }}
 {{- $_ := set $config "enableLeaderElection" $v.leaderElectionEnabled }}
 {{- toYaml $config }}
+{{- end }}
+
+{{- define "rayop.logFile" -}}
+{{- with .Values.logging }}
+{{- if and .baseDir .fileName }}{{ trimSuffix "/" .baseDir }}/{{ .fileName }}{{ end }}
+{{- end }}
 {{- end }}

@@ -1,8 +1,8 @@
 apiVersion: v1
 kind: ConfigMap
 metadata:
-  name: rayop-config
+  name: {{ include "rayop.fullname" . }}-config
   namespace: {{ .Release.Namespace | quote }}
-  labels: {app.kubernetes.io/name: rayop}
+  labels: {{- merge (dict "app.kubernetes.io/name" "rayop") (.Values.labels | default dict) | toYaml | nindent 4 }}
 data:
   config.yaml: {{ printf "%s\n" (include "rayop.config" .) | toJson }}

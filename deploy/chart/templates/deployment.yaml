@@ -1,23 +1,27 @@
 {{- $v := .Values }}
+{{- $labels := $v.labels | default dict }}
+{{- $selector := include "rayop.selector" . | fromYaml }}
+{{- $logFile := include "rayop.logFile" . }}
 apiVersion: apps/v1
 kind: Deployment
 metadata:
-  name: rayop
+  name: {{ include "rayop.fullname" . | quote }}
   namespace: {{ .Release.Namespace | quote }}
-  labels: {app.kubernetes.io/name: rayop}
+  labels: {{- merge (dict "app.kubernetes.io/name" "rayop") $labels | toYaml | nindent 4 }}
 spec:
   replicas: {{ $v.replicas }}
-  {{- /* A change of watchNamespace changes the Lease's name, so an old pod and a new one could both lead. */}}
-  strategy: {type: Recreate}
+  strategy: {{ include "rayop.strategy" . }}
   selector:
-    matchLabels: {app.kubernetes.io/name: rayop}
+    matchLabels: {{- toYaml $selector | nindent 6 }}
   template:
     metadata:
-      labels: {{- merge (dict "app.kubernetes.io/name" "rayop") $v.labels | toYaml | nindent 8 }}
+      {{- $component := dict }}
+      {{- with $v.componentOverride }}{{ $component = dict "app.kubernetes.io/component" . }}{{ end }}
+      labels: {{- merge dict $selector $component $labels | toYaml | nindent 8 }}
       {{- $digest := include "rayop.config" . | sha256sum | trunc 10 }}
-      annotations: {{- merge (dict "rayop.io/config" $digest) $v.annotations | toYaml | nindent 8 }}
+      annotations: {{- merge (dict "rayop.io/config" $digest) ($v.annotations | default dict) | toYaml | nindent 8 }}
     spec:
-      serviceAccountName: rayop
+      serviceAccountName: {{ include "rayop.account" . | quote }}
       enableServiceLinks: false
       securityContext: {{- toYaml $v.podSecurityContext | nindent 8 }}
       {{- range $key := list "imagePullSecrets" "nodeSelector" "affinity" "tolerations" "topologySpreadConstraints" "priorityClassName" }}
@@ -27,7 +31,7 @@ spec:
       {{- end }}
       containers:
         - name: rayop
-          image: {{ printf "%s:%s" $v.image.repository ($v.image.tag | default .Chart.AppVersion) | quote }}
+          image: {{ include "rayop.image" . | quote }}
           imagePullPolicy: {{ $v.image.pullPolicy }}
           command: [rayop, run]
           args: [--config=/etc/rayop/config.yaml]
@@ -37,23 +41,28 @@ spec:
           ports:
             - {name: metrics, containerPort: 8080}
             - {name: probes, containerPort: 8082}
-          resources: {{- toYaml $v.resources | nindent 12 }}
+          resources: {{- include "rayop.resources" . | nindent 12 }}
           securityContext: {{- toYaml $v.securityContext | nindent 12 }}
-          livenessProbe:
+          {{- /* Under a CPU limit, Python can take longer to start than the liveness probe allows. */}}
+          startupProbe:
             httpGet: {path: /healthz, port: probes}
             timeoutSeconds: 5
-            periodSeconds: 10
-            failureThreshold: 6
+            periodSeconds: 2
+            failureThreshold: 150
+          livenessProbe:
+            httpGet: {path: /healthz, port: probes}
+            {{- $liveness := dict "timeoutSeconds" 5 "periodSeconds" 10 "failureThreshold" 6 }}
+            {{- mergeOverwrite $liveness ($v.livenessProbe | default dict) | toYaml | nindent 12 }}
           readinessProbe:
             httpGet: {path: /readyz, port: probes}
-            timeoutSeconds: 5
+            {{- mergeOverwrite (dict "timeoutSeconds" 5) ($v.readinessProbe | default dict) | toYaml | nindent 12 }}
           volumeMounts:
             - {name: config, mountPath: /etc/rayop, readOnly: true}
-            {{- with $v.logging.baseDir }}
-            - {name: logs, mountPath: {{ trimSuffix "/" . | quote }}}
+            {{- if $logFile }}
+            - {name: logs, mountPath: {{ trimSuffix "/" $v.logging.baseDir | quote }}}
             {{- end }}
       volumes:
-        - {name: config, configMap: {name: rayop-config}}
-        {{- if $v.logging.baseDir }}
+        - {name: config, configMap: {name: {{ include "rayop.fullname" . }}-config}}
+        {{- if $logFile }}
         - {name: logs, emptyDir: { {{- with $v.logging.sizeLimit }}sizeLimit: {{ quote . }}{{ end -}} }}
         {{- end }}

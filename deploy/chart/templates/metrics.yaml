@@ -1,31 +1,32 @@
 {{- $monitor := .Values.metrics.serviceMonitor }}
-{{- if .Values.metrics.enabled }}
+{{- $service := .Values.service | default dict }}
+{{- $name := include "rayop.fullname" . }}
+{{- if or .Values.metrics.enabled $monitor.enabled }}
 apiVersion: v1
 kind: Service
 metadata:
-  name: rayop-metrics
+  name: {{ ternary "rayop-metrics" $name (eq $name "rayop") | quote }}
   namespace: {{ .Release.Namespace | quote }}
-  labels: {app.kubernetes.io/name: rayop}
+  labels: {{- include "rayop.selector" . | nindent 4 }}
 spec:
-  selector: {app.kubernetes.io/name: rayop}
+  type: {{ $service.type | default "ClusterIP" }}
+  selector: {{- include "rayop.selector" . | nindent 4 }}
   ports:
-    - {name: metrics, port: 8080, targetPort: metrics}
-{{- else if $monitor.enabled }}
-  {{- fail "metrics.serviceMonitor.enabled needs metrics.enabled" }}
+    - {name: metrics, port: {{ $service.port | default 8080 }}, targetPort: metrics}
 {{- end }}
 {{- if $monitor.enabled }}
 ---
 apiVersion: monitoring.coreos.com/v1
 kind: ServiceMonitor
 metadata:
-  name: rayop
+  name: {{ $name | quote }}
   namespace: {{ $monitor.namespace | default .Release.Namespace | quote }}
-  labels: {{- merge (dict "app.kubernetes.io/name" "rayop") $monitor.additionalLabels | toYaml | nindent 4 }}
+  labels: {{- merge (dict "app.kubernetes.io/name" "rayop") ($monitor.additionalLabels | default dict) ($monitor.selector | default dict) | toYaml | nindent 4 }}
 spec:
   namespaceSelector:
     matchNames: [{{ .Release.Namespace | quote }}]
   selector:
-    matchLabels: {app.kubernetes.io/name: rayop}
+    matchLabels: {{- include "rayop.selector" . | nindent 6 }}
   endpoints:
     - {port: metrics, path: /metrics, interval: {{ $monitor.interval | quote }}, honorLabels: {{ $monitor.honorLabels }}}
 {{- end }}

@@ -14,7 +14,7 @@ kind: {{ $kind }}Binding
 metadata: {{- toYaml $meta | nindent 2 }}
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: {{ $kind }}, name: {{ .name | quote }}}
 subjects:
-  - {kind: ServiceAccount, name: rayop, namespace: {{ .home | quote }}}
+  - {{ toJson .account }}
 {{- end }}
 
 {{- if .Values.rbacEnable }}
@@ -34,21 +34,22 @@ subjects:
 {{- end }}
 
 {{- $home := .Release.Namespace }}
+{{- $account := dict "kind" "ServiceAccount" "name" (include "rayop.account" .) "namespace" $home }}
 {{- $name := printf "rayop:%s" $home }}
 {{- if not $config.watchNamespace }}
-  {{- include "rayop.grant" (dict "name" $name "home" $home "rules" (concat $namespaced $cluster)) }}
+  {{- include "rayop.grant" (dict "name" $name "account" $account "rules" (concat $namespaced $cluster)) }}
 {{- else if not .Values.singleNamespaceInstall }}
-  {{- include "rayop.grant" (dict "name" (print $name ":read") "home" $home "rules" $cluster) }}
+  {{- include "rayop.grant" (dict "name" (print $name ":read") "account" $account "rules" $cluster) }}
 {{- else if .Values.extraClusterRules }}
   {{- fail "extraClusterRules needs a ClusterRole, and singleNamespaceInstall makes none" }}
 {{- end }}
 {{- if .Values.crNamespacedRbacEnable }}
   {{- range $config.watchNamespace }}
-    {{- include "rayop.grant" (dict "name" $name "home" $home "namespace" . "rules" $namespaced) }}
+    {{- include "rayop.grant" (dict "name" $name "account" $account "namespace" . "rules" $namespaced) }}
   {{- end }}
 {{- end }}
 {{- if $config.enableLeaderElection }}
   {{- $where := $config.leaderElectionNamespace | default $home }}
-  {{- include "rayop.grant" (dict "name" (print $name ":lease") "home" $home "namespace" $where "rules" $rights.lease.namespaced) }}
+  {{- include "rayop.grant" (dict "name" (print $name ":lease") "account" $account "namespace" $where "rules" $rights.lease.namespaced) }}
 {{- end }}
 {{- end }}

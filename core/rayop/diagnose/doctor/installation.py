@@ -43,14 +43,16 @@ async def locate(
     """The finding says where the config came from. `config_file` and `flags` override what the cluster has."""
     deployment = await _find_deployment(client, namespace)
     namespace = namespace or dig(deployment, "metadata.namespace", NAMESPACE)
+    pod = dig(deployment, "spec.template.spec", {})
+    mounted = (dig(volume, "configMap.name") for volume in pod.get("volumes", ()) if volume["name"] == "config")
+    config_map_name = next(mounted, None) or CONFIG_MAP
     config_map = None
     if not config_file:
         with contextlib.suppress(ApiError):
-            config_map = await client.get(CONFIG_MAP_KIND, namespace, CONFIG_MAP)
-    pod = dig(deployment, "spec.template.spec", {})
+            config_map = await client.get(CONFIG_MAP_KIND, namespace, config_map_name)
     container: Obj = next(iter(pod.get("containers", ())), {})
     variables = {entry["name"]: entry.get("value", "") for entry in container.get("env", ())}
-    source = f"ConfigMap {namespace}/{CONFIG_MAP}"
+    source = f"ConfigMap {namespace}/{config_map_name}"
     with tempfile.TemporaryDirectory() as folder:
         copy = Path(folder, CONFIG_KEY)
         copy.write_text(dig(config_map, "data", {}).get(CONFIG_KEY, ""), encoding="utf-8")
