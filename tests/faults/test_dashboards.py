@@ -70,6 +70,7 @@ def test_a_jobs_id_metadata_and_runtime_env_reach_ray_as_text(ns, job_id):
     ns.create(small_job(jobId=job_id, metadata=env["env_vars"], runtimeEnvYAML=json.dumps(env)))
     ns.reaches("Complete")
     (run,) = ns.ray.runs
-    assert (run.id, run.request["metadata"], run.request["runtime_env"]) == (job_id, env["env_vars"], env)
+    assert (run.id, run.request["metadata"]) == (job_id, env["env_vars"])
+    assert run.request["runtime_env"] == {"env_vars": env["env_vars"] | {"RAYOP_ATTEMPT": "1"}}
     escaped = "%2E%2E" if job_id == ".." else quote(job_id, safe="")
     assert {call.path for call in ns.ray.calls} == {"/api/version", "/api/jobs/", f"/api/jobs/{escaped}"}

@@ -48,9 +48,9 @@ def submitter(mode, job_id="id", session="", **fields):
     spec, problems = read_job(ray_job(mode=mode, jobId=job_id, **fields), Config())
     assert not problems
     if mode == "SidecarMode":
-        return sidecar(spec, spec.ray_cluster_spec, Config(), job_id)
+        return sidecar(spec, spec.ray_cluster_spec, Config(), job_id, 1)
     template = submitter_template(spec, spec.ray_cluster_spec)
-    return with_script(template, spec, Config(), job_id, "head:8265", session, NO_AUTH)["spec"]["containers"][0]
+    return with_script(template, spec, Config(), job_id, 1, "head:8265", session, NO_AUTH)["spec"]["containers"][0]
 
 
 @pytest.mark.parametrize("mode", ["K8sJobMode", "SidecarMode"])
@@ -67,7 +67,7 @@ def test_ids_metadata_and_runtime_env_reach_ray_as_text(run, mode, job_id, sessi
     flags = dict(word.split("=", 1) for word in submit if word.startswith("--") and "=" in word)
     assert flags.pop("--submission-id") == job_id
     assert {flag: json.loads(text) for flag, text in flags.items()} == {
-        "--runtime-env-json": env,
+        "--runtime-env-json": {"env_vars": variables | {"RAYOP_ATTEMPT": "1"}},
         "--metadata-json": metadata,
         "--entrypoint-resources": resources,
     }

@@ -5,7 +5,7 @@ Two records are equal if no decision could tell them apart, so a pod's other cha
 from __future__ import annotations
 
 import sys
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -64,6 +64,17 @@ class Exit:
 
 
 @dataclass(frozen=True, slots=True)
+class Death:
+    """A container that exited with an error, whether or not it has been restarted since."""
+
+    pod: str
+    container: str
+    code: int
+    reason: str
+    at: float
+
+
+@dataclass(frozen=True, slots=True)
 class Pod:
     """What is known of a pod. `Pod.of(obj)` makes one from any Pod object."""
 
@@ -96,6 +107,8 @@ class Pod:
     version: int = field(compare=False)
     disruption: str = ""
     """The reason of its condition `DisruptionTarget`, such as `PreemptionByScheduler`. Empty if it has none."""
+    death: Death | None = None
+    """The latest among its containers. A SidecarMode submitter does not count."""
 
     @property
     def group(self) -> str:
@@ -167,6 +180,7 @@ class Pod:
             sidecar_exit=sidecar_exit,
             auth=Auth.of(first),
             version=version(obj),
+            death=_latest_death(meta["name"], containers.values()),
             disruption=disruption.get("reason", "Disrupted") if disruption.get("status") == "True" else "",
         )
 
@@ -189,6 +203,16 @@ def _exit(container_status: Obj | None) -> Exit | None:
         message=terminated.get("message", "")[-MAX_MESSAGE_CHARS:],
         lived=epoch(terminated.get("finishedAt")) - started if started else 0,
     )
+
+
+def _latest_death(pod: str, container_statuses: Iterable[Obj]) -> Death | None:
+    deaths = []
+    for container in container_statuses:
+        exited = dig(container, "state.terminated") or dig(container, "lastState.terminated")
+        if exited and exited.get("exitCode"):
+            at = epoch(exited.get("finishedAt"))
+            deaths.append(Death(pod, container["name"], exited["exitCode"], exited.get("reason", ""), at))
+    return max(deaths, key=lambda death: death.at, default=None)
 
 
 def _why_not_ready(status: Obj, scheduled: Obj, containers: Mapping[str, Obj]) -> tuple[str, str]:

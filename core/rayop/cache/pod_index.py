@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from typing import TypeVar
 
 from rayop.api import names
-from rayop.cache.pod import Pod
+from rayop.cache.pod import Death, Pod
 
 MAX_TROUBLED_PODS_PER_GROUP = 50
 Key = TypeVar("Key")
@@ -120,6 +120,8 @@ class PodIndex:
         self.groups: dict[str, Group] = {}
         self.last_placed = 0.0
         """The latest time at which one of its pods got a node."""
+        self.last_death: Death | None = None
+        """The latest among its pods, even if that pod has been replaced since. A deleted pod's exit is no death."""
 
     def __len__(self) -> int:
         return sum(map(len, self.groups.values()))
@@ -155,6 +157,8 @@ class PodIndex:
             self.groups[name] = Group()
         self.groups[name].add(pod)
         self.last_placed = max(self.last_placed, pod.placed or 0)
+        if pod.death and not pod.terminating and (self.last_death is None or pod.death.at >= self.last_death.at):
+            self.last_death = pod.death
 
     def remove(self, pod: Pod) -> None:
         name = pod.group

@@ -35,6 +35,8 @@ class EventRecorder:
         about = event.about
         write_log = log.warning if event.warning else log.info
         write_log(event.message, reason=event.reason, owner=f"{about.kind} {about.namespace}/{about.name}")
+        if event.log_only:
+            return
         backlog = self._warnings if event.warning else self._normal
         backlog.append((event, datetime.now(UTC)))
         self._arrived.set()

@@ -34,6 +34,8 @@ class Event:
     reason: str
     message: str
     warning: bool = False
+    log_only: bool = False
+    """It is a line in the operator's log, and is not sent to the API server."""
 
 
 @dataclass(frozen=True)

@@ -31,6 +31,34 @@ class Crashes(_Stored):
     why: str = ""
 
 
+class DeadContainer(_Stored):
+    """The container whose death most likely ended an attempt."""
+
+    pod: str
+    name: str
+    code: int
+    reason: str = ""
+
+    def __str__(self) -> str:
+        return f"container {self.name} of pod {self.pod} exited with code {self.code} ({self.reason or 'Error'})"
+
+
+class EndedAttempt(_Stored):
+    """One entry of a RayJob's history. Times are seconds since the epoch."""
+
+    attempt: int
+    queued: int
+    started: int = 0
+    """When Ray started the job; 0 if it never said so."""
+    ended: int
+    failed: bool = False
+    """It counted against `backoffLimit`."""
+    reason: str
+    message: str = ""
+    """The end of the job's last message."""
+    died: DeadContainer | None = None
+
+
 class Record(_Stored):
     """Its fields' names are stored, so they cannot change."""
 
@@ -56,6 +84,8 @@ class Record(_Stored):
     """Ray has confirmed that a failed job runs no more."""
     crashes: dict[str, Crashes] = {}
     """By group."""
+    history: list[EndedAttempt] = []
+    """A RayJob's latest attempts that have ended, oldest first."""
 
     def replace(self, **changes: Any) -> Record:
         return self.model_copy(update=changes)

@@ -18,7 +18,7 @@ HOSTILE = "$HOME `id` 'a' \"b\""
 
 def submitter(**fields):
     spec = RayJobSpec.model_validate(ray_job(**fields)["spec"])
-    pod = with_script(submitter_template(spec, spec.ray_cluster_spec), spec, Config(), "id", "head:8265", "", Auth())
+    pod = with_script(submitter_template(spec, spec.ray_cluster_spec), spec, Config(), "id", 1, "head:8265", "", Auth())
     return pod["spec"]["containers"][0]
 
 
@@ -36,6 +36,7 @@ def test_the_entrypoint_is_read_by_the_shell_and_everything_else_stays_text():
     submit, follow = calls(submitter(entrypoint="python 'a b.py' $WHO\n", **fields))
     flags = dict(word.partition("=")[::2] for word in submit)
     assert submit[-4:] == ["--", "python", "a b.py", "shell"]
+    runtime["env_vars"]["RAYOP_ATTEMPT"] = "1"
     assert (json.loads(flags["--runtime-env-json"]), json.loads(flags["--metadata-json"])) == (runtime, {"k": HOSTILE})
     assert (flags["--submission-id"], flags["--entrypoint-num-gpus"]) == ("id", "0.5")
     assert follow[:2] == ["job", "logs"]
@@ -53,6 +54,7 @@ def test_a_template_keeps_its_own_command_and_learns_the_address():
         "PYTHONUNBUFFERED": "1",
         "RAY_DASHBOARD_ADDRESS": "head:8265",
         "RAY_JOB_SUBMISSION_ID": "id",
+        "RAYOP_ATTEMPT": "1",
     }
 
 
@@ -82,4 +84,9 @@ def test_the_default_submitter_has_the_heads_security_context_and_pull_secrets(m
 
 def test_an_http_submission_holds_only_what_is_set():
     spec = RayJobSpec.model_validate({"entrypoint": "a && b", "entrypointResources": '{"x": 1}'})
-    assert submission(spec, "id") == {"entrypoint": "a && b", "submission_id": "id", "entrypoint_resources": {"x": 1}}
+    assert submission(spec, "id", 3) == {
+        "entrypoint": "a && b",
+        "submission_id": "id",
+        "entrypoint_resources": {"x": 1},
+        "runtime_env": {"env_vars": {"RAYOP_ATTEMPT": "3"}},
+    }

@@ -159,9 +159,10 @@ class Attempt:
     def new_cluster(self) -> Obj:
         """The RayCluster to make. Only for a valid spec."""
         name, job_id = self.cluster_name or self.name, self.status.job_id
-        inputs = (self.revision, name, job_id)
+        attempt = self.record.attempt
+        inputs = (self.revision, name, job_id, attempt)
         return self.world.memo(
-            "new cluster", inputs, lambda: job_cluster(self.obj, self.spec, self.world.config, name, job_id)
+            "new cluster", inputs, lambda: job_cluster(self.obj, self.spec, self.world.config, name, job_id, attempt)
         )
 
     @cached_property

@@ -5,11 +5,11 @@ from __future__ import annotations
 from rayop.api import kinds, names
 from rayop.controllers.cluster.cluster import Cluster
 from rayop.controllers.cluster.standalone import RELEASE_TIMEOUT_SECONDS
+from rayop.controllers.job import history
 from rayop.controllers.job.attempt import Attempt
 from rayop.controllers.job.cluster import delete_cluster, delete_stray_clusters, own_clusters, reconcile_cluster
 from rayop.controllers.job.deletion_policy import deletions, strongest_due, succeeded
 from rayop.controllers.job.interruptions import EVICTED
-from rayop.controllers.job.messages import TeardownMessage
 from rayop.controllers.job.ray import is_polling, last_reply, stop_in_ray
 from rayop.controllers.job.spec import Mode, State
 from rayop.controllers.job.start import begin_attempt
@@ -30,6 +30,7 @@ SUBMITTER_END_DELAY_SECONDS = 2
 def tear_down(job: Attempt) -> None:
     """Suspending or Retrying. It ends only when every pod is gone and the gang released, so attempts never overlap."""
     job.must_record = True
+    history.record_ending(job)
     pods = sum(map(len, job.pod_indexes))
     gang = plugin_calls.end(job.chain, Ending(how=_teardown_cause(job), pods=pods or len(job.submitters)))
     _delete_children(job, gang)
@@ -54,11 +55,8 @@ def _teardown_cause(job: Attempt) -> How:
 
 
 def _report_teardown(job: Attempt, stopped: bool) -> None:
-    """Say what the teardown waits for. It says so once and not for each pod, unless a write fails."""
-    stored = TeardownMessage.parse(job.stored.message)
+    """Say why the attempt ended, and what the teardown waits for. Most teardowns end before that is stored."""
     failures = job.world.failures
-    if stored.awaited is not None and not failures:
-        return
     if pod := job.any_pod:
         awaited = f"pod {pod.name} to go"
     elif stopped:
@@ -67,7 +65,7 @@ def _report_teardown(job: Attempt, stopped: bool) -> None:
         awaited = "Ray to stop the job"
     if failures:
         awaited += f": {failures[0].message}"
-    job.set_message(str(TeardownMessage(stored.cause, awaited)), job.status.reason)
+    job.set_message(f"{history.ending(job).message} Waiting for {awaited}".lstrip(), job.status.reason)
     job.max_delay = TEARDOWN_MESSAGE_DELAY_SECONDS
 
 
@@ -84,6 +82,7 @@ def _delete_children(job: Attempt, gang: Gang) -> None:
 
 def reconcile_finished(job: Attempt) -> None:
     """Complete or Failed, for good."""
+    history.record_ending(job)
     candidates = deletions(job)
     for deletion in candidates:
         if deletion.due_at > job.now:

@@ -94,7 +94,7 @@ def _submit_or_poll(job: Attempt, interrupted: bool) -> JobReply | None:
     trigger = _poll_trigger(job, interrupted)
     awaits_submission = job.mode == Mode.HTTP and not job.status.job_status
     if awaits_submission and job.same_head and not interrupted and not job.problems:
-        return poll_ray(job, "submit", trigger, submission(job.spec, job.status.job_id))
+        return poll_ray(job, "submit", trigger, submission(job.spec, job.status.job_id, job.record.attempt))
     return poll_ray(job, "follow", trigger)
 
 

@@ -30,6 +30,7 @@ KIND = RayKind(
         Column("start time", ".status.startTime"),
         Column("end time", ".status.endTime"),
         AGE,
+        Column("queue", ".status.queue"),
         Column("message", ".status.message", wide=True),
     ),
     deprecated_versions=("v1alpha1",),

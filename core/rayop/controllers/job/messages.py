@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-
 from rayop.controllers.job.attempt import Attempt
 from rayop.reconcile.problems import summary
 from rayop.reconcile.waits import WaitReason, stable_message
@@ -27,25 +25,3 @@ def warn_of_invalid_spec(job: Attempt) -> None:
 
 def invalid_spec_message(job: Attempt) -> str:
     return f"the spec is invalid: {summary(job.problems)}"
-
-
-@dataclass(frozen=True)
-class TeardownMessage:
-    """The message of a job that is Suspending or Retrying.
-
-    The status has no other field for the cause, so it is read back from the message, and this is a stored format."""
-
-    SEPARATOR = " Waiting for "
-
-    cause: str
-    """Why the attempt ended."""
-    awaited: str | None = None
-    """What the teardown waits for, once it has said so."""
-
-    @classmethod
-    def parse(cls, message: str) -> TeardownMessage:
-        cause, separator, awaited = message.partition(cls.SEPARATOR)
-        return cls(cause, awaited if separator else None)
-
-    def __str__(self) -> str:
-        return self.cause if self.awaited is None else f"{self.cause}{self.SEPARATOR}{self.awaited}"

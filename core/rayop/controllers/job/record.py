@@ -31,8 +31,11 @@ def current_record(job: Attempt) -> tuple[Record, str]:
 
 
 def _new_record(job: Attempt) -> Record:
-    earlier_attempts = job.stored_record.attempt if job.stored_record else job.stored.failed
-    record = Record(of=job.uid, key=job.key, attempt=earlier_attempts + 1)
+    last = job.stored_record or Record(attempt=job.stored.failed)
+    # With no record to go by, a status that tells of a failure has counted the current attempt already.
+    counted = job.stored_record is None and job.state in (State.RETRYING, State.FAILED) and job.stored.failed > 0
+    number = last.attempt if counted else last.attempt + 1
+    record = Record(of=job.uid, key=job.key, attempt=number, history=last.history)
     if job.state == State.RUNNING:  # Running with no record of ours: KubeRay sent it
         return sent_to(record, job.head)
     return record

@@ -14,7 +14,7 @@ def _origin_labels(job: Obj) -> dict[str, str]:
     return {names.ORIGIN_NAME: job["metadata"]["name"], names.ORIGIN_KIND: "RayJob"}
 
 
-def job_cluster(job: Obj, spec: RayJobSpec, config: Config, name: str, job_id: str) -> Obj:
+def job_cluster(job: Obj, spec: RayJobSpec, config: Config, name: str, job_id: str, attempt: int) -> Obj:
     """The RayCluster of one attempt. Its spec is the user's own, with the sidecar added in SidecarMode."""
     assert spec.ray_cluster_spec is not None
     meta = job["metadata"]
@@ -22,7 +22,7 @@ def job_cluster(job: Obj, spec: RayJobSpec, config: Config, name: str, job_id: s
     annotations = {key: text for key, text in (meta.get("annotations") or {}).items() if key != names.RECORD}
     cluster_spec = job["spec"]["rayClusterSpec"]
     if spec.submission_mode == Mode.SIDECAR:
-        cluster_spec = _with_sidecar(cluster_spec, sidecar(spec, spec.ray_cluster_spec, config, job_id))
+        cluster_spec = _with_sidecar(cluster_spec, sidecar(spec, spec.ray_cluster_spec, config, job_id, attempt))
         annotations[names.NO_HEAD_RESTART] = "true"  # a new head's sidecar would run the job again
     cluster = make(kinds.RAY_CLUSTER, name, labels, annotations, spec=cluster_spec)
     cluster["metadata"]["namespace"] = meta["namespace"]

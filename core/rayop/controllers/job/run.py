@@ -119,7 +119,7 @@ def _reconcile_children(job: Attempt, gang: Gang) -> WaitReason | None:
 
 def _create_submitter(job: Attempt, gang: Gang) -> None:
     """Raises PluginError."""
-    head, status = job.head, job.status
+    head, status, record = job.head, job.status, job.record
     if job.problems or not gang.proceeds:
         return
     if head is None or not job.same_head or not status.dashboard_url:
@@ -129,7 +129,14 @@ def _create_submitter(job: Attempt, gang: Gang) -> None:
         return
     template = edited_template(gang, pod_set)
     template = with_script(
-        template, job.spec, job.world.config, status.job_id, status.dashboard_url, job.record.session, head.auth
+        template,
+        job.spec,
+        job.world.config,
+        status.job_id,
+        record.attempt,
+        status.dashboard_url,
+        record.session,
+        head.auth,
     )
     submitter = submitter_job(job.obj, job.spec, _submitter_name(job), template)
     submitter = edited_child(job.chain, "submitter", submitter, gang.workload).obj

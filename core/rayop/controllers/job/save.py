@@ -7,9 +7,11 @@ from __future__ import annotations
 
 from rayop.api import kinds, names
 from rayop.controllers.job.attempt import Attempt
+from rayop.controllers.job.conditions import set_conditions_and_queue
+from rayop.controllers.job.history import ENDINGS, ending_event
 from rayop.controllers.job.status import without_empty_fields
 from rayop.kube.kinds import Obj, deleting
-from rayop.reconcile.plan import difference, patch
+from rayop.reconcile.plan import Event, difference, patch
 
 
 def save_job(job: Attempt) -> None:
@@ -17,10 +19,13 @@ def save_job(job: Attempt) -> None:
     if not metadata:
         job.status.job_deployment_status = job.state.value
         job.status.observed_generation = job.obj["metadata"].get("generation")
-        _save_status(job, job.status.dump())
+        set_conditions_and_queue(job)
+        _save_status(job, job.status.dump(), ending_event(job))
         return
     write = patch(kinds.RAY_JOB, job.obj, {"metadata": metadata}, job.obj)
-    if failure := job.plan.record(write, job.world.failures):
+    failure = job.plan.record(write, job.world.failures)
+    # An ended attempt's message is the only copy of its cause, so there the failure's event has to do.
+    if failure and job.stored.state not in ENDINGS:
         # Nothing that the pass decided may be stored before the record is, so only the message changes.
         stored = job.obj.get("status") or {}
         _save_status(job, without_empty_fields({**stored, "message": f"cannot update the RayJob: {failure.message}"}))
@@ -36,8 +41,8 @@ def _metadata_changes(job: Attempt) -> Obj:
     return changes
 
 
-def _save_status(job: Attempt, status: Obj) -> None:
+def _save_status(job: Attempt, status: Obj, done: Event | None = None) -> None:
     changes = difference(job.obj.get("status") or {}, status)
     if changes and not deleting(job.obj):
-        write = patch(kinds.RAY_JOB, job.obj, {"status": changes}, job.obj, max_delay=job.max_delay)
+        write = patch(kinds.RAY_JOB, job.obj, {"status": changes}, job.obj, max_delay=job.max_delay, done=done)
         job.plan.independent.append(write)

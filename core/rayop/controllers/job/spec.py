@@ -9,7 +9,7 @@ from pydantic import Field
 
 from rayop.api.fields import Defaulted, Int64, ManagedBy, Model, Time
 from rayop.api.shapes import Schema, Template
-from rayop.controllers.cluster.spec import RayClusterSpec, RayClusterStatus
+from rayop.controllers.cluster.spec import Condition, RayClusterSpec, RayClusterStatus
 
 Policy = Literal["DeleteCluster", "DeleteWorkers", "DeleteSelf", "DeleteNone"]
 POLICIES_BY_STRENGTH: tuple[Policy, ...] = ("DeleteNone", "DeleteWorkers", "DeleteCluster", "DeleteSelf")
@@ -144,6 +144,9 @@ class RayJobInfo(Model):
     """When it ended in Ray."""
 
 
+_BY_TYPE = Schema({"x-kubernetes-list-type": "map", "x-kubernetes-list-map-keys": ["type"]})
+
+
 class RayJobStatus(Model):
     job_deployment_status: str = ""
     """Initializing, Waiting, Running, Suspending, Suspended, Retrying, Complete, Failed or ValidationFailed."""
@@ -175,3 +178,7 @@ class RayJobStatus(Model):
     """Since when the dashboard has not answered."""
     observed_generation: Int64 = 0
     """The generation that this was decided from."""
+    conditions: Annotated[list[Condition], _BY_TYPE, Defaulted] = []
+    """Those of Complete, Failed, Suspended, Running, InvalidSpec and Waiting that are true."""
+    queue: str = ""
+    """The batch scheduler's queue that the job is in, or was in last."""

@@ -32,6 +32,8 @@ _ATTRIBUTES = {
     "rayClusterStatus": "ray_cluster_status",
     "jobStatusCheckFailureStartTime": "job_status_check_failure_start_time",
     "observedGeneration": "observed_generation",
+    "conditions": "conditions",
+    "queue": "queue",
 }
 
 
@@ -54,6 +56,9 @@ class Status:
     ray_cluster_status: Obj = field(default_factory=dict)
     job_status_check_failure_start_time: str = ""
     observed_generation: int | None = None
+    conditions: list[Obj] | None = None
+    """None if the CRD has no such field."""
+    queue: str = ""
     unknown: Obj = field(default_factory=dict)
     """Fields that another operator, or a later release, wrote. They are written back as they are."""
 

@@ -23,6 +23,7 @@ DEFAULT_RESOURCES = {"requests": {"cpu": "500m", "memory": "200Mi"}, "limits": {
 INHERITED_BY_POD = ("securityContext", "imagePullSecrets")
 INHERITED_BY_CONTAINER = ("securityContext", "imagePullPolicy")
 """The default submitter runs the head's image, so it needs what lets the head be pulled and pass Pod Security."""
+ATTEMPT_VARIABLE = "RAYOP_ATTEMPT"
 RAY_STATUS_PREFIX = "ray-job-status="
 """The submitter's termination message is this, followed by the job's last status in Ray."""
 SUBMIT_FLAGS = {
@@ -80,10 +81,10 @@ except urllib.error.URLError:
 """
 
 
-def submission(spec: RayJobSpec, job_id: str) -> Obj:
+def submission(spec: RayJobSpec, job_id: str, attempt: int) -> Obj:
     """The body of `POST /api/jobs/`."""
     options = {
-        "runtime_env": runtime_env(spec.runtime_env_yaml),
+        "runtime_env": _with_attempt(runtime_env(spec.runtime_env_yaml), attempt),
         "metadata": spec.metadata,
         "entrypoint_num_cpus": spec.entrypoint_num_cpus,
         "entrypoint_num_gpus": spec.entrypoint_num_gpus,
@@ -93,16 +94,24 @@ def submission(spec: RayJobSpec, job_id: str) -> Obj:
     return {"entrypoint": spec.entrypoint, "submission_id": job_id, **given}
 
 
+def _with_attempt(env: Obj, attempt: int) -> Obj:
+    """The runtime env reaches the driver, its tasks and its actors, even on a cluster that other jobs share."""
+    variables = env.get("env_vars") or {}
+    if not isinstance(variables, dict):
+        return env  # Ray refuses it, and says why
+    return {**env, "env_vars": {**variables, ATTEMPT_VARIABLE: str(attempt)}}
+
+
 def _quoted(*words: str) -> str:
     """Words that neither the shell nor the kubelet's `$(VAR)` expansion will change."""
     return literal(shlex.join(words))
 
 
-def _script(spec: RayJobSpec, job_id: str, address: str, *, session: str, nodes: int, is_sidecar: bool) -> str:
-    """The shell script that submits the job, unless Ray already has it, and copies its log.
+def _script(body: Obj, address: str, *, session: str, nodes: int, is_sidecar: bool) -> str:
+    """The shell script that submits `body`, unless Ray already has it, and copies its log.
 
     It first waits until Ray has `nodes` nodes. Given a `session`, it refuses a Ray with any other session name."""
-    body = submission(spec, job_id)
+    job_id = body["submission_id"]
     flags = [f"{flag}={orjson.dumps(body[field]).decode()}" for field, flag in SUBMIT_FLAGS.items() if field in body]
     if not is_sidecar:
         flags.append("--no-wait")  # `ray job logs` follows instead, which also works for a retried submitter
@@ -114,7 +123,7 @@ def _script(spec: RayJobSpec, job_id: str, address: str, *, session: str, nodes:
         "trap 'rayop_ask verdict 2>/dev/null || true' EXIT",
         "rayop_known=0; rayop_ask ready || rayop_known=$?",
         'if [ "$rayop_known" = 0 ]; then',
-        f"{submit} -- {spec.entrypoint.strip()}",
+        f"{submit} -- {body['entrypoint'].strip()}",
         'elif [ "$rayop_known" != 3 ]; then exit 1; fi',
     ]
     if not is_sidecar:
@@ -137,8 +146,9 @@ def _default_pod(cluster: RayClusterSpec) -> Obj:
     return {**inherited, "containers": [_default_container(cluster)]}
 
 
-def _environment(dashboard: str, job_id: str) -> list[Obj]:
+def _environment(dashboard: str, job_id: str, attempt: int) -> list[Obj]:
     pairs = {"PYTHONUNBUFFERED": "1", "RAY_DASHBOARD_ADDRESS": dashboard, "RAY_JOB_SUBMISSION_ID": literal(job_id)}
+    pairs[ATTEMPT_VARIABLE] = str(attempt)  # this shell expands the entrypoint's variables before Ray sees them
     return [value(*pair) for pair in pairs.items()]
 
 
@@ -154,27 +164,31 @@ def submitter_template(spec: RayJobSpec, cluster: RayClusterSpec) -> Obj:
 
 
 def with_script(
-    template: Obj, spec: RayJobSpec, config: Config, job_id: str, dashboard: str, session: str, auth: Auth
+    template: Obj, spec: RayJobSpec, config: Config, job_id: str, attempt: int, dashboard: str, session: str, auth: Auth
 ) -> Obj:
     """The submitter's pod, ready to run. A command that the user gave takes the script's place."""
     pod = dict(template["spec"])
     first, *others = pod["containers"]
     first = dict(first)
     if not first.get("command"):
-        script = _script(spec, job_id, f"http://{dashboard}", session=session, nodes=0, is_sidecar=False)
+        script = _script(
+            submission(spec, job_id, attempt), f"http://{dashboard}", session=session, nodes=0, is_sidecar=False
+        )
         first.update(command=shell(config), args=[script])
-    append(first, "env", _environment(dashboard, job_id))
+    append(first, "env", _environment(dashboard, job_id, attempt))
     authenticate(pod, first, auth)
     return {**template, "spec": {**pod, "containers": [first, *others]}}
 
 
-def sidecar(spec: RayJobSpec, cluster: RayClusterSpec, config: Config, job_id: str) -> Obj:
+def sidecar(spec: RayJobSpec, cluster: RayClusterSpec, config: Config, job_id: str, attempt: int) -> Obj:
     """The container that submits the job from the head pod in SidecarMode, once the gang has joined Ray."""
     head = cluster.head_group_spec
     port = named_port(head.containers[0], "dashboard") or port_number(head.ray_start_params, "dashboard-port", 8265)
     nodes = 1 + sum(group.gang(cluster.enable_in_tree_autoscaling) for group in cluster.worker_group_specs)
-    script = _script(spec, job_id, f"http://127.0.0.1:{port}", session="", nodes=nodes, is_sidecar=True)
+    script = _script(
+        submission(spec, job_id, attempt), f"http://127.0.0.1:{port}", session="", nodes=nodes, is_sidecar=True
+    )
     container = {**_default_container(cluster), "command": shell(config), "args": [script]}
-    append(container, "env", _environment("", job_id))
+    append(container, "env", _environment("", job_id, attempt))
     authenticate({}, container, Auth.of(head.containers[0]))
     return container

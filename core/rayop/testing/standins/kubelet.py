@@ -53,7 +53,7 @@ def set_pod(server: ApiServer, pod: Obj, to: str, exits: Mapping[str, Exit] | No
     for container in pod["spec"]["containers"]:
         state: Obj = {"running": {"startedAt": now}}
         if end := exits.get(container["name"], usual_exit):
-            state = {"terminated": {"exitCode": end.code, "message": end.message}}
+            state = {"terminated": {"exitCode": end.code, "message": end.message, "finishedAt": now}}
         containers.append({"name": container["name"], "ready": not end, "restartCount": restarts, "state": state})
     ready = all(container["ready"] for container in containers)
     conditions = [

@@ -38,6 +38,9 @@ spec:
     - name: age
       type: date
       jsonPath: .metadata.creationTimestamp
+    - name: queue
+      type: string
+      jsonPath: .status.queue
     - name: message
       type: string
       jsonPath: .status.message
@@ -1522,6 +1525,46 @@ spec:
                 type: integer
                 format: int64
                 description: The generation that this was decided from.
+              conditions:
+                type: array
+                items:
+                  type: object
+                  properties:
+                    type:
+                      type: string
+                      description: What the condition is about.
+                    status:
+                      type: string
+                      enum:
+                      - 'True'
+                      - 'False'
+                      - Unknown
+                      description: Whether it holds.
+                    reason:
+                      type: string
+                      description: Why, in one word.
+                    message:
+                      type: string
+                      description: Why, in a sentence.
+                    lastTransitionTime:
+                      type: string
+                      format: date-time
+                      description: When `status` last changed.
+                    observedGeneration:
+                      type: integer
+                      format: int64
+                      description: The generation that this was decided from.
+                  required:
+                  - type
+                  - status
+                x-kubernetes-list-type: map
+                x-kubernetes-list-map-keys:
+                - type
+                default: []
+                description: Those of Complete, Failed, Suspended, Running, InvalidSpec and Waiting that are true.
+              queue:
+                type: string
+                description: The batch scheduler's queue that the job is in, or was in last.
   - name: v1alpha1
     served: true
     storage: false
@@ -1546,6 +1589,9 @@ spec:
     - name: age
       type: date
       jsonPath: .metadata.creationTimestamp
+    - name: queue
+      type: string
+      jsonPath: .status.queue
     - name: message
       type: string
       jsonPath: .status.message
