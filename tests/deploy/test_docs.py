@@ -73,7 +73,7 @@ def test_examples_are_valid(page):
                 assert not READERS[obj["kind"]](obj, Config())[1], block.where
             elif is_config(obj):
                 config = Config.model_validate(obj)
-                if {config.batch_scheduler, config.admission, *config.plugins} <= {"", *installed()}:
+                if {config.batch_scheduler, *config.admission, *config.edit, *config.plugins} <= {"", *installed()}:
                     assert not activate(config).broken, block.where
 
 

@@ -19,6 +19,7 @@ def command(
     config: options.ConfigFile = None,
     batch_scheduler: options.BatchScheduler = None,
     admission: options.Admission = None,
+    edit: options.Edit = None,
     output: options.Output = None,
     kubeconfig: options.Kubeconfig = None,
     context: options.Context = None,
@@ -34,7 +35,7 @@ def command(
 
     async def check() -> list[Finding]:
         async with connect(kubeconfig, context) as client:
-            flags = options.flags(batch_scheduler, admission)
+            flags = options.flags(batch_scheduler, admission, edit)
             installation, config_source = await locate(client, namespace or "", config, flags)
             return [config_source, *await run_checks(client, installation)]
 

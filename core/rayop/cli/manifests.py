@@ -7,6 +7,8 @@ from typing import Annotated, Any
 
 import typer
 
+from rayop.cli import options
+
 
 def _option(text: str, metavar: str, *spellings: str) -> Any:
     return typer.Option(*spellings, help=text, metavar=metavar, show_default=False)
@@ -16,7 +18,8 @@ def command(
     config: Annotated[Path | None, _option("The operator's config file.", "FILE")] = None,
     batch_scheduler: Annotated[str | None, _option("The default placement plugin.", "NAME")] = None,
     also_enabled: Annotated[str | None, _option("Other placement plugins that a workload may pick.", "A,B")] = None,
-    admission: Annotated[str | None, _option("The admission plugin.", "NAME")] = None,
+    admission: options.Admission = None,
+    edit: options.Edit = None,
     watch_namespace: Annotated[str | None, _option("The namespaces to serve. Default: all.", "A,B")] = None,
     namespace: Annotated[
         str, _option("Where the operator runs. Any but rayop-system must exist.", "NAME", "--namespace", "-n")
@@ -36,9 +39,8 @@ def command(
     from rayop.scheduling.registry import activate
 
     flags = {
-        "batchScheduler": batch_scheduler,
+        **options.flags(batch_scheduler, admission, edit),
         "alsoEnabled": also_enabled,
-        "admission": admission,
         "watchNamespace": watch_namespace,
     }
     # This shell's variables are not the pod's, so they are left out.

@@ -33,16 +33,30 @@ Kubeconfig = Annotated[str | None, _option(text="Default: $KUBECONFIG, then ~/.k
 Context = Annotated[str | None, _option(text="The kubeconfig's context.")]
 ConfigFile = Annotated[Path | None, _option(text="The operator's config file.", metavar="FILE")]
 BatchScheduler = Annotated[str | None, _option(text="The placement plugin.", autocompletion=_plugin_names)]
-Admission = Annotated[str | None, _option(text="The admission plugin.", autocompletion=_plugin_names)]
+Admission = Annotated[
+    list[str] | None, _option(text="The admission plugins, in order.", metavar="A,B", autocompletion=_plugin_names)
+]
+Edit = Annotated[
+    list[str] | None, _option(text="The edit plugins, in order.", metavar="A,B", autocompletion=_plugin_names)
+]
 
 
-def flags(batch_scheduler: str | None, admission: str | None) -> dict[str, str]:
-    """By config key."""
-    given = {"batchScheduler": batch_scheduler, "admission": admission}
+def flags(batch_scheduler: str | None, admission: list[str] | None, edit: list[str] | None) -> dict[str, str]:
+    """By config key. A flag for a list of plugins may be repeated, and then its values add up."""
+    given = {
+        "batchScheduler": batch_scheduler,
+        "admission": ",".join(admission) if admission else None,
+        "edit": ",".join(edit) if edit else None,
+    }
     return {key: value for key, value in given.items() if value is not None}
 
 
-def settings(config: Path | None, batch_scheduler: str | None = None, admission: str | None = None) -> Config:
+def settings(
+    config: Path | None,
+    batch_scheduler: str | None = None,
+    admission: list[str] | None = None,
+    edit: list[str] | None = None,
+) -> Config:
     from rayop.config.settings import load_config
 
-    return load_config(config, flags(batch_scheduler, admission), os.environ)
+    return load_config(config, flags(batch_scheduler, admission, edit), os.environ)

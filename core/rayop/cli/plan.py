@@ -26,6 +26,7 @@ def command(
     config: options.ConfigFile = None,
     batch_scheduler: options.BatchScheduler = None,
     admission: options.Admission = None,
+    edit: options.Edit = None,
     output: options.Output = None,
 ) -> None:
     """Show what the operator would make of manifests, with no cluster. Exit 1 if they would not run."""
@@ -33,7 +34,7 @@ def command(
     from rayop.config.documents import read
     from rayop.diagnose.plan.report import PlanReport
 
-    settings = options.settings(config, batch_scheduler, admission)
+    settings = options.settings(config, batch_scheduler, admission, edit)
     report = PlanReport(read(files), settings, namespace, all_objects=output is not None)
     screen = Screen()
     if output:

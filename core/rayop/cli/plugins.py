@@ -9,6 +9,7 @@ def command(
     config: options.ConfigFile = None,
     batch_scheduler: options.BatchScheduler = None,
     admission: options.Admission = None,
+    edit: options.Edit = None,
     output: options.Output = None,
 ) -> None:
     """List the installed plugins, with their hooks and settings."""
@@ -18,7 +19,7 @@ def command(
     from rayop.cli.screen import Screen, print_data
     from rayop.diagnose.installed import inventory
 
-    entries, screen = inventory(options.settings(config, batch_scheduler, admission)), Screen()
+    entries, screen = inventory(options.settings(config, batch_scheduler, admission, edit)), Screen()
     if output:
         return print_data({"items": [dataclasses.asdict(entry) for entry in entries]}, output)
     if not entries:

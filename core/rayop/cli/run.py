@@ -10,6 +10,8 @@ from typing import Annotated, Any
 
 import typer
 
+from rayop.cli import options
+
 SWITCHES = ("enable-leader-election", "enable-metrics", "use-kubernetes-proxy", "enable-batch-scheduler")
 IGNORED_SWITCHES = ("forced-cluster-upgrade", "zap-devel")
 IGNORED = ("zap-encoder", "zap-log-level", "zap-stacktrace-level", "zap-time-encoding")
@@ -49,7 +51,8 @@ def command(
     context: Annotated[str | None, _option("The kubeconfig's context.", "NAME")] = None,
     batch_scheduler: Annotated[str | None, _option("The default placement plugin.", "NAME")] = None,
     also_enabled: Annotated[str | None, _option("Other placement plugins that a workload may pick.", "A,B")] = None,
-    admission: Annotated[str | None, _option("The admission plugin.", "NAME")] = None,
+    admission: options.Admission = None,
+    edit: options.Edit = None,
     enable_batch_scheduler: Annotated[str | None, _option("KubeRay's older switch.", "[=BOOL]")] = None,
     watch_namespace: Annotated[str | None, _option("The namespaces to serve. Default: all.", "A,B")] = None,
     enable_leader_election: Annotated[str | None, _option("Default: true.", "[=BOOL]")] = None,
@@ -76,11 +79,11 @@ def command(
     from rayop.config.settings import load_config
 
     given = {
-        name: value
+        KEYS.get(name, to_camel(name)): value
         for name, value in ctx.params.items()
-        if value is not None and name not in ("config", "kubeconfig", "context")
+        if value is not None and name not in ("config", "kubeconfig", "context", "admission", "edit")
     }
-    settings = load_config(config, {KEYS.get(name, to_camel(name)): value for name, value in given.items()}, os.environ)
+    settings = load_config(config, given | options.flags(batch_scheduler, admission, edit), os.environ)
 
     from rayop.operator.main import run
 

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Annotated, Any, Literal, get_origin
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, PlainSerializer, ValidationError
 from pydantic.alias_generators import to_camel
 
 from rayop.api import shapes
@@ -67,6 +67,11 @@ def _parse_gates(value: Any) -> Any:
     return value
 
 
+def _one_or_many(names: list[str]) -> str | list[str]:
+    """A lone name is written as text, which is all that an operator of the first release reads."""
+    return names if len(names) > 1 else "".join(names)
+
+
 Names = Annotated[list[str], BeforeValidator(_split_commas)]
 Containers = list[Annotated[Obj, Shaped(shapes.Container)]]
 
@@ -88,8 +93,10 @@ class Config(Settings):
     """KubeRay's older way to choose its first batch scheduler. It excludes `batchScheduler`."""
     also_enabled: Names = []
     """Other placement plugins, which a workload may pick with the label `ray.io/scheduler-name`."""
-    admission: str = ""
-    """The admission plugin."""
+    admission: Annotated[Names, PlainSerializer(_one_or_many)] = []
+    """The admission plugins: a name, or a list. Each must say proceed, in this order."""
+    edit: Names = []
+    """The edit plugins, which only change pods and children. They run first, in this order."""
     plugins: dict[str, Obj] = {}
     """Each plugin's settings, under its name."""
     hook_deadline_seconds: float = Field(2, gt=0)
@@ -174,7 +181,7 @@ def scalar_keys() -> list[str]:
     """The keys that can be written as one line of text, and so have a variable."""
     fields = Config.model_fields.items()
     plain = [name for name, field in fields if get_origin(field.annotation) not in (list, dict)]
-    lists = ["also_enabled", "watch_namespace", "feature_gates"]
+    lists = ["also_enabled", "admission", "edit", "watch_namespace", "feature_gates"]
     return [to_camel(name) for name in plain + lists if name not in ("api_version", "kind")]
 
 

@@ -22,7 +22,7 @@ class Entry:
     distribution: str
     version: str
     active: str
-    """`default`, `enabled`, `admission`, or empty."""
+    """`default`, `enabled`, `admission`, `edit`, or empty."""
     aliases: list[str]
     role: str = ""
     hooks: list[str] = field(default_factory=list)
@@ -33,7 +33,8 @@ class Entry:
 
 def inventory(config: Config) -> list[Entry]:
     active, everything, entry_points = activate(config), every_plugin(config), installed()
-    uses = dict.fromkeys(active.enabled, "enabled") | {active.default: "default", active.admission: "admission"}
+    uses = dict.fromkeys(active.enabled, "enabled") | {active.default: "default"}
+    uses |= dict.fromkeys(active.admissions, "admission") | dict.fromkeys(active.edit, "edit")
     entries = []
     for name in sorted({*everything.loaded, *everything.broken}):
         aliases = sorted(alias for alias, target in everything.aliases.items() if target == name and alias != name)

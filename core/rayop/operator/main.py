@@ -60,7 +60,12 @@ def run(config: Config, kubeconfig: str | None = None, context: str | None = Non
     logs.configure(config)
     guard = HookGuard(config.hook_deadline_seconds)
     plugins = activate(config, guard)
-    active = {"admission": plugins.admission or None, "default": plugins.default or None, "placement": plugins.enabled}
+    active = {
+        "edit": plugins.edit,
+        "admission": ",".join(plugins.admissions) or None,
+        "default": plugins.default or None,
+        "placement": plugins.enabled,
+    }
     log.info("starting", version=version("rayop"), plugins=active, namespaces=config.watch_namespace or "all")
     for error in plugins.broken.values():
         log.error("plugin failed to load: its workloads are held", plugin=error.plugin, error=str(error))

@@ -19,6 +19,8 @@ class Gang:
     verdict: Verdict = Verdict.PROCEED
     """The first verdict in the chain that was not to proceed, if there was one."""
     reason: str = ""
+    holder: str = ""
+    """The plugin whose verdict that was."""
     settled: bool = True
     """Nothing that the plugins asked for is still to be done."""
     keeps_objects: bool = False

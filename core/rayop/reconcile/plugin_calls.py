@@ -1,7 +1,7 @@
 """Calls a workload's plugins in order, adds the writes that they ask for to the plan, and returns a Gang.
 
 A pass calls either `submit` or `end`. Pods may be made only if every plugin says to proceed, and while one plugin holds
-a workload that has no pods, the later ones hold nothing for it."""
+a workload, the later ones hold nothing for it beyond the pods that it already has."""
 
 from __future__ import annotations
 
@@ -32,7 +32,7 @@ def submit(chain: PluginChain, keep_existing: bool = False) -> Gang:
     With `keep_existing`, their objects are neither resized nor deleted: the spec that they would follow is invalid."""
     gang = Gang(chain)
     if chain.selection_error:
-        gang = _stop(gang, Verdict.HOLD, chain.selection_error)
+        gang = _stop(gang, "", Verdict.HOLD, chain.selection_error)
     _warn_of_missing_priority_class(chain)
     for name in chain.names:
         try:
@@ -42,6 +42,8 @@ def submit(chain: PluginChain, keep_existing: bool = False) -> Gang:
                 gang = _submit_to(gang, plugin, keep_existing)
             elif not any(chain.pod_indexes):
                 gang = _end_with(gang, plugin, Ending(how="suspended"), retry=True)
+            elif plugin.declaration.role == "admission":
+                gang = _submit_existing_pods_to(gang, plugin)
         except PluginError as error:
             gang = hold(gang, error)
     _release_strays(chain, over=False)
@@ -66,7 +68,7 @@ def end(chain: PluginChain, ending: Ending) -> Gang:
 def hold(gang: Gang, error: PluginError, retry: bool = True) -> Gang:
     """Report a plugin's failure, and return the gang held by it."""
     report_failure(gang.chain, error, retry)
-    return _stop(gang, Verdict.HOLD, str(error))
+    return _stop(gang, error.plugin, Verdict.HOLD, str(error))
 
 
 def report_failure(chain: PluginChain, error: PluginError, retry: bool = True) -> None:
@@ -82,7 +84,7 @@ def _usable_plugin(chain: PluginChain, name: str) -> Plugin:
     for kind in plugin.declaration.owns:
         if cause := chain.world.read.unavailable(kind, chain.namespace):
             message = f"it cannot work: {cause}"
-            if name not in (plugins.admission, *plugins.enabled):
+            if name not in plugins.active:
                 message += ". Keep it in the config file (alsoEnabled) until its workloads are gone"
             raise PluginError(name, message, retry_after=UNAVAILABLE_RETRY_SECONDS)
     return plugin
@@ -92,6 +94,13 @@ def _submit_to(gang: Gang, plugin: Plugin, keep_existing: bool) -> Gang:
     objects = gang.chain.objects_of(plugin)
     decision = plugin.ask("on_submission", Decision, workload=gang.workload, view=gang.chain.view(plugin))
     return _plan_before_pods(gang, objects, decision or Decision(), keep_existing)
+
+
+def _submit_existing_pods_to(gang: Gang, plugin: Plugin) -> Gang:
+    """An admission plugin behind one that holds is shown no growth. It is still asked, since it may have to evict."""
+    gang = with_edits_applied(gang)
+    shrunk = replace(gang, revised=_limited(gang, {}))
+    return replace(_submit_to(shrunk, plugin, keep_existing=True), revised=gang.revised)
 
 
 def _end_with(gang: Gang, plugin: Plugin, ending: Ending, retry: bool) -> Gang:
@@ -105,10 +114,12 @@ def _end_with(gang: Gang, plugin: Plugin, ending: Ending, retry: bool) -> Gang:
         if ending.cluster_stays:
             gang = with_edits_applied(gang)
         decision = plugin.ask("on_terminal", Decision, workload=gang.workload, ending=ending, view=chain.view(plugin))
-        if ending.cluster_stays:
-            gang = _plan_before_pods(gang, objects, decision or default)
-        else:
+        if not ending.cluster_stays:
             gang = _plan_release(gang, objects, decision or default)
+        elif decision is None and gang.workload.members:  # the gang follows the cluster, as it did while the job ran
+            gang = _submit_to(gang, plugin, keep_existing=not gang.proceeds)
+        else:
+            gang = _plan_before_pods(gang, objects, decision or default)
     except PluginError as error:
         return hold(_plan_release(gang, objects, default), error, retry)
     # The next attempt must get new objects, not those that are on their way out.
@@ -119,19 +130,23 @@ def _end_with(gang: Gang, plugin: Plugin, ending: Ending, retry: bool) -> Gang:
 
 def _plan_before_pods(gang: Gang, objects: PluginObjects, decision: Decision, keep_existing: bool = False) -> Gang:
     """Plan a decision that pods depend on: its writes come before theirs, and its verdict and limits count."""
+    name = objects.plugin.name
+    # A bare verdict says nothing of the objects, and pods that exist still need them.
+    if decision.verdict is not Verdict.PROCEED and not decision.intents and any(gang.chain.pod_indexes):
+        keep_existing = True
     writes, blocker = objects.writes_for(decision.intents, keep_existing)
     gang.chain.plan.stage(*writes)
     gang = _note_decision(gang, objects, decision, writes)
     if decision.verdict is not Verdict.PROCEED:
-        gang = _stop(gang, decision.verdict, blocker or decision.reason)
+        gang = _stop(gang, name, decision.verdict, blocker or _signed(gang.chain, name, decision.reason))
     elif blocker:
-        gang = _stop(gang, Verdict.HOLD, blocker)
+        gang = _stop(gang, name, Verdict.HOLD, blocker)
     elif any(write.verb == "delete" for write in writes):
-        gang = _stop(gang, Verdict.HOLD, f"plugin {objects.plugin.name} is replacing its objects")
+        gang = _stop(gang, name, Verdict.HOLD, f"plugin {name} is replacing its objects")
     elif gang.proceeds and decision.reason:
-        gang = replace(gang, reason=decision.reason)
+        gang = replace(gang, reason=_signed(gang.chain, name, decision.reason))
     if decision.limits is not None:
-        gang = replace(gang, revised=_limited(gang.workload, decision.limits))
+        gang = replace(gang, revised=_limited(gang, decision.limits))
     return gang
 
 
@@ -166,22 +181,35 @@ def _note_decision(gang: Gang, objects: PluginObjects, decision: Decision, write
     )
 
 
-def _stop(gang: Gang, verdict: Verdict, reason: str) -> Gang:
-    """The first verdict that is not to proceed stands."""
-    if not gang.proceeds:
+def _signed(chain: PluginChain, plugin: str, reason: str) -> str:
+    """Where several admission plugins could have given a reason, it starts with the name of the one that did."""
+    admissions = [each.name for each in chain.loaded if each.declaration.role == "admission"]
+    return f"{plugin}: {reason}" if len(admissions) > 1 and plugin in admissions else reason
+
+
+def _stop(gang: Gang, plugin: str, verdict: Verdict, reason: str) -> Gang:
+    """The first verdict that is not to proceed stands, but no plugin's hold can put off another's eviction."""
+    overrides = verdict is Verdict.EVICT and gang.verdict is not Verdict.EVICT
+    if not gang.proceeds and not overrides:
         return gang
     if verdict is Verdict.EVICT:
         gang.chain.plan.warn(gang.chain.owner, "Evicted", reason)
-    return replace(gang, verdict=verdict, reason=reason)
+    return replace(gang, verdict=verdict, reason=reason, holder=plugin)
 
 
-def _limited(workload: Workload, limits: Mapping[str, int]) -> Workload:
-    pod_sets = tuple(_limited_pod_set(pod_set, limits.get(pod_set.name, 0)) for pod_set in workload.pod_sets)
-    return replace(workload, pod_sets=pod_sets)
+def _limited(gang: Gang, limits: Mapping[str, int]) -> Workload:
+    """A limit stops pods from being made and deletes none, so it never sizes a pod set below the pods that it has."""
+    living: Counter[str] = Counter()
+    for pod_index in gang.chain.pod_indexes:
+        for name, group in pod_index.groups.items():
+            living[name] += group.staying - len(group.dead)
+    pod_sets = (_limited_pod_set(each, limits.get(each.name, 0), living[each.name]) for each in gang.workload.pod_sets)
+    return replace(gang.workload, pod_sets=tuple(pod_sets))
 
 
-def _limited_pod_set(pod_set: PodSet, limit: int) -> PodSet:
+def _limited_pod_set(pod_set: PodSet, limit: int, living: int) -> PodSet:
     limit -= limit % pod_set.hosts  # whole replicas only
+    limit = max(limit, living)
     if pod_set.count <= limit:
         return pod_set
     return replace(pod_set, count=limit, minimum=min(pod_set.minimum, limit))
@@ -219,12 +247,10 @@ def _warn_of_missing_priority_class(chain: PluginChain) -> None:
 def _summarise(gang: Gang) -> None:
     """Note for the metrics which plugin has the workload, and what its placed pods hold."""
     chain, summary = gang.chain, gang.chain.plan.summary
-    if not chain.names:
+    last_to_decide = chain.record.placement or chain.record.admission
+    if not last_to_decide:
         return
-    if gang.proceeds or not gang.pending_editors:
-        summary.plugin = chain.names[-1]
-    else:
-        summary.plugin = gang.pending_editors[-1].name
+    summary.plugin = gang.holder or last_to_decide
     groups = (group for pod_index in chain.pod_indexes for group in pod_index.groups.values())
     if any(group.placed > group.finished for group in groups):
         summary.held = gang.workload.requests

@@ -25,8 +25,9 @@ class Declaration:
     """The plugin's entry point. Any other entry point to the same module is another name for it."""
     api: int
     """The hook API version that it was written for. Write the number, not `HOOK_API`."""
-    role: Literal["placement", "admission"] = "placement"
-    """An admission plugin says when a workload starts; a placement plugin, where its pods go."""
+    role: Literal["placement", "admission", "edit"] = "placement"
+    """An edit plugin only changes pods and children. An admission plugin says when a workload starts, and a placement
+    plugin where its pods go. They are called in that order."""
     settings: type[BaseModel] = Settings
     """The model of its section in the config file."""
     owns: Sequence[Kind] = ()
@@ -98,7 +99,9 @@ class Verdict(StrEnum):
 
 @dataclass(frozen=True, kw_only=True)
 class Decision:
-    """The objects that should exist, and whether pods may. Any other object that the plugin made is deleted."""
+    """The objects that should exist, and whether pods may. Any other object that the plugin made is deleted.
+
+    A bare verdict, with no intents, to hold, reject or evict leaves the objects as they are while a pod exists."""
 
     intents: Sequence[Intent] = ()
     verdict: Verdict = Verdict.PROCEED

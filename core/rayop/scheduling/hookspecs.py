@@ -25,8 +25,8 @@ def declare() -> Declaration | None:
 def on_submission(workload: Workload, view: View, settings: Any) -> Decision | None:
     """Called on every pass while the workload wants pods, and first before any pod exists.
 
-    Answer with the objects that should exist and a verdict. No pod is made until those objects exist. A placement
-    plugin is called only once admission says proceed, and sees its pod edits. Unimplemented, or None: proceed."""
+    Answer with the objects that should exist and a verdict. No pod is made until those objects exist. A plugin
+    is called once those before it say proceed, and sees their pod edits and limits. Unimplemented, or None: proceed."""
 
 
 @hookspec
@@ -50,7 +50,8 @@ def on_terminal(workload: Workload, ending: Ending, view: View, settings: Any) -
 
     Answer with what should still exist. Once `ending.over`, that must hold no quota. The next attempt starts only
     when the answer has been carried out. The verdict counts only while `ending.cluster_stays`.
-    Unimplemented, None or failing: keep everything until the last pod is gone, then delete it."""
+    Unimplemented, or None: while the cluster stays, `on_submission` answers instead. Otherwise, or if it fails: keep
+    everything until the last pod is gone, then delete it."""
 
 
 @hookspec

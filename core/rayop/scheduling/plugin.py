@@ -23,6 +23,8 @@ Guard = Callable[[str, str], AbstractContextManager[None]]
 """Wraps each call, given the names of the plugin and the hook. The operator uses it to time the calls."""
 
 MAX_ERROR_CHARS = 1000
+ROLES = ("edit", "admission", "placement")
+EDIT_HOOKS = ("declare", "add_metadata_to_pod", "add_metadata_to_child")
 
 
 def storable(text: str) -> str:
@@ -77,6 +79,20 @@ class Plugin:
         if not all_are_kinds or not all(kind.namespaced for kind in self.declaration.owns):
             rule = "`owns` and `reads` must hold Kinds, and those that it owns must be namespaced"
             raise PluginError(self.name, rule)
+        self._check_role()
+
+    def _check_role(self) -> None:
+        role = self.declaration.role
+        if role not in ROLES:
+            raise PluginError(self.name, f"its role is {role!r}: use one of {', '.join(ROLES)}")
+        if role != "edit":
+            return
+        beyond_edits = [hook for hook in self.hooks if hook not in EDIT_HOOKS]
+        if self.declaration.owns:
+            beyond_edits.append("`owns`")
+        if beyond_edits:
+            fault = f"an edit plugin only changes pods and children, and it has {', '.join(beyond_edits)}"
+            raise PluginError(self.name, f"{fault}: make it an admission plugin")
 
     def _read_settings(self, given: Mapping[str, Any]) -> BaseModel:
         model = self.declaration.settings

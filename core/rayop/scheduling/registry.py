@@ -36,7 +36,9 @@ def distribution(point: EntryPoint) -> str:
 class Plugins:
     """The active plugins. Iterating gives those that loaded."""
 
-    admission: str = ""
+    edit: list[str] = field(default_factory=list)
+    admissions: list[str] = field(default_factory=list)
+    """In calling order, as `edit` is."""
     default: str = ""
     """The placement plugin of a workload whose labels name none."""
     enabled: list[str] = field(default_factory=list)
@@ -49,15 +51,31 @@ class Plugins:
 
     @staticmethod
     def of(*plugins: Plugin) -> Plugins:
-        """These plugins, with the first placement plugin as the default."""
-        admission = [plugin.name for plugin in plugins if plugin.declaration.role == "admission"]
-        placement = [plugin.name for plugin in plugins if plugin.declaration.role == "placement"]
+        """These plugins in this order, with the first placement plugin as the default."""
+
+        def named(role: str) -> list[str]:
+            return [plugin.name for plugin in plugins if plugin.declaration.role == role]
+
+        names = [plugin.name for plugin in plugins]
+        if repeated := [name for name in names if names.count(name) > 1]:
+            raise UserError(f"two plugins declare the name {repeated[0]!r}")
+        placement = named("placement")
         return Plugins(
-            admission=admission[0] if admission else "",
+            edit=named("edit"),
+            admissions=named("admission"),
             default=placement[0] if placement else "",
             enabled=placement,
             loaded={plugin.name: plugin for plugin in plugins},
         )
+
+    @property
+    def admission(self) -> str:
+        return self.admissions[0] if self.admissions else ""
+
+    @property
+    def active(self) -> list[str]:
+        """All that a new workload may use, in calling order."""
+        return [*self.edit, *self.admissions, *self.enabled]
 
     def __iter__(self) -> Iterator[Plugin]:
         return iter(self.loaded.values())
@@ -128,9 +146,13 @@ def activate(config: Config, guard: Guard = unguarded) -> Plugins:
             _check_role(plugins[name], config_key, role)
         return name
 
-    plugins.admission = load(config.admission, config_key="admission", role="admission")
+    def load_all(names: Iterable[str], config_key: str, role: str) -> list[str]:
+        return [name for name in dict.fromkeys(load(name, config_key, role) for name in names) if name]
+
+    plugins.edit = load_all(config.edit, config_key="edit", role="edit")
+    plugins.admissions = load_all(config.admission, config_key="admission", role="admission")
     plugins.default = load(default, config_key="batchScheduler", role="placement")
-    others = [load(name, config_key="alsoEnabled", role="placement") for name in config.also_enabled]
+    others = load_all(config.also_enabled, config_key="alsoEnabled", role="placement")
     plugins.enabled = [name for name in dict.fromkeys([plugins.default, *others]) if name]
     _check_settings_sections(config)
     return plugins
@@ -145,7 +167,7 @@ def _legacy_default() -> str:
 def _check_role(plugin: Plugin, config_key: str, expected: str) -> None:
     role = plugin.declaration.role
     if role != expected:
-        right_key = "admission" if role == "admission" else "batchScheduler"
+        right_key = "batchScheduler" if role == "placement" else role
         raise UserError(f"{config_key}: {plugin.name} is for {role}, not {expected}: name it under {right_key}")
 
 

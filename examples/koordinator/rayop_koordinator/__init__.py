@@ -5,7 +5,6 @@ import json
 from rayop import (
     Decision,
     Declaration,
-    Ending,
     Ensure,
     Kind,
     PodEdit,
@@ -64,11 +63,6 @@ def add_metadata_to_pod(workload: Workload, pod_set: PodSet, settings: Koordinat
     if quota := workload.labels.get(QUOTA):
         labels[QUOTA] = quota
     return PodEdit(scheduler_name=settings.scheduler_name, labels=labels, priority_class=workload.priority_class)
-
-
-@hookimpl
-def on_terminal(workload: Workload, ending: Ending, settings: KoordinatorSettings) -> Decision | None:
-    return on_submission(workload, settings) if ending.cluster_stays else None
 
 
 @hookimpl

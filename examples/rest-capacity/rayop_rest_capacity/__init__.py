@@ -39,10 +39,8 @@ def on_submission(workload: Workload, view: View, settings: CapacitySettings) ->
 
 
 @hookimpl
-def on_terminal(workload: Workload, ending: Ending, view: View, settings: CapacitySettings) -> Decision:
-    if ending.cluster_stays:
-        return on_submission(workload, view, settings)
-    return Decision(request={"method": "DELETE", "id": workload.uid, "body": None} if ending.over else None)
+def on_terminal(workload: Workload, ending: Ending) -> Decision | None:
+    return Decision(request={"method": "DELETE", "id": workload.uid, "body": None}) if ending.over else None
 
 
 @hookimpl

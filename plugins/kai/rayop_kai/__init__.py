@@ -11,7 +11,6 @@ from rayop import (
     Declaration,
     Ending,
     Ensure,
-    Keep,
     Kind,
     Object,
     PodEdit,
@@ -153,8 +152,7 @@ def on_submission(workload: Workload, view: View, settings: KaiSettings) -> Deci
         return Decision(queue=queue)
     subgroups = [_subgroup(workload, pod_set) for pod_set in _sets_with_a_subgroup(workload, view)]
     if problem := _problem(workload, subgroups):
-        kept = [Keep(group) for group in view.owned(POD_GROUP) if any(view.pods())]
-        return Decision(intents=kept, verdict=Verdict.HOLD, reason=problem, queue=queue)
+        return Decision(verdict=Verdict.HOLD, reason=problem, queue=queue)
     spec = {
         "minMember": workload.members,
         "subGroups": subgroups,
@@ -200,9 +198,7 @@ def add_metadata_to_pod(workload: Workload, pod_set: PodSet, view: View, setting
 
 
 @hookimpl
-def on_terminal(workload: Workload, ending: Ending, view: View, settings: KaiSettings) -> Decision | None:
-    if ending.cluster_stays and workload.members:  # KAI evicts a whole gang once a subgroup stays under its minimum
-        return on_submission(workload, view, settings)
+def on_terminal(ending: Ending, view: View) -> Decision | None:
     if not ending.over:
         return None
     return Decision(intents=[Release(group, _describe(group)) for group in view.owned(POD_GROUP)])

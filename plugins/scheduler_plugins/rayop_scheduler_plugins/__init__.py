@@ -5,7 +5,6 @@ from pathlib import Path
 from rayop import (
     Decision,
     Declaration,
-    Ending,
     Ensure,
     Kind,
     PodEdit,
@@ -73,11 +72,6 @@ def add_metadata_to_pod(workload: Workload, pod_set: PodSet, view: View, setting
     member = _is_gang(workload, view) and pod_set.role != "submitter"
     labels = {GROUP_LABEL: view.name_for(POD_GROUP, workload.name)} if member else {}
     return PodEdit(scheduler_name=settings.scheduler_name, labels=labels, priority_class=workload.priority_class)
-
-
-@hookimpl
-def on_terminal(workload: Workload, ending: Ending, view: View, settings: CoschedulingSettings) -> Decision | None:
-    return on_submission(workload, view, settings) if ending.cluster_stays and workload.members else None
 
 
 @hookimpl

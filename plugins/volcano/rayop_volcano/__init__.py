@@ -8,7 +8,6 @@ from rayop import (
     Declaration,
     Ending,
     Ensure,
-    Keep,
     Kind,
     Object,
     PodEdit,
@@ -70,8 +69,7 @@ def on_submission(workload: Workload, view: View, settings: VolcanoSettings) -> 
     tier_is_valid = tier is None or (tier.isdecimal() and len(tier) <= MAX_TIER_DIGITS)
     if mode not in (None, "hard", "soft") or not tier_is_valid:
         reason = f"{MODE_LABEL} must be hard or soft, and {TIER_LABEL} a whole number: they are {mode!r} and {tier!r}"
-        in_use = view.owned(POD_GROUP) if any(view.pods()) else []
-        return Decision(intents=[Keep(group) for group in in_use], verdict=Verdict.HOLD, reason=reason)
+        return Decision(verdict=Verdict.HOLD, reason=reason)
     topology, warnings = None, []
     if mode or tier:
         topology = {"mode": mode or "hard", "highestTierAllowed": int(tier) if tier else None}
@@ -137,15 +135,13 @@ def add_metadata_to_pod(workload: Workload, pod_set: PodSet, view: View, setting
 
 
 @hookimpl
-def on_terminal(workload: Workload, ending: Ending, view: View, settings: VolcanoSettings) -> Decision:
-    if ending.cluster_stays and workload.members:
-        return on_submission(workload, view, settings)
+def on_terminal(workload: Workload, ending: Ending, view: View) -> Decision | None:
     groups = view.owned(POD_GROUP)
     if ending.over:  # a group with no pods goes back to Inqueue, where it holds all that it asks for
         return Decision(intents=[Release(group, _describe(group)) for group in groups])
     sizes = {pod_set.name: pod_set.requests for pod_set in workload.pod_sets}
-    if not ending.remaining or not ending.remaining.keys() <= sizes.keys():
-        return Decision(intents=[Keep(group) for group in groups])
+    if ending.cluster_stays or not ending.remaining or not ending.remaining.keys() <= sizes.keys():
+        return None
     # Volcano does not count terminating pods, so it is the group's own request that holds their share.
     left = sum((sizes[name] * count for name, count in ending.remaining.items()), Resources())
     spec = {"minMember": sum(ending.remaining.values()), "minTaskMember": None, "minResources": left.as_json()}

@@ -233,7 +233,8 @@ def _label_mistake(key: str, active: Iterable[str], everything: Plugins) -> str:
         return "it has no effect, since no batch scheduler is active: pass --batch-scheduler"
     readers = [plugin for plugin in everything if key in plugin.declaration.labels]
     if readers and not any(plugin.name in active for plugin in readers):
-        flag = "--admission" if readers[0].declaration.role == "admission" else "--batch-scheduler"
+        role = readers[0].declaration.role
+        flag = "--batch-scheduler" if role == "placement" else f"--{role}"
         return f"this label is for {readers[0].name}, which is not active: pass {flag} {readers[0].name}"
     known = {names.SCHEDULER, *SHARED_LABELS, *(label for plugin in everything for label in plugin.declaration.labels)}
     if key not in known and (close := difflib.get_close_matches(key, known, n=1, cutoff=0.8)):
