@@ -35,9 +35,9 @@ from rayop.scheduling.registry import Plugins
 ROOT = Path(__file__).parents[1]
 CHART, REFERENCE = ROOT / "deploy/chart", ROOT / "docs/configuration.md"
 NOTICE = "Written by deploy/generate.py. Do not edit."
-SET_BY_THE_CHART = """apiVersion kind batchScheduler enableBatchScheduler alsoEnabled admission plugins watchNamespace
-    enableLeaderElection reconcileConcurrency qps burst useKubernetesProxy metricsAddr probeAddr enableMetrics logFile
-    logStdoutEncoder logFileEncoder featureGates"""
+SET_BY_THE_CHART = """apiVersion kind batchScheduler enableBatchScheduler alsoEnabled admission edit plugins
+    watchNamespace enableLeaderElection reconcileConcurrency qps burst useKubernetesProxy metricsAddr probeAddr
+    enableMetrics logFile logStdoutEncoder logFileEncoder featureGates"""
 # Values of KubeRay's chart, past and present, that the chart takes and does not act on.
 NO_EFFECT = {
     "operatorCommand": "the command is always `rayop run`",
@@ -132,7 +132,8 @@ def _schema() -> Obj:
         replicas=count,
         batchScheduler=only(name=text, enabled=switch),
         alsoEnabled={"type": "array", "items": text},
-        admission=text,
+        admission={"type": ["string", "array"], "items": text},
+        edit={"type": ["string", "array"], "items": text},
         plugins={"type": "object", "additionalProperties": anything},
         watchNamespace=namespaces | {"type": ["array", "string", "null"], "pattern": "^[-a-z0-9, ]*$"},
         singleNamespaceInstall=switch,

@@ -26,7 +26,8 @@ batchScheduler:
   name: ""  # the default placement plugin
   enabled: false  # the older way to say volcano; it excludes `name`
 alsoEnabled: []  # rayop's own: other placement plugins that a workload may pick
-admission: ""  # rayop's own: the admission plugin
+admission: ""  # rayop's own: the admission plugins, as a name or a list. Each must say proceed, in order
+edit: ""  # rayop's own: the plugins that only edit pods and children, as a name or a list
 plugins: {}  # rayop's own: each plugin's settings, under its name
 
 # With a list, the operator gets a Role in each namespace, and a ClusterRole that only reads.

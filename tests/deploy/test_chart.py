@@ -68,6 +68,7 @@ def test_the_generated_files_are_current():
         ),
         ({"watchNamespace": "a, b"}, {"watchNamespace": ["a", "b"]}, {}),
         ({"logging": {"baseDir": "/var/log"}, "configuration": {"probesInjection": False}}, {}, {}),
+        ({"admission": ["default", "kueue"]}, {"admission": "default,kueue"}, {}),
         ({"singleNamespaceInstall": True}, {"watchNamespace": "ops"}, {"cluster_role": False}),
         (
             {

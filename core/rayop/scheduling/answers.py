@@ -111,6 +111,7 @@ class Decision:
     """The scheduler's queue that the workload is in, for metrics."""
     limits: Mapping[str, int] | None = None
     """The most pods of each pod set that may be scheduled, by name. One that is not named may have none.
+    A limit deletes no pod, so later plugins never see a pod set as smaller than the pods that it has.
 
     Under autoscaling the core makes the rest too, so that Ray sees them, but with a scheduling gate. When a limit
     rises, it lifts the gate a replica at a time, and gives those pods the pod edits as they are then."""

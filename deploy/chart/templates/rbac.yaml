@@ -23,7 +23,11 @@ subjects:
 {{- $parts := list $rights.core (dict "namespaced" .Values.extraRules "cluster" .Values.extraClusterRules) }}
 {{- if dig "featureGates" "RayCronJob" true $config }}{{ $parts = append $parts $rights.cronJobs }}{{ end }}
 {{- if $config.useKubernetesProxy }}{{ $parts = append $parts $rights.proxy }}{{ end }}
-{{- range compact (concat (list $config.admission $config.batchScheduler) .Values.alsoEnabled) }}
+{{- $active := list }}
+{{- range compact (list $config.edit $config.admission $config.batchScheduler .Values.alsoEnabled) }}
+  {{- $active = concat $active (join "," . | nospace | splitList ",") }}
+{{- end }}
+{{- range $active }}
   {{- with get $rights.plugins . }}{{ $parts = append $parts . }}{{ end }}
 {{- end }}
 {{- $namespaced := list }}
