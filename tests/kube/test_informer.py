@@ -8,7 +8,12 @@ import orjson
 import pytest
 
 from rayop.api import kinds
+from rayop.cache.store import Reader
 from rayop.kube import informer
+from rayop.kube.errors import ApiError
+from rayop.kube.kinds import Kind
+from rayop.kube.queue import WorkQueue
+from rayop.operator.informed_cache import InformedCache
 
 WATCHES = 20
 
@@ -49,3 +54,34 @@ def test_a_watch_that_keeps_ending_is_backed_off_from_only_if_it_delivers_nothin
         asyncio.run(informer.Informer(ShortWatches(delivers), kinds.POD, "", handler).run())
     assert len(pauses) == WATCHES
     assert sum(pause > 0 for pause in pauses) == backoffs
+
+
+class Failing(ShortWatches):
+    """It answers every list with one status, and a second passes each time."""
+
+    def __init__(self, status, lists):
+        self.status, self.lists, self.now, self.credentials = status, lists, 0, SimpleNamespace()
+
+    async def pages(self, kind, namespace):
+        if self.now == self.lists:
+            raise EOFError
+        self.now += 1
+        raise ApiError(self.status, "conversion webhook failed")
+        yield
+
+
+@pytest.mark.parametrize(
+    ("status", "lists", "given_up"), [(500, 9, True), (429, 9, True), (400, 9, True), (500, 2, False), (0, 9, False)]
+)
+def test_a_kind_whose_lists_keep_failing_is_unavailable_and_the_operator_goes_on(monkeypatch, status, lists, given_up):
+    server, queue = Failing(status, lists), Kind("example.com/v1", "Queue", "queues", namespaced=False)
+    monkeypatch.setattr(informer, "time", SimpleNamespace(monotonic=lambda: server.now))
+    monkeypatch.setattr(informer.random, "uniform", lambda *_: 0)
+    cache = InformedCache(server, WorkQueue(1, 1), [])
+    watch = informer.Informer(server, queue, "", cache)
+    with pytest.raises(EOFError):
+        asyncio.run(watch.run())
+    assert watch.synced.is_set() == given_up
+    assert ("conversion webhook failed" in Reader(cache.store).unavailable(queue, "")) == given_up
+    assert watch.last_contact == (lists if status else 0)
+    assert not cache.why_undecidable()

@@ -15,6 +15,7 @@ import orjson
 from yarl import URL
 
 from rayop.kube.credentials import Credentials
+from rayop.kube.decoding import loads
 from rayop.kube.errors import ApiError, NoCluster
 from rayop.kube.kinds import Kind, Obj, dig
 
@@ -170,7 +171,7 @@ def retry_after(reply: aiohttp.ClientResponse) -> float:
 def decode(status: int, raw: bytes) -> Obj:
     """The reply's object, or its refusal as an ApiError."""
     try:
-        body = orjson.loads(raw)
+        body = loads(raw)
     except orjson.JSONDecodeError:
         body = None
     if not isinstance(body, dict):

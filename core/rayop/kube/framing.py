@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-import orjson
-
+from rayop.kube.decoding import loads
 from rayop.kube.errors import ApiError
 from rayop.kube.kinds import Obj, dig
 
@@ -30,7 +29,7 @@ class Framer:
 def parse_event(line: bytes) -> tuple[str, Obj, int]:
     """An event's type, object and resourceVersion. An ERROR event, or a line that is no event, raises."""
     try:
-        event = orjson.loads(line)
+        event = loads(line)
         change, obj = event["type"], event["object"]
         if change == "ERROR":
             raise ApiError(int(obj["code"]), str(dig(obj, "message", "the watch failed")))

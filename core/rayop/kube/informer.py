@@ -19,6 +19,8 @@ SILENCE_SECONDS = 90
 """A watch that is quiet for this long is started again. The server sends a bookmark every minute."""
 OWN_WRITE_SECONDS = 10
 """How long a quiet watch may take to report a write of our own."""
+FAILING_SECONDS = 5
+"""A kind whose lists have failed for this long is unavailable, as when its conversion webhook is down."""
 MAX_BACKOFF_SECONDS = 10
 MAX_RECONNECT_BACKOFF_SECONDS = 0.4
 """The limit when watches end early, but with no error."""
@@ -47,6 +49,7 @@ class Informer:
         self._watch_timeout: asyncio.Timeout | None = None
         self._needs_list = True
         self._logged_error = ""
+        self._failing_since: float | None = None
 
     def expect_event(self) -> None:
         """We changed an object, so a watch that stays quiet now is broken."""
@@ -75,20 +78,25 @@ class Informer:
                 pass
             except ApiError as error:
                 max_backoff = MAX_BACKOFF_SECONDS
-                self._handle_error(error)
+                self._handle_error(error, began)
             # A busy server ends the watches that it cannot feed fast enough, just when there are most events.
             delivered = self.version > watched_from and not self._needs_list
             lasted = time.monotonic() - began > 2
             backoff = 0 if delivered or lasted else min(max(backoff * 2, 0.2), max_backoff)
             await asyncio.sleep(backoff * random.uniform(0.5, 1))
 
-    def _handle_error(self, error: ApiError) -> None:
-        if error.status in (403, 404, 410, 504):
-            self._needs_list = True
+    def _handle_error(self, error: ApiError, began: float) -> None:
+        list_failed, keeps_failing = self._needs_list, False
         if error.status == 401:
             self._client.credentials.expires = 0
-        if error.status in (403, 404):
+        elif error.status not in (0, 410):  # the server answers, so a restart would not help
             self.last_contact = time.monotonic()
+            if self._failing_since is None:
+                self._failing_since = began if list_failed else self.last_contact
+            keeps_failing = self.last_contact - self._failing_since >= FAILING_SECONDS
+        if error.status in (403, 404, 410, 504) or keeps_failing:
+            self._needs_list = True
+        if error.status in (403, 404) or (keeps_failing and list_failed):
             self._handler.on_refused(self.kind, self.namespace, error)
             self.synced.set()
         elif error.status != 410 and error.message != self._logged_error:
@@ -114,7 +122,7 @@ class Informer:
             self._needs_list = True
             raise
         self.version = list_version
-        self._logged_error = ""
+        self._logged_error, self._failing_since = "", None
         self._handler.on_listed(self.kind, self.namespace, present, list_version)
         if not self._needs_list:
             self.synced.set()
@@ -145,6 +153,7 @@ class Informer:
                     self.last_contact = time.monotonic()
                     for line in framer.feed(chunk):
                         self._deliver(line)
+                        self._failing_since = None
         finally:
             self._watch_timeout = None
 

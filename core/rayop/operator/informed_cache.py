@@ -8,7 +8,7 @@ from collections.abc import Iterable, Sequence
 
 import structlog
 
-from rayop.cache.store import Name
+from rayop.cache.store import Name, Reader
 from rayop.controllers import REQUIRED
 from rayop.kube.client import Client
 from rayop.kube.errors import ApiError
@@ -21,6 +21,7 @@ log = structlog.get_logger()
 MAX_WATCH_SILENCE_SECONDS = 180
 """After this long with nothing from the server, a watch counts as stuck."""
 LAST_VERSION = 2**63
+MAX_ERROR_CHARS = 500
 
 
 class InformedCache(Cache):
@@ -39,7 +40,9 @@ class InformedCache(Cache):
 
     async def wait_until_filled(self) -> None:
         for informer in list(self.informers.values()):
-            await informer.synced.wait()
+            # No decision uses an unavailable kind, and its list may hang. A new list makes it available again.
+            if not Reader(self.store).unavailable(informer.kind, informer.namespace):
+                await informer.synced.wait()
         while self.why_undecidable():
             await asyncio.sleep(0.5)
 
@@ -63,11 +66,15 @@ class InformedCache(Cache):
 
     def on_refused(self, kind: Kind, namespace: str, error: ApiError) -> None:
         crd_missing = error.status == 404
+        where = f" in namespace {namespace}" if namespace else ""
         if crd_missing:
             why = f"the CRD {kind.resource} ({kind.api_version}) is not installed"
-        else:
-            where = f" in namespace {namespace}" if namespace else ""
+        elif error.status == 403:
             why = f"the operator may not list {kind.resource}{where}: apply the RBAC that `rayop manifests` prints"
+        elif self.store.table(kind).unavailable.get(namespace):
+            return  # such an error's text may differ each time, and each change would requeue its readers
+        else:
+            why = f"the API server cannot list {kind.resource}{where}: {error.message[:MAX_ERROR_CHARS]}"
         if not (topics := self.store.set_unavailable(kind, namespace, why)):
             return
         report = log.error if kind in REQUIRED else log.warning

@@ -20,6 +20,7 @@ from rayop.operator.cache import Cache
 from rayop.operator.events import EventRecorder
 from rayop.operator.http_dashboard import HttpDashboard
 from rayop.operator.metrics import Metrics
+from rayop.operator.pacing import Pacer
 from rayop.operator.plugin_loops import PluginLoops
 from rayop.operator.polling import PollingContext, RepeatingTask
 from rayop.operator.reconciler import Reconciler
@@ -46,6 +47,7 @@ class Loop:
 
     def __post_init__(self) -> None:
         self._events = EventRecorder(self.client)
+        self._pacer = Pacer()
         plugin_loops = PluginLoops()
         repeat = functools.partial(RepeatingTask, self.tasks)
         polling = PollingContext(
@@ -61,9 +63,15 @@ class Loop:
     async def run(self) -> None:
         self.tasks.create_task(self._events.run())
         while True:
-            self.tasks.create_task(self._process(await self.queue.take()))
+            key = await self.queue.take()
+            if seconds := self._pacer.claim_turn(key):  # it waits outside the queue, so as to hold no other up
+                self.queue.done(key)
+                self.queue.add_after(key, seconds)
+            else:
+                self.tasks.create_task(self._process(key))
 
     async def _process(self, key: Key) -> None:
+        await self._pacer.wait_out_pause(key)
         began, result = time.monotonic(), "success"
         try:
             await self._reconciler.reconcile(key)
@@ -85,12 +93,14 @@ class Loop:
             self._events.add(Event(Ref(*key, state.uid), "InternalError", message, warning=True))
 
     def decided(self, key: Key, world: World, plan: Plan) -> None:
+        self._pacer.record(key, time.time() - world.now)
         self.metrics.observe_summary(key, plan.summary)
 
     def announce(self, event: Event) -> None:
         self._events.add(event)
 
     def forget(self, key: Key) -> None:
+        self._pacer.forget(key)
         self.metrics.forget(key)
 
 

@@ -18,6 +18,8 @@ Path = tuple[str | int, ...]
 Found = Iterator[tuple[str, str]]
 """What a validation rule yields: a field's name, and what is wrong with it."""
 
+MAX_DEPTH = 64
+"""How many levels of lists and maps a field of a spec may have. The deepest that Kubernetes defines has about 15."""
 MAX_PROBLEMS_PARSED = 20
 MAX_PROBLEMS_IN_SUMMARY = 3
 MAX_PROBLEM_CHARS = 400
@@ -47,17 +49,26 @@ def summary(problems: list[Problem]) -> str:
 def parse(model: type[M], spec: Any) -> tuple[M, list[Problem]]:
     """The spec without the top-level fields that cannot be read, so that `suspend` and the like still work."""
     spec = spec if isinstance(spec, dict) else {}
+    too_deep = [key for key, value in spec.items() if _is_too_deep(value)]
+    problems = [Problem(("spec", key), f"something in it is nested over {MAX_DEPTH} levels deep") for key in too_deep]
+    spec = {key: value for key, value in spec.items() if key not in too_deep}
     try:
-        return model.model_validate(spec), []
+        return model.model_validate(spec), problems
     except ValidationError as error:
         errors = error.errors()
-    problems = []
     for each in errors[:MAX_PROBLEMS_PARSED]:
         text = complaint({**each, "loc": ()}, model).lstrip(": ")  # with no location, since the Problem has the path
         problems.append(Problem(("spec", *each["loc"]), text))
     unreadable = {each["loc"][0] for each in errors}
     readable = {key: value for key, value in spec.items() if key not in unreadable}
     return model.model_validate(readable), problems
+
+
+def _is_too_deep(value: Any, depth: int = 1) -> bool:
+    if not isinstance(value, dict | list):
+        return False
+    items = value.values() if isinstance(value, dict) else value
+    return depth > MAX_DEPTH or any(_is_too_deep(item, depth + 1) for item in items if type(item) is not str)
 
 
 def unknown_fields(value: Any, path: Path = ("spec",)) -> Iterator[tuple[Problem, Any]]:

@@ -1,0 +1,39 @@
+"""Decodes the API server's JSON so that one absurdly nested object cannot hide the others of its list or watch.
+
+The server stores 10,000 levels in a field that a CRD leaves open. orjson reads 1,024 and writes 255."""
+
+from __future__ import annotations
+
+import re
+from typing import Any
+
+import orjson
+
+MAX_KEPT_DEPTH = 128
+"""In a reply that is too deep, what lies below this becomes null. Validation refuses a spec well before that depth."""
+STRING_OR_BRACKET = re.compile(rb'"(?:[^"\\]++|\\.)*+"?|[][{}]')
+
+
+def loads(raw: bytes) -> Any:
+    """Raises orjson.JSONDecodeError for what is not JSON."""
+    try:
+        value = orjson.loads(raw)
+        orjson.dumps(value)  # the cheapest test of its depth
+    except (orjson.JSONDecodeError, orjson.JSONEncodeError):
+        return orjson.loads(_pruned(raw))
+    return value
+
+
+def _pruned(raw: bytes) -> bytes:
+    kept, kept_from, depth = bytearray(), 0, 0
+    for token in STRING_OR_BRACKET.finditer(raw):
+        if token[0] in b"[{":
+            depth += 1
+            if depth == MAX_KEPT_DEPTH + 1:
+                kept += raw[kept_from : token.start()] + b"null"
+                kept_from = len(raw)
+        elif token[0] in b"]}":
+            depth -= 1
+            if depth == MAX_KEPT_DEPTH:
+                kept_from = token.end()
+    return bytes(kept) + raw[kept_from:]

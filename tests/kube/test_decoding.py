@@ -1,0 +1,33 @@
+"""An absurdly nested object is refused by name, and hides no other."""
+
+import orjson
+import pytest
+
+from rayop.kube.client import decode
+from rayop.kube.framing import parse_event
+from rayop.testing import Harness, group, ray_cluster, ray_job, template
+
+DEPTHS = [100, 300, 1100, 9000]
+
+
+def nested(obj, depth):
+    return orjson.dumps(obj).replace(b'"@"', b'[{"]\\"[":' * (depth // 2) + b"1" + b"}]" * (depth // 2))
+
+
+@pytest.mark.parametrize("depth", DEPTHS)
+def test_the_other_objects_of_a_list_are_read_whole(depth):
+    plain = {"name": '[[["\\', "spec": {"a": [{"b": 1}]}}
+    before, deep, after = decode(200, nested({"items": [plain, {"junk": "@", "name": "deep"}, plain]}, depth))["items"]
+    assert (before, deep["name"], after) == (plain, "deep", plain)
+
+
+@pytest.mark.parametrize("depth", DEPTHS)
+@pytest.mark.parametrize("workload", [ray_job, ray_cluster])
+def test_a_template_that_is_too_deep_is_invalid_and_gets_no_pods(workload, depth):
+    obj = workload("deep", groups=[group(template=template(junk="@"))])
+    obj["metadata"]["resourceVersion"] = "7"
+    _, obj, _ = parse_event(nested({"type": "ADDED", "object": obj}, depth))
+    k8s = Harness()
+    k8s.add(obj)
+    assert "levels deep" in str(k8s.one(obj["kind"])["status"])
+    assert not k8s.pods()
