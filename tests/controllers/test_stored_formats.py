@@ -27,6 +27,15 @@ def test_the_attempt_record_is_read_and_written_as_version_1():
     assert Record(of="uid").dump() == '{"v":1,"of":"uid"}'
 
 
+def test_a_record_of_several_plugins_keeps_one_name_under_admission():
+    text = '{"v":1,"of":"uid","edit":["e"],"earlierAdmission":["a","b"],"admission":"c","placement":"p"}'
+    assert Record(of="uid").with_plugins(["e"], ["a", "b", "c"], "p").dump() == text
+    assert (read(text).plugins, read(STORED).plugins) == (("e", "a", "b", "c", "p"), ("a", "p"))
+    # The first release rewrites `admission` alone, and keeps the fields that it does not know.
+    assert read(text.replace('"c"', '"a"')).admissions == ("b", "a")
+    assert read(text.replace(',"admission":"c"', "")).admissions == ()
+
+
 def test_a_later_versions_fields_survive_a_rewrite():
     rewritten = read('{"v":2,"of":"uid","later":[1]}').replace(sent=True).dump()
     assert json.loads(rewritten) == {"v": 2, "of": "uid", "sent": True, "later": [1]}

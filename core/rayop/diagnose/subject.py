@@ -82,9 +82,9 @@ class Subject:
         if not records:
             pod = next(iter(self.pods), None)
             records = [selection.infer(self.world, obj, pod, self.chain.record) for obj in self.ray_objects]
-        admission = records[0].admission or self._uninvited_admission_plugin()
+        admissions = records[0].admissions or list(filter(None, [self._uninvited_admission_plugin()]))
         placement = next((record.placement for record in records if record.placement), "")
-        record = self.chain.record.replace(admission=admission, placement=placement)
+        record = self.chain.record.with_plugins(records[0].edit, admissions, placement)
         self.chain = dataclasses.replace(self.chain, record=record, selection_error="")
 
     def _uninvited_admission_plugin(self) -> str:

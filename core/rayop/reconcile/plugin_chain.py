@@ -44,8 +44,8 @@ class PluginChain:
 
     @property
     def names(self) -> list[str]:
-        """The plugins in calling order: admission, then placement."""
-        return [name for name in (self.record.admission, self.record.placement) if name]
+        """The plugins in calling order: edit, admission, placement."""
+        return list(self.record.plugins)
 
     @property
     def loaded(self) -> list[Plugin]:

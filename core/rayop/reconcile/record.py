@@ -5,6 +5,7 @@ A later version may add fields. They are kept as they are, so that rolling back 
 from __future__ import annotations
 
 import functools
+from collections.abc import Sequence
 from typing import Any
 
 from pydantic import BaseModel, ConfigDict, ValidationError
@@ -69,9 +70,12 @@ class Record(_Stored):
     attempt: int = 1
     key: str = ""
     """Ties the record to one attempt in a RayJob's status."""
+    edit: tuple[str, ...] = ()
+    earlier_admission: tuple[str, ...] = ()
     admission: str = ""
+    """The last admission plugin. It is stored apart from those before it, since the first release reads one name."""
     placement: str = ""
-    """With `admission`: the plugins that made the attempt's pods."""
+    """With the three fields above: the plugins that made the attempt's pods."""
     placed: float | None = None
     """When the wait for admission and for the gang ended."""
     sent: bool = False
@@ -89,6 +93,26 @@ class Record(_Stored):
 
     def replace(self, **changes: Any) -> Record:
         return self.model_copy(update=changes)
+
+    @property
+    def admissions(self) -> tuple[str, ...]:
+        """All the admission plugins, in order."""
+        earlier = (name for name in self.earlier_admission if name != self.admission)
+        return (*earlier, self.admission) if self.admission else ()
+
+    @property
+    def plugins(self) -> tuple[str, ...]:
+        """All the plugins in calling order: edit, admission, placement."""
+        return (*self.edit, *self.admissions, *filter(None, [self.placement]))
+
+    def with_plugins(self, edit: Sequence[str], admissions: Sequence[str], placement: str) -> Record:
+        earlier, last = tuple(admissions[:-1]), admissions[-1] if admissions else ""
+        if (self.edit, self.admissions, self.placement) == (tuple(edit), tuple(admissions), placement):
+            return self
+        return self.replace(edit=tuple(edit), earlier_admission=earlier, admission=last, placement=placement)
+
+    def with_plugins_of(self, other: Record) -> Record:
+        return self.with_plugins(other.edit, other.admissions, other.placement)
 
     def dump(self) -> str:
         """JSON with the version first. Any other field at its default is left out."""

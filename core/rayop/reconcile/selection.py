@@ -27,26 +27,24 @@ def choose(world: World, labels: Mapping[str, str], record: Record) -> tuple[Rec
         enabled = ", ".join([*plugins.enabled, "default"])
         error = f"the label {names.SCHEDULER} names {label!r}, which is not enabled: use one of {enabled}"
         placement = ""
-    if (record.admission, record.placement) != (plugins.admission, placement):
-        record = record.replace(admission=plugins.admission, placement=placement)
-    return record, error
+    return record.with_plugins(plugins.edit, plugins.admissions, placement), error
 
 
 def plugins_in_use(read: Reader) -> set[str]:
     """The plugins named in the records of workloads that have pods."""
-    found = set()
+    found: set[str] = set()
     for cluster in read.everywhere(kinds.RAY_CLUSTER):
         meta, owner = cluster["metadata"], controller(cluster)
         workload_uid = owner["uid"] if owner.get("kind") == "RayJob" else meta["uid"]
         record = stored_record(cluster, workload_uid)
         if record and read.pod_indexes(kinds.POD, meta["namespace"], meta["name"]):
-            found |= {record.admission, record.placement}
-    return found - {""}
+            found.update(record.plugins)
+    return found
 
 
 def infer(world: World, owner: Obj, pod: Pod | None, record: Record) -> Record:
     """For a workload whose pods another operator made: the record with the plugins that match them."""
-    return record.replace(admission=world.plugins.admission, placement=_infer_placement(world, owner, pod))
+    return record.with_plugins(world.plugins.edit, world.plugins.admissions, _infer_placement(world, owner, pod))
 
 
 def _infer_placement(world: World, owner: Obj, pod: Pod | None) -> str:

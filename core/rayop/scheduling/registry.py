@@ -69,10 +69,6 @@ class Plugins:
         )
 
     @property
-    def admission(self) -> str:
-        return self.admissions[0] if self.admissions else ""
-
-    @property
     def active(self) -> list[str]:
         """All that a new workload may use, in calling order."""
         return [*self.edit, *self.admissions, *self.enabled]

@@ -42,9 +42,7 @@ def create_cluster(job: Attempt, gang: Gang) -> Gang:
         obj = edited_child(job.chain, "cluster", job.new_cluster, gang.workload).obj
     except PluginError as error:
         return plugin_calls.hold(gang, error)
-    record = Record(
-        of=job.uid, attempt=job.record.attempt, admission=job.record.admission, placement=job.record.placement
-    )
+    record = Record(of=job.uid, attempt=job.record.attempt).with_plugins_of(job.record)
     annotations = {**obj["metadata"].get("annotations", {}), names.RECORD: record.dump()}
     meta = {**obj["metadata"], "annotations": annotations}
     event = Event(Ref.to(job.obj), "CreatedRayCluster", f"Created RayCluster {meta['name']}")
@@ -54,9 +52,7 @@ def create_cluster(job: Attempt, gang: Gang) -> Gang:
 
 def reconcile_cluster(job: Attempt, cluster: Cluster, gang: Gang) -> ClusterOutcome:
     """Bring the cluster's metadata up to date, or else its pods and its status."""
-    admission, placement = job.record.admission, job.record.placement
-    if cluster.record.admission != admission or cluster.record.placement != placement:
-        cluster.record = cluster.record.replace(admission=admission, placement=placement)
+    cluster.record = cluster.record.with_plugins_of(job.record)
     cluster.update_record()
     if write := cluster.metadata_write():
         job.plan.stage(write)

@@ -24,7 +24,7 @@ def current_record(job: Attempt) -> tuple[Record, str]:
         # Until it has a pod, an attempt follows the job's labels and the operator's config.
         return selection.choose(job.world, job.identity["labels"], record)
     if job.own and (cluster_record := job.own.stored):
-        return record.replace(admission=cluster_record.admission, placement=cluster_record.placement), ""
+        return record.with_plugins_of(cluster_record), ""
     if stored:
         return stored, ""
     return selection.infer(job.world, job.obj, pod, record), ""

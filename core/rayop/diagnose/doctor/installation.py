@@ -23,7 +23,7 @@ from rayop.scheduling.registry import Plugins, activate
 
 DEPLOYMENT = Kind("apps/v1", "Deployment", "deployments")
 CONFIG_MAP_KIND = Kind("v1", "ConfigMap", "configmaps")
-FLAG = re.compile(r"--?(batch-scheduler|also-enabled|admission|watch-namespace|enable-leader-election)[= ](\S+)")
+FLAG = re.compile(r"--?(batch-scheduler|also-enabled|admission|edit|watch-namespace|enable-leader-election)[= ](\S+)")
 REINSTALL = "Apply the output of `rayop manifests` with the operator's config, or upgrade the Helm release."
 
 
@@ -61,7 +61,7 @@ async def locate(
             plugins = activate(config)
         except UserError as error:
             raise UserError(str(error).replace(str(copy), source)) from None
-    active = ", ".join(filter(None, [plugins.admission, *plugins.enabled])) or "no plugin"
+    active = ", ".join(plugins.active) or "no plugin"
     if config_file or config_map:
         finding = Finding("ok", "config", f"{config_file or source} enables {active}")
     else:
@@ -83,4 +83,9 @@ async def _find_deployment(client: Client, namespace: str) -> Obj | None:
 def _flags_of(container: Obj) -> dict[str, str]:
     """Those of the operator's flags that bear on the checks, by config key."""
     command_line = " ".join([*container.get("command", ()), *container.get("args", ())])
-    return {to_camel(flag.replace("-", "_")): value for flag, value in FLAG.findall(command_line)}
+    flags: dict[str, str] = {}
+    for flag, value in FLAG.findall(command_line):
+        key = to_camel(flag.replace("-", "_"))
+        adds_up = key in ("admission", "edit") and key in flags
+        flags[key] = f"{flags[key]},{value}" if adds_up else value
+    return flags

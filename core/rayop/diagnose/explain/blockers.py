@@ -125,7 +125,7 @@ def _not_admitted(subject: Subject, snapshot: Snapshot) -> Blocker | None:
         text = "the submitter Job was suspended by another controller, such as a job queue"
         return Blocker(names.SUBMITTER_GROUP, text, "Have that queue admit RayJobs, or leave this namespace alone.")
     if plugin and wait:
-        return _plugin_blocker(subject, snapshot, ADMISSION, plugin, wait)
+        return _plugin_blocker(subject, snapshot, f"{ADMISSION}/{plugin.name}", plugin, wait)
     if subject.suspended:
         advice = "Set spec.suspend to false, unless a job queue is to do that."
         return Blocker(WORKLOAD, _wait_message(subject) or "it is suspended", advice)

@@ -95,7 +95,9 @@ def _build_tree(subject: Subject) -> dict[str, Node]:
 
     record = subject.chain.record
     gang_size = [] if subject.finished else [f"{subject.chain.workload.members} pods together"]
-    admission = attach(ADMISSION, _plugin_node(subject, "admission", record.admission, []), root)
+    admission = root
+    for name in record.admissions:
+        admission = attach(f"{ADMISSION}/{name}", _plugin_node(subject, "admission", name, []), admission)
     gang = attach(GANG, _plugin_node(subject, "gang", record.placement, gang_size), admission)
     cluster = attach(CLUSTER, _cluster_node(subject), gang)
 
