@@ -1,4 +1,4 @@
-"""The one place that writes to the API server on a workload's behalf, and backs off from what keeps failing."""
+"""The one place that writes to the API server on a workload's behalf, and backs off from what fails or is undone."""
 
 from __future__ import annotations
 
@@ -9,13 +9,15 @@ from weakref import WeakValueDictionary
 
 from rayop.api import kinds
 from rayop.cache.store import Name, Reader
-from rayop.controllers import WATCHED
+from rayop.controllers import KINDS, WATCHED
+from rayop.kube.clock import duration
 from rayop.kube.errors import ApiError
 from rayop.kube.kinds import Kind, Obj, deleting, version
 from rayop.kube.runtime import Runtime
 from rayop.kube.transport import Transport
 from rayop.operator.cache import Cache
-from rayop.reconcile.plan import Event, Failure, Plan, Write
+from rayop.operator.repeats import Repeats
+from rayop.reconcile.plan import Event, Failure, Plan, Ref, Write
 
 MAX_WRITES_PER_WORKLOAD = 12
 """In flight at once, so that a huge cluster leaves room for a small job."""
@@ -51,6 +53,9 @@ class WriteState:
     """When each write that may wait was first planned."""
     unconfirmed: set[tuple[Kind, Name]] = field(default_factory=set)
     """Objects to look up before the next decision, since a write to them may or may not have happened."""
+    repeats: Repeats = field(default_factory=Repeats)
+    namespace_terminating: ApiError | None = None
+    """The refusal that showed it. That lasts for as long as the workload does, so no creation is sent again."""
 
     @property
     def failures(self) -> list[Failure]:
@@ -98,6 +103,7 @@ class Writer:
     async def apply(self, plan: Plan, state: WriteState, busy: bool) -> Outcome:
         outcome = Outcome()
         _forget_unplanned(plan, state, outcome)
+        state.repeats.forget_old(self._runtime.monotonic())
         independent = self._take_due(plan.independent, state, outcome, busy)
         if independent and plan.stages:
             await self._runtime.gather(
@@ -128,9 +134,13 @@ class Writer:
     async def _write(self, write: Write, state: WriteState, outcome: Outcome) -> bool:
         """Return whether it succeeded. One that is backing off is not sent."""
         began = self._runtime.monotonic()
+        self._back_off_if_undone(write, state, outcome, began)
         backoff = state.backoffs.get(write.slot)
         if backoff and backoff.holds_at(began):
             outcome.requeue_within(backoff.retry_at - began)
+            return False
+        if write.verb == "create" and state.namespace_terminating:
+            self._back_off(write, state.namespace_terminating, state, outcome, began)
             return False
         try:
             async with self._namespace_limit(write.owner.namespace):
@@ -141,6 +151,7 @@ class Writer:
                 return False
             changed = False
         state.wanted_since.pop(write.slot, None)
+        state.repeats.note_success(write, began)
         backoff = state.backoffs.get(write.slot)  # another of its batch may have failed meanwhile
         if backoff and not backoff.holds_at(began):
             del state.backoffs[write.slot]
@@ -174,11 +185,20 @@ class Writer:
                 reply = {**write.body, "metadata": reply["metadata"]}
             self._cache.put_reply(kind, reply)
         else:
+            if write.adopts:
+                await self._check_owner_stays(write.owner)
             path = kind.path(*name) + ("/status" if write.verb == "status" else "")
             reply = await self._transport.call("PATCH", path, write.body)
-            _check_effect(write, reply)
+            if not write.repair:  # one that has no effect counts as undone when it is planned again
+                _check_effect(write, reply)
             self._cache.put_reply(kind, reply)
         return True
+
+    async def _check_owner_stays(self, owner: Ref) -> None:
+        """The cache may not show yet that the owner is being deleted, and that this is what orphaned its children."""
+        obj = await self._transport.get(KINDS[owner.kind].kind, owner.namespace, owner.name)
+        if obj is None or obj["metadata"]["uid"] != owner.uid or deleting(obj):
+            raise ApiError(409, f"{owner.kind} {owner.name} has been deleted", "Conflict")
 
     def _take_due(self, writes: list[Write], state: WriteState, outcome: Outcome, busy: bool) -> list[Write]:
         """Return the writes to send now, and requeue for those that may still wait."""
@@ -192,6 +212,29 @@ class Writer:
                     continue
             due.append(write)
         return due
+
+    def _back_off_if_undone(self, write: Write, state: WriteState, outcome: Outcome, now: float) -> None:
+        namespace = write.owner.namespace
+        retry_at = state.repeats.note_wanted(write, lambda kind, name: self._stays(kind, (namespace, name)))
+        if retry_at <= now + TIMER_SLACK_SECONDS:
+            return
+        backoff = state.backoffs.setdefault(write.slot, Backoff())
+        if backoff.retry_at >= retry_at:
+            return
+        backoff.retry_at = retry_at
+        if write.repair:  # nothing waits for a repair, so the status need not tell of it
+            reason, cause = "RepairUndone", "a webhook or another controller keeps changing fields that rayop sets"
+        else:
+            reason, cause = write.failure_reason, "someone else keeps deleting it within a minute of its creation"
+            backoff.failure = Failure(write, cause)
+            outcome.requeue_within(0)
+        message = f"Pausing for {duration(retry_at - now)} before the next try to {write}: {cause}"
+        outcome.events[Event(write.owner, reason, message, warning=True)] = None
+
+    def _stays(self, kind: Kind, name: Name) -> bool:
+        table = self._cache.store.table(kind)
+        item = table.items.get(name)
+        return item is not None and not table.identity(item).deleting
 
     def _back_off(self, write: Write, error: ApiError, state: WriteState, outcome: Outcome, began: float) -> None:
         owner = write.owner
@@ -208,8 +251,11 @@ class Writer:
         pause = min(0.25 * 2 ** min(backoff.tries - 1, 10), MAX_BACKOFF_SECONDS) * self._runtime.uniform(0.8, 1)
         backoff.retry_at = self._runtime.monotonic() + pause
         outcome.requeue_within(pause if backoff.failure else 0)  # the first time, at once: the status has to say so
-        self._report_failure(write, error)
         failure = Failure(write, error.message[:MAX_MESSAGE_CHARS], error.causes)
+        if failure.namespace_terminating:  # it is expected, and the namespace takes no events
+            state.namespace_terminating, backoff.failure = error, failure
+            return
+        self._report_failure(write, error)
         if backoff.failure is None or not _same_refusal(backoff.failure, failure):
             backoff.failure = failure
             outcome.events[Event(owner, write.failure_reason, f"Cannot {write}: {error.message}", warning=True)] = None

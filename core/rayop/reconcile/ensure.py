@@ -1,7 +1,7 @@
 """Brings one owned object to its desired state, and leaves alone the fields that others set.
 
-An annotation holds a digest of what was last applied and the names of its fields. So the server's defaults are never
-taken for a difference, and a field that is no longer wanted is removed."""
+An annotation holds a digest of what was last applied and the names of its fields. So a field that is no longer wanted
+is removed, and one that a default or a webhook set is not. A list is one field: its items, and their order, are ours."""
 
 from __future__ import annotations
 
@@ -23,7 +23,7 @@ NEVER_COPIED = {names.APPLIED, LAST_APPLIED}
 
 @dataclass(frozen=True)
 class Desired:
-    """An object as it should be, with its digest. A field set to None should be absent."""
+    """An object as it should be, with its digest. A field that was given as None is not set."""
 
     kind: Kind
     obj: Obj
@@ -36,7 +36,8 @@ class Desired:
         if annotations.keys() & NEVER_COPIED:
             copied = {key: text for key, text in annotations.items() if key not in NEVER_COPIED}
             obj = {**obj, "metadata": {**meta, "annotations": copied}}
-        return Desired(kind, dict(obj), names.digest(obj))
+        # The digest is a stored format, and covers the nulls.
+        return Desired(kind, _without_nulls(obj), names.digest(obj))
 
     @property
     def name(self) -> str:
@@ -56,11 +57,20 @@ def applied(obj: Mapping[str, Any]) -> str:
 
 
 def ensure(desired: Desired, existing: Obj | None, owner: Obj, replace: bool = False, **options: Any) -> Write | None:
-    """The write that is needed, if any. `existing` must be the owner's. With `replace`, one that differs is deleted."""
+    """The write that is needed, if any. `existing` must be the owner's.
+
+    With `replace`, an object that was made for another desired state is deleted, and not patched."""
     if existing is None:
-        return create(desired.kind, _without_nulls(desired.annotated()), owner, **options)
+        return create(desired.kind, desired.annotated(), owner, **options)
+    if deleting(existing):
+        return None
     applied_digest, _, applied_fields = applied(existing).partition(" ")
-    if deleting(existing) or _is_up_to_date(existing, desired, applied_digest):
+    if applied_digest == desired.digest:
+        # Lists that are as admission left them have not drifted, though it may have pruned or added to their items.
+        spec_is_as_admitted = "spec" in desired.obj and existing["metadata"].get("generation") == 1
+        drift = _drift(existing, desired.obj, compare_lists=not spec_is_as_admitted and not replace)
+        return patch(desired.kind, existing, drift, owner, repair=True, **options) if drift else None
+    if not applied_digest and _satisfies(existing, desired.obj):
         return None
     if replace:
         return remove(desired.kind, existing, owner, **options)
@@ -71,18 +81,26 @@ def ensure(desired: Desired, existing: Obj | None, owner: Obj, replace: bool = F
     return patch(desired.kind, existing, _with_removals(desired.annotated(), previous_fields), owner, **options)
 
 
-def _is_up_to_date(existing: Obj, desired: Desired, applied_digest: str) -> bool:
-    if not applied_digest:
-        return _satisfies(existing, desired.obj, compare_lists=True)
-    # Admission and pruning may alter the items of a list for good, so the digest stands in for comparing lists.
-    return applied_digest == desired.digest and _satisfies(existing, desired.obj, compare_lists=False)
+def _drift(actual: Obj, desired: Obj, compare_lists: bool) -> Obj:
+    """The merge patch that restores just those of the desired fields that differ."""
+    changes: Obj = {}
+    for key, wanted in desired.items():
+        found = actual.get(key)
+        if found == wanted or (isinstance(wanted, list) and not compare_lists):
+            continue
+        if isinstance(wanted, dict) and isinstance(found, dict | None):
+            if nested := _drift(found or {}, wanted, compare_lists):
+                changes[key] = nested
+        elif not _satisfies(found, wanted):
+            changes[key] = wanted
+    return changes
 
 
 def _field_names(value: Any) -> Any:
     """The tree of keys under `value`, with 0 at each leaf. It is a stored format."""
     if not isinstance(value, dict):
         return 0
-    return {key: _field_names(item) for key, item in value.items() if item is not None}
+    return {key: _field_names(item) for key, item in value.items()}
 
 
 def _with_removals(desired: Obj, previous_fields: Any) -> Obj:
@@ -98,26 +116,22 @@ def _with_removals(desired: Obj, previous_fields: Any) -> Obj:
     return changes
 
 
-def _without_nulls(value: Obj) -> Obj:
-    return {
-        key: _without_nulls(item) if isinstance(item, dict) else item for key, item in value.items() if item is not None
-    }
+def _without_nulls(value: Any) -> Any:
+    if isinstance(value, Mapping):
+        return {key: _without_nulls(item) for key, item in value.items() if item is not None}
+    if isinstance(value, list | tuple):
+        return [_without_nulls(item) for item in value]
+    return value
 
 
-def _satisfies(actual: Any, desired: Any, compare_lists: bool) -> bool:
+def _satisfies(actual: Any, desired: Any) -> bool:
     """Whether `actual` has all that `desired` has. The server drops empty values and respells quantities."""
     if actual == desired or (actual is None and not desired):
         return True
     if isinstance(desired, dict):
-        if not isinstance(actual, dict):
-            return False
-        return all(_satisfies(actual.get(key), item, compare_lists) for key, item in desired.items())
-    if isinstance(desired, list | tuple):
-        if not compare_lists:
-            return True
-        if not isinstance(actual, list) or len(actual) != len(desired):
-            return False
-        return all(_satisfies(*pair, compare_lists) for pair in zip(actual, desired, strict=True))
+        return isinstance(actual, dict) and all(_satisfies(actual.get(key), item) for key, item in desired.items())
+    if isinstance(desired, list):
+        return isinstance(actual, list) and len(actual) == len(desired) and all(map(_satisfies, actual, desired))
     try:
         return Quantity.parse(actual) == Quantity.parse(desired)
     except ValueError:
