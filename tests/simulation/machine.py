@@ -304,3 +304,11 @@ class Machine(RuleBasedStateMachine):
         assert Resources(spec["minResources"]) == each * spec["minMember"] + submitter * submitters, (
             "the gang is not what runs"
         )
+
+
+def started(**choices):
+    """A machine to step by hand. By default it has one K8sJobMode job, which runs."""
+    machine = Machine()
+    defaults = {"mode": "K8sJobMode", "retries": 0, "hosts": 1, "queued": False, "ttl": 0, "strangers": False}
+    machine.create(**defaults | {"head_start": 25} | choices)
+    return machine

@@ -21,7 +21,7 @@ from rayop.operator.writer import Writer
 from rayop.reconcile import intents
 from rayop.scheduling.view import View
 from rayop.scheduling.workload import Ending
-from simulation.machine import Machine
+from simulation.machine import Machine, started
 
 EXAMPLES, SEED = int(os.environ.get("SIMULATION_EXAMPLES", 100)), int(os.environ.get("SIMULATION_SEED", 1))
 
@@ -49,23 +49,10 @@ async def no_session(self, ask):
     return ""
 
 
-def finish_only_checking_each_step(machine):
-    """These faults show only after a lost head, which a short search may miss. They have other effects too, and the
-    one that each is named for should be what is found."""
-    if hasattr(machine, "op"):
-        machine.all_goes_well(12)
-        for head in machine.heads():
-            machine.server.remove(head)
-        machine.all_goes_well(2, stalled="stop_pods")
-        machine.operator_restarts()
-        machine.all_goes_well(12, stalled="stop_pods")
-
-
 def trust_any_head(patch):
     patch.setattr(Attempt, "same_head", True)
     patch.setattr(job_run, "copy_reply_to_status", lambda job: None)
     patch.setattr(JobPoller, "_session_name", no_session)
-    patch.setattr(Machine, "teardown", finish_only_checking_each_step)
 
 
 def overlook_the_last_attempts_pods(patch):
@@ -76,7 +63,6 @@ def overlook_the_last_attempts_pods(patch):
     patch.setitem(STEPS, "Retrying", hasty)
     patch.setitem(STEPS, "Suspending", hasty)
     patch.setattr(Machine, "live_pods", lambda self: [])  # the missing gang would be found first
-    patch.setattr(Machine, "teardown", finish_only_checking_each_step)
 
 
 def release_at_once(patch):
@@ -122,30 +108,63 @@ class Anything:
         return True
 
 
+def the_head_is_lost():
+    machine = started(mode="HTTPMode", retries=1)
+    machine.server.remove(*machine.heads())
+    machine.all_goes_well(2, stalled="stop_pods")
+    machine.operator_restarts()
+    machine.all_goes_well(12, stalled="stop_pods")
+    machine.teardown()
+
+
+def it_is_suspended():
+    machine = started(queued=True)
+    machine.suspend_or_resume(True)
+    for _ in range(3):  # until no timer is left, so that only the pods' end can wake it
+        machine.all_goes_well(6, stalled="stop_pods")
+        machine.time_passes(400)
+    machine.all_goes_well(3, stalled="stop_pods")
+    machine.teardown()
+
+
+def it_succeeds_among_strangers():
+    machine = started(strangers=True)
+    machine.the_job_ends("SUCCEEDED")
+    machine.all_goes_well(6)
+    machine.teardown()
+
+
 @pytest.mark.parametrize(
-    ("plant", "finding"),
+    ("plant", "story", "finding"),
     [
-        (trust_any_head, "submitted twice"),
-        (overlook_the_last_attempts_pods, "attempts overlap"),
-        (release_at_once, "a pod has no gang|a pod runs on no quota"),
-        (never_release, "quota is held with no pod"),
-        (take_a_strangers_name, "a stranger's object was touched"),
-        (sleep_through_deletions, "it is stuck|quota is held with no pod"),
-        (restart_finished_jobs, "a terminal state changed"),
+        (trust_any_head, the_head_is_lost, "submitted twice"),
+        (overlook_the_last_attempts_pods, the_head_is_lost, "attempts overlap"),
+        (release_at_once, it_is_suspended, "a pod has no gang|a pod runs on no quota"),
+        (never_release, it_succeeds_among_strangers, "quota is held with no pod"),
+        (take_a_strangers_name, it_succeeds_among_strangers, "a stranger's object was touched"),
+        (sleep_through_deletions, it_is_suspended, "it is stuck|quota is held with no pod"),
+        (restart_finished_jobs, it_succeeds_among_strangers, "a terminal state changed"),
     ],
     ids=lambda value: getattr(value, "__name__", ""),
 )
-def test_a_fault_planted_on_purpose_is_found(monkeypatch, plant, finding):
+def test_a_fault_planted_on_purpose_is_found(monkeypatch, plant, story, finding):
+    """The steps are spelt out: Hypothesis draws constants from the source, so any edit moves a seeded search."""
+    story()
     plant(monkeypatch)
     with pytest.raises(AssertionError, match=finding):
+        story()
+
+
+def test_the_random_search_reports_what_it_finds(monkeypatch):
+    take_a_strangers_name(monkeypatch)  # about half of all runs show it
+    with pytest.raises(AssertionError, match="a stranger's object was touched"):
         simulate(400, 1, [Phase.generate])
 
 
 def start_with_each_write_going_wrong():
     """The random search seldom strikes one particular write of a start, so this strikes each in turn."""
     for mode, fault, number in itertools.product(["K8sJobMode", None], Fault, range(12)):
-        machine = Machine()
-        machine.create(mode=mode, retries=0, hosts=1, queued=False, ttl=0, strangers=False, head_start=0)
+        machine = started(mode=mode, head_start=0)
         machine.a_write_goes_wrong(fault, number, late={"Pod"})
         machine.all_goes_well(6, late={"Pod"})
         machine.teardown()

@@ -9,6 +9,8 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
+import orjson
+
 from rayop.api import names
 from rayop.kube.clock import epoch
 from rayop.kube.frozen import FrozenDict
@@ -17,6 +19,12 @@ from rayop.kube.kinds import Obj, controller, dig, version
 NORMAL_WAITING_REASONS = (None, "ContainerCreating", "PodInitializing")
 FINISHED_PHASES = ("Succeeded", "Failed")
 MAX_MESSAGE_CHARS = 1024
+LOST_AFTER_SECONDS = 15
+"""How long after its grace period a live kubelet may take to report that a deleted pod is gone."""
+NODE_NOT_READY = "NodeNotReady"
+RAY_CONTAINER_MARK = "KUBERAY_GEN_RAY_START_CMD"
+SUBMITTER_CONTAINER_MARK = "RAY_JOB_SUBMISSION_ID"
+"""With RAY_CONTAINER_MARK: a variable that KubeRay and rayop both set in that container, and in no other."""
 _NO_PAIRS = FrozenDict()
 
 
@@ -98,9 +106,9 @@ class Pod:
     message: str
     """What is wrong, as the scheduler or the kubelet put it."""
     restarts: int
-    """Of its first container."""
+    """Of its main container: the one that runs Ray, or submits the job."""
     exit: Exit | None
-    """How its first container ended, if that will not start again."""
+    """How its main container ended, if that will not start again."""
     sidecar_exit: Exit | None
     """How a SidecarMode submitter ended."""
     auth: Auth
@@ -108,7 +116,14 @@ class Pod:
     disruption: str = ""
     """The reason of its condition `DisruptionTarget`, such as `PreemptionByScheduler`. Empty if it has none."""
     death: Death | None = None
-    """The latest among its containers. A SidecarMode submitter does not count."""
+    """Its main container's, or else the latest among the others. A SidecarMode submitter does not count."""
+    node: str = ""
+    lost_at: float | None = None
+    """From when it counts as lost, if it is still terminating then: a little after its grace period."""
+    orphan: bool = False
+    """An operator made it for a Ray cluster, and it has no owner."""
+    sizing: str = field(default="", repr=False)
+    """The parts of its admitted spec that decide its requests, as JSON. Empty until the API server has shown them."""
 
     @property
     def group(self) -> str:
@@ -128,18 +143,22 @@ class Pod:
     def dead(self) -> bool:
         return self.finished or self.exit is not None
 
+    def is_lost(self, now: float) -> bool:
+        """It was deleted and should be gone by now. Its node may be dead, or cut off and still running it."""
+        return self.lost_at is not None and now >= self.lost_at
+
     @staticmethod
     def of(obj: Mapping[str, Any]) -> Pod:
         meta, spec, status = obj["metadata"], obj.get("spec") or {}, obj.get("status") or {}
         phase = status.get("phase", "Pending")
         created = epoch(meta.get("creationTimestamp"))
-        first = (spec.get("containers") or [{}])[0]
+        main = main_container(spec)
         containers = {entry["name"]: entry for entry in status.get("containerStatuses") or ()}
         conditions = {entry["type"]: entry for entry in status.get("conditions") or ()}
-        first_status = containers.get(first.get("name"), {})
+        main_status = containers.get(main.get("name"), {})
 
         sidecar_exit = None
-        if first.get("name") != names.SUBMITTER:
+        if main.get("name") != names.SUBMITTER:
             sidecar_exit = _exit(containers.get(names.SUBMITTER))
         if sidecar_exit:  # Kubernetes calls the pod unready from here on, though Ray serves as before
             del containers[names.SUBMITTER]
@@ -156,9 +175,13 @@ class Pod:
 
         reason = message = ""
         if not ready:
-            reason, message = _why_not_ready(status, {} if bound else scheduled, containers)
+            suspects = _suspects(spec, status, containers, main_status)
+            reason, message = _why_not_ready(status, {} if bound else scheduled, suspects)
+        if not ready and not reason and phase == "Running" and _node_is_silent(conditions, containers):
+            reason, message = NODE_NOT_READY, "its node has stopped reporting"
+        deleted_at = meta.get("deletionTimestamp")  # the API server has added the grace period to it
         disruption = conditions.get("DisruptionTarget", {})
-        never_restarts = spec.get("restartPolicy") == "Never" and not first.get("restartPolicy")
+        never_restarts = spec.get("restartPolicy") == "Never" and not main.get("restartPolicy")
         return Pod(
             name=meta["name"],
             uid=meta.get("uid", ""),
@@ -170,19 +193,48 @@ class Pod:
             address=status.get("podIP", ""),
             phase=sys.intern(phase),
             ready=ready,
-            terminating=bool(meta.get("deletionTimestamp")),
+            terminating=bool(deleted_at),
             placed=placed,
             gates=tuple(gate["name"] for gate in spec.get("schedulingGates") or ()),
             reason=sys.intern(reason),
             message=sys.intern(message[:MAX_MESSAGE_CHARS]),
-            restarts=first_status.get("restartCount", 0),
-            exit=_exit(first_status) if never_restarts or phase in FINISHED_PHASES else None,
+            restarts=main_status.get("restartCount", 0),
+            exit=_exit(main_status) if never_restarts or phase in FINISHED_PHASES else None,
             sidecar_exit=sidecar_exit,
-            auth=Auth.of(first),
+            auth=Auth.of(main),
             version=version(obj),
-            death=_latest_death(meta["name"], containers.values()),
+            death=_latest_death(meta["name"], [main_status]) or _latest_death(meta["name"], containers.values()),
+            node=sys.intern(spec.get("nodeName", "")),
+            lost_at=epoch(deleted_at) + LOST_AFTER_SECONDS if deleted_at else None,
+            orphan=not meta.get("ownerReferences") and _sets(main, RAY_CONTAINER_MARK),
+            sizing=_sizing(spec) if status else "",  # with no status, it is the spec that we sent
             disruption=disruption.get("reason", "Disrupted") if disruption.get("status") == "True" else "",
         )
+
+
+def main_container(spec: Mapping[str, Any]) -> Obj:
+    """The container that runs Ray, or else the job's submitter. Admission may have put others before it."""
+    containers: list[Obj] = spec.get("containers") or [{}]
+    if len(containers) > 1:
+        for mark in (RAY_CONTAINER_MARK, SUBMITTER_CONTAINER_MARK):
+            for container in containers:
+                if _sets(container, mark):
+                    return container
+    return containers[0]
+
+
+def _sets(container: Obj, variable: str) -> bool:
+    return any(entry["name"] == variable for entry in container.get("env") or ())
+
+
+def _sizing(spec: Obj) -> str:
+    sizing = {key: spec[key] for key in ("resources", "overhead") if key in spec}
+    for key in ("initContainers", "containers"):
+        sizing[key] = [
+            {"resources": container.get("resources"), "restartPolicy": container.get("restartPolicy")}
+            for container in spec.get(key) or ()
+        ]
+    return sys.intern(orjson.dumps(sizing).decode())
 
 
 def _interned(pairs: Mapping[str, str] | None) -> Mapping[str, str]:
@@ -215,13 +267,35 @@ def _latest_death(pod: str, container_statuses: Iterable[Obj]) -> Death | None:
     return max(deaths, key=lambda death: death.at, default=None)
 
 
-def _why_not_ready(status: Obj, scheduled: Obj, containers: Mapping[str, Obj]) -> tuple[str, str]:
-    """A reason and a message: the pod's own, else the scheduler's, else those of its first failing container."""
+def _suspects(spec: Obj, status: Obj, containers: Mapping[str, Obj], main_status: Obj) -> list[Obj]:
+    """The statuses of the containers that could be why the pod is not ready, the likeliest first."""
+    native = {entry["name"] for entry in spec.get("initContainers") or () if entry.get("restartPolicy") == "Always"}
+    initial = status.get("initContainerStatuses") or ()
+    suspects = [main_status] if main_status else []
+    suspects += [entry for entry in initial if entry["name"] not in native]
+    suspects += [entry for entry in containers.values() if entry is not main_status]
+    if not dig(main_status, "state.terminated"):  # else the kubelet stops the native sidecars, with any exit code
+        suspects += [entry for entry in initial if entry["name"] in native]
+    return suspects
+
+
+def _node_is_silent(conditions: Mapping[str, Obj], containers: Mapping[str, Obj]) -> bool:
+    """The node controller marks such a pod unready and changes nothing else. A kubelet would give its reason."""
+    ready = conditions.get("Ready", {})
+    if ready.get("status") != "False" or ready.get("reason", NODE_NOT_READY) != NODE_NOT_READY:
+        return False
+    if dig(conditions, "ContainersReady.status") == "False":
+        return False
+    return bool(containers) and all(entry.get("ready") for entry in containers.values())
+
+
+def _why_not_ready(status: Obj, scheduled: Obj, suspects: Iterable[Obj]) -> tuple[str, str]:
+    """A reason and a message: the pod's own, else the scheduler's, else those of the first suspect that is failing."""
     if status.get("reason"):
         return status["reason"], status.get("message", "")
     if scheduled.get("status") == "False":
         return scheduled.get("reason", "Unschedulable"), scheduled.get("message", "")
-    for container in (*(status.get("initContainerStatuses") or ()), *containers.values()):
+    for container in suspects:
         name = container["name"]
         waiting = dig(container, "state.waiting", {})
         terminated = dig(container, "state.terminated") or dig(container, "lastState.terminated")

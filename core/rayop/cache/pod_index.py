@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Iterable, Iterator
 from typing import TypeVar
 
 from rayop.api import names
@@ -24,6 +25,10 @@ class Group:
         self.indexes: dict[str, int] = {}
         """How many pods carry each replica index."""
         self.finished = 0
+        self.by_lost_at: dict[float, dict[str, Pod]] = {}
+        """The terminating pods, by the second from which they count as lost."""
+        self.by_sizing: dict[str, dict[str, Pod]] = {}
+        """The pods that are not finished, by their `sizing` if that is known."""
         self.gated: dict[str, Pod] = {}
         """The pods that have the operator's own scheduling gate, and are not finished."""
         self.disrupted: dict[str, Pod] = {}
@@ -49,9 +54,16 @@ class Group:
         """How many pods hold resources, or could get them with no further step of the operator's."""
         return len(self.pods) - self.finished - len(self.gated)
 
-    def free_indexes(self) -> Iterator[str]:
-        """The replica indexes that no pod carries, lowest first and without end."""
-        return (index for index in map(str, itertools.count()) if index not in self.indexes)
+    def lost(self, now: float) -> Iterator[Pod]:
+        """The terminating pods that should be gone by now."""
+        for at, pods in self.by_lost_at.items():
+            if now >= at:
+                yield from pods.values()
+
+    def free_indexes(self, lost: Iterable[Pod] = ()) -> Iterator[str]:
+        """The replica indexes that no pod carries but those in `lost`, lowest first and without end."""
+        freed = Counter(pod.labels.get(names.REPLICA_INDEX) for pod in lost)
+        return (index for index in map(str, itertools.count()) if self.indexes.get(index, 0) == freed[index])
 
     def add(self, pod: Pod) -> None:
         self.pods[pod.name] = pod
@@ -63,6 +75,10 @@ class Group:
             self.gated[pod.name] = pod
         if pod.disruption:
             self.disrupted[pod.name] = pod
+        if pod.lost_at is not None:
+            self.by_lost_at.setdefault(pod.lost_at, {})[pod.name] = pod
+        if pod.sizing and not pod.finished:
+            self.by_sizing.setdefault(pod.sizing, {})[pod.name] = pod
         if pod.terminating:
             self.terminating[pod.name] = pod
         else:
@@ -83,6 +99,10 @@ class Group:
                 del self.indexes[index]
         if replica := pod.labels.get(names.REPLICA_NAME):
             _remove_from_bucket(self.replicas, replica, pod)
+        if pod.lost_at is not None:
+            _remove_from_bucket(self.by_lost_at, pod.lost_at, pod)
+        if pod.sizing and not pod.finished:
+            _remove_from_bucket(self.by_sizing, pod.sizing, pod)
         if pod.terminating:
             del self.terminating[pod.name]
         else:

@@ -11,13 +11,14 @@ import orjson
 from rayop.cache.store import name_of
 from rayop.kube.clock import timestamp
 from rayop.kube.errors import ApiError
-from rayop.kube.kinds import Kind, Obj, controller, deleting
+from rayop.kube.kinds import Kind, Obj, controller, deleting, dig
 from rayop.kube.runtime import Runtime
 
 Address = tuple[str, str, str, str]
 """apiVersion, kind, namespace and name."""
 FOREGROUND = "foregroundDeletion"
 """The finalizer that keeps an object until the garbage collector has deleted its children."""
+DEFAULT_GRACE_SECONDS = 30
 
 
 def address(obj: Mapping[str, Any]) -> Address:
@@ -88,7 +89,8 @@ class ApiServer:
         obj = self._current(at, preconditions or {})
         if deleting(obj):
             return obj
-        changes: Obj = {"deletionTimestamp": timestamp(self.now)}
+        grace = dig(obj, "spec.terminationGracePeriodSeconds", DEFAULT_GRACE_SECONDS) if obj["kind"] == "Pod" else 0
+        changes: Obj = {"deletionTimestamp": timestamp(self.now + grace)}
         if foreground:
             changes["finalizers"] = [*obj["metadata"].get("finalizers", ()), FOREGROUND]
         return self.put(merge(obj, {"metadata": changes}))

@@ -61,7 +61,7 @@ class Repeats:
         last = self._last.get(write.slot)
         if last is None:
             return 0
-        if not last.undone and (write.repair or (write.verb == "create" and not stays(last.kind, last.name))):
+        if not last.undone and (write.repair or not stays(last.kind, last.name)):
             last.undone = True
             last.streak += 1
-        return last.at + last.pause if write.repair or write.verb == "create" else 0
+        return last.at + last.pause

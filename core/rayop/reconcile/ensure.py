@@ -1,7 +1,7 @@
 """Brings one owned object to its desired state, and leaves alone the fields that others set.
 
 An annotation holds a digest of what was last applied and the names of its fields. So a field that is no longer wanted
-is removed, and one that a default or a webhook set is not. A list is one field: its items, and their order, are ours."""
+is removed, and one that a default or a webhook set is not. A list is one field: all its items are ours."""
 
 from __future__ import annotations
 

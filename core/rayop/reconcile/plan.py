@@ -59,6 +59,10 @@ class Write:
     """For a create: it is no failure if the object exists already."""
     max_delay: float = 0
     """It may wait this many seconds, in case a later change makes it unnecessary."""
+    repair: bool = False
+    """It restores fields that someone else changed. That may never hold, so nothing waits for it."""
+    adopts: bool = False
+    """It makes the owner an object's controller, and is sent only if the server shows that the owner stays."""
 
     def __str__(self) -> str:
         action = "update the status of" if self.verb == "status" else self.verb
@@ -67,7 +71,7 @@ class Write:
     @property
     def slot(self) -> tuple[str, ...]:
         """What identifies the write from one pass to the next, for its delay, backoff and failure."""
-        return self.verb, self.kind.name, self.batch or self.name
+        return "repair" if self.repair else self.verb, self.kind.name, self.batch or self.name
 
     @property
     def failure_reason(self) -> str:
@@ -100,6 +104,14 @@ def patch(kind: Kind, obj: Mapping[str, Any], changes: Obj, owner: Obj, **option
     meta = {**changes.get("metadata", {}), "resourceVersion": obj["metadata"].get("resourceVersion")}
     verb: Literal["status", "patch"] = "status" if "status" in changes else "patch"
     return Write(verb, kind, obj["metadata"]["name"], {**changes, "metadata": meta}, Ref.to(owner), **options)
+
+
+def adopt(kind: Kind, name: str, version: int, owner: Obj, annotations: Obj | None = None, **options: Any) -> Write:
+    """Make `owner` the controller of an object that had no owner at that resourceVersion."""
+    meta: Obj = {"resourceVersion": str(version), "ownerReferences": [owner_reference(owner)]}
+    if annotations:
+        meta["annotations"] = annotations
+    return Write("patch", kind, name, {"metadata": meta}, Ref.to(owner), adopts=True, **options)
 
 
 def difference(old: Mapping[str, Any], new: Mapping[str, Any]) -> Obj:
@@ -172,9 +184,10 @@ class Plan:
     summary: Summary = field(default_factory=Summary)
 
     def stage(self, *writes: Write) -> None:
-        """Add writes that are sent only once all earlier stages have succeeded."""
-        if writes:
-            self.stages.append(list(writes))
+        """Add writes that are sent only once all earlier stages have succeeded. A repair is never part of a stage."""
+        self.independent += [write for write in writes if write.repair]
+        if staged := [write for write in writes if not write.repair]:
+            self.stages.append(staged)
 
     def wake(self, at: float) -> None:
         """Requeue the workload no later than `at`."""

@@ -9,6 +9,7 @@ from urllib.parse import unquote
 import orjson
 
 from rayop.api import kinds, names
+from rayop.cache.pod import main_container
 from rayop.controllers.job.spec import RAY_ENDED
 from rayop.kube.kinds import Obj, controller, dig
 from rayop.offline import ApiServer
@@ -92,7 +93,7 @@ class Ray:
         head = next((pod for pod in pods if pod["metadata"]["labels"][names.NODE_TYPE] == "head"), None)
         if head is None:
             return None
-        container = head["spec"]["containers"][0]
+        container = main_container(head["spec"])
         if "RAY_REDIS_ADDRESS" in env(container):
             name = f"session_{controller(head)['uid']}"
         else:

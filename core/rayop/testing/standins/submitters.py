@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 
 from rayop.api import kinds, names
+from rayop.cache.pod import main_container
 from rayop.controllers.job.spec import RAY_ENDED, Mode, State
 from rayop.controllers.job.submitter import RAY_STATUS_PREFIX
 from rayop.kube.kinds import Obj, dig
@@ -56,7 +57,7 @@ class Submitters:
                 self._submit(pod, container, session)
         elif status != "RUNNING":
             end = Exit(0 if status == "SUCCEEDED" else 1, RAY_STATUS_PREFIX + status if status else "")
-            restarts = container_status(pod, pod["spec"]["containers"][0]["name"]).get("restartCount", 0)
+            restarts = container_status(pod, main_container(pod["spec"])["name"]).get("restartCount", 0)
             set_pod(self._server, pod, "Running", {container["name"]: end}, restarts)
 
     def _submit(self, pod: Obj, container: Obj, session: Session) -> None:
