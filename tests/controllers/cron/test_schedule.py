@@ -71,7 +71,7 @@ def test_a_bad_schedule_says_why(schedule, zone, words):
 
 def test_after_downtime_one_job_is_made_and_the_next_tick_is_awaited():
     spec = {"schedule": "@hourly", "timeZone": "UTC", "jobTemplate": ray_job()["spec"]}
-    metadata = {"name": "n", "labels": {"ray.io/scheduler-name": "default", "tracked-by": "a-tool"}}
+    metadata = {"name": "n", "labels": {"ray.io/scheduler-name": "default", "app.kubernetes.io/instance": "a-tool"}}
     cron = Offline({"apiVersion": "ray.io/v1", "kind": "RayCronJob", "metadata": metadata, "spec": spec})
     assert not cron.all("RayJob")
 

@@ -4,20 +4,26 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
-from rayop.api import kinds, names
+from rayop.api import kinds
 from rayop.controllers.cluster.render.children import make
+from rayop.controllers.cron.inheritance import inherited_annotations, inherited_labels
+from rayop.controllers.cron.policy import Concurrency, Policy
 from rayop.controllers.cron.schedule import Schedule
 from rayop.controllers.cron.spec import RAY_CRON_JOB
 from rayop.controllers.cron.validation import read_cron_job
+from rayop.controllers.job.spec import State
+from rayop.controllers.job.status import Status
 from rayop.kube.clock import epoch, timestamp
 from rayop.kube.kinds import Obj, deleting, dig
-from rayop.reconcile.plan import Event, Plan, Ref, create, patch
+from rayop.reconcile.plan import Event, Plan, Ref, create, patch, remove
 from rayop.reconcile.problems import summary
 from rayop.reconcile.world import World
 from rayop.scheduling.plugin import Plugin
 
 PARENT_LABEL = "ray.io/cronjob-name"
 TICK_ANNOTATION = "ray.io/cronjob-scheduled-timestamp"
+FINISHED = (State.COMPLETE, State.FAILED)
+MAX_DELETIONS_PER_PASS = 48
 
 
 def decide_cron_job(world: World, cron_job: Obj) -> Plan:
@@ -28,34 +34,61 @@ def decide_cron_job(world: World, cron_job: Obj) -> Plan:
     if problems:
         plan.warn(cron_job, "InvalidRayCronJobSpec", summary(problems))
         return plan
+    meta = cron_job["metadata"]
+    policy = Policy.of(meta.get("annotations") or {})
+    since = epoch(dig(cron_job, "status.lastScheduleTime") or meta.get("creationTimestamp"))
+    due_tick, next_tick = Schedule(spec.schedule, spec.time_zone).around(since, world.now)
+    jobs = world.read.owned(kinds.RAY_JOB, meta["namespace"], meta["uid"])
+    if due_tick is not None:  # its job may exist already, if the operator crashed before it stored the tick
+        jobs = [job for job in jobs if job["metadata"]["name"] != _job_name(cron_job, due_tick)]
+    _delete_old_jobs(plan, cron_job, policy, jobs)
     if spec.suspend:
         plan.events.append(Event(Ref.to(cron_job), "SuspendedRayCronJob", "Suspended: no RayJob is made"))
         return plan
 
-    since = epoch(dig(cron_job, "status.lastScheduleTime") or cron_job["metadata"].get("creationTimestamp"))
-    due_tick, next_tick = Schedule(spec.schedule, spec.time_zone).around(since, world.now)
     if due_tick is not None:
-        job = job_for_tick(cron_job, due_tick, world.plugins)
-        created = Event(Ref.to(cron_job), "CreatedRayJob", f"Created RayJob {job['metadata']['name']}")
-        # The job is named after its tick, so a crash between these two writes makes no second one.
-        plan.stage(create(kinds.RAY_JOB, job, cron_job, may_exist=True, done=created))
-        plan.stage(patch(RAY_CRON_JOB, cron_job, {"status": {"lastScheduleTime": timestamp(due_tick)}}, cron_job))
+        active = [job for job in jobs if Status.of(job).state not in FINISHED]
+        if not active or policy.concurrency is Concurrency.ALLOW:
+            _run_tick(plan, cron_job, due_tick, world.plugins)
+        elif policy.concurrency is Concurrency.REPLACE:
+            # The tick stays due, and runs once they have stopped and are gone.
+            _delete_jobs(plan, cron_job, active, "to replace it")
+        else:
+            message = f"The run of {timestamp(due_tick)} is put off: RayJob {active[0]['metadata']['name']} is active"
+            plan.events.append(Event(Ref.to(cron_job), "JobAlreadyActive", message))
     if next_tick is not None:
         plan.wake(next_tick)
     return plan
 
 
+def _run_tick(plan: Plan, cron_job: Obj, tick: float, plugins: Iterable[Plugin]) -> None:
+    job = job_for_tick(cron_job, tick, plugins)
+    created = Event(Ref.to(cron_job), "CreatedRayJob", f"Created RayJob {job['metadata']['name']}")
+    # The job is named after its tick, so a crash between these two writes makes no second one.
+    plan.stage(create(kinds.RAY_JOB, job, cron_job, may_exist=True, done=created))
+    plan.stage(patch(RAY_CRON_JOB, cron_job, {"status": {"lastScheduleTime": timestamp(tick)}}, cron_job))
+
+
+def _delete_old_jobs(plan: Plan, cron_job: Obj, policy: Policy, jobs: list[Obj]) -> None:
+    """`jobs` are in the order of their names, which is that of their ticks."""
+    for state, limit in ((State.COMPLETE, policy.successful_limit), (State.FAILED, policy.failed_limit)):
+        if limit is not None:
+            alike = [job for job in jobs if not deleting(job) and Status.of(job).state == state]
+            surplus = alike[: max(len(alike) - limit, 0)]
+            _delete_jobs(plan, cron_job, surplus, f"to keep at most {limit} {state} jobs")
+
+
+def _delete_jobs(plan: Plan, cron_job: Obj, jobs: list[Obj], purpose: str) -> None:
+    for job in [job for job in jobs if not deleting(job)][:MAX_DELETIONS_PER_PASS]:
+        deleted = Event(Ref.to(cron_job), "DeletedRayJob", f"Deleted RayJob {job['metadata']['name']}, {purpose}")
+        plan.independent.append(remove(kinds.RAY_JOB, job, cron_job, done=deleted))
+
+
+def _job_name(cron_job: Obj, tick: float) -> str:
+    return f"{cron_job['metadata']['name']}-{int(tick // 60)}"
+
+
 def job_for_tick(cron_job: Obj, tick: float, plugins: Iterable[Plugin]) -> Obj:
-    """The template has no metadata, so what schedulers read is handed down. Tools' tracking labels must not be."""
-    inherited_keys = {names.SCHEDULER, names.EXCLUDE_QUEUE}
-    for plugin in plugins:
-        inherited_keys.update(plugin.declaration.labels)
-
-    def inherited(path: str) -> dict[str, str]:
-        return {key: value for key, value in dig(cron_job, path, {}).items() if key in inherited_keys}
-
-    name = cron_job["metadata"]["name"]
-    labels = inherited("metadata.labels") | {PARENT_LABEL: name}
-    annotations = inherited("metadata.annotations") | {TICK_ANNOTATION: timestamp(tick)}
-    minute = int(tick // 60)
-    return make(kinds.RAY_JOB, f"{name}-{minute}", labels, annotations, spec=cron_job["spec"]["jobTemplate"])
+    labels = inherited_labels(cron_job) | {PARENT_LABEL: cron_job["metadata"]["name"]}
+    annotations = inherited_annotations(cron_job, plugins) | {TICK_ANNOTATION: timestamp(tick)}
+    return make(kinds.RAY_JOB, _job_name(cron_job, tick), labels, annotations, spec=cron_job["spec"]["jobTemplate"])
