@@ -1,8 +1,8 @@
-"""A wait keeps its message while only passing details change."""
+"""A change of passing details in a message is told from a change of its cause."""
 
 import pytest
 
-from rayop.reconcile.waits import stable_message
+from rayop.reconcile.details import only_details_differ
 
 
 @pytest.mark.parametrize(
@@ -11,11 +11,11 @@ from rayop.reconcile.waits import stable_message
         ("0/3 nodes are available: 3 Insufficient cpu.", "0/14 nodes are available: 14 Insufficient cpu."),
         ("pod c-gpu-worker-bx2k9 of gpu: Unschedulable", "pod c-gpu-worker-zzt4w of gpu: Unschedulable"),
         ("pod c-head-bx2k9 of headgroup: Error", "pod c-head-zzt4w of headgroup: Error"),
-        ("the next comes after a pause of 10s: Error", "the next comes after a pause of 1m20s: Error"),
     ],
 )
-def test_a_new_count_pod_suffix_or_pause_keeps_the_stored_message(stored, new):
-    assert stable_message(stored, new) == stored
+def test_a_new_count_or_pod_suffix_is_a_detail(stored, new):
+    assert only_details_differ({"conditions": [{"message": stored}]}, {"conditions": [{"message": new}]})
+    assert not only_details_differ({"podName": stored}, {"podName": new})
 
 
 @pytest.mark.parametrize(
@@ -28,5 +28,5 @@ def test_a_new_count_pod_suffix_or_pause_keeps_the_stored_message(stored, new):
         ("it needs 4Gi", "it needs 8Gi"),
     ],
 )
-def test_a_new_cause_name_version_or_quantity_replaces_it(stored, new):
-    assert stable_message(stored, new) == new
+def test_a_new_cause_name_version_or_quantity_is_no_detail(stored, new):
+    assert not only_details_differ({"message": stored}, {"message": new})

@@ -1,10 +1,7 @@
-"""Works out why a workload waits, from the most specific thing known.
-
-A wait keeps its message for as long as it is the same wait, so a waiting workload costs no status writes."""
+"""Works out why a workload waits, from the most specific thing known."""
 
 from __future__ import annotations
 
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -16,14 +13,6 @@ SCHEDULER_SILENCE_SECONDS = 10
 """How long a pod may have neither a node nor a word from its scheduler before the status says so."""
 UNPLACED = ("Unschedulable", "Schedulable", "SchedulingGated", "SchedulingSkipped", "SchedulerError")
 """The reasons that a pod has while it waits for a node. Any other reason means that the pod itself is failing."""
-VOLATILE_DETAIL = re.compile(
-    r"""
-      (?<=-head|orker)-[a-z0-9]{5}\b    # the random suffix of a head's or a worker's name
-    | (?<![\w.-])\d+(?![\w-]|\.\d)      # a count: digits that are no part of a name, quantity or address
-    | (?<=pause\ of\ )\w+               # the growing pause before a crashed pod is replaced
-    """,
-    re.VERBOSE,
-)
 
 
 @dataclass(frozen=True)
@@ -33,16 +22,6 @@ class WaitReason:
     message: str
     max_delay: float = 1
     """Seconds that the status write may be put off, in case the wait ends first."""
-
-
-def stable_message(stored: str, new: str) -> str:
-    """The stored message, if the new one differs only in counts or in which of a group's pods it names.
-
-    The texts are compared because the status stores nothing else of a wait, and most of the counts are inside a
-    scheduler's own sentences. The result only picks which of two true messages is shown."""
-    if stored == new or VOLATILE_DETAIL.sub("", stored) == VOLATILE_DETAIL.sub("", new):
-        return stored
-    return new
 
 
 def why_waiting(gang: Gang, pod_indexes: Sequence[PodIndex], blocker: str = "") -> WaitReason | None:

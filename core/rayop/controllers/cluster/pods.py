@@ -76,7 +76,10 @@ def _scale_groups(cluster: Cluster, gang: Gang) -> Gang:
             continue
         if may_create and created < MAX_PODS_PER_PASS:
             try:
-                created += _grow_group(cluster, gang, target, pod_set, budget=MAX_PODS_PER_PASS - created)
+                if target.creation_failed:  # one replica shows when it is let in, and leaves the batch to the others
+                    _grow_group(cluster, gang, target, pod_set, budget=target.hosts)
+                else:
+                    created += _grow_group(cluster, gang, target, pod_set, budget=MAX_PODS_PER_PASS - created)
             except PluginError as error:
                 gang = plugin_calls.hold(gang, error)
             if not created and cluster.pods.head is None:

@@ -16,9 +16,10 @@ from rayop.controllers.cluster.spec import GroupSpec, HeadInfo, RayClusterStatus
 from rayop.kube.clock import timestamp
 from rayop.kube.kinds import Obj, condition, dig
 from rayop.kube.quantity import Quantity, Resources
+from rayop.reconcile.details import DETAIL_DELAY_SECONDS, only_details_differ
 from rayop.reconcile.plan import difference, patch
 from rayop.reconcile.problems import summary
-from rayop.reconcile.waits import WaitReason, stable_message
+from rayop.reconcile.waits import WaitReason
 
 HEAD_READY = "HeadPodReady"
 REPLICA_FAILURE = "ReplicaFailure"
@@ -104,7 +105,8 @@ def plan_status(cluster: Cluster, ready: bool, why: WaitReason | None, suspensio
 
     if changes := difference(stored, status):
         status["lastUpdateTime"] = changes["lastUpdateTime"] = now
-        max_delay = _max_delay(cluster, state, why, suspension)
+        is_minor = only_details_differ(stored, status)
+        max_delay = DETAIL_DELAY_SECONDS if is_minor else _max_delay(cluster, state, why, suspension)
         write = patch(kinds.RAY_CLUSTER, cluster.obj, {"status": changes}, cluster.obj, max_delay=max_delay)
         cluster.plan.independent.append(write)
     if cluster.problems:
@@ -235,15 +237,12 @@ def _merge_conditions(obj: Obj, conditions: list[Condition], now: str) -> list[O
     merged = []
     for new in conditions:
         stored = condition(obj, new.type, str(new.holds))
-        message = new.message
-        if new.type != INVALID:  # in a problem with the spec, the numbers matter
-            message = stable_message(stored.get("message", ""), message)
         merged.append(
             {
                 "type": new.type,
                 "status": str(new.holds),
                 "reason": _valid_reason(new.reason),
-                "message": message[:MAX_MESSAGE_CHARS],
+                "message": new.message[:MAX_MESSAGE_CHARS],
                 "lastTransitionTime": stored.get("lastTransitionTime", now),
             }
         )

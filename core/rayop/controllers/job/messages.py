@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from rayop.controllers.job.attempt import Attempt
 from rayop.reconcile.problems import summary
-from rayop.reconcile.waits import WaitReason, stable_message
+from rayop.reconcile.waits import WaitReason
 
 
 def report_wait(job: Attempt, why: WaitReason | None, otherwise: str = "") -> None:
@@ -14,7 +14,7 @@ def report_wait(job: Attempt, why: WaitReason | None, otherwise: str = "") -> No
         warn_of_invalid_spec(job)
         job.set_message(invalid_spec_message(job), max_delay=0)
     elif why:
-        job.set_message(stable_message(job.stored.message, why.message), max_delay=why.max_delay)
+        job.set_message(why.message, max_delay=why.max_delay)
     else:
         job.set_message(otherwise)
 

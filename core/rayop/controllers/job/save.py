@@ -11,6 +11,7 @@ from rayop.controllers.job.conditions import set_conditions_and_queue
 from rayop.controllers.job.history import ENDINGS, ending_event
 from rayop.controllers.job.status import without_empty_fields
 from rayop.kube.kinds import Obj, deleting
+from rayop.reconcile.details import DETAIL_DELAY_SECONDS, only_details_differ
 from rayop.reconcile.plan import Event, difference, patch
 
 
@@ -42,7 +43,9 @@ def _metadata_changes(job: Attempt) -> Obj:
 
 
 def _save_status(job: Attempt, status: Obj, done: Event | None = None) -> None:
-    changes = difference(job.obj.get("status") or {}, status)
+    stored = job.obj.get("status") or {}
+    changes = difference(stored, status)
     if changes and not deleting(job.obj):
-        write = patch(kinds.RAY_JOB, job.obj, {"status": changes}, job.obj, max_delay=job.max_delay, done=done)
+        max_delay = DETAIL_DELAY_SECONDS if only_details_differ(stored, status) else job.max_delay
+        write = patch(kinds.RAY_JOB, job.obj, {"status": changes}, job.obj, max_delay=max_delay, done=done)
         job.plan.independent.append(write)
