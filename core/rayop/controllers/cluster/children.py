@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from rayop.api import kinds, names
+from rayop.cache.pod import Pod
 from rayop.cache.pod_index import PodIndex
 from rayop.controllers.cluster.render.blueprint import Blueprint
 from rayop.controllers.cluster.render.children import children, ingress_name, serve_service_name
-from rayop.kube.kinds import Obj, controller, deleting, dig
+from rayop.kube.kinds import Obj, controller, deleting, dig, version
 from rayop.reconcile.ensure import Desired, applied, ensure
-from rayop.reconcile.plan import Plan, Write, remove
+from rayop.reconcile.plan import Plan, Write, adopt, remove
 from rayop.reconcile.world import World
 
 OPTIONAL_KINDS = (kinds.INGRESS, kinds.SERVICE)
@@ -22,12 +23,28 @@ def leads_to_head(service: Obj | None, cluster: str) -> bool:
     return bool(selector.get(names.CLUSTER) == cluster and selector.get(names.NODE_TYPE) == "head")
 
 
+def selecting_head(wanted: Desired, head: Pod | None) -> Desired:
+    """A head Service whose selector matches the head that runs, which keeps its labels when the spec's are edited."""
+    selector = dig(wanted.obj, "spec.selector", {})
+    if head is None or selector.get(names.NODE_TYPE) != "head" or selector.items() <= head.labels.items():
+        return wanted
+    matching = {key: head.labels[key] for key in selector if key in head.labels}
+    return Desired.of(wanted.kind, {**wanted.obj, "spec": {**wanted.obj["spec"], "selector": matching}})
+
+
 def ensure_child(wanted: Desired, existing: Obj | None, owner: Obj) -> Write | None:
     """The write that a child needs, if any. A Service cannot be patched to or from headless, so it is made anew."""
     replace = False
     if existing is not None and applied(existing):
         replace = _is_headless(existing) != _is_headless(wanted.obj)
     return ensure(wanted, existing, owner, replace=replace)
+
+
+def _is_orphaned_child(wanted: Desired, existing: Obj) -> bool:
+    """rayop made it for an earlier cluster of this name, and it has no owner."""
+    if existing["metadata"].get("ownerReferences") or deleting(existing):
+        return False
+    return bool(applied(existing)) and wanted.kind.selects(existing)
 
 
 def _is_headless(obj: Obj) -> bool:
@@ -49,7 +66,9 @@ def reconcile_children(
     role_is_foreign = False
     for child in wanted:
         existing = world.read.get(child.kind, cluster.namespace, child.name)
-        if existing and controller(existing).get("uid") != cluster.uid:
+        if existing and _is_orphaned_child(child, existing):
+            plan.independent.append(adopt(child.kind, child.name, version(existing), owner))
+        elif existing and controller(existing).get("uid") != cluster.uid:
             taken = f"{child.kind.name} {child.name} belongs to someone else"
             if child.kind is kinds.ROLE:
                 role_is_foreign = True
@@ -61,7 +80,7 @@ def reconcile_children(
             continue  # a binding would hand this cluster whatever that Role allows
         elif child.kind is kinds.ROLE_BINDING and existing and pods.head:
             continue  # the running head keeps the account that it started with
-        elif write := ensure_child(child, existing, owner):
+        elif write := ensure_child(selecting_head(child, pods.head), existing, owner):
             if write.verb == "create" and child.kind not in OPTIONAL_KINDS:
                 plan.stage(write)
             else:

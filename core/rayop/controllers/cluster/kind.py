@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from rayop.api import kinds
 from rayop.api.rights import need
-from rayop.controllers.cluster.owner import owning_job
+from rayop.controllers.cluster.owner import is_being_orphaned, owning_job
 from rayop.controllers.cluster.spec import RayClusterSpec, RayClusterStatus
 from rayop.controllers.cluster.standalone import decide_cluster
 from rayop.controllers.cluster.validation import read_cluster
@@ -16,7 +16,7 @@ from rayop.reconcile.world import World
 
 def _decide_if_standalone(world: World, cluster: Obj) -> Plan:
     """A RayJob and its cluster are one workload, decided in the job's pass, so the gang always matches the pods."""
-    if owning_job(world.read, cluster):
+    if owning_job(world.read, cluster) or is_being_orphaned(world.read, cluster):
         return Plan()
     return decide_cluster(world, cluster)
 

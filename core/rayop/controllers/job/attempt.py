@@ -15,7 +15,7 @@ from rayop.controllers.job.spec import Mode, State
 from rayop.controllers.job.status import IDLE, LIVE, Status
 from rayop.controllers.job.validation import read_job
 from rayop.controllers.job.workload import describe_workload
-from rayop.kube.clock import timestamp
+from rayop.kube.clock import epoch, timestamp
 from rayop.kube.kinds import Obj, controller, deleting, dig, job_ended
 from rayop.reconcile.plan import Plan
 from rayop.reconcile.plugin_chain import PluginChain, identity
@@ -96,7 +96,7 @@ class Attempt:
     def same_head(self) -> bool:
         """The head that the job was sent to is alive, and has not restarted."""
         head = self.head
-        if head is None or head.dead:
+        if head is None or head.dead or head.is_lost(self.now):
             return False
         return head.uid == self.record.head and head.restarts == self.record.restarts
 
@@ -107,14 +107,29 @@ class Attempt:
 
     @cached_property
     def submitter_pods(self) -> list[PodIndex]:
-        """Found by name, since the pods outlive a deleted Job."""
-        found = []
-        for name in (self.name, self.spare_submitter_name):
-            for pod_index in self.world.read.pod_indexes(kinds.SUBMITTER_POD, self.namespace, name).values():
-                any_pod = next(iter(pod_index))
-                if any_pod.labels.get(names.ORIGIN_NAME, self.name) == self.name:
-                    found.append(pod_index)
-        return found
+        """Those of the job's submitter Jobs, and those that still hold resources after such a Job was deleted."""
+        own_uids = {submitter["metadata"]["uid"] for submitter in self.submitters}
+        return [
+            pod_index
+            for name in (self.name, self.spare_submitter_name)
+            for owner, pod_index in self.world.read.pod_indexes(kinds.SUBMITTER_POD, self.namespace, name).items()
+            if owner in own_uids or self._outlived_submitter(name, pod_index)
+        ]
+
+    def _outlived_submitter(self, job_name: str, pod_index: PodIndex) -> bool:
+        """With the Job gone, only their age tells these pods from those of an earlier RayJob of this name."""
+        pod = next(iter(pod_index))
+        if not pod.owner or not pod_index.holding or pod.labels.get(names.ORIGIN_NAME, self.name) != self.name:
+            return False
+        if dig(self.world.read.get(kinds.JOB, self.namespace, job_name), "metadata.uid") == pod.owner:
+            return False
+        return pod.created >= epoch(self.obj["metadata"].get("creationTimestamp"))
+
+    @property
+    def current_submitter_pods(self) -> list[Pod]:
+        """The pods that the submitter Job controls. No other pod can speak for this attempt."""
+        uid = dig(self.submitter, "metadata.uid")
+        return [pod for pod_index in self.submitter_pods for pod in pod_index if pod.owner == uid]
 
     @cached_property
     def cluster_pods(self) -> list[PodIndex]:
@@ -140,8 +155,8 @@ class Attempt:
         submitter = self.submitter
         if submitter is None or deleting(submitter) or job_ended(submitter):
             return True
-        pods = (pod for pod_index in self.submitter_pods for pod in pod_index)
-        return any(pod.phase == "Succeeded" and pod.owner == submitter["metadata"]["uid"] for pod in pods)
+        # An injected proxy may keep the pod running after the submitter's own container has exited.
+        return any(pod.phase == "Succeeded" or (pod.exit and not pod.exit.code) for pod in self.current_submitter_pods)
 
     @property
     def submitter_holds_resources(self) -> bool:

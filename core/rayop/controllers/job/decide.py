@@ -12,6 +12,7 @@ from rayop.controllers.job.save import save_job
 from rayop.controllers.job.spec import State
 from rayop.controllers.job.start import reconcile_idle, reconcile_starting
 from rayop.kube.kinds import Obj, deleting
+from rayop.reconcile.lost_pods import track_lost_pods
 from rayop.reconcile.plan import Plan
 from rayop.reconcile.world import World
 
@@ -38,5 +39,6 @@ def decide_job(world: World, obj: Obj) -> Plan:
         state = State.RUNNING if job.live and job.record.sent else job.state
         STEPS[state](job)
         yield_service(job)
+    track_lost_pods(job.plan, obj, job.pod_indexes, job.now)
     save_job(job)
     return job.plan

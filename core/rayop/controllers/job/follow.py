@@ -7,6 +7,7 @@ from __future__ import annotations
 import dataclasses
 
 from rayop.api import names
+from rayop.cache.pod import NODE_NOT_READY
 from rayop.controllers.job.attempt import Attempt
 from rayop.controllers.job.interruptions import interrupt_if_due
 from rayop.controllers.job.polls import JOB_POLL, JobReply
@@ -72,6 +73,8 @@ def _finish(job: Attempt) -> None:
 def follow_job(job: Attempt, gang: Gang, interrupted: bool) -> None:
     """The job is not known to have ended. Poll Ray, and end the attempt if it cannot go on."""
     loss = how_head_was_lost(job)
+    if job.head and job.head.lost_at and job.now < job.head.lost_at:
+        job.plan.wake(job.head.lost_at)
     reply = None
     if not loss:
         reply = _submit_or_poll(job, interrupted)
@@ -113,7 +116,7 @@ def _result_seen_by_submitter(job: Attempt) -> str:
     if job.mode == Mode.SIDECAR and job.head:
         exits = [job.head.sidecar_exit]
     else:
-        exits = [pod.exit for pod_index in job.submitter_pods for pod in pod_index]
+        exits = [pod.exit for pod in job.current_submitter_pods]
     for ended in filter(None, exits):
         for result in RAY_ENDED:
             if ended.message == RAY_STATUS_PREFIX + result:
@@ -142,6 +145,10 @@ def _fail_after_status_timeout(job: Attempt, reply: JobReply) -> None:
     elif reply.unauthorized and not job.submitter_ended:
         # We may lack a token that the submitter has. Then the result will come from the submitter.
         job.plan.wake(job.now + UNAUTHORIZED_RECHECK_SECONDS)
+    elif job.head and (job.head.terminating or job.head.reason == NODE_NOT_READY):
+        # Unlike a dashboard that hangs, this is a lost head, so the job may be retried.
+        since = timestamp(reply.failing_since)
+        job.fail("AppFailed", f"The head pod {job.head.name} was lost: Ray has not answered since {since}")
     else:
         message = f"Ray's dashboard has not answered since {timestamp(reply.failing_since)}: {reply.error}"
         job.fail("JobStatusCheckTimeoutExceeded", message)

@@ -61,9 +61,10 @@ def _subject(job: Attempt) -> str:
 def how_head_was_lost(job: Attempt) -> str:
     """Empty if the Ray that had the job is still there. With fault tolerance, a new head may still know the job."""
     cluster, head = job.cluster, job.head
-    if cluster is None or (deleting(cluster.obj) and head is None):
+    gone = head is None or head.is_lost(job.now)
+    if cluster is None or (deleting(cluster.obj) and gone):
         return f"RayCluster {job.cluster_name} was deleted"
-    if cluster.wants_no_pods and head is None:
+    if cluster.wants_no_pods and gone:
         return f"RayCluster {job.cluster_name} was suspended"
     if job.same_head:
         return ""
@@ -73,6 +74,8 @@ def how_head_was_lost(job: Attempt) -> str:
         return ""  # the user has yet to submit, to whichever head is there
     if head is None or head.uid != job.record.head:
         return "The head pod was lost"
+    if head.is_lost(job.now):
+        return f"The head pod {head.name} was lost"
     if head.dead:
         return f"The head pod {head.name} died ({head.reason}: {head.message})"
     return f"The head pod {head.name} restarted"
