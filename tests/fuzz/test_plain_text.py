@@ -48,7 +48,7 @@ def submitter(mode, job_id="id", session="", **fields):
     spec, problems = read_job(ray_job(mode=mode, jobId=job_id, **fields), Config())
     assert not problems
     if mode == "SidecarMode":
-        return sidecar(spec, spec.ray_cluster_spec, Config(), job_id, 1)
+        return sidecar(spec, spec.ray_cluster_spec, Config(), job_id, 1, workers=2)
     template = submitter_template(spec, spec.ray_cluster_spec)
     return with_script(template, spec, Config(), job_id, 1, "head:8265", session, NO_AUTH)["spec"]["containers"][0]
 

@@ -44,6 +44,8 @@ EXCLUDE_QUEUE = "rayop.io/deadlines-exclude-queue"
 START_AT_MIN = "rayop.io/start-at-min-replicas"
 FALL_BACK_AFTER = "rayop.io/fall-back-after-seconds"
 REQUEUE_AFTER = "rayop.io/requeue-after-seconds"
+OWN_PRIORITY = "rayop.io/own-priority"
+"""On a pod that was made outside the gang, with its group's own priority."""
 LIMIT_GATE = "rayop.io/beyond-limit"
 """The scheduling gate on a pod that a plugin's `limits` do not allow yet."""
 

@@ -13,7 +13,7 @@ import orjson
 
 from rayop.api import names
 from rayop.kube.clock import epoch
-from rayop.kube.frozen import FrozenDict
+from rayop.kube.frozen import FrozenDict, freeze
 from rayop.kube.kinds import Obj, controller, dig, version
 
 NORMAL_WAITING_REASONS = (None, "ContainerCreating", "PodInitializing")
@@ -115,6 +115,10 @@ class Pod:
     version: int = field(compare=False)
     disruption: str = ""
     """The reason of its condition `DisruptionTarget`, such as `PreemptionByScheduler`. Empty if it has none."""
+    disrupted: float = 0
+    """When it got that condition."""
+    gated_spec: Mapping[str, Any] = field(default_factory=FrozenDict)
+    """Its `nodeSelector` and `tolerations`, while it is gated beyond a plugin's `limits`."""
     death: Death | None = None
     """Its main container's, or else the latest among the others. A SidecarMode submitter does not count."""
     node: str = ""
@@ -181,6 +185,8 @@ class Pod:
             reason, message = NODE_NOT_READY, "its node has stopped reporting"
         deleted_at = meta.get("deletionTimestamp")  # the API server has added the grace period to it
         disruption = conditions.get("DisruptionTarget", {})
+        if disruption.get("status") != "True":
+            disruption = {}
         never_restarts = spec.get("restartPolicy") == "Never" and not main.get("restartPolicy")
         return Pod(
             name=meta["name"],
@@ -208,7 +214,9 @@ class Pod:
             lost_at=epoch(deleted_at) + LOST_AFTER_SECONDS if deleted_at else None,
             orphan=not meta.get("ownerReferences") and _sets(main, RAY_CONTAINER_MARK),
             sizing=_sizing(spec) if status else "",  # with no status, it is the spec that we sent
-            disruption=disruption.get("reason", "Disrupted") if disruption.get("status") == "True" else "",
+            disruption=disruption.get("reason", "Disrupted") if disruption else "",
+            disrupted=epoch(disruption.get("lastTransitionTime")),
+            gated_spec=_gated_spec(spec),
         )
 
 
@@ -228,13 +236,19 @@ def _sets(container: Obj, variable: str) -> bool:
 
 
 def _sizing(spec: Obj) -> str:
-    sizing = {key: spec[key] for key in ("resources", "overhead") if key in spec}
+    sizing: Obj = {key: spec[key] for key in ("resources", "overhead") if key in spec}
     for key in ("initContainers", "containers"):
         sizing[key] = [
             {"resources": container.get("resources"), "restartPolicy": container.get("restartPolicy")}
             for container in spec.get(key) or ()
         ]
     return sys.intern(orjson.dumps(sizing).decode())
+
+
+def _gated_spec(spec: Obj) -> Mapping[str, Any]:
+    if {"name": names.LIMIT_GATE} not in (spec.get("schedulingGates") or ()):
+        return _NO_PAIRS
+    return FrozenDict({key: freeze(spec[key]) for key in ("nodeSelector", "tolerations") if spec.get(key)})
 
 
 def _interned(pairs: Mapping[str, str] | None) -> Mapping[str, str]:

@@ -167,6 +167,12 @@ class Config(Settings):
     """Fail a job whose dashboard has not answered for this long."""
     submitter_grace_seconds: int = Field(30, ge=0)
     """How long after Ray's verdict a submitter may go on copying the log."""
+    start_at_min_replicas: bool = False
+    """The default for the annotation `rayop.io/start-at-min-replicas`."""
+    fall_back_after_seconds: int | None = Field(None, ge=0, lt=10**9)
+    """The default for the annotation `rayop.io/fall-back-after-seconds`. Absent: never."""
+    requeue_after_seconds: int | None = Field(None, ge=0, lt=10**9)
+    """The default for the annotation `rayop.io/requeue-after-seconds`. Absent: never."""
 
     def gate(self, name: str) -> bool:
         return self.feature_gates.get(name, GATES[name])

@@ -71,6 +71,11 @@ def hold(gang: Gang, error: PluginError, retry: bool = True) -> Gang:
     return _stop(gang, error.plugin, Verdict.HOLD, str(error))
 
 
+def evict(gang: Gang, reason: str) -> Gang:
+    """The gang, evicted by the core's own rules and not by a plugin."""
+    return _stop(gang, "", Verdict.EVICT, reason)
+
+
 def report_failure(chain: PluginChain, error: PluginError, retry: bool = True) -> None:
     chain.plan.warn(chain.owner, "BatchSchedulerFailed", str(error))
     if retry:
@@ -202,7 +207,8 @@ def _limited(gang: Gang, limits: Mapping[str, int]) -> Workload:
     living: Counter[str] = Counter()
     for pod_index in gang.chain.pod_indexes:
         for name, group in pod_index.groups.items():
-            living[name] += group.staying - len(group.dead)
+            gated = len(group.gated) - len(group.gated.keys() & group.terminating.keys())
+            living[name] += group.staying - len(group.dead) - gated
     pod_sets = (_limited_pod_set(each, limits.get(each.name, 0), living[each.name]) for each in gang.workload.pod_sets)
     return replace(gang.workload, pod_sets=tuple(pod_sets))
 
@@ -220,8 +226,8 @@ def _remaining_pods(chain: PluginChain) -> Mapping[str, int]:
     remaining: Counter[str] = Counter()
     for pod_index in chain.pod_indexes:
         for name, group in pod_index.groups.items():
-            if unfinished := len(group) - group.finished:
-                remaining[name] += unfinished
+            if group.holding:
+                remaining[name] += group.holding
     read_only: Mapping[str, int] = freeze(dict(remaining))
     return read_only
 

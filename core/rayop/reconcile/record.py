@@ -60,6 +60,28 @@ class EndedAttempt(_Stored):
     died: DeadContainer | None = None
 
 
+class Preemption(_Stored):
+    """The pod whose preemption took the gang below its minimum."""
+
+    pod: str
+    uid: str
+    group: str
+    at: float
+
+
+class FallBack(_Stored):
+    """A worker group whose spare replicas quota refuses. Times are in seconds since the epoch."""
+
+    since: float
+    """When the refusal began, or once there is a `cap`, when that was set."""
+    cap: int | None = None
+    """What `maxReplicas` has been lowered to."""
+    max_replicas: int | None = None
+    """What the user wrote."""
+    withdrawn: float | None = None
+    """When the pods above the cap had gone."""
+
+
 class Record(_Stored):
     """Its fields' names are stored, so they cannot change."""
 
@@ -87,6 +109,11 @@ class Record(_Stored):
     stopped: bool = False
     """Ray has confirmed that a failed job runs no more."""
     crashes: dict[str, Crashes] = {}
+    """By group."""
+    preemption: Preemption | None = None
+    below_minimum: float | None = None
+    """Since when a gang that was whole has had fewer placed pods than its minimum."""
+    fall_backs: dict[str, FallBack] = {}
     """By group."""
     history: list[EndedAttempt] = []
     """A RayJob's latest attempts that have ended, oldest first."""

@@ -9,6 +9,7 @@ from rayop.api import kinds, names
 from rayop.cache.pod_index import NO_PODS, PodIndex
 from rayop.controllers.cluster import scaling
 from rayop.controllers.cluster.children import leads_to_head
+from rayop.controllers.cluster.elasticity import Elasticity
 from rayop.controllers.cluster.pod_sets import cluster_pod_sets
 from rayop.controllers.cluster.render import fingerprint
 from rayop.controllers.cluster.render.blueprint import Blueprint, choose_auth
@@ -54,6 +55,8 @@ class Cluster:
         """A lost head is not replaced, since its sidecar would run the job again."""
         self.blocker = ""
         """Why pods that are wanted and allowed are not being made."""
+        self.group_changes: dict[str, Obj] = {}
+        """Fields to set in the spec's worker groups, by the group's name. They are stored with the record."""
         self.part_of_job = workload_uid not in ("", self.uid)
 
     @cached_property
@@ -62,6 +65,10 @@ class Cluster:
         return Blueprint(
             self.name, self.namespace, self.uid, self.labels, self.annotations, self.spec, self.world.config, auth
         )
+
+    @cached_property
+    def starts_small(self) -> bool:
+        return Elasticity.of(self.annotations, self.world.config).start_at_min_replicas
 
     @property
     def revision(self) -> object:
@@ -74,7 +81,7 @@ class Cluster:
         problems = self.problems
         if problems and self.pods and self.service and applied(self.service):
             problems = [problem for problem in problems if not problem.unused]
-        return cluster_pod_sets(self.world, self.blueprint, problems, self.revision)
+        return cluster_pod_sets(self.world, self.blueprint, problems, self.revision, self.pods)
 
     @cached_property
     def service(self) -> Obj | None:
@@ -109,10 +116,18 @@ class Cluster:
         return _holds_for_ray_pods(pod_sets, lambda pod_set: self.pods[pod_set.name].running >= pod_set.minimum)
 
     def all_pods_ready(self, pod_sets: tuple[PodSet, ...]) -> bool:
-        return _holds_for_ray_pods(pod_sets, lambda pod_set: self.pods[pod_set.name].ready >= pod_set.count)
+        """All that the workload waits for, that is. Spare pods may come later if the user has said so."""
+
+        def is_ready(pod_set: PodSet) -> bool:
+            may_come_later = self.starts_small or bool(pod_set.priority_class)
+            return self.pods[pod_set.name].ready >= (pod_set.minimum if may_come_later else pod_set.count)
+
+        return _holds_for_ray_pods(pod_sets, is_ready)
 
     def update_record(self) -> None:
         """Put into `record` and `finalizers` what must be stored before pods are touched."""
+        if not self.pods and (self.wants_no_pods or self.record.key == RECREATING):
+            self.record = self.record.replace(preemption=None, below_minimum=None)
         if self.wants_no_pods:
             if self.record.crashes:
                 self.record = self.record.replace(crashes={})
@@ -138,13 +153,18 @@ class Cluster:
             self.record = self.record.replace(crashes=crashes)
 
     def metadata_write(self) -> Write | None:
-        """The patch that stores `record` and `finalizers`; None if they are stored already."""
+        """The patch that stores `record`, `finalizers` and `group_changes`; None if they are stored already."""
         meta: Obj = {}
         if self.record != self.stored and not deleting(self.obj):
             meta["annotations"] = {names.RECORD: self.record.dump()}
         if self.finalizers != (self.obj["metadata"].get("finalizers") or []):
             meta["finalizers"] = self.finalizers
-        return patch(kinds.RAY_CLUSTER, self.obj, {"metadata": meta}, self.obj) if meta else None
+        changes = {"metadata": meta}
+        if self.group_changes:
+            groups = self.obj["spec"]["workerGroupSpecs"]
+            groups = [{**group, **self.group_changes.get(group["groupName"], {})} for group in groups]
+            changes["spec"] = {"workerGroupSpecs": groups}
+        return patch(kinds.RAY_CLUSTER, self.obj, changes, self.obj) if meta else None
 
     @property
     def fingerprints(self) -> dict[str, str]:

@@ -6,6 +6,9 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from rayop.api import kinds, names
+from rayop.cache.pod_index import NO_PODS, PodIndex
+from rayop.controllers.cluster.elasticity import Elasticity
+from rayop.controllers.cluster.own_priority import own_priorities, with_own_priority
 from rayop.controllers.cluster.render.blueprint import Blueprint
 from rayop.controllers.cluster.render.pods import pod_template
 from rayop.controllers.cluster.spec import WorkerGroupSpec
@@ -39,7 +42,7 @@ class ServerDefaults:
 
 
 def cluster_pod_sets(
-    world: World, cluster: Blueprint, problems: Sequence[Problem], revision: object
+    world: World, cluster: Blueprint, problems: Sequence[Problem], revision: object, pods: PodIndex = NO_PODS
 ) -> tuple[PodSet, ...]:
     """The sets that are free of problems. `revision` changes whenever the blueprint does."""
     if any(problem.group is None for problem in problems):
@@ -48,11 +51,17 @@ def cluster_pod_sets(
     workers = [group for group in spec.worker_group_specs if group.group_name not in invalid]
     templates = (group.template for group in (spec.head_group_spec, *workers))
     defaults = ServerDefaults.read(world, cluster.namespace, templates)
+    priorities = own_priorities(world, spec, cluster.labels, pods)
 
     def build() -> tuple[PodSet, ...]:
-        return _head_pod_set(cluster, defaults), *(_worker_pod_set(cluster, group, defaults) for group in workers)
+        pod_sets = [_head_pod_set(cluster, defaults)]
+        for group in workers:
+            pod_set = _worker_pod_set(cluster, group, defaults)
+            priority = priorities.get(group.group_name)
+            pod_sets.append(with_own_priority(pod_set, priority) if priority else pod_set)
+        return tuple(pod_sets)
 
-    return world.memo(("pod sets", cluster.name), (revision, defaults), build)
+    return world.memo(("pod sets", cluster.name), (revision, defaults, priorities), build)
 
 
 def _head_pod_set(cluster: Blueprint, defaults: ServerDefaults) -> PodSet:
@@ -70,11 +79,12 @@ def _head_pod_set(cluster: Blueprint, defaults: ServerDefaults) -> PodSet:
 
 def _worker_pod_set(cluster: Blueprint, group: WorkerGroupSpec, defaults: ServerDefaults) -> PodSet:
     template = pod_template(cluster, group.group_name, group)
+    starts_small = Elasticity.of(cluster.annotations, cluster.config).start_at_min_replicas
     return PodSet(
         name=group.group_name,
         role="worker",
         count=group.pods,
-        minimum=group.gang(cluster.spec.enable_in_tree_autoscaling),
+        minimum=group.gang(cluster.spec.enable_in_tree_autoscaling or starts_small),
         hosts=group.num_of_hosts,
         declared=group.replicas * group.num_of_hosts,
         indexed=cluster.config.gate("RayMultiHostIndexing"),

@@ -9,7 +9,7 @@ import itertools
 
 from rayop.api import kinds, names
 from rayop.cache.pod import Pod
-from rayop.controllers.cluster import scaling
+from rayop.controllers.cluster import gates, scaling
 from rayop.controllers.cluster.children import reconcile_children
 from rayop.controllers.cluster.cluster import RECREATING, Cluster
 from rayop.controllers.cluster.render import fingerprint
@@ -71,8 +71,14 @@ def _scale_groups(cluster: Cluster, gang: Gang) -> Gang:
     for target in _targets(cluster):
         group, pod_set = cluster.pods[target.name], allowed.get(target.name)
         # While a plugin holds the workload, failed pods are its evidence, and they hold nothing.
-        to_delete += [pod for pod in scaling.pods_to_delete(target, group) if gang.proceeds or not pod.finished]
-        if pod_set is None or len(group) >= pod_set.count:
+        leaving = [pod for pod in scaling.pods_to_delete(target, group) if gang.proceeds or not pod.finished]
+        to_delete += leaving
+        if pod_set is None or (pod_set.priority_class and not cluster.gang_is_placed(gang.workload.pod_sets)):
+            continue
+        if gang.proceeds and group.gated:
+            gang = _lift_gates(cluster, gang, target, pod_set, leaving)
+        pod_set = gates.pods_to_make(cluster, target, pod_set)
+        if len(group) >= pod_set.count:
             continue
         if may_create and created < MAX_PODS_PER_PASS:
             try:
@@ -88,6 +94,14 @@ def _scale_groups(cluster: Cluster, gang: Gang) -> Gang:
     return gang
 
 
+def _lift_gates(cluster: Cluster, gang: Gang, target: scaling.Target, pod_set: PodSet, leaving: list[Pod]) -> Gang:
+    try:
+        _stage_creations(cluster, gates.lifts(cluster, gang, target, pod_set, {pod.name for pod in leaving}))
+    except PluginError as error:
+        return plugin_calls.hold(gang, error)
+    return gang
+
+
 def _targets(cluster: Cluster) -> list[scaling.Target]:
     """What each group should look like, the head first."""
     config = cluster.world.config
@@ -96,12 +110,14 @@ def _targets(cluster: Cluster) -> list[scaling.Target]:
     failed_batches = {failure.write.batch for failure in cluster.world.failures if failure.write.verb == "create"}
     targets = [scaling.Target(names.HEAD_GROUP, wanted=1, indexed=False)]
     for pod_set in cluster.pod_sets[1:]:
+        # Ray must withdraw the pods of a group that has fallen back, whatever the config says.
+        picks_surplus = config.random_pod_delete and pod_set.name not in cluster.record.fall_backs
         target = scaling.Target(
             pod_set.name,
             wanted=pod_set.count,
             hosts=pod_set.hosts if indexed else 1,
             workers_to_delete=specs[pod_set.name].scale_strategy.workers_to_delete,
-            deletes_surplus=config.random_pod_delete or not cluster.spec.enable_in_tree_autoscaling,
+            deletes_surplus=picks_surplus or not cluster.spec.enable_in_tree_autoscaling,
             indexed=indexed,
             creation_failed=_batch_name(cluster, pod_set.name) in failed_batches,
         )

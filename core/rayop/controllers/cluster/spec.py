@@ -87,9 +87,9 @@ class WorkerGroupSpec(GroupSpec):
         replicas = min(max(self.replicas, self.min_replicas), self.max_replicas)
         return replicas * self.num_of_hosts
 
-    def gang(self, autoscaling: bool) -> int:
-        """How many of its pods must start together."""
-        if autoscaling:
+    def gang(self, elastic: bool) -> int:
+        """How many of its pods must start together. `elastic`: the cluster autoscales, or starts at minReplicas."""
+        if elastic:
             return min(self.pods, self.min_replicas * self.num_of_hosts)
         return self.pods
 

@@ -18,7 +18,9 @@ from dataclasses import dataclass
 
 from rayop.api import names
 from rayop.controllers.cluster.cluster import PROVISIONED, SUSPENDED, SUSPENDING, Cluster
+from rayop.controllers.cluster.fall_back import fall_back
 from rayop.controllers.cluster.pods import delete_pods, reconcile_pods
+from rayop.controllers.cluster.preemption import evict_if_broken, with_losses
 from rayop.controllers.cluster.redis import clean_redis
 from rayop.controllers.cluster.status import plan_status
 from rayop.kube.clock import epoch
@@ -65,6 +67,7 @@ def select_plugins(cluster: Cluster) -> PluginChain:
             ready=cluster.provisioned,
             suspended=cluster.spec.suspend,
             autoscaling=cluster.spec.enable_in_tree_autoscaling,
+            elastic=cluster.starts_small,
         )
 
     return PluginChain(world, cluster.plan, cluster.obj, cluster.record, describe, [cluster.uid], [cluster.pods], held)
@@ -90,6 +93,7 @@ def _reconcile(cluster: Cluster, chain: PluginChain) -> None:
         outcome = _stay_invalid(cluster, chain)
     else:
         outcome = _run(cluster, chain)
+    fall_back(cluster, outcome.gang)
     if chain.needs_finalizer and names.RELEASE_FINALIZER not in cluster.finalizers:
         cluster.finalizers.append(names.RELEASE_FINALIZER)
     _store(cluster, outcome)
@@ -97,11 +101,13 @@ def _reconcile(cluster: Cluster, chain: PluginChain) -> None:
 
 def _run(cluster: Cluster, chain: PluginChain) -> Outcome:
     gang = plugin_calls.submit(chain, keep_existing=bool(cluster.problems))
+    if not cluster.head_is_final:  # else a new attempt would bring the head that the user has ruled out
+        gang = evict_if_broken(cluster, gang, needs_same_head=not cluster.blueprint.fault_tolerant)
     if gang.verdict is Verdict.EVICT:
         _record_placement(cluster)
         return Outcome(gang, suspension=SUSPENDING, eviction=f"Evicted: {gang.reason}")
     gang = reconcile_pods(cluster, gang)
-    return Outcome(gang, why_waiting(gang, [cluster.pods], cluster.blocker))
+    return Outcome(gang, with_losses(cluster, gang, why_waiting(gang, [cluster.pods], cluster.blocker)))
 
 
 def _stay_invalid(cluster: Cluster, chain: PluginChain) -> Outcome:

@@ -7,6 +7,7 @@ from collections.abc import Iterator, Mapping
 
 from rayop.api import names
 from rayop.config.settings import Config
+from rayop.controllers.cluster.elasticity import annotation_problems
 from rayop.controllers.cluster.spec import GroupSpec, RayClusterSpec, WorkerGroupSpec
 from rayop.kube.kinds import Obj, dig
 from rayop.reconcile.problems import Found, Path, Problem, name_problems, parse, unknown_fields
@@ -37,6 +38,7 @@ def cluster_problems(
     spec: RayClusterSpec, annotations: Mapping[str, str], config: Config, at: Path, owned: bool
 ) -> Iterator[Problem]:
     """`at` is where the spec stands in the user's object. `owned`: it is the cluster of a RayJob or RayService."""
+    yield from annotation_problems(annotations)
     groups = spec.worker_group_specs
     if len(groups) > MAX_GROUPS:
         yield Problem((*at, "workerGroupSpecs"), f"{len(groups)} groups are more than the limit of {MAX_GROUPS}")

@@ -7,7 +7,9 @@ from dataclasses import dataclass
 from rayop.api import kinds, names
 from rayop.controllers.cluster.children import ensure_child
 from rayop.controllers.cluster.cluster import SUSPENDED, SUSPENDING, Cluster
+from rayop.controllers.cluster.fall_back import fall_back
 from rayop.controllers.cluster.pods import reconcile_pods
+from rayop.controllers.cluster.preemption import with_losses
 from rayop.controllers.cluster.redis import clean_redis
 from rayop.controllers.cluster.render.children import job_service
 from rayop.controllers.cluster.status import plan_status
@@ -54,11 +56,14 @@ def reconcile_cluster(job: Attempt, cluster: Cluster, gang: Gang) -> ClusterOutc
     """Bring the cluster's metadata up to date, or else its pods and its status."""
     cluster.record = cluster.record.with_plugins_of(job.record)
     cluster.update_record()
+    fall_back(cluster, gang)
     if write := cluster.metadata_write():
         job.plan.stage(write)
         return ClusterOutcome(job.stored.ray_cluster_status, why_waiting(gang, job.pod_indexes), gang)
     gang = reconcile_pods(cluster, gang)
     why = why_waiting(gang, job.pod_indexes, cluster.blocker)
+    if job.live:
+        why = with_losses(cluster, gang, why)
     if cluster.wants_no_pods:
         status = plan_status(cluster, False, None, SUSPENDING if cluster.pods else SUSPENDED)
         return ClusterOutcome(status, why or WaitReason("Blocked", f"RayCluster {cluster.name} is suspended"), gang)

@@ -3,14 +3,30 @@
 from __future__ import annotations
 
 from rayop.api import names
+from rayop.controllers.cluster import preemption
 from rayop.controllers.job.attempt import Attempt
-from rayop.controllers.job.spec import State
+from rayop.controllers.job.spec import Mode, State
 from rayop.kube.clock import epoch
+from rayop.reconcile import plugin_calls
 from rayop.reconcile.gang import Gang
 from rayop.scheduling.answers import Verdict
 
 EVICTED = "Evicted"
-"""The `status.reason` of a job that is Suspending because a plugin said so."""
+"""The `status.reason` of a job that is Suspending because a plugin said so, or preemption broke its gang."""
+
+
+def evict_if_preempted(job: Attempt, gang: Gang) -> Gang:
+    """Returns the gang, evicted if the job has lost its head to preemption, or has too few pods for too long."""
+    cluster = job.cluster
+    if cluster is None:
+        return gang
+    needs_same_head = job.mode == Mode.SIDECAR or not cluster.blueprint.fault_tolerant
+    if job.own:
+        return preemption.evict_if_broken(cluster, gang, needs_same_head)
+    head = preemption.preempted_head(cluster)
+    if needs_same_head and head and head.uid == job.record.head:
+        return plugin_calls.evict(gang, preemption.describe(head))
+    return gang
 
 
 def interrupt_if_due(job: Attempt, gang: Gang) -> None:

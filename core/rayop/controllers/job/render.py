@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from rayop.api import kinds, names
 from rayop.config.settings import Config
+from rayop.controllers.cluster.elasticity import Elasticity
+from rayop.controllers.cluster.own_priority import awaited_workers
 from rayop.controllers.cluster.render.children import make
 from rayop.controllers.job.spec import Mode, RayJobSpec, SubmitterConfig
 from rayop.controllers.job.submitter import sidecar
@@ -22,7 +24,10 @@ def job_cluster(job: Obj, spec: RayJobSpec, config: Config, name: str, job_id: s
     annotations = {key: text for key, text in (meta.get("annotations") or {}).items() if key != names.RECORD}
     cluster_spec = job["spec"]["rayClusterSpec"]
     if spec.submission_mode == Mode.SIDECAR:
-        cluster_spec = _with_sidecar(cluster_spec, sidecar(spec, spec.ray_cluster_spec, config, job_id, attempt))
+        starts_small = Elasticity.of(annotations, config).start_at_min_replicas
+        workers = awaited_workers(spec.ray_cluster_spec, labels, starts_small)
+        container = sidecar(spec, spec.ray_cluster_spec, config, job_id, attempt, workers)
+        cluster_spec = _with_sidecar(cluster_spec, container)
         annotations[names.NO_HEAD_RESTART] = "true"  # a new head's sidecar would run the job again
     cluster = make(kinds.RAY_CLUSTER, name, labels, annotations, spec=cluster_spec)
     cluster["metadata"]["namespace"] = meta["namespace"]

@@ -6,7 +6,7 @@ from rayop.api import kinds
 from rayop.controllers.job.attempt import Attempt
 from rayop.controllers.job.cluster import delete_stray_clusters, reconcile_cluster, reconcile_service
 from rayop.controllers.job.follow import copy_reply_to_status, finish_after_submitter, follow_job
-from rayop.controllers.job.interruptions import is_overdue, record_placement, track_deadline
+from rayop.controllers.job.interruptions import evict_if_preempted, is_overdue, record_placement, track_deadline
 from rayop.controllers.job.messages import report_wait
 from rayop.controllers.job.ray import last_reply
 from rayop.controllers.job.record import sent_to
@@ -35,6 +35,8 @@ def reconcile_running(job: Attempt) -> None:
     _update_from_ray(job, entering)
     gang = plugin_calls.submit(job.chain, keep_existing=_cannot_size_gang(job))
     record_placement(job, gang)
+    if not job.status.ended_in_ray:
+        gang = evict_if_preempted(job, gang)
 
     interrupted = job.spec.suspend or gang.verdict is Verdict.EVICT
     if not interrupted:

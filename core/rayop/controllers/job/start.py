@@ -14,7 +14,7 @@ from rayop.controllers.job.cluster import (
     reconcile_cluster,
     reconcile_service,
 )
-from rayop.controllers.job.interruptions import interrupt_if_due, record_placement
+from rayop.controllers.job.interruptions import evict_if_preempted, interrupt_if_due, record_placement
 from rayop.controllers.job.messages import invalid_spec_message, report_wait, warn_of_invalid_spec
 from rayop.controllers.job.ray import poll_ray
 from rayop.controllers.job.record import sent_to
@@ -108,6 +108,7 @@ def _start(job: Attempt) -> None:
     if job.chain.needs_finalizer:
         job.hold_finalizer()
     record_placement(job, gang)
+    gang = evict_if_preempted(job, gang)
     interrupt_if_due(job, gang)
     if not job.live:
         return

@@ -180,11 +180,11 @@ def with_script(
     return {**template, "spec": {**pod, "containers": [first, *others]}}
 
 
-def sidecar(spec: RayJobSpec, cluster: RayClusterSpec, config: Config, job_id: str, attempt: int) -> Obj:
-    """The container that submits the job from the head pod in SidecarMode, once the gang has joined Ray."""
+def sidecar(spec: RayJobSpec, cluster: RayClusterSpec, config: Config, job_id: str, attempt: int, workers: int) -> Obj:
+    """The container that submits the job from the head pod in SidecarMode, once `workers` have joined Ray."""
     head = cluster.head_group_spec
     port = named_port(head.containers[0], "dashboard") or port_number(head.ray_start_params, "dashboard-port", 8265)
-    nodes = 1 + sum(group.gang(cluster.enable_in_tree_autoscaling) for group in cluster.worker_group_specs)
+    nodes = 1 + workers
     script = _script(
         submission(spec, job_id, attempt), f"http://127.0.0.1:{port}", session="", nodes=nodes, is_sidecar=True
     )

@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from rayop.cache.pod_index import NO_PODS
+from rayop.controllers.cluster.elasticity import Elasticity
 from rayop.controllers.cluster.pod_sets import cluster_pod_sets, submitter_pod_set
 from rayop.controllers.cluster.render.blueprint import Blueprint, choose_auth
 from rayop.controllers.cluster.spec import RayClusterSpec
@@ -26,8 +27,16 @@ def describe_workload(job: Attempt) -> Workload:
         ready=job.record.sent or job.state == State.WAITING,
         suspended=job.spec.suspend,
         autoscaling=not job.shared and bool(_cluster_spec(job).enable_in_tree_autoscaling),
+        elastic=_starts_small(job),
         keeps_cluster=not job.shared and not deletes_cluster,
     )
+
+
+def _starts_small(job: Attempt) -> bool:
+    """An attempt keeps what its cluster was made with."""
+    if job.own:
+        return job.own.starts_small
+    return not job.shared and Elasticity.of(job.identity["annotations"], job.world.config).start_at_min_replicas
 
 
 def _cluster_spec(job: Attempt) -> RayClusterSpec:
