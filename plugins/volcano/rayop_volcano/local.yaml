@@ -28,14 +28,20 @@ objects:
 statuses:
   - {api: scheduling.volcano.sh/v1beta1, plural: queues, status: {state: Open}}
 
+variants:
+  default:
+    actions: enqueue, allocate, backfill
+  preempt:
+    actions: enqueue, allocate, preempt, reclaim, backfill
+
 files:
   scheduler.conf:
-    actions: enqueue, allocate, backfill
+    actions: ${actions}
     tiers:
-      - plugins: [{name: priority}, {name: gang}, {name: conformance}]
+      - plugins: [{name: priority}, {name: gang, enablePreemptable: false}, {name: conformance}]
       - plugins:
           - {name: overcommit}
-          - {name: drf}
+          - {name: drf, enablePreemptable: false}
           - {name: predicates}
           - {name: proportion}
           - {name: nodeorder}
