@@ -6,6 +6,7 @@ from collections.abc import Callable
 from functools import cached_property
 
 from rayop.api import kinds, names
+from rayop.cache.pod import Pod
 from rayop.cache.pod_index import NO_PODS, PodIndex
 from rayop.controllers.cluster import scaling
 from rayop.controllers.cluster.children import leads_to_head
@@ -100,9 +101,14 @@ class Cluster:
         return f"{host}:{dashboard_port(self.blueprint, self.service)}"
 
     @property
-    def any_head_exists(self) -> bool:
+    def any_head(self) -> Pod | None:
         """Its own head counts, and so does one that was orphaned or that an earlier cluster of this name left."""
-        return any(pods.head for pods in self._pods_by_owner.values())
+        return next(filter(None, (pods.head for pods in self._pods_by_owner.values())), None)
+
+    @property
+    def ownerless_pods(self) -> PodIndex:
+        """Pods that carry its name and have no controller."""
+        return self._pods_by_owner.get("", NO_PODS)
 
     @property
     def wants_no_pods(self) -> bool:

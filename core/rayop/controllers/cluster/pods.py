@@ -18,6 +18,7 @@ from rayop.kube.clock import duration
 from rayop.kube.kinds import Obj
 from rayop.reconcile import plugin_calls
 from rayop.reconcile.gang import Gang
+from rayop.reconcile.lost_pods import describe_lost
 from rayop.reconcile.plan import Event, Ref, Write, create, delete
 from rayop.reconcile.plugin_edits import edited_template
 from rayop.scheduling.edits import for_replica
@@ -49,10 +50,23 @@ def reconcile_pods(cluster: Cluster, gang: Gang) -> Gang:
     head = cluster.pods.head
     if cluster.head_is_final and head is None:
         return gang
-    if head is None and cluster.any_head_exists:
-        cluster.blocker = "waiting for the head of an earlier cluster of this name to go"
+    cluster.blocker = _why_no_new_head(cluster) or cluster.blocker
     _update_fingerprints(cluster, head)
     return _scale_groups(cluster, gang)
+
+
+def _why_no_new_head(cluster: Cluster) -> str:
+    """Two heads must never run at once, so even a lost one keeps its place."""
+    head = cluster.pods.head or cluster.any_head
+    if head is None:
+        return ""
+    if head.lost_at is not None and not head.is_lost(cluster.world.now):
+        cluster.plan.wake(head.lost_at)
+    if head.is_lost(cluster.world.now):
+        return f"waiting for the last head to go: {describe_lost(head)}"
+    if head.owner != cluster.uid:
+        return f"waiting for the head of an earlier cluster of this name to go: pod {head.name}"
+    return ""
 
 
 def delete_pods(cluster: Cluster, why: str) -> None:
@@ -78,12 +92,12 @@ def _scale_groups(cluster: Cluster, gang: Gang) -> Gang:
         if gang.proceeds and group.gated:
             gang = _lift_gates(cluster, gang, target, pod_set, leaving)
         pod_set = gates.pods_to_make(cluster, target, pod_set)
-        if len(group) >= pod_set.count:
+        if len(group) - len(target.lost) >= pod_set.count:
             continue
         if may_create and created < MAX_PODS_PER_PASS:
             try:
-                if target.creation_failed:  # one replica shows when it is let in, and leaves the batch to the others
-                    _grow_group(cluster, gang, target, pod_set, budget=target.hosts)
+                if target.creation_failed:  # one lot shows when it is let in, and leaves the batch to the others
+                    _grow_group(cluster, gang, target, pod_set, budget=1)
                 else:
                     created += _grow_group(cluster, gang, target, pod_set, budget=MAX_PODS_PER_PASS - created)
             except PluginError as error:
@@ -119,6 +133,7 @@ def _targets(cluster: Cluster) -> list[scaling.Target]:
             workers_to_delete=specs[pod_set.name].scale_strategy.workers_to_delete,
             deletes_surplus=picks_surplus or not cluster.spec.enable_in_tree_autoscaling,
             indexed=indexed,
+            lost=list(cluster.pods[pod_set.name].lost(cluster.world.now)),
             creation_failed=_batch_name(cluster, pod_set.name) in failed_batches,
         )
         targets.append(target)
@@ -137,7 +152,7 @@ def _role_in_events(group: str) -> str:
 
 
 def _grow_group(cluster: Cluster, gang: Gang, target: scaling.Target, pod_set: PodSet, budget: int) -> int:
-    """Plan the group's missing pods, and return how many. One whole replica is made even if it is over the budget."""
+    """Plan the group's missing pods, and return how many. One lot is made even if it is over the budget."""
     crashes = cluster.record.crashes.get(target.name)
     resume_at = scaling.backoff_ends_at(crashes)
     if crashes and resume_at > cluster.world.now:
@@ -149,8 +164,7 @@ def _grow_group(cluster: Cluster, gang: Gang, target: scaling.Target, pod_set: P
     group = cluster.pods[target.name]
     allowed = dataclasses.replace(target, wanted=pod_set.count)
     missing = scaling.missing_replicas(allowed, group, cluster.world.suffix)
-    replicas = itertools.islice(missing, max(1, budget // target.hosts))
-    labels_of_pods = list(itertools.chain.from_iterable(replicas))
+    labels_of_pods = scaling.first_batch(missing, budget)
     if not labels_of_pods or not gang.proceeds:
         return 0
     template = edited_template(gang, pod_set)
@@ -159,8 +173,8 @@ def _grow_group(cluster: Cluster, gang: Gang, target: scaling.Target, pod_set: P
         cluster.plan.stage(create(kinds.SECRET, secret, cluster.obj, may_exist=True))
 
     what, batch = _role_in_events(target.name), _batch_name(cluster, target.name)
-    still_missing = pod_set.count - len(group) - len(labels_of_pods)
-    is_last_batch = still_missing < target.hosts
+    still_missing = pod_set.count - len(group) + len(target.lost) - len(labels_of_pods)
+    is_last_batch = still_missing < min(target.hosts, scaling.MAX_HOSTS_MADE_TOGETHER)
     # A job's first pods need no events of their own: the one for its cluster says it.
     starts_a_job = cluster.part_of_job and not cluster.provisioned
     done = None

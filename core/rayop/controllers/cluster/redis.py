@@ -47,7 +47,7 @@ def clean_redis(cluster: Cluster, chain: PluginChain) -> None:
             return
         # Any head still uses the keys, even an orphaned one. In a foreground deletion the garbage collector would
         # delete the Job too, until it has finished with the rest.
-        if job is None and not cluster.any_head_exists and "foregroundDeletion" not in cluster.finalizers:
+        if job is None and cluster.any_head is None and "foregroundDeletion" not in cluster.finalizers:
             _create_job(cluster, chain)
 
 

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import heapq
+import itertools
 import math
+from collections import Counter
 from collections.abc import Callable, Container, Iterator, Sequence
 from dataclasses import dataclass
 
@@ -21,6 +23,8 @@ CRASH_STREAK_GAP_SECONDS = 4 * MAX_BACKOFF_SECONDS
 MAX_CRASH_MESSAGE_CHARS = 300
 MAX_REPLICA_PREFIX_CHARS = 57
 """With a dash and a suffix of five, a replica's name fills a label value."""
+MAX_HOSTS_MADE_TOGETHER = 48
+"""A wider replica is made over several passes, from its highest host down. These lowest hosts come last, together."""
 
 Labels = dict[str, str]
 PodsByName = dict[str, Pod]
@@ -43,6 +47,8 @@ class Target:
     """Its pods are labelled with their replica's index."""
     creation_failed: bool = False
     """The last creation failed, so a short replica was never whole."""
+    lost: Sequence[Pod] = ()
+    """Pods that are past their grace period, and no longer keep their places."""
 
 
 def pods_to_delete(target: Target, group: Group) -> list[Pod]:
@@ -111,13 +117,14 @@ def _can_be_completed(target: Target, members: PodsByName) -> bool:
         return False
     if not all(host.isdecimal() and int(host) < target.hosts for host in hosts):
         return False
-    return target.creation_failed or all(pod.phase == "Pending" for pod in members.values())
+    awaits_last_batch = min(map(int, hosts)) >= MAX_HOSTS_MADE_TOGETHER
+    return awaits_last_batch or target.creation_failed or all(pod.phase == "Pending" for pod in members.values())
 
 
 def missing_replicas(target: Target, group: Group, draw_suffix: Callable[[], str]) -> Iterator[list[Labels]]:
-    """The labels of each pod to make, a replica at a time. A pod keeps its place until it is really gone."""
-    free_indexes = group.free_indexes()
-    missing_pods = target.wanted - len(group)
+    """The labels of each pod to make, in lots that must be made together. A pod keeps its place until gone or lost."""
+    free_indexes = group.free_indexes(target.lost)
+    missing_pods = target.wanted - len(group) + len(target.lost)
     if target.hosts == 1:
         for _ in range(missing_pods):
             labels = {names.REPLICA_INDEX: next(free_indexes)} if target.indexed else {}
@@ -125,20 +132,38 @@ def missing_replicas(target: Target, group: Group, draw_suffix: Callable[[], str
         return
 
     wanted_replicas = target.wanted // target.hosts
+    lost_by_replica = Counter(pod.labels.get(names.REPLICA_NAME) for pod in target.lost)
+    replicas = {name: pods for name, pods in group.replicas.items() if len(pods) > lost_by_replica[name]}
     if not _fills_its_replicas(target, group):
-        for replica, members in list(group.replicas.items())[:wanted_replicas]:
+        for replica, members in itertools.islice(replicas.items(), wanted_replicas):
             if _can_be_completed(target, members):
                 index = next(iter(members.values())).labels.get(names.REPLICA_INDEX, "0")
                 present = {pod.labels[names.HOST_INDEX] for pod in members.values()}
-                yield _missing_hosts(target, replica, index, present)
-    for _ in range(min(wanted_replicas - len(group.replicas), missing_pods // target.hosts)):
+                yield from _missing_hosts(target, replica, index, present)
+    for _ in range(min(wanted_replicas - len(replicas), missing_pods // target.hosts)):
         replica = f"{target.name[:MAX_REPLICA_PREFIX_CHARS]}-{draw_suffix()}"
-        yield _missing_hosts(target, replica, next(free_indexes), present=())
+        yield from _missing_hosts(target, replica, next(free_indexes), present=())
 
 
-def _missing_hosts(target: Target, replica: str, index: str, present: Container[str]) -> list[Labels]:
-    absent = (host for host in map(str, range(target.hosts)) if host not in present)
-    return [{names.REPLICA_NAME: replica, names.REPLICA_INDEX: index, names.HOST_INDEX: host} for host in absent]
+def _missing_hosts(target: Target, replica: str, index: str, present: Container[str]) -> Iterator[list[Labels]]:
+    def absent(hosts: range) -> Iterator[Labels]:
+        for host in map(str, hosts):
+            if host not in present:
+                yield {names.REPLICA_NAME: replica, names.REPLICA_INDEX: index, names.HOST_INDEX: host}
+
+    for labels in absent(range(MAX_HOSTS_MADE_TOGETHER, target.hosts)[::-1]):
+        yield [labels]
+    yield list(absent(range(min(target.hosts, MAX_HOSTS_MADE_TOGETHER))))
+
+
+def first_batch(lots: Iterator[list[Labels]], budget: int) -> list[Labels]:
+    """As many whole lots as fit the budget, and the first one even if it does not."""
+    batch: list[Labels] = []
+    for lot in lots:
+        if batch and len(batch) + len(lot) > budget:
+            break
+        batch += lot
+    return batch
 
 
 def count_crashes(before: Crashes | None, group: Group, now: float) -> Crashes | None:
