@@ -26,6 +26,20 @@ def test_a_message_takes_the_schedulers_new_numbers_within_a_minute_and_not_at_o
     assert delays and all(10 < delay < 60 for delay in delays)
 
 
+@pytest.mark.parametrize("workload", [ray_job, ray_cluster])
+@pytest.mark.parametrize(("phase", "words"), [("Pending", "pulling images"), ("Running", "readiness probe")])
+def test_a_worker_that_never_gets_ready_is_named_once_that_has_lasted(workload, phase, words):
+    k8s = Harness()
+    k8s.starts_pods = False
+    k8s.add(workload("w", groups=[group(replicas=1)]))
+    head, worker = k8s.pods()
+    k8s.patch(head, {"status": {"phase": "Running", "conditions": [{"type": "Ready", "status": "True"}]}})
+    k8s.patch(worker, {"spec": {"nodeName": "n"}, "status": {"phase": phase}})
+    assert k8s.message("w") == ""
+    k8s.advance(30)
+    assert worker["metadata"]["name"] in k8s.message("w") and words in k8s.message("w")
+
+
 def test_a_refused_group_does_not_starve_the_next():
     def quota(obj):
         if obj["kind"] == "Pod" and obj["metadata"]["labels"]["ray.io/group"] == "gpu":

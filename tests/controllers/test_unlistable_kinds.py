@@ -83,6 +83,39 @@ def test_a_running_job_is_held_and_its_verdict_stands(kind):
     assert (status(k8s)["jobDeploymentStatus"], status(k8s)["succeeded"], status(k8s)["failed"]) == ("Complete", 1, 0)
 
 
+@pytest.mark.parametrize("kind", [kinds.JOB, kinds.HEAD_SERVICE], ids=lambda kind: kind.name)
+def test_a_held_job_that_is_suspended_gives_up_its_pods_and_quota_and_runs_again_later(kind):
+    k8s = Harness(rayop_volcano)
+    k8s.add(job := ray_job())
+    k8s.withhold(kind, WHY)
+    k8s.patch(job, {"spec": {"suspend": True}})
+    assert not k8s.pods() and not k8s.all("PodGroup")
+    assert k8s.state() == ("Suspending" if kind is kinds.JOB else "Suspended")
+    k8s.patch(job, {"spec": {"suspend": False}})
+    assert not k8s.pods() and WHY in k8s.message()
+    k8s.withhold(kind, "")
+    assert k8s.state() == "Running"
+
+
+@pytest.mark.parametrize("kind", [kinds.JOB, kinds.HEAD_SERVICE], ids=lambda kind: kind.name)
+def test_a_held_job_can_be_deleted(kind):
+    k8s = Harness(rayop_volcano)
+    k8s.add(job := ray_job())
+    k8s.withhold(kind, WHY)
+    k8s.delete(job)
+    assert not k8s.all("RayJob") and not k8s.pods() and not k8s.all("PodGroup")
+
+
+def test_a_deleted_job_on_a_shared_cluster_waits_five_minutes_for_a_way_to_stop_it():
+    k8s = Harness()
+    k8s.add(ray_cluster(), job := ray_job(clusterSelector={"ray.io/cluster": "cluster"}))
+    k8s.withhold(kinds.HEAD_SERVICE, WHY)
+    k8s.delete(job)
+    assert k8s.all("RayJob")
+    k8s.advance(300)
+    assert not k8s.all("RayJob")
+
+
 def test_the_redis_cleanup_waits_for_jobs():
     k8s = without(kinds.JOB)
     k8s.add(cluster := ray_cluster(gcsFaultToleranceOptions={"redisAddress": "redis:6379"}))

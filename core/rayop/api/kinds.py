@@ -21,6 +21,7 @@ ROLE_BINDING = Kind("rbac.authorization.k8s.io/v1", "RoleBinding", "rolebindings
 LIMIT_RANGE = Kind("v1", "LimitRange", "limitranges")
 RUNTIME_CLASS = Kind("node.k8s.io/v1", "RuntimeClass", "runtimeclasses", namespaced=False)
 PRIORITY_CLASS = Kind("scheduling.k8s.io/v1", "PriorityClass", "priorityclasses", namespaced=False)
+JOB_REFUSAL = Kind.events("involvedObject.kind=Job,reason=FailedCreate")
 
 SECRET = Kind("v1", "Secret", "secrets")  # made and read by name, never watched
 EVENT = Kind("events.k8s.io/v1", "Event", "events")  # only written

@@ -37,6 +37,8 @@ class Group:
         self.dead: dict[str, Pod] = {}
         self.troubled: dict[tuple[str, str], dict[str, Pod]] = {}
         """The pods that something is wrong with, by reason and message."""
+        self.starting: dict[str, Pod] = {}
+        """The pods that have a node and are not ready, with nothing known to be wrong. The latest to change is last."""
         self.placed = 0
         self.running = 0
         self.ready = 0
@@ -86,12 +88,15 @@ class Group:
                 self.dead[pod.name] = pod
             if pod.reason:
                 self.troubled.setdefault((pod.reason, pod.message), {})[pod.name] = pod
+            elif pod.placed is not None and not pod.ready and not pod.dead:
+                self.starting[pod.name] = pod
         self._adjust_totals(pod, +1)
 
     def remove(self, pod: Pod) -> None:
         """Undo `add`. `pod` must be the record that was added, not a later state of it."""
         del self.pods[pod.name]
         self.gated.pop(pod.name, None)
+        self.starting.pop(pod.name, None)
         self.disrupted.pop(pod.name, None)
         if (index := pod.labels.get(names.REPLICA_INDEX)) is not None:
             self.indexes[index] -= 1

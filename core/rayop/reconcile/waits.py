@@ -5,12 +5,18 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from rayop.api import names
 from rayop.cache.pod import Pod
 from rayop.cache.pod_index import PodIndex
 from rayop.reconcile.gang import Gang
+from rayop.reconcile.plan import Plan
 
 SCHEDULER_SILENCE_SECONDS = 10
 """How long a pod may have neither a node nor a word from its scheduler before the status says so."""
+SLOW_START_SECONDS = 30
+"""How long a pod may have a node and not be ready before the status says so."""
+UNREADY_DELAY_SECONDS = 5
+"""How long the status waits to tell of such a pod, which may be an old one that has missed a probe or two."""
 UNPLACED = ("Unschedulable", "Schedulable", "SchedulingGated", "SchedulingSkipped", "SchedulerError")
 """The reasons that a pod has while it waits for a node. Any other reason means that the pod itself is failing."""
 
@@ -25,7 +31,7 @@ class WaitReason:
 
 
 def why_waiting(gang: Gang, pod_indexes: Sequence[PodIndex], blocker: str = "") -> WaitReason | None:
-    """`blocker` is what the caller knows to be in the way. If a scheduler is silent, this also plans a requeue."""
+    """`blocker` is what the caller knows to be in the way. For a wait too young to tell of, this plans a requeue."""
     if not gang.proceeds:
         return WaitReason("Held", gang.reason)
     for failure in gang.chain.world.failures:
@@ -38,7 +44,14 @@ def why_waiting(gang: Gang, pod_indexes: Sequence[PodIndex], blocker: str = "") 
     for pod in troubled:
         if pod.reason not in UNPLACED:
             return WaitReason("PodFailing", _describe(pod))
-    return _why_unplaced(gang, pod_indexes, troubled)
+    return _why_unplaced(gang, pod_indexes, troubled) or _why_unready(gang, pod_indexes)
+
+
+def has_lasted(plan: Plan, now: float, since: float, seconds: float) -> bool:
+    """Whether a wait is that old. If it is not, this plans a requeue for when it will be."""
+    if now < since + seconds:
+        plan.wake(since + seconds)
+    return now >= since + seconds
 
 
 def _why_unplaced(gang: Gang, pod_indexes: Sequence[PodIndex], troubled: Sequence[Pod]) -> WaitReason | None:
@@ -59,11 +72,26 @@ def _why_unplaced(gang: Gang, pod_indexes: Sequence[PodIndex], troubled: Sequenc
         return WaitReason("Limited", gang.reason)
     if unplaced:
         newest = next(reversed(unplaced.pods.values()))
-        deadline = newest.created + SCHEDULER_SILENCE_SECONDS
-        if chain.world.now >= deadline:
+        if has_lasted(chain.plan, chain.world.now, newest.created, SCHEDULER_SILENCE_SECONDS):
             message = f"waiting for the scheduler {newest.scheduler}, which has said nothing yet"
             return WaitReason("Unscheduled", message)
-        chain.plan.wake(deadline)
+    return None
+
+
+def _why_unready(gang: Gang, pod_indexes: Sequence[PodIndex]) -> WaitReason | None:
+    """The head comes first, since workers wait for it."""
+    groups = (group for pod_index in pod_indexes for group in pod_index.groups.values())
+    pods = [next(iter(group.starting.values())) for group in groups if group.starting]
+    for pod in sorted(pods, key=lambda pod: (pod.group != names.HEAD_GROUP, pod.group)):
+        if pod.phase != "Running":
+            cause = "it is still pulling images, mounting volumes or running init containers"
+        elif pod.group != names.SUBMITTER_GROUP:
+            cause = "it runs, but a readiness probe or gate does not pass"
+        else:
+            continue  # nothing waits for a submitter to be ready
+        if has_lasted(gang.chain.plan, gang.chain.world.now, pod.placed or 0, SLOW_START_SECONDS):
+            message = f"pod {pod.name} of {pod.group} is not ready: {cause}"
+            return WaitReason("PodNotReady", message, max_delay=UNREADY_DELAY_SECONDS)
     return None
 
 

@@ -32,10 +32,13 @@ def tear_down(job: Attempt) -> None:
     job.must_record = True
     history.record_ending(job)
     pods = sum(map(len, job.pod_indexes))
-    gang = plugin_calls.end(job.chain, Ending(how=_teardown_cause(job), pods=pods or len(job.submitters)))
+    # While Jobs cannot be listed, the share goes with the last pod, but a submitter's Job may be left: so no end.
+    jobs_unseen = _why_jobs_unseen(job)
+    submitters = 0 if jobs_unseen else len(job.submitters)
+    gang = plugin_calls.end(job.chain, Ending(how=_teardown_cause(job), pods=pods or submitters))
     _delete_children(job, gang)
     stopped = stop_in_ray(job) if job.shared else True  # on the job's own cluster, it stops with the pods
-    objects_remain = pods or own_clusters(job) or job.submitters
+    objects_remain = pods or own_clusters(job) or submitters or jobs_unseen
     if objects_remain or not stopped or not gang.settled:
         _report_teardown(job, stopped)
     elif job.state == State.SUSPENDING or job.spec.suspend:
@@ -46,6 +49,10 @@ def tear_down(job: Attempt) -> None:
         job.transition(State.INVALID)
     else:
         begin_attempt(job)
+
+
+def _why_jobs_unseen(job: Attempt) -> str:
+    return job.world.read.unavailable(kinds.JOB, job.namespace) if job.mode == Mode.JOB else ""
 
 
 def _teardown_cause(job: Attempt) -> How:
@@ -59,6 +66,8 @@ def _report_teardown(job: Attempt, stopped: bool) -> None:
     failures = job.world.failures
     if pod := job.any_pod:
         awaited = f"pod {pod.name} to go"
+    elif why := _why_jobs_unseen(job):
+        awaited = f"a sign that the submitter's Job is gone: {why}"
     elif stopped:
         awaited = "the last attempt's objects to go"
     else:

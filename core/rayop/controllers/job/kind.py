@@ -37,5 +37,6 @@ KIND = RayKind(
     read=read_job,
     decide=_decide_unless_held,
     children=(kinds.RAY_CLUSTER, kinds.JOB, kinds.SUBMITTER_POD, kinds.SERVICE),
+    reads=(kinds.JOB_REFUSAL,),
     rights=(need(kinds.RAY_JOB, "patch", "delete"),),
 )
