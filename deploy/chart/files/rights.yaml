@@ -4,6 +4,7 @@ core:
   - apiGroups:
     - ''
     resources:
+    - events
     - limitranges
     verbs:
     - list
