@@ -1,7 +1,5 @@
 """Orders of events that are too narrow for the random search, spelt out."""
 
-import pytest
-
 from rayop.testing.standins import set_pod
 from simulation.machine import Machine
 
@@ -25,7 +23,6 @@ def test_rays_answer_from_before_the_submitter_existed_does_not_fail_a_job_that_
     assert (machine.top["status"]["jobDeploymentStatus"], machine.top["status"]["failed"]) == ("Complete", 0)
 
 
-@pytest.mark.xfail(strict=True, raises=AssertionError, reason="the gang keeps the submitter's share until the job ends")
 def test_the_gang_shrinks_when_someone_deletes_a_running_jobs_submitter():
     machine = Machine()
     machine.create(mode="K8sJobMode", retries=0, hosts=1, queued=False, ttl=0, strangers=False, head_start=12)

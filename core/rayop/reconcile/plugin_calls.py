@@ -11,6 +11,8 @@ from dataclasses import replace
 
 from rayop.kube.frozen import freeze
 from rayop.kube.kinds import deleting
+from rayop.kube.quantity import Resources
+from rayop.reconcile.admitted import with_admitted_sizes
 from rayop.reconcile.gang import Gang
 from rayop.reconcile.intents import PluginObjects
 from rayop.reconcile.plan import Call, Write
@@ -97,6 +99,8 @@ def _usable_plugin(chain: PluginChain, name: str) -> Plugin:
 
 def _submit_to(gang: Gang, plugin: Plugin, keep_existing: bool) -> Gang:
     objects = gang.chain.objects_of(plugin)
+    if plugin.declaration.role == "placement":
+        gang = with_admitted_sizes(gang, may_grow=True)
     decision = plugin.ask("on_submission", Decision, workload=gang.workload, view=gang.chain.view(plugin))
     return _plan_before_pods(gang, objects, decision or Decision(), keep_existing)
 
@@ -118,6 +122,8 @@ def _end_with(gang: Gang, plugin: Plugin, ending: Ending, retry: bool) -> Gang:
     try:
         if ending.cluster_stays:
             gang = with_edits_applied(gang)
+        if plugin.declaration.role == "placement":
+            gang = with_admitted_sizes(gang, may_grow=ending.cluster_stays)
         decision = plugin.ask("on_terminal", Decision, workload=gang.workload, ending=ending, view=chain.view(plugin))
         if not ending.cluster_stays:
             gang = _plan_release(gang, objects, decision or default)
@@ -180,7 +186,7 @@ def _note_decision(gang: Gang, objects: PluginObjects, decision: Decision, write
         plan.warn(chain.owner, "BatchSchedulerWarning", f"{plugin.name}: {warning}")
     return replace(
         gang,
-        settled=gang.settled and not writes and not awaits_reply,
+        settled=gang.settled and all(write.repair for write in writes) and not awaits_reply,
         keeps_objects=gang.keeps_objects or bool(objects.existing),
         pending_editors=(*gang.pending_editors, plugin),
     )
@@ -259,4 +265,9 @@ def _summarise(gang: Gang) -> None:
     summary.plugin = gang.holder or last_to_decide
     groups = (group for pod_index in chain.pod_indexes for group in pod_index.groups.values())
     if any(group.placed > group.finished for group in groups):
-        summary.held = gang.workload.requests
+        summary.held = sum(map(_held_by, gang.workload.pod_sets), Resources())
+
+
+def _held_by(pod_set: PodSet) -> Resources:
+    """What the set reserves, and what its pods beyond that hold on their nodes."""
+    return pod_set.requests * max(pod_set.reserved, min(pod_set.placed, pod_set.holding))

@@ -14,9 +14,10 @@ from rayop.controllers.job.ray import is_polling, last_reply, stop_in_ray
 from rayop.controllers.job.spec import Mode, State
 from rayop.controllers.job.start import begin_attempt
 from rayop.kube.clock import epoch
-from rayop.kube.kinds import deleting, dig
+from rayop.kube.kinds import deleting, dig, job_ended
 from rayop.reconcile import plugin_calls
 from rayop.reconcile.gang import Gang
+from rayop.reconcile.lost_pods import describe_lost, first_lost
 from rayop.reconcile.plan import Event, Ref, patch, remove
 from rayop.scheduling.answers import Verdict
 from rayop.scheduling.workload import Ending, How
@@ -64,8 +65,10 @@ def _teardown_cause(job: Attempt) -> How:
 def _report_teardown(job: Attempt, stopped: bool) -> None:
     """Say why the attempt ended, and what the teardown waits for. Most teardowns end before that is stored."""
     failures = job.world.failures
-    if pod := job.any_pod:
-        awaited = f"pod {pod.name} to go"
+    if lost := first_lost(job.pod_indexes, job.now):
+        awaited = f"the last attempt's pods to go: {describe_lost(lost)}"
+    elif pod := job.any_pod:
+        awaited = f"pod {pod.name} to go" if pod.owner else f"pod {pod.name} to go. It has no owner, so delete it"
     elif why := _why_jobs_unseen(job):
         awaited = f"a sign that the submitter's Job is gone: {why}"
     elif stopped:
@@ -140,7 +143,11 @@ def _suspend_workers(job: Attempt, cluster: Cluster) -> None:
 
 def _end_submitter(job: Attempt) -> None:
     """A deadline ends the Job, and unlike a deletion it keeps the logs of the pods that have exited."""
-    if job.submitter is None or job.submitter_ended or dig(job.submitter, "spec.activeDeadlineSeconds") == 1:
+    if job.submitter is None or dig(job.submitter, "spec.activeDeadlineSeconds") == 1:
+        return
+    if deleting(job.submitter) or job_ended(job.submitter):
+        return
+    if any(pod.phase == "Succeeded" for pod in job.current_submitter_pods):
         return
     delay = SUBMITTER_END_DELAY_SECONDS if job.status.job_status == "SUCCEEDED" else 0
     changes = {"spec": {"activeDeadlineSeconds": 1}}

@@ -16,7 +16,7 @@ from rayop.controllers.job.submitter import with_script
 from rayop.kube.kinds import controller, deleting
 from rayop.reconcile import plugin_calls
 from rayop.reconcile.gang import Gang
-from rayop.reconcile.plan import create
+from rayop.reconcile.plan import Event, Ref, create, delete
 from rayop.reconcile.plugin_edits import edited_child, edited_template
 from rayop.reconcile.waits import WaitReason, why_waiting
 from rayop.scheduling.answers import Verdict
@@ -26,6 +26,8 @@ RUNNING_DELAY_SECONDS = 0.3
 """How long `Running` may wait for Ray's first reply, to be stored in one write with it."""
 RAY_WAIT_DELAY_SECONDS = 5
 """How long a wait for Ray may go unreported, in case it passes."""
+SUBMITTER_POD_END_SECONDS = 30
+"""How long a submitter's pod may take to end after its main container has failed."""
 
 
 def reconcile_running(job: Attempt) -> None:
@@ -103,6 +105,7 @@ def _ray_message(job: Attempt, entering: bool) -> str:
 def _reconcile_children(job: Attempt, gang: Gang) -> WaitReason | None:
     """Keep the submitter, the cluster and the Service as they should be. Returns why the job waits for them."""
     delete_stray_clusters(job, gang)
+    _delete_stuck_submitter_pods(job)
     if job.state != State.RUNNING and _lacks_submitter(job):
         try:
             _create_submitter(job, gang)
@@ -117,6 +120,20 @@ def _reconcile_children(job: Attempt, gang: Gang) -> WaitReason | None:
     job.copy_cluster_status(outcome.status)
     reconcile_service(job, job.own)
     return outcome.why
+
+
+def _delete_stuck_submitter_pods(job: Attempt) -> None:
+    """An injected proxy keeps a failed submitter's pod running. Its Job tries again only once that pod has ended."""
+    for pod in job.current_submitter_pods:
+        if pod.exit is None or pod.death is None or not pod.exit.code or pod.finished or pod.terminating:
+            continue
+        deadline = pod.death.at + SUBMITTER_POD_END_SECONDS
+        if job.now < deadline:
+            job.plan.wake(deadline)
+            continue
+        message = f"Deleted pod {pod.name}, which ran on after its submitter exited with code {pod.exit.code}"
+        done = Event(Ref.to(job.obj), "DeletedSubmitterPod", message, warning=True)
+        job.plan.independent.append(delete(kinds.SUBMITTER_POD, pod.name, pod.uid, job.obj, done=done))
 
 
 def _create_submitter(job: Attempt, gang: Gang) -> None:

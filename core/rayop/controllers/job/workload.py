@@ -12,6 +12,7 @@ from rayop.controllers.cluster.spec import RayClusterSpec
 from rayop.controllers.job.spec import Mode, State
 from rayop.controllers.job.status import IDLE
 from rayop.controllers.job.submitter import submitter_template
+from rayop.kube.kinds import condition
 from rayop.scheduling.workload import PodSet, Workload
 
 if TYPE_CHECKING:
@@ -60,7 +61,11 @@ def _pod_sets(job: Attempt) -> tuple[PodSet, ...]:
 def _needs_submitter_pod(job: Attempt) -> bool:
     if job.mode != Mode.JOB:
         return False
-    return job.live or job.state in IDLE or job.submitter_holds_resources
+    if job.submitter_holds_resources:
+        return True
+    if job.state == State.RUNNING and (job.submitter is None or condition(job.submitter, "Failed")):
+        return False  # no other is made once the job is Running
+    return job.live or job.state in IDLE
 
 
 def _new_cluster_pod_sets(job: Attempt) -> tuple[PodSet, ...]:
