@@ -3,7 +3,7 @@
 KAI's pod grouper is told to keep out: it sizes a gang from the spec as written, and has no place for a submitter."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 from rayop import (
@@ -25,6 +25,7 @@ from rayop import (
     dns_label,
     hookimpl,
 )
+from rayop_kai import segments
 
 POD_GROUP = Kind("scheduling.run.ai/v2alpha2", "PodGroup", "podgroups")
 QUEUE = Kind("scheduling.run.ai/v2", "Queue", "queues", namespaced=False)
@@ -117,7 +118,7 @@ def _sets_with_a_subgroup(workload: Workload, view: View) -> list[PodSet]:
     """Before 0.15 KAI refuses a subgroup with no minimum, so one is listed only for workers that need it.
 
     What is listed stays: KAI neither schedules nor counts a pod whose subgroup is missing."""
-    listed = {subgroup["name"] for subgroup in dig(_pod_group(workload, view), "spec.subGroups", ())}
+    listed = segments.top_level(_pod_group(workload, view))
     return [
         pod_set
         for pod_set in workload.pod_sets
@@ -125,34 +126,77 @@ def _sets_with_a_subgroup(workload: Workload, view: View) -> list[PodSet]:
     ]
 
 
-def _subgroup(workload: Workload, pod_set: PodSet) -> dict[str, object]:
-    subgroup: dict[str, object] = {"name": dns_label(pod_set.name), "minMember": pod_set.minimum}
-    annotations = pod_set.template["metadata"].get("annotations", {})
-    if topology := _topology({TOPOLOGY: workload.annotations.get(TOPOLOGY, ""), **annotations}):
-        subgroup["topologyConstraint"] = topology
-    return subgroup
+def _template_annotations(workload: Workload, pod_set: PodSet) -> dict[str, str]:
+    """A template that names no Topology has the workload's."""
+    return {TOPOLOGY: workload.annotations.get(TOPOLOGY, ""), **pod_set.template["metadata"].get("annotations", {})}
 
 
-def _problem(workload: Workload, subgroups: list[dict[str, object]]) -> str:
+def _subgroups(workload: Workload, view: View) -> tuple[list[segments.Subgroup], dict[str, str]]:
+    """The PodGroup's subgroups, and the annotations that say how many replicas they list."""
+    pod_group = _pod_group(workload, view)
+    top_level, lower, annotations = [], [], {}
+    for pod_set in _sets_with_a_subgroup(workload, view):
+        written = _template_annotations(workload, pod_set)
+        subgroup: segments.Subgroup = {"name": dns_label(pod_set.name)}
+        if segments.is_split(workload, pod_set, pod_group):
+            layout = segments.layout(pod_set, written[TOPOLOGY], pod_group)
+            subgroup["minSubGroup"] = layout.needed_segments
+            lower += segments.lower_subgroups(layout)
+            annotations[segments.listed_annotation(pod_set)] = str(layout.replicas)
+        else:
+            subgroup["minMember"] = pod_set.minimum
+        if topology := _topology(written):
+            subgroup["topologyConstraint"] = topology
+        top_level.append(subgroup)
+    return top_level + lower, annotations
+
+
+def _problem(workload: Workload, view: View) -> str:
     if (value := _label(workload, PREEMPTIBILITY)) not in ("", "preemptible", "non-preemptible"):
         return f"{PREEMPTIBILITY} must be preemptible or non-preemptible, not {value!r}"
     for key in DURATIONS.values():  # one PodGroup that KAI cannot parse would blind it to them all
         if not GO_DURATION.fullmatch(value := workload.annotations.get(key, "0")):
             return f"{key} must be a duration such as 90s or 5m, not {value!r}"
-    constraints = [_topology(workload.annotations), *(subgroup.get("topologyConstraint") for subgroup in subgroups)]
-    if any(constraint and not dig(constraint, "topology") for constraint in constraints):
-        return f"a topology placement needs the annotation {TOPOLOGY}, which names the Topology"
+    unnamed = f"a topology placement needs the annotation {TOPOLOGY}, which names the Topology"
+    if _topology(workload.annotations) and not workload.annotations.get(TOPOLOGY):
+        return unnamed
+    for pod_set in _sets_with_a_subgroup(workload, view):
+        written = _template_annotations(workload, pod_set)
+        split = segments.is_split(workload, pod_set, _pod_group(workload, view))
+        if (_topology(written) or (split and segments.levels(pod_set))) and not written[TOPOLOGY]:
+            return unnamed
+        if split and (problem := segments.problem(pod_set)):
+            return problem
     return ""
+
+
+def _warnings(workload: Workload, view: View) -> Iterator[str]:
+    if "minMember" in view.last_error:
+        yield "a worker group with no minimum needs KAI 0.15 or later: raise minReplicas, or upgrade KAI"
+    inherited = _inherited_group(workload, view) is not None
+    for pod_set in workload.pod_sets:
+        ignored = f"the segments of group {pod_set.name} are ignored"
+        if pod_set.priority_class:
+            yield f"KAI preempts by the PodGroup's priority, so group {pod_set.name} is only spare, and no lower"
+        if not segments.asked_for(pod_set):
+            continue
+        if inherited:
+            yield f"{ignored}: KAI's pod grouper has the pods, as it does for KubeRay's and before KAI 0.15"
+        elif not pod_set.indexed:
+            yield f"{ignored}: replicas cannot be told apart without the gate RayMultiHostIndexing"
+        elif not segments.is_split(workload, pod_set, _pod_group(workload, view)):
+            yield f"{ignored} until the next attempt: its pods were made without them"
 
 
 @hookimpl
 def on_submission(workload: Workload, view: View, settings: KaiSettings) -> Decision:
     queue = _queue(workload, view, settings)
+    warnings = list(_warnings(workload, view))
     if not workload.members or _inherited_group(workload, view) is not None:
-        return Decision(queue=queue)
-    subgroups = [_subgroup(workload, pod_set) for pod_set in _sets_with_a_subgroup(workload, view)]
-    if problem := _problem(workload, subgroups):
+        return Decision(queue=queue, warnings=warnings)
+    if problem := _problem(workload, view):
         return Decision(verdict=Verdict.HOLD, reason=problem, queue=queue)
+    subgroups, annotations = _subgroups(workload, view)
     spec = {
         "minMember": workload.members,
         "subGroups": subgroups,
@@ -162,16 +206,21 @@ def on_submission(workload: Workload, view: View, settings: KaiSettings) -> Deci
         "topologyConstraint": _topology(workload.annotations),
         **{field: workload.annotations.get(key) for field, key in DURATIONS.items()},
     }
-    metadata = {"name": _group_name(workload, view), "labels": _node_pool_label(workload)}
+    metadata = {"name": _group_name(workload, view), "labels": _node_pool_label(workload), "annotations": annotations}
     group = {"apiVersion": POD_GROUP.api_version, "kind": POD_GROUP.name, "metadata": metadata, "spec": spec}
-    warnings = []
-    if "minMember" in view.last_error:
-        warnings.append("a worker group with no minimum needs KAI 0.15 or later: raise minReplicas, or upgrade KAI")
     return Decision(intents=[Ensure(group)], queue=queue, warnings=warnings)
 
 
 def _node_pool_label(workload: Workload) -> dict[str, str]:
     return {NODE_POOL: pool} if (pool := _label(workload, NODE_POOL)) else {}
+
+
+def _subgroup_name(workload: Workload, pod_set: PodSet, view: View) -> str:
+    if pod_set.role == "submitter":  # it goes in with the head, since its own subgroup would have no minimum
+        return "headgroup"
+    if segments.is_split(workload, pod_set, _pod_group(workload, view)):
+        return segments.replica_name(pod_set.name)
+    return dns_label(pod_set.name)
 
 
 @hookimpl
@@ -182,8 +231,7 @@ def add_metadata_to_pod(workload: Workload, pod_set: PodSet, view: View, setting
     annotations = {}
     inherited = _inherited_group(workload, view)
     if inherited is None:
-        # A submitter goes in with the head, since its own subgroup would have no minimum.
-        labels[SUBGROUP] = "headgroup" if pod_set.role == "submitter" else dns_label(pod_set.name)
+        labels[SUBGROUP] = _subgroup_name(workload, pod_set, view)
         annotations = {GROUP: _group_name(workload, view), SKIP_GROUPER: "true"}
     elif inherited and pod_set.role == "submitter":
         # The grouper's PodGroup has no subgroup for a submitter, so there it goes in with the head.
@@ -222,7 +270,10 @@ def explain_wait(workload: Workload, view: View) -> Wait | None:
     causes = conditions[-1].get("reasons") or [conditions[-1]]
     cause = next((cause for cause in causes if cause.get("reason") in ADVICE), causes[0])
     one_line = " ".join(cause.get("message", "").split())
+    over_quota = cause.get("reason") in ADVICE and all(each.placed >= each.minimum for each in workload.pod_sets)
+    unplaced = [each.name for each in workload.pod_sets if each.role == "worker" and each.placed < each.count]
     return Wait(
         message=f"waiting in KAI queue {queue}: {cause.get('reason')}: {one_line}",
         advice=ADVICE.get(cause.get("reason", ""), "Add nodes that fit, or ask for less."),
+        refused=unplaced if over_quota else (),
     )

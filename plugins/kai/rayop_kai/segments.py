@@ -6,10 +6,13 @@
 
 Where a segment is one replica, as it usually is, the replica stands in its place. They need KAI 0.15."""
 
+import functools
+import itertools
 import math
 from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
 
-from rayop import EACH_REPLICA, PodSet, dns_label
+from rayop import EACH_REPLICA, Object, PodSet, Workload, dig, dns_label
 
 SIZE = "kai.scheduler/segment-size"
 LEVELS = {
@@ -19,13 +22,36 @@ LEVELS = {
 MAX_PREFIX_CHARS = 48
 """With `-replica-` and an index, a name still fits a label's value."""
 MAX_SIZE_DIGITS = 6
+MAX_REPLICAS_BEYOND_LIMIT = 100
+"""How many replicas are listed beyond those that an admission plugin allows."""
 
 Subgroup = dict[str, object]
 
 
-def _annotations(pod_set: PodSet) -> Mapping[str, str]:
-    annotations: Mapping[str, str] = pod_set.template["metadata"].get("annotations", {})
-    return annotations
+@dataclass(frozen=True)
+class Layout:
+    """All that a group's lower subgroups depend on."""
+
+    group: str
+    hosts: int
+    replicas: int
+    """How many are listed."""
+    wanted: int
+    """How many should run now."""
+    needed: int
+    """How many of the replicas are in the gang's minimum."""
+    per_segment: int
+    constraint: tuple[tuple[str, str], ...]
+
+    @property
+    def needed_segments(self) -> int:
+        return math.ceil(self.needed / self.per_segment)
+
+
+def top_level(pod_group: Object | None) -> dict[str, Object]:
+    """The subgroups of whole pod sets, by name. They are listed first, so this does not walk the replicas."""
+    subgroups = dig(pod_group, "spec.subGroups", ())
+    return {each["name"]: each for each in itertools.takewhile(lambda each: "parent" not in each, subgroups)}
 
 
 def levels(pod_set: PodSet) -> dict[str, str]:
@@ -38,6 +64,15 @@ def asked_for(pod_set: PodSet) -> bool:
     return pod_set.role == "worker" and (SIZE in _annotations(pod_set) or bool(levels(pod_set)))
 
 
+def is_split(workload: Workload, pod_set: PodSet, pod_group: Object | None) -> bool:
+    """Whether each replica has a subgroup. Pods name theirs, so a group that has pods stays as it is."""
+    listed = top_level(pod_group).get(dns_label(pod_set.name))
+    if listed and pod_set.holding:
+        return "minMember" not in listed
+    may_have_spare_replicas = workload.elastic or bool(pod_set.priority_class)
+    return pod_set.indexed and (asked_for(pod_set) or (pod_set.hosts > 1 and may_have_spare_replicas))
+
+
 def problem(pod_set: PodSet) -> str:
     size = _annotations(pod_set).get(SIZE, str(pod_set.hosts))
     if size.isdecimal() and len(size) <= MAX_SIZE_DIGITS and int(size) and not int(size) % pod_set.hosts:
@@ -45,33 +80,55 @@ def problem(pod_set: PodSet) -> str:
     return f"{SIZE} of group {pod_set.name} must be a multiple of its numOfHosts, {pod_set.hosts}, not {size!r}"
 
 
-def replica_name(pod_set: PodSet, index: int | str = EACH_REPLICA) -> str:
-    return f"{dns_label(pod_set.name, MAX_PREFIX_CHARS)}-replica-{index}"
+def replica_name(group: str, index: int | str = EACH_REPLICA) -> str:
+    return f"{dns_label(group, MAX_PREFIX_CHARS)}-replica-{index}"
 
 
-def subgroups(pod_set: PodSet, group: Subgroup, topology: str, listed: int) -> Iterator[Subgroup]:
-    """`group` as a parent, and all below it. `listed` replicas stay, since a pod may keep a high index as others go."""
-    size = _annotations(pod_set).get(SIZE) if not problem(pod_set) else None
-    per_segment = int(size or pod_set.hosts) // pod_set.hosts
-    needed = pod_set.minimum // pod_set.hosts
-    # A new replica takes the lowest free index, so there is none above the number of replicas.
-    replicas = max(math.ceil(max(pod_set.count, pod_set.holding) / pod_set.hosts), listed, 1)
-    constraint = {"topologyConstraint": {"topology": topology, **levels(pod_set)}} if levels(pod_set) else {}
-    parent = {key: value for key, value in group.items() if key != "minMember"}
-    yield {**parent, "minSubGroup": math.ceil(needed / per_segment)}
-    for first in range(0, replicas, per_segment):
-        if per_segment == 1:
-            yield {
-                "name": replica_name(pod_set, first),
-                "parent": group["name"],
-                "minMember": pod_set.hosts,
-                **constraint,
-            }
-            continue
-        segment = f"{dns_label(pod_set.name, MAX_PREFIX_CHARS)}-segment-{first // per_segment}"
-        members = range(first, min(first + per_segment, replicas))
-        # The minimum may end inside a segment, and then the rest of that segment is spare.
-        required = min(len(members), needed - first) if first < needed else len(members)
-        yield {"name": segment, "parent": group["name"], "minSubGroup": required, **constraint}
-        for index in members:
-            yield {"name": replica_name(pod_set, index), "parent": segment, "minMember": pod_set.hosts}
+def listed_annotation(pod_set: PodSet) -> str:
+    """Where the PodGroup says how many of the group's replicas it lists."""
+    return f"rayop.io/replicas-of-{dns_label(pod_set.name, MAX_PREFIX_CHARS)}"
+
+
+def layout(pod_set: PodSet, topology: str, pod_group: Object | None) -> Layout:
+    """A new replica takes the lowest free index. The list never shrinks, since a pod keeps its index as others go."""
+    listed = dig(pod_group, "metadata.annotations", {}).get(listed_annotation(pod_set), "")
+    allowed = math.ceil(max(pod_set.count, pod_set.holding) / pod_set.hosts)
+    wanted = min(pod_set.declared // pod_set.hosts, allowed + MAX_REPLICAS_BEYOND_LIMIT)
+    constraint = {"topology": topology, **levels(pod_set)} if levels(pod_set) else {}
+    return Layout(
+        group=pod_set.name,
+        hosts=pod_set.hosts,
+        replicas=max(allowed, wanted, int(listed) if listed.isdecimal() and len(listed) <= MAX_SIZE_DIGITS else 1),
+        wanted=pod_set.count // pod_set.hosts,
+        needed=pod_set.minimum // pod_set.hosts,
+        per_segment=int(_annotations(pod_set).get(SIZE, pod_set.hosts)) // pod_set.hosts,
+        constraint=tuple(constraint.items()),
+    )
+
+
+@functools.lru_cache(maxsize=256)
+def lower_subgroups(layout: Layout) -> list[Subgroup]:
+    """Kept, since there may be thousands and a pass comes with each pod's change."""
+    return [each for first in range(0, layout.replicas, layout.per_segment) for each in _segment(layout, first)]
+
+
+def _segment(layout: Layout, first: int) -> Iterator[Subgroup]:
+    """The segment that starts at the replica `first`, and its replicas."""
+    placement: Subgroup = {"parent": dns_label(layout.group)}
+    if layout.constraint:
+        placement["topologyConstraint"] = dict(layout.constraint)
+    if layout.per_segment == 1:
+        yield {"name": replica_name(layout.group, first), "minMember": layout.hosts, **placement}
+        return
+    name = f"{dns_label(layout.group, MAX_PREFIX_CHARS)}-segment-{first // layout.per_segment}"
+    members = range(first, min(first + layout.per_segment, layout.replicas))
+    # The minimum may end inside a segment, and then the rest of that segment is spare.
+    end = layout.needed if first < layout.needed else layout.wanted
+    yield {"name": name, "minSubGroup": max(min(len(members), end - first), 1), **placement}
+    for index in members:
+        yield {"name": replica_name(layout.group, index), "parent": name, "minMember": layout.hosts}
+
+
+def _annotations(pod_set: PodSet) -> Mapping[str, str]:
+    annotations: Mapping[str, str] = pod_set.template["metadata"].get("annotations", {})
+    return annotations

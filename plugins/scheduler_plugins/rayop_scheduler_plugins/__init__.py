@@ -1,5 +1,6 @@
 """Coscheduling, from kubernetes-sigs/scheduler-plugins: one PodGroup for the head and the workers."""
 
+from collections.abc import Iterator
 from pathlib import Path
 
 from rayop import (
@@ -21,6 +22,7 @@ POD_GROUP = Kind("scheduling.x-k8s.io/v1alpha1", "PodGroup", "podgroups")
 GROUP_LABEL = "scheduling.x-k8s.io/pod-group"
 # The scheduler gives every waiting pod the same reason, so only its message shows how much it tells.
 VAGUEST_FIRST = ("sibling pods", "optimistic rejection", "gets rejected due to Pod", "PodGroup not found")
+OTHER_SCHEDULERS_KEYS = ("volcano.sh/network-topology-", "kai.scheduler/topology", "kai.scheduler/segment-")
 
 
 class CoschedulingSettings(Settings):
@@ -51,10 +53,22 @@ def _is_gang(workload: Workload, view: View) -> bool:
     return GROUP_LABEL in first_pod.labels if first_pod else workload.wants_gang
 
 
+def _warnings(workload: Workload) -> Iterator[str]:
+    """What the workload asks for that one PodGroup with one count cannot give."""
+    places = [workload.labels, workload.annotations]
+    for pod_set in workload.pod_sets:
+        places += [pod_set.template["metadata"].get(field, {}) for field in ("labels", "annotations")]
+        if pod_set.hosts > 1 and (workload.elastic or pod_set.priority_class):
+            yield f"a PodGroup knows no replicas, so one of {pod_set.name} above the minimum may be placed in part"
+    if ignored := sorted({key for place in places for key in place if key.startswith(OTHER_SCHEDULERS_KEYS)}):
+        yield f"coscheduling has no network topology, and ignores {', '.join(ignored)}: use pod affinity"
+
+
 @hookimpl
 def on_submission(workload: Workload, view: View, settings: CoschedulingSettings) -> Decision:
+    warnings = list(_warnings(workload))
     if not _is_gang(workload, view):
-        return Decision()
+        return Decision(warnings=warnings)
     # The submitter is left out: the scheduler compares this with free room, and holds none of it.
     requests = sum((pod_set.requests * pod_set.minimum for pod_set in workload.pod_sets), Resources())
     spec = {
@@ -64,7 +78,7 @@ def on_submission(workload: Workload, view: View, settings: CoschedulingSettings
     }
     metadata = {"name": view.name_for(POD_GROUP, workload.name)}
     group = {"apiVersion": POD_GROUP.api_version, "kind": "PodGroup", "metadata": metadata, "spec": spec}
-    return Decision(intents=[Ensure(group)])
+    return Decision(intents=[Ensure(group)], warnings=warnings)
 
 
 @hookimpl

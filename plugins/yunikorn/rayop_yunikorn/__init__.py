@@ -23,6 +23,7 @@ from rayop import (
     dns_label,
     hookimpl,
 )
+from rayop_yunikorn.limits import unmet_wishes
 
 APP_ID = "yunikorn.apache.org/app-id"
 QUEUE = "yunikorn.apache.org/queue"
@@ -145,7 +146,8 @@ def on_submission(workload: Workload, view: View, settings: YuniKornSettings) ->
     first_pod = next(view.pods(), None)
     events = view.events(first_pod.uid) if first_pod else []
     if failed is None or workload.ready:
-        return Decision(queue=queue, warnings=[f"{event.get('action')}: {event.get('message')}" for event in events])
+        warnings = [f"{event.get('action')}: {event.get('message')}" for event in events]
+        return Decision(queue=queue, warnings=[*warnings, *unmet_wishes(workload)])
     reason = f"YuniKorn gave the application up: {failed.reason}: {failed.message}"
     seconds_to_retry = failed.created + RETRY_SECONDS - view.now
     same_queue = queue == _wanted_queue(workload, settings)
