@@ -24,6 +24,9 @@ class ShortWatches:
     def __init__(self, delivers):
         self.delivers, self.watches = delivers, 0
 
+    def served(self, kind):
+        return kind
+
     async def pages(self, kind, namespace):
         yield {"metadata": {"resourceVersion": "1"}, "items": []}
 
@@ -61,6 +64,9 @@ class Failing(ShortWatches):
 
     def __init__(self, status, lists):
         self.status, self.lists, self.now, self.credentials = status, lists, 0, SimpleNamespace()
+
+    def served(self, kind):
+        return kind
 
     async def pages(self, kind, namespace):
         if self.now == self.lists:

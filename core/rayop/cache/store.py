@@ -37,6 +37,8 @@ class Table:
 
     def __init__(self, kind: Kind) -> None:
         self.kind = kind
+        self.served = kind
+        """The kind at the version that the cluster serves."""
         self.items: dict[Name, Any] = {}
         self.unavailable: dict[str, str] = {}
         """Why the kind cannot be listed, by namespace; the key is empty for all of them."""
@@ -232,6 +234,9 @@ class Reader:
         table = self._store.table(kind)
         self.topics.add((table, "available"))
         return table.unavailable.get(namespace) or table.unavailable.get("", "")
+
+    def api_version(self, kind: Kind) -> str:
+        return self._store.table(kind).served.api_version
 
     def _find(self, kind: Kind, *key: str) -> dict[Any, Any]:
         table = self._store.table(kind)

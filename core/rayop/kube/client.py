@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import contextlib
+import dataclasses
 import functools
 import time
 from collections.abc import AsyncIterator, Callable, Mapping
@@ -38,6 +39,7 @@ class Client:
         self._request_interval = 1 / qps if qps else 0
         self._burst = burst
         self._next_request_at = 0.0
+        self._served: dict[Kind, Kind] = {}
 
     async def __aenter__(self) -> Self:
         await self.credentials.refresh()
@@ -133,9 +135,13 @@ class Client:
         self._next_request_at = max(self._next_request_at, earliest) + self._request_interval
         await asyncio.sleep(self._next_request_at - now)
 
+    def served(self, kind: Kind) -> Kind:
+        """The kind at the version in which it was last listed."""
+        return self._served.get(kind, kind)
+
     async def get(self, kind: Kind, namespace: str, name: str) -> Obj | None:
         try:
-            return await self.call("GET", kind.path(namespace, name))
+            return await self.call("GET", self.served(kind).path(namespace, name))
         except ApiError as error:
             if error.status == 404:
                 return None
@@ -144,15 +150,31 @@ class Client:
     async def pages(self, kind: Kind, namespace: str = "") -> AsyncIterator[Obj]:
         """A consistent list, a page at a time, so that a large one never sits in memory whole."""
         query = {"limit": PAGE_SIZE, **kind.selectors()}
+        page = await self._first_page(kind, namespace, query)
+        served = self.served(kind)
         while True:
-            page = await self.call("GET", kind.path(namespace), query=query)
             page["items"] = page.get("items") or []
             for item in page["items"]:
-                item.update(apiVersion=kind.api_version, kind=kind.name)
+                item.update(apiVersion=served.api_version, kind=kind.name)
             yield page
             query["continue"] = page["metadata"].get("continue")
             if not query["continue"]:
                 return
+            page = await self.call("GET", served.path(namespace), query=query)
+
+    async def _first_page(self, kind: Kind, namespace: str, query: Mapping[str, str]) -> Obj:
+        """Also finds the newest of the kind's versions that the cluster serves."""
+        for api_version in kind.api_versions:
+            candidate = dataclasses.replace(kind, api_version=api_version)
+            try:
+                page = await self.call("GET", candidate.path(namespace), query=query)
+            except ApiError as error:
+                if error.status != 404 or api_version == kind.api_versions[-1]:
+                    raise
+            else:
+                break
+        self._served[kind] = candidate
+        return page
 
     async def list(self, kind: Kind, namespace: str = "") -> list[Obj]:
         return [item async for page in self.pages(kind, namespace) for item in page["items"]]

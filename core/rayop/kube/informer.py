@@ -139,7 +139,7 @@ class Informer:
         try:
             async with (
                 asyncio.timeout(SILENCE_SECONDS) as self._watch_timeout,
-                self._client.open("GET", self.kind.path(self.namespace), query) as reply,
+                self._client.open("GET", self._client.served(self.kind).path(self.namespace), query) as reply,
             ):
                 if reply.status != 200:
                     await asyncio.sleep(retry_after(reply) if reply.status == 429 else 0)

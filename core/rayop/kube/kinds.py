@@ -30,11 +30,18 @@ class Kind:
     """A label selector made of the terms `key`, `!key`, `key=value` and `key!=value`."""
     fields: str = ""
     """A field selector."""
+    older_versions: tuple[str, ...] = ()
+    """The apiVersions to use, in this order, where the cluster does not serve `api_version`."""
 
     @staticmethod
     def events(fields: str) -> Kind:
         """The Events that match a field selector, such as `involvedObject.kind=PodGroup`."""
         return Kind("v1", "Event", "events", fields=fields)
+
+    @property
+    def api_versions(self) -> tuple[str, ...]:
+        """All that it may have, the preferred one first."""
+        return (self.api_version, *self.older_versions)
 
     @property
     def group(self) -> str:

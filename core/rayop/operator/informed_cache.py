@@ -57,6 +57,7 @@ class InformedCache(Cache):
         return [informer.kind.resource for informer in self.informers.values() if informer.last_contact < oldest]
 
     def on_listed(self, kind: Kind, namespace: str, present: set[Name], list_version: int) -> None:
+        self.store.table(kind).served = self._client.served(kind)
         for name in self._names(kind, namespace):
             if name not in present:
                 self._drop(kind, name, list_version)

@@ -169,9 +169,10 @@ class Writer:
     async def _send(self, write: Write) -> bool:
         """Return whether it changed anything."""
         kind, name = write.kind, (write.owner.namespace, write.name)
+        served = self._cache.store.table(kind).served
         if write.verb == "delete":
             try:
-                await self._transport.call("DELETE", kind.path(*name), write.body, metadata_only=True)
+                await self._transport.call("DELETE", served.path(*name), write.body, metadata_only=True)
             except ApiError as error:
                 if error.status != 404:
                     raise
@@ -180,14 +181,14 @@ class Writer:
             self._cache.mark_deleted(kind, name, write.body["preconditions"]["uid"])
         elif write.verb == "create":
             metadata_only = kind is kinds.POD or kind is kinds.SECRET
-            reply = await self._transport.call("POST", kind.path(name[0]), write.body, metadata_only=metadata_only)
+            reply = await self._transport.call("POST", served.path(name[0]), write.body, metadata_only=metadata_only)
             if metadata_only:
                 reply = {**write.body, "metadata": reply["metadata"]}
             self._cache.put_reply(kind, reply)
         else:
             if write.adopts:
                 await self._check_owner_stays(write.owner)
-            path = kind.path(*name) + ("/status" if write.verb == "status" else "")
+            path = served.path(*name) + ("/status" if write.verb == "status" else "")
             reply = await self._transport.call("PATCH", path, write.body)
             if not write.repair:  # one that has no effect counts as undone when it is planned again
                 _check_effect(write, reply)

@@ -92,7 +92,7 @@ class PluginObjects:
             raise self._bad_answer("an object that has no metadata.name")
         api_version, kind_name = obj.get("apiVersion"), obj.get("kind")
         declared = self.plugin.declaration.owns
-        kind = next((kind for kind in declared if (kind.api_version, kind.name) == (api_version, kind_name)), None)
+        kind = next((kind for kind in declared if kind.name == kind_name and api_version in kind.api_versions), None)
         if kind is None:
             raise self._bad_answer(f"a {api_version} {kind_name}, a kind that it did not declare in `owns`")
         namespace = dig(obj, "metadata.namespace", self._namespace)

@@ -73,7 +73,8 @@ class PluginChain:
     def _with_pods_counted(self, pod_set: PodSet) -> PodSet:
         groups = [pod_index[pod_set.name] for pod_index in self.pod_indexes]
         holding, placed = sum(group.holding for group in groups), sum(group.placed for group in groups)
-        return dataclasses.replace(pod_set, holding=holding, placed=placed)
+        ready = sum(group.ready for group in groups)
+        return dataclasses.replace(pod_set, holding=holding, placed=placed, ready=ready)
 
     @property
     def _priority_class(self) -> str:

@@ -45,6 +45,10 @@ class View:
         """False if the kind cannot be listed: then a missing object proves nothing."""
         return not self._reader.unavailable(self._declared(kind), self._namespace)
 
+    def api_version(self, kind: Kind) -> str:
+        """The one that the cluster serves: the kind's own, or one of its `older_versions`. Make objects in this."""
+        return self._reader.api_version(self._declared(kind))
+
     def get(self, kind: Kind, name: str) -> Object | None:
         """By name, in the workload's namespace unless the kind is cluster-scoped."""
         return self._reader.get(self._declared(kind), self._namespace, name)

@@ -33,6 +33,8 @@ class PodSet:
     """How many of its pods hold resources, or may yet. Terminating ones count; those gated beyond `limits` do not."""
     placed: int = 0
     """How many of its pods have a node and are not terminating."""
+    ready: int = 0
+    """How many of its pods are ready and are not terminating."""
     indexed: bool = False
     """Its pods carry their replica's labels. True for a worker group, unless the gate `RayMultiHostIndexing` is off."""
     priority_class: str = ""

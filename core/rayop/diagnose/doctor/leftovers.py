@@ -37,7 +37,7 @@ def check_idle_gangs(snapshot: Snapshot) -> Iterator[Finding]:
         return
     idle = [*_orphans(snapshot), *_gangs_without_pods(snapshot)]
     holding = [gang for gang in idle if _requests_resources(gang.obj.get("spec")) and not deleting(gang.obj)]
-    resources = {(kind.api_version, kind.name): kind.resource for kind in gang_kinds}
+    resources = {(version, kind.name): kind.resource for kind in gang_kinds for version in kind.api_versions}
     for gang in holding:
         meta, resource = gang.obj["metadata"], resources[gang.obj["apiVersion"], gang.obj["kind"]]
         command = f"kubectl delete -n {meta['namespace']} {resource} {meta['name']}"
