@@ -16,7 +16,7 @@ from rayop import (
     Workload,
     hookimpl,
 )
-from rayop_kueue import api, own, waits
+from rayop_kueue import api, built_in, own, pods, slices, waits
 
 
 class KueueSettings(Settings):
@@ -32,9 +32,9 @@ def declare() -> Declaration:
         role="admission",
         settings=KueueSettings,
         owns=[api.WORKLOAD],
-        reads=[api.LOCAL_QUEUE, api.CLUSTER_QUEUE, api.FLAVOR, api.PRIORITY_CLASS],
+        reads=[api.LOCAL_QUEUE, api.CLUSTER_QUEUE, api.FLAVOR, api.PRIORITY_CLASS, api.POD_PRIORITY_CLASS],
         patches_status=True,
-        labels=[api.QUEUE_LABEL, api.PRIORITY_LABEL],
+        labels=[api.QUEUE_LABEL, api.PRIORITY_LABEL, api.MAX_SECONDS_LABEL],
         components=["kueue"],
         local=Path(__file__).with_name("local.yaml"),
     )
@@ -47,19 +47,16 @@ def _queue(workload: Workload, settings: KueueSettings) -> str:
 @hookimpl
 def on_submission(workload: Workload, view: View, settings: KueueSettings) -> Decision:
     queue = _queue(workload, settings)
-    if api.own_workload(view):
-        return own.decide(workload, view, queue)
-    if api.is_built_in(workload, view):
-        # Kueue holds the workload through `spec.suspend`, so by now it is admitted.
-        return Decision(queue=queue, warnings=waits.undercharges(workload))
-    if queue and workload.pod_sets:
-        return own.decide(workload, view, queue)
-    return Decision(queue=queue)
+    ours = slices.find(view)
+    if ours is None and built_in.manages(workload, view):
+        return built_in.decide(workload, view, queue)
+    return own.decide(workload, view, queue, ours)
 
 
 @hookimpl
 def add_metadata_to_pod(pod_set: PodSet, view: View) -> PodEdit | None:
-    return own.pod_edit(pod_set, view)
+    ours = slices.find(view)
+    return pods.edit(pod_set, view, ours.current) if ours else None
 
 
 @hookimpl
@@ -72,9 +69,16 @@ def add_metadata_to_child(workload: Workload, child: Child, settings: KueueSetti
 
 @hookimpl
 def on_terminal(workload: Workload, ending: Ending, view: View) -> Decision:
-    return own.decide_ending(workload, ending, view)
+    ours = slices.find(view)
+    return own.decide_ending(workload, ending, view, ours) if ours else Decision()
 
 
 @hookimpl
 def explain_wait(workload: Workload, view: View, settings: KueueSettings, detailed: bool) -> Wait | None:
-    return waits.explain(workload, view, _queue(workload, settings), detailed)
+    if view.submitter_suspended:
+        return waits.SUSPENDED_SUBMITTER
+    if ours := slices.find(view):
+        wait = waits.explain_own(workload, view, ours, detailed)
+    else:
+        wait = built_in.explain(workload, view, _queue(workload, settings), detailed)
+    return wait or waits.gated_pods(view)

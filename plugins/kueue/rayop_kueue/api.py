@@ -1,4 +1,4 @@
-"""Kueue's kinds and keys, and how to find a workload's Workload.
+"""Kueue's kinds and keys, and the states of a Workload.
 
 In this package `workload` is rayop's view of a RayJob or RayCluster, and `wl` is Kueue's Workload object for it.
 """
@@ -7,38 +7,61 @@ from rayop import Kind, Object, View, Workload, condition, dig
 
 PREFIX = "kueue.x-k8s.io/"
 VERSION = PREFIX + "v1beta2"
-WORKLOAD = Kind(VERSION, "Workload", "workloads")
-LOCAL_QUEUE = Kind(VERSION, "LocalQueue", "localqueues")
-CLUSTER_QUEUE = Kind(VERSION, "ClusterQueue", "clusterqueues", namespaced=False)
-FLAVOR = Kind(VERSION, "ResourceFlavor", "resourceflavors", namespaced=False)
-PRIORITY_CLASS = Kind(VERSION, "WorkloadPriorityClass", "workloadpriorityclasses", namespaced=False)
+OLD_VERSION = PREFIX + "v1beta1"
+"""All that Kueue serves before 0.15."""
+
+
+def _kind(name: str, plural: str, namespaced: bool = True) -> Kind:
+    return Kind(VERSION, name, plural, namespaced, older_versions=(OLD_VERSION,))
+
+
+WORKLOAD = _kind("Workload", "workloads")
+LOCAL_QUEUE = _kind("LocalQueue", "localqueues")
+CLUSTER_QUEUE = _kind("ClusterQueue", "clusterqueues", namespaced=False)
+FLAVOR = _kind("ResourceFlavor", "resourceflavors", namespaced=False)
+PRIORITY_CLASS = _kind("WorkloadPriorityClass", "workloadpriorityclasses", namespaced=False)
+POD_PRIORITY_CLASS = Kind("scheduling.k8s.io/v1", "PriorityClass", "priorityclasses", namespaced=False)
+
 QUEUE_LABEL = PREFIX + "queue-name"
 PRIORITY_LABEL = PREFIX + "priority-class"
+MAX_SECONDS_LABEL = PREFIX + "max-exec-time-seconds"
 POD_SET_LABEL = PREFIX + "podset"
+ELASTIC = PREFIX + "elastic-job"
+REPLACES = PREFIX + "workload-slice-replacement-for"
 MAX_POD_SETS = 18
 
 
-def _is_ours(wl: Object) -> bool:
+def is_ours(wl: Object) -> bool:
     return bool(dig(wl, "metadata.labels", {}).get("rayop.io/plugin") == "kueue")
 
 
-def own_workload(view: View) -> Object | None:
-    """The Workload that this plugin made."""
-    return next(filter(_is_ours, view.owned(WORKLOAD)), None)
+def annotation(wl: Object, key: str) -> str:
+    return str(dig(wl, "metadata.annotations", {}).get(key, ""))
 
 
-def current_workload(view: View) -> Object | None:
-    """The unfinished Workload, whoever made it. An elastic job can have two: then it is the pending one."""
-    live = [wl for wl in view.owned(WORKLOAD) if not condition(wl, "Finished")]
-    return min(live, key=is_admitted, default=None)
+def is_marked_elastic(workload: Workload) -> bool:
+    return workload.annotations.get(ELASTIC) == "true"
 
 
-def is_built_in(workload: Workload, view: View) -> bool:
-    """Whether Kueue's own Ray integration manages this workload."""
-    marked = any(POD_SET_LABEL in pod_set.template["metadata"]["labels"] for pod_set in workload.pod_sets[:1])
-    return marked or not all(map(_is_ours, view.owned(WORKLOAD)))
+def unfinished(view: View) -> list[Object]:
+    """The workload's Workloads, whoever made them. An elastic one can have two."""
+    return [wl for wl in view.owned(WORKLOAD) if not condition(wl, "Finished")]
+
+
+def has_reservation(wl: Object) -> bool:
+    """Quota is set aside for it, though admission checks may still be pending."""
+    return bool(dig(wl, "status.admission"))
 
 
 def is_admitted(wl: Object) -> bool:
     """`Admitted` stays true during an eviction."""
     return bool(condition(wl, "Admitted")) and not condition(wl, "Evicted")
+
+
+def counts(wl: Object) -> dict[str, int]:
+    """By pod set. After a shrink `status.admission` keeps the old counts, so these come from the spec."""
+    return {entry["name"]: entry["count"] for entry in dig(wl, "spec.podSets", ())}
+
+
+def assignments(wl: Object) -> list[Object]:
+    return list(dig(wl, "status.admission.podSetAssignments", ()))

@@ -1,201 +1,133 @@
-"""A Workload of our own: sized from the pods that are really built, and released only when they are gone."""
+"""The life of a Workload of our own: it queues, is admitted, may be resized, and is released when its pods are gone."""
 
-from typing import Any
+from collections.abc import Mapping
 
-from rayop import (
-    Decision,
-    Ending,
-    Intent,
-    Keep,
-    Object,
-    PatchStatus,
-    PodEdit,
-    PodSet,
-    Release,
-    Replace,
-    Resources,
-    Verdict,
-    View,
-    Workload,
-    condition,
-    dig,
-    dns_label,
-    timestamp,
-)
-from rayop_kueue import api, waits
-
-PLACEMENT = ("nodeSelector", "tolerations", "affinity", "priorityClassName", "schedulerName", "resourceClaims")
-REQUEUED_AT_ONCE = ("Preempted", "NodeFailures")
-TOPOLOGY = {"required": api.PREFIX + "podset-required-topology", "preferred": api.PREFIX + "podset-preferred-topology"}
+from rayop import Decision, Ending, Ensure, Intent, Keep, Object, Release, Verdict, View, Workload, condition, dig
+from rayop_kueue import api, conditions, growth, pods, request, waits
+from rayop_kueue.slices import Slices
 
 
-def _name(pod_set: PodSet) -> str:
-    return dns_label(pod_set.name)
+def decide(workload: Workload, view: View, queue: str, slices: Slices | None) -> Decision:
+    if slices is None:
+        return _enqueue(workload, view, queue, None)
+    wl, kept = slices.current, slices.stop_growing()
+    if condition(slices.holder, "Finished"):  # someone else finished it, and its quota is gone for good
+        reason = "its Workload was marked as finished: asking Kueue again"
+        return Decision(intents=[Release(slices.holder)], verdict=Verdict.HOLD, reason=reason, queue=queue)
+    if not api.has_reservation(wl):
+        was_admitted = condition(wl, "Evicted") or api.annotation(wl, api.REPLACES)
+        if was_admitted and any(view.pods()):  # Kueue has already taken the quota back
+            return Decision(intents=kept, verdict=Verdict.EVICT, reason="Kueue evicted it", queue=queue)
+        return _enqueue(workload, view, queue, slices)
 
-
-def _pod_set_entry(pod_set: PodSet) -> dict[str, Any]:
-    """One container stands for the pod, so that Kueue charges just what the core worked out, and sees no secret."""
-    size, pod = pod_set.requests.as_json(), pod_set.template["spec"]
-    container = {"name": "pod", "resources": {"requests": size, "limits": size}}
-    spec = {"containers": [container], **{key: pod[key] for key in PLACEMENT if key in pod}}
-    annotations = pod_set.template["metadata"]["annotations"]
-    topology = {field: annotations[key] for field, key in TOPOLOGY.items() if key in annotations}
-    entry = {"name": _name(pod_set), "count": pod_set.count, "template": {"spec": spec}}
-    if topology:
-        entry["topologyRequest"] = topology
-    return entry
-
-
-def _refusal(workload: Workload) -> str:
-    if workload.autoscaling:
-        return "a Workload cannot grow once Kueue has admitted it: turn enableInTreeAutoscaling off"
-    if workload.keeps_cluster:
-        return "its cluster would hold Kueue's quota for ever: set shutdownAfterJobFinishes"
-    if sum(1 for pod_set in workload.pod_sets if pod_set.count) > api.MAX_POD_SETS:
-        return f"Kueue takes at most {api.MAX_POD_SETS} pod sets, the head and the submitter included"
-    return ""
-
-
-def decide(workload: Workload, view: View, queue: str) -> Decision:
-    wl = api.own_workload(view)
-    if wl is None or not dig(wl, "status.admission"):
-        return _enqueue(workload, view, queue, wl)
     queue = dig(wl, "spec.queueName", "")
-    if evicted := condition(wl, "Evicted"):
+    if evicted := condition(slices.holder, "Evicted"):
         reason = f"Kueue evicted it ({evicted.get('reason')}): {evicted.get('message')}"
-        return Decision(intents=[Keep(wl)], verdict=Verdict.EVICT, reason=reason, queue=queue)
-    if not api.is_admitted(wl):
-        return Decision(intents=[Keep(wl)], verdict=Verdict.HOLD, reason=waits.pending_reason(wl, view), queue=queue)
-    if unseen := [name for name in _flavors(wl) if not view.get(api.FLAVOR, name)]:
+        return Decision(intents=kept, verdict=Verdict.EVICT, reason=reason, queue=queue)
+    if not condition(wl, "Admitted"):
+        return Decision(intents=kept, verdict=Verdict.HOLD, reason=waits.pending_reason(wl, view), queue=queue)
+    if unseen := [name for name in pods.flavor_names(wl) if not view.get(api.FLAVOR, name)]:
         reason = f"the operator cannot see ResourceFlavor {unseen[0]}, which says where the pods must go"
-        return Decision(intents=[Keep(wl)], verdict=Verdict.HOLD, reason=reason, queue=queue)
-    return _decide_admitted(workload, view, wl, queue)
-
-
-def _decide_admitted(workload: Workload, view: View, wl: Object, queue: str) -> Decision:
-    limits = _limits(workload, wl)
-    grown = [pod_set for pod_set in workload.pod_sets if pod_set.count > limits[pod_set.name]]
-    if grown and not workload.ready and not any(view.pods()):  # edited since admission, but nothing runs yet
+        return Decision(intents=kept, verdict=Verdict.HOLD, reason=reason, queue=queue)
+    if _is_too_small_to_start(workload, wl) and not workload.ready and not any(view.pods()):
         reason = "asking Kueue again, for the new size"
         return Decision(intents=[Release(wl)], verdict=Verdict.HOLD, reason=reason, queue=queue)
-    reason = ""
-    if grown:
-        wants = "; ".join(f"{pod_set.name} wants {pod_set.count} pods of {pod_set.requests}" for pod_set in grown)
-        reason = f"{wants}, more than Kueue admitted. A Workload cannot grow: suspend and resume to queue again"
-    intent: Intent = Keep(wl)
-    if workload.ready and not condition(wl, "PodsReady"):
-        intent = _set_conditions(wl, view, {"PodsReady": (True, "Started", "All pods are ready")})
-    return Decision(intents=[intent], limits=limits, reason=reason, queue=queue)
+    return _run(workload, view, slices)
 
 
-def _limits(workload: Workload, wl: Object) -> dict[str, int]:
-    entries = {entry["name"]: entry for entry in wl["spec"]["podSets"]}
-    return {pod_set.name: _admitted_count(pod_set, entries.get(_name(pod_set))) for pod_set in workload.pod_sets}
-
-
-def _admitted_count(pod_set: PodSet, entry: Object | None) -> int:
-    """Zero if the set is new, or if its pods are now larger than those that Kueue admitted."""
-    if not entry:
-        return 0
-    admitted = Resources(dig(entry["template"]["spec"]["containers"][0], "resources.requests"))
-    admitted += pod_set.requests * 0  # a resource that Kueue was not asked for has a limit of zero
-    return 0 if pod_set.requests.over(admitted) else int(entry["count"])
-
-
-def _enqueue(workload: Workload, view: View, queue: str, wl: Object | None) -> Decision:
-    if refusal := _refusal(workload):
-        return Decision(verdict=Verdict.REJECT, reason=refusal, queue=queue)
-    if wl and any(view.pods()) and condition(wl, "Evicted"):  # Kueue has already taken the quota back
-        return Decision(intents=[Keep(wl)], verdict=Verdict.EVICT, reason="Kueue evicted it", queue=queue)
+def _enqueue(workload: Workload, view: View, queue: str, slices: Slices | None) -> Decision:
+    """A Workload that waits is edited in place, so that it keeps its turn, its backoff and its `active`."""
+    withdrawn = [Release(wl) for wl in view.owned(api.WORKLOAD) if api.is_ours(wl)]
     if not queue or not workload.pod_sets:
-        return Decision()
-    spec: dict[str, Any] = {
-        "queueName": queue,
-        "podSets": [_pod_set_entry(pod_set) for pod_set in workload.pod_sets if pod_set.count],
-    }
-    if name := workload.labels.get(api.PRIORITY_LABEL):
-        if (priority := view.get(api.PRIORITY_CLASS, name)) is None:
-            return Decision(verdict=Verdict.HOLD, reason=waits.no_priority_class(name, view), queue=queue)
-        reference = {"group": api.PRIORITY_CLASS.group, "kind": api.PRIORITY_CLASS.name, "name": name}
-        spec |= {"priority": priority["value"], "priorityClassRef": reference}
-    name = view.name_for(api.WORKLOAD, f"{workload.kind.lower()}-{workload.name}")
-    metadata = {"name": name, "labels": {api.PREFIX + "job-uid": workload.uid}}
-    intent = Replace({"apiVersion": api.VERSION, "kind": "Workload", "metadata": metadata, "spec": spec})
-    reason = waits.pending_reason(wl or {"spec": spec}, view)
-    return Decision(intents=[intent], verdict=Verdict.HOLD, reason=reason, queue=queue)
+        return Decision(intents=withdrawn, queue=queue)
+    if refusal := request.refusal(workload):
+        return Decision(intents=withdrawn, verdict=Verdict.REJECT, reason=refusal, queue=queue)
+    if missing := request.missing_priority_class(workload, view):
+        return Decision(intents=withdrawn, verdict=Verdict.HOLD, reason=missing, queue=queue)
+
+    name = slices.current["metadata"]["name"] if slices else view.name_for(api.WORKLOAD, request.base_name(workload))
+    wanted = request.build(workload, view, queue, name)
+    others = [intent for intent in withdrawn if intent.obj["metadata"]["name"] != name]
+    if view.last_error:
+        reason = f"its Workload for Kueue queue {queue} was refused: {view.last_error}"
+    else:
+        reason = waits.pending_reason(slices.current if slices else wanted, view)
+    warnings = list(request.warnings(workload, view))
+    return Decision(
+        intents=[Ensure(wanted), *others], verdict=Verdict.HOLD, reason=reason, queue=queue, warnings=warnings
+    )
 
 
-def _assignments(wl: Object) -> list[Object]:
-    return list(dig(wl, "status.admission.podSetAssignments", ()))
+def _is_too_small_to_start(workload: Workload, wl: Object) -> bool:
+    """The spec was edited after Kueue admitted it."""
+    limits = _limits(workload, wl, api.counts(wl))
+    return any(request.first_count(workload, pod_set) > limits[pod_set.name] for pod_set in workload.pod_sets)
 
 
-def _flavors(wl: Object, pod_set: str = "") -> list[str]:
-    chosen = (a for a in _assignments(wl) if pod_set in ("", a["name"]))
-    return sorted({flavor for assignment in chosen for flavor in dig(assignment, "flavors", {}).values()})
+def _limits(workload: Workload, wl: Object, counts: Mapping[str, int]) -> dict[str, int]:
+    """Zero for a set that is new, or whose pods are now larger than those that Kueue admitted."""
+    entries = {entry["name"]: entry for entry in wl["spec"]["podSets"]}
+    limits = {}
+    for pod_set in workload.pod_sets:
+        entry = entries.get(request.entry_name(pod_set))
+        limits[pod_set.name] = counts[entry["name"]] if entry and request.fits(pod_set, entry) else 0
+    return limits
 
 
-def pod_edit(pod_set: PodSet, view: View) -> PodEdit | None:
-    """What the admission means for these pods: the flavors' nodes, the checks' updates, and any topology."""
-    if (wl := api.own_workload(view)) is None:
-        return None
-    name = _name(pod_set)
-    flavors = [dig(view.get(api.FLAVOR, flavor), "spec", {}) for flavor in _flavors(wl, name)]
-    checks = dig(wl, "status.admissionChecks", ())
-    updates = [update for check in checks for update in check.get("podSetUpdates", ()) if update["name"] == name]
-    sources = [*flavors, *updates]
-
-    def merged(*fields: str) -> dict[str, str]:
-        return {key: value for source in sources for field in fields for key, value in source.get(field, {}).items()}
-
-    labels, annotations = merged("labels"), merged("annotations")
-    gates = []
-    if any(a["name"] == name and a.get("topologyAssignment") for a in _assignments(wl)):
-        gates.append(api.PREFIX + "topology")
-        labels[api.POD_SET_LABEL] = name
-        annotations[api.PREFIX + "workload"] = wl["metadata"]["name"]
-        if not any(key in pod_set.template["metadata"]["annotations"] for key in TOPOLOGY.values()):
-            annotations[api.PREFIX + "podset-unconstrained-topology"] = "true"
-    tolerations = [toleration for source in sources for toleration in source.get("tolerations", ())]
-    selector = merged("nodeLabels", "nodeSelector")
-    return PodEdit(labels=labels, annotations=annotations, node_selector=selector, tolerations=tolerations, gates=gates)
+def _run(workload: Workload, view: View, slices: Slices) -> Decision:
+    wl, sizes = slices.current, growth.resize(workload, view, slices)
+    limits = _limits(workload, wl, sizes.kept)
+    wait = waits.beyond_admission(workload, view, slices, sizes)
+    return Decision(
+        intents=_intents_while_running(workload, view, slices, sizes, limits),
+        limits=limits,
+        reason=wait.message if wait else "",
+        queue=dig(wl, "spec.queueName", ""),
+        recheck_after=sizes.recheck_after,
+    )
 
 
-def decide_ending(workload: Workload, ending: Ending, view: View) -> Decision:
-    if (wl := api.own_workload(view)) is None:
-        return Decision()
+def _intents_while_running(
+    workload: Workload, view: View, slices: Slices, sizes: growth.Sizes, limits: Mapping[str, int]
+) -> list[Intent]:
+    """One write to each Workload in a pass, since a second would be stale."""
+    wl = slices.current
+    if slices.holder is not wl:
+        return slices.stop_growing()
+    for old in slices.stale:
+        if carried := conditions.time_carried_over(old, wl, view):
+            return [carried, *map(Keep, slices.stale), *map(Keep, filter(None, [slices.next]))]
+
+    intents = slices.release_stale()
+    if sizes.kept != api.counts(wl):
+        intents.append(Ensure(growth.shrunk(workload, view, wl, sizes)))
+    else:
+        intents.append(conditions.pods_ready(workload, view, wl, limits) or Keep(wl))
+    if sizes.extra:
+        intents.append(Ensure(growth.next_slice(workload, view, slices, sizes)))
+    elif slices.next:
+        intents.append(Release(slices.next, "no longer needed"))
+    return intents
+
+
+def decide_ending(workload: Workload, ending: Ending, view: View, slices: Slices) -> Decision:
+    wl = slices.holder
     if ending.cluster_stays and condition(wl, "Evicted"):
-        return Decision(intents=[Keep(wl)], verdict=Verdict.EVICT, reason="Kueue wants its quota back")
+        return Decision(intents=slices.stop_growing(), verdict=Verdict.EVICT, reason="Kueue wants its quota back")
+    if ending.cluster_stays:
+        return _run(workload, view, slices)
     if not ending.over:
-        return Decision(intents=[Keep(wl)], limits=_limits(workload, wl) if ending.cluster_stays else None)
-    return Decision(intents=[_free_quota(wl, ending, view)])
+        return Decision(intents=slices.stop_growing())
+    others = [Release(other) for other in view.owned(api.WORKLOAD) if api.is_ours(other) and other is not wl]
+    return Decision(intents=[_free_quota(wl, ending, view), *others])
 
 
 def _free_quota(wl: Object, ending: Ending, view: View) -> Intent:
     if ending.how in ("succeeded", "failed"):
-        if condition(wl, "Finished"):
-            return Keep(wl)
-        return _set_conditions(wl, view, {"Finished": (True, ending.how.capitalize(), f"The job {ending.how}")})
+        return Keep(wl) if condition(wl, "Finished") else conditions.finished(wl, view, ending.how)
     # An evicted Workload is kept, since Kueue counts requeues on it and an administrator may have deactivated it.
-    if ending.how == "evicted" and not dig(wl, "status.admission"):
+    if ending.how == "evicted" and not api.has_reservation(wl):
         return Keep(wl)
-    if ending.how == "evicted" and (evicted := condition(wl, "Evicted")):
-        reason, message = evicted.get("reason", "Evicted"), evicted.get("message", "")
-        changes = {
-            "QuotaReserved": (False, "Pending", message),
-            "Admitted": (False, "NoReservation", "The workload has no reservation"),
-            "PodsReady": (False, "WaitForStart", "The pods are gone"),
-            "Requeued": (reason in REQUEUED_AT_ONCE, reason, message),
-        }
-        return _set_conditions(wl, view, changes, admission=None)
+    if ending.how == "evicted" and condition(wl, "Evicted"):
+        return conditions.requeued(wl, view)
     return Release(wl, f"LocalQueue {dig(wl, 'spec.queueName')}")
-
-
-def _set_conditions(wl: Object, view: View, changes: dict[str, tuple[bool, str, str]], **status: Any) -> PatchStatus:
-    """`changes` gives the status, reason and message of each condition."""
-    stamp = {"lastTransitionTime": timestamp(view.now), "observedGeneration": dig(wl, "metadata.generation", 0)}
-    kept = [entry for entry in dig(wl, "status.conditions", ()) if entry["type"] not in changes]
-    new = [
-        {"type": name, "status": str(holds), "reason": reason, "message": text, **stamp}
-        for name, (holds, reason, text) in changes.items()
-    ]
-    return PatchStatus(wl, {"conditions": kept + new, **status})

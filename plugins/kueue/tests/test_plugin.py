@@ -120,7 +120,7 @@ def test_a_topology_assignment_gates_the_pods_for_kueue_to_pin(k8s):
     workers = group(template=template(annotations={K + "podset-required-topology": "rack"}))
     k8s.add(ray_job(labels=QUEUED, groups=[workers]))
     requests = [entry.get("topologyRequest") for entry in k8s.one(WORKLOAD)["spec"]["podSets"]]
-    assert requests == [None, {"required": "rack"}, None]
+    assert requests == [None, {"required": "rack", "podIndexLabel": "ray.io/worker-group-replica-index"}, None]
     admit(k8s, topologyAssignment={"levels": ["rack"]})
     head, worker, _ = k8s.pods()
     assert worker["spec"]["schedulingGates"] == [{"name": K + "topology"}]
