@@ -68,8 +68,8 @@ def _rights() -> Obj:
             "cluster": rbac.rules(need for need in every if not need.namespaced),
         }
 
-    def core(cron: bool = False, proxy: bool = False) -> set[Need]:
-        settings = {"featureGates": {"RayCronJob": cron}, "useKubernetesProxy": proxy}
+    def core(*gates_on: str, proxy: bool = False) -> set[Need]:
+        settings = {"featureGates": {gate: gate in gates_on for gate in GATES}, "useKubernetesProxy": proxy}
         return set(rbac.core_needs(Config.model_validate(settings)))
 
     projects = [tomllib.loads(path.read_text())["project"] for path in sorted(ROOT.glob("plugins/*/pyproject.toml"))]
@@ -77,7 +77,7 @@ def _rights() -> Obj:
     ours = {name: plugins.load(name, Config()) for project in projects for name in project["entry-points"]["rayop"]}
     return {
         "core": split(core()),
-        "cronJobs": split(core(cron=True) - core()),
+        "gates": {gate: {"default": GATES[gate], **split(more)} for gate in GATES if (more := core(gate) - core())},
         "proxy": split(core(proxy=True) - core()),
         "lease": split([rbac.LEASES]),
         "plugins": {alias: split(rbac.plugin_needs(plugins[name].declaration)) for alias, name in ours.items()},

@@ -6,7 +6,8 @@ import subprocess
 
 import pytest
 
-from deploy.printed import REPOSITORY, load, one
+from deploy.printed import REPOSITORY, load, manifests, one, rights
+from rayop.config.settings import Config
 
 pytestmark = pytest.mark.skipif(not shutil.which("helm"), reason="helm is not on PATH")
 CHART = REPOSITORY / "deploy/chart"
@@ -80,6 +81,29 @@ def test_a_default_request_never_exceeds_the_users_limit(limits, requests):
     assert container({"resources": {"limits": limits}})["resources"] == {"limits": limits, "requests": requests}
 
 
+@pytest.mark.parametrize(
+    ("gate", "resource"),
+    [
+        ("RayClusterNetworkPolicy", "networkpolicies.networking.k8s.io"),
+        ("GCSFaultToleranceEmbeddedStorage", "persistentvolumeclaims"),
+    ],
+)
+def test_a_gate_brings_its_rights(gate, resource):
+    added = rights(install({"featureGates": [{"name": gate, "enabled": True}]})[0]) - rights(install({})[0])
+    assert added == {("", resource, verb) for verb in ("get", "list", "watch", "create", "patch", "delete")}
+    assert added == rights(manifests({"featureGates": {gate: True}})) - rights(manifests())
+
+
+def test_both_installers_tell_network_policies_where_the_operator_is():
+    gate = {"name": "RayClusterNetworkPolicy", "enabled": True}
+    charted, _ = install({"featureGates": [gate], "nameOverride": "app"})
+    for found in (charted, manifests({"featureGates": {gate["name"]: True}})):
+        config = Config.model_validate(load(one(found, "ConfigMap")["data"]["config.yaml"])[0])
+        deployment = one(found, "Deployment")
+        assert config.operator_namespace == deployment["metadata"]["namespace"]
+        assert config.operator_labels == deployment["spec"]["template"]["metadata"]["labels"]
+
+
 def test_values_left_empty_are_as_good_as_absent():
     empty = dict.fromkeys(("env", "labels", "annotations", "nodeSelector", "service", "livenessProbe", "featureGates"))
     assert install(empty) == install({})
@@ -119,8 +143,8 @@ def test_an_upgrade_rolls_only_while_the_lease_stays_the_same(cluster, ns):
         return ns.read("Deployment", "rayop")["spec"]["strategy"]["type"], "before you roll back" in done.stdout
 
     assert upgrade() == ("Recreate", False)
-    assert upgrade("image.tag=2", "batchScheduler.name=volcano") == ("RollingUpdate", False)
+    assert upgrade("image.tag=v2", "batchScheduler.name=volcano") == ("RollingUpdate", False)
     assert upgrade("watchNamespace={a}") == ("Recreate", True)
-    assert upgrade("watchNamespace={a}", "image.tag=3") == ("RollingUpdate", False)
+    assert upgrade("watchNamespace={a}", "image.tag=v3") == ("RollingUpdate", False)
     assert upgrade("leaderElectionEnabled=false") == ("Recreate", True)
-    assert upgrade("leaderElectionEnabled=false", "image.tag=4") == ("Recreate", False)
+    assert upgrade("leaderElectionEnabled=false", "image.tag=v4") == ("Recreate", False)

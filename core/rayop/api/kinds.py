@@ -18,6 +18,8 @@ INGRESS = Kind("networking.k8s.io/v1", "Ingress", "ingresses", labels=names.CLUS
 SERVICE_ACCOUNT = Kind("v1", "ServiceAccount", "serviceaccounts", labels=names.CLUSTER)
 ROLE = Kind("rbac.authorization.k8s.io/v1", "Role", "roles", labels=names.CLUSTER)
 ROLE_BINDING = Kind("rbac.authorization.k8s.io/v1", "RoleBinding", "rolebindings", labels=names.CLUSTER)
+NETWORK_POLICY = Kind("networking.k8s.io/v1", "NetworkPolicy", "networkpolicies", labels=names.CLUSTER)
+CLAIM = Kind("v1", "PersistentVolumeClaim", "persistentvolumeclaims")  # all, since a cluster may name the user's
 LIMIT_RANGE = Kind("v1", "LimitRange", "limitranges")
 RUNTIME_CLASS = Kind("node.k8s.io/v1", "RuntimeClass", "runtimeclasses", namespaced=False)
 PRIORITY_CLASS = Kind("scheduling.k8s.io/v1", "PriorityClass", "priorityclasses", namespaced=False)
@@ -35,4 +37,4 @@ def used_by_core(kind: Kind) -> bool:
     """Whether it is a Ray kind or one of the watched kinds above, as opposed to one that only plugins read."""
     if kind.api_version == RAY_CLUSTER.api_version:
         return not kind.selectors()
-    return kind in (POD, SUBMITTER_POD, JOB, *CLUSTER_CHILDREN, *POD_DEFAULTS)
+    return kind in (POD, SUBMITTER_POD, JOB, NETWORK_POLICY, *CLUSTER_CHILDREN, *POD_DEFAULTS)

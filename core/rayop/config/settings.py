@@ -10,7 +10,7 @@ from typing import Annotated, Any, Literal, get_origin
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, PlainSerializer, ValidationError
 from pydantic.alias_generators import to_camel
 
-from rayop.api import shapes
+from rayop.api import names, shapes
 from rayop.api.shapes import Env, Shaped
 from rayop.errors import UserError
 from rayop.kube.kinds import Obj
@@ -22,15 +22,15 @@ GATES = {
     "RayJobDeletionPolicy": True,
     "RayMultiHostIndexing": True,
     "RayCronJob": True,
+    "RayClusterNetworkPolicy": False,
+    "GCSFaultToleranceEmbeddedStorage": False,
+    "RayClusterHistoryServer": False,
 }
 # KubeRay's other gates. They are accepted, so that its config files load.
 FOREIGN_GATES = (
     "RayServiceIncrementalUpgrade",
     "SidecarSubmitterRestart",
-    "RayClusterNetworkPolicy",
     "RayClusterMTLS",
-    "RayClusterHistoryServer",
-    "GCSFaultToleranceEmbeddedStorage",
     "KubernetesWAS",
 )
 # KubeRay's environment variables, and the config key that each sets.
@@ -132,7 +132,12 @@ class Config(Settings):
     log_file_encoder: Literal["json", "console"] = "json"
     """The format of the log file."""
     feature_gates: Annotated[dict[str, bool], BeforeValidator(_parse_gates)] = {}
-    """KubeRay's gates. RayJobDeletionPolicy, RayMultiHostIndexing and RayCronJob are on and can be turned off."""
+    """KubeRay's gates. RayJobDeletionPolicy, RayMultiHostIndexing and RayCronJob are on and can be turned off.
+    RayClusterNetworkPolicy, GCSFaultToleranceEmbeddedStorage and RayClusterHistoryServer are off."""
+    operator_namespace: str = ""
+    """Where the operator's pods are, so that clusters' NetworkPolicies let them in. The installers set it."""
+    operator_labels: dict[str, str] = {names.APP: "rayop"}
+    """The labels by which those NetworkPolicies know the operator's pods."""
     head_sidecar_containers: Containers = []
     """Containers added to every head pod."""
     worker_sidecar_containers: Containers = []

@@ -2,10 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
-
 from rayop.api import kinds, names
-from rayop.config.settings import Config
+from rayop.config.settings import GATES, Config
 from rayop.controllers.cluster import kind as cluster
 from rayop.controllers.cluster.owner import owning_job
 from rayop.controllers.cron import kind as cron
@@ -40,14 +38,11 @@ def enabled_kinds(config: Config) -> list[RayKind]:
 
 def watched_kinds(config: Config) -> tuple[Kind, ...]:
     """What the core watches under this config. Plugins add their own."""
-    return _watched_for(enabled_kinds(config))
+    rows = enabled_kinds(config)
+    return tuple(dict.fromkeys(kind for row in rows for kind in (row.kind, *row.children_under(config), *row.reads)))
 
 
-def _watched_for(rows: Iterable[RayKind]) -> tuple[Kind, ...]:
-    return tuple(dict.fromkeys(kind for row in rows for kind in (row.kind, *row.children, *row.reads)))
-
-
-WATCHED = _watched_for(KINDS.values())
+WATCHED = watched_kinds(Config.model_validate({"featureGates": dict.fromkeys(GATES, True)}))
 """What the core watches with every gate on."""
 REQUIRED = (*(row.kind for row in KINDS.values() if not row.optional), kinds.POD, kinds.SUBMITTER_POD)
 """While one of these cannot be listed, nothing is decided: without RayJobs, their clusters would seem orphaned.

@@ -36,6 +36,8 @@ class Install:
 
 def objects(config: Config, plugins: Plugins, install: Install) -> list[Obj]:
     _check(config, plugins, install)
+    if config.gate("RayClusterNetworkPolicy") and not config.operator_namespace:
+        config = config.model_copy(update={"operator_namespace": install.namespace})
     settings = dump([config.model_dump(mode="json", by_alias=True, exclude_unset=True)])
     # Only our own: `kubectl delete -f` of this output must not take a namespace that holds someone's work.
     makes_namespace = install.namespace == NAMESPACE and NAMESPACE not in config.watch_namespace

@@ -29,19 +29,19 @@ def needs(config: Config, plugins: Iterable[Plugin]) -> list[Need]:
 
 
 def core_needs(config: Config) -> list[Need]:
-    wanted = [right for row in enabled_kinds(config) for right in _kind_needs(row)]
+    wanted = [right for row in enabled_kinds(config) for right in _kind_needs(row, config)]
     wanted.append(need(kinds.EVENT, "create", optional=True))
     if config.use_kubernetes_proxy:
         wanted.append(need(kinds.SERVICE, "get", "create", subresource="proxy"))
     return _merged(wanted)
 
 
-def _kind_needs(row: RayKind) -> Iterator[Need]:
+def _kind_needs(row: RayKind, config: Config) -> Iterator[Need]:
     yield need(row.kind, "get", *WATCH, optional=row.optional)
     yield need(row.kind, "patch", subresource="status", optional=row.optional)
     # Where OwnerReferencesPermissionEnforcement is on, as on OpenShift, a child's blockOwnerDeletion takes this.
     yield need(row.kind, "update", subresource="finalizers", optional=row.optional)
-    for kind in row.children:
+    for kind in row.children_under(config):
         yield need(kind, *MANAGE)
     for kind in row.reads:
         yield need(kind, *WATCH, optional=True)

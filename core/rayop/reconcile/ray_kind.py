@@ -73,6 +73,8 @@ class RayKind:
 
     children: tuple[Kind, ...] = ()
     """The kinds that it makes. They are watched, and the operator may create, patch and delete them."""
+    gated_children: tuple[tuple[str, Kind], ...] = ()
+    """More children, each with the feature gate without which it is neither watched nor granted."""
     reads: tuple[Kind, ...] = ()
     """The kinds that it only looks at, and can do without. They are watched."""
     rights: tuple[Need, ...] = ()
@@ -80,6 +82,9 @@ class RayKind:
 
     parent: Parent | None = None
     """None for a workload, which has pods of its own."""
+
+    def children_under(self, config: Config) -> tuple[Kind, ...]:
+        return *self.children, *(kind for gate, kind in self.gated_children if config.gate(gate))
 
     def enabled(self, config: Config) -> bool:
         return not self.gate or config.gate(self.gate)

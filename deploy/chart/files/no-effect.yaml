@@ -9,10 +9,7 @@ values:
 featureGates:
 - RayServiceIncrementalUpgrade=true
 - SidecarSubmitterRestart=true
-- RayClusterNetworkPolicy=true
 - RayClusterMTLS=true
-- RayClusterHistoryServer=true
-- GCSFaultToleranceEmbeddedStorage=true
 - KubernetesWAS=true
 - RayClusterStatusConditions=false
 env:

@@ -125,40 +125,72 @@ core:
     verbs:
     - list
     - watch
-cronJobs:
-  namespaced:
-  - apiGroups:
-    - ray.io
-    resources:
-    - raycronjobs
-    verbs:
-    - get
-    - list
-    - watch
-  - apiGroups:
-    - ray.io
-    resources:
-    - raycronjobs/finalizers
-    verbs:
-    - update
-  - apiGroups:
-    - ray.io
-    resources:
-    - raycronjobs/status
-    verbs:
-    - patch
-  - apiGroups:
-    - ray.io
-    resources:
-    - rayjobs
-    verbs:
-    - get
-    - list
-    - watch
-    - create
-    - patch
-    - delete
-  cluster: []
+gates:
+  RayCronJob:
+    default: true
+    namespaced:
+    - apiGroups:
+      - ray.io
+      resources:
+      - raycronjobs
+      verbs:
+      - get
+      - list
+      - watch
+    - apiGroups:
+      - ray.io
+      resources:
+      - raycronjobs/finalizers
+      verbs:
+      - update
+    - apiGroups:
+      - ray.io
+      resources:
+      - raycronjobs/status
+      verbs:
+      - patch
+    - apiGroups:
+      - ray.io
+      resources:
+      - rayjobs
+      verbs:
+      - get
+      - list
+      - watch
+      - create
+      - patch
+      - delete
+    cluster: []
+  RayClusterNetworkPolicy:
+    default: false
+    namespaced:
+    - apiGroups:
+      - networking.k8s.io
+      resources:
+      - networkpolicies
+      verbs:
+      - get
+      - list
+      - watch
+      - create
+      - patch
+      - delete
+    cluster: []
+  GCSFaultToleranceEmbeddedStorage:
+    default: false
+    namespaced:
+    - apiGroups:
+      - ''
+      resources:
+      - persistentvolumeclaims
+      verbs:
+      - get
+      - list
+      - watch
+      - create
+      - patch
+      - delete
+    cluster: []
 proxy:
   namespaced:
   - apiGroups:

@@ -39,6 +39,9 @@
 }}
 {{- range $key, $value := $given }}{{ if $value }}{{ $_ := set $config $key $value }}{{ end }}{{ end }}
 {{- range $key, $value := $v.kubeClient }}{{ $_ := set $config $key $value }}{{ end }}
+{{- if $gates.RayClusterNetworkPolicy }}
+  {{- $_ := merge $config (dict "operatorNamespace" .Release.Namespace "operatorLabels" (include "rayop.selector" . | fromYaml)) }}
+{{- end }}
 {{- $_ := set $config "enableLeaderElection" $v.leaderElectionEnabled }}
 {{- toYaml $config }}
 {{- end }}

@@ -21,7 +21,9 @@ subjects:
 {{- $config := include "rayop.config" . | fromYaml }}
 {{- $rights := .Files.Get "files/rights.yaml" | fromYaml }}
 {{- $parts := list $rights.core (dict "namespaced" .Values.extraRules "cluster" .Values.extraClusterRules) }}
-{{- if dig "featureGates" "RayCronJob" true $config }}{{ $parts = append $parts $rights.cronJobs }}{{ end }}
+{{- range $gate, $part := $rights.gates }}
+  {{- if dig "featureGates" $gate $part.default $config }}{{ $parts = append $parts $part }}{{ end }}
+{{- end }}
 {{- if $config.useKubernetesProxy }}{{ $parts = append $parts $rights.proxy }}{{ end }}
 {{- $active := list }}
 {{- range compact (list $config.edit $config.admission $config.batchScheduler .Values.alsoEnabled) }}

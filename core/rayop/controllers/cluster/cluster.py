@@ -111,6 +111,11 @@ class Cluster:
         return self._pods_by_owner.get("", NO_PODS)
 
     @property
+    def is_isolated(self) -> bool:
+        """It has NetworkPolicies, or will have."""
+        return self.spec.network_policy is not None and self.world.config.gate("RayClusterNetworkPolicy")
+
+    @property
     def wants_no_pods(self) -> bool:
         return self.spec.suspend or self.suspending or deleting(self.obj)
 
@@ -138,9 +143,11 @@ class Cluster:
             if self.record.crashes:
                 self.record = self.record.replace(crashes={})
             return
-        needs_cleanup = self.world.config.redis_cleanup and self.blueprint.fault_tolerant and not self.problems
+        needs_cleanup = self.world.config.redis_cleanup and self.blueprint.uses_redis and not self.problems
         if needs_cleanup and names.REDIS_FINALIZER not in self.finalizers:
             self.finalizers.append(names.REDIS_FINALIZER)
+        if self.is_isolated and names.RELEASE_FINALIZER not in self.finalizers:
+            self.finalizers.append(names.RELEASE_FINALIZER)  # so that its policies, which go with it, outlast its pods
         self._record_crashes()
         if self.record.key == RECREATING and not self.pods:
             self.record = self.record.replace(key="", attempt=self.record.attempt + 1, placed=None)

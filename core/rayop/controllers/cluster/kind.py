@@ -42,6 +42,10 @@ KIND = RayKind(
     read=read_cluster,
     decide=_decide_if_standalone,
     children=(kinds.POD, kinds.JOB, *kinds.CLUSTER_CHILDREN),
+    gated_children=(
+        ("RayClusterNetworkPolicy", kinds.NETWORK_POLICY),
+        ("GCSFaultToleranceEmbeddedStorage", kinds.CLAIM),
+    ),
     reads=kinds.POD_DEFAULTS,
     rights=(
         need(kinds.RAY_CLUSTER, "patch"),

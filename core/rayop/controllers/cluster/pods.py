@@ -12,8 +12,10 @@ from rayop.cache.pod import Pod
 from rayop.controllers.cluster import gates, scaling
 from rayop.controllers.cluster.children import reconcile_children
 from rayop.controllers.cluster.cluster import RECREATING, Cluster
+from rayop.controllers.cluster.policies import reconcile_policies
 from rayop.controllers.cluster.render import fingerprint
 from rayop.controllers.cluster.render.children import auth_secret
+from rayop.controllers.cluster.storage import reconcile_claim
 from rayop.kube.clock import duration
 from rayop.kube.kinds import Obj
 from rayop.reconcile import plugin_calls
@@ -44,9 +46,9 @@ def reconcile_pods(cluster: Cluster, gang: Gang) -> Gang:
         return gang
     if gang.proceeds or cluster.pods:
         world, plan, prune = cluster.world, cluster.plan, not cluster.problems
-        cluster.blocker = reconcile_children(
-            world, plan, cluster.obj, cluster.blueprint, cluster.revision, cluster.pods, prune
-        )
+        blocker = reconcile_children(world, plan, cluster.obj, cluster.blueprint, cluster.revision, cluster.pods, prune)
+        policy_blocker, claim_blocker = reconcile_policies(cluster), reconcile_claim(cluster)
+        cluster.blocker = blocker or policy_blocker or claim_blocker
     head = cluster.pods.head
     if cluster.head_is_final and head is None:
         return gang

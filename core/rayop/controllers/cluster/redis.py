@@ -52,7 +52,7 @@ def clean_redis(cluster: Cluster, chain: PluginChain) -> None:
 
 
 def _why_impossible(cluster: Cluster) -> str:
-    if not cluster.world.config.redis_cleanup or not cluster.blueprint.fault_tolerant:
+    if not cluster.world.config.redis_cleanup or not cluster.blueprint.uses_redis:
         return "fault tolerance or its cleanup has been turned off"
     if not cluster.spec.head_group_spec.containers:
         return "the spec has no head container to run the cleanup in"

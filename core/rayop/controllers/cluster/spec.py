@@ -9,6 +9,7 @@ from pydantic import Field
 from rayop.api import shapes
 from rayop.api.fields import IMMUTABLE, MAX_INT32, Defaulted, Int64, ManagedBy, Model, NullableMap, Required, Time
 from rayop.api.shapes import Env, Schema, Shaped, Template
+from rayop.controllers.cluster.policy_spec import NetworkPolicyOptions
 from rayop.kube.kinds import Obj
 
 
@@ -137,9 +138,24 @@ class Credential(Model):
     """Where to read it, as for an environment variable."""
 
 
+class GcsStorage(Model):
+    claim_name: str = ""
+    """A PersistentVolumeClaim of your own, which is never made or deleted. Absent: <cluster>-gcs-pvc is made."""
+    size: shapes.Amount = None
+    """The size of the claim that is made. Absent: 1Gi."""
+    storage_class_name: str | None = None
+    """The class of the claim that is made."""
+    access_modes: list[str] = []
+    """The access modes of the claim that is made. Absent: ReadWriteOnce."""
+    sub_path: str = ""
+    """The folder of the volume that holds the state."""
+    deletion_policy: Literal["DeleteWithCluster", "Retain"] = "DeleteWithCluster"
+    """Retain keeps the claim that is made, and the next cluster of this name starts from its state."""
+
+
 class FaultTolerance(Model):
     backend: Annotated[Literal["redis", "rocksdb"], Schema({"x-kubernetes-validations": [IMMUTABLE]})] = "redis"
-    """Where the GCS keeps its state. rayop refuses rocksdb."""
+    """Where the GCS keeps its state. rocksdb needs the feature gate GCSFaultToleranceEmbeddedStorage."""
     redis_address: str = ""
     """Redis's host:port, or a redis:// or rediss:// URL."""
     external_storage_namespace: str = ""
@@ -148,8 +164,24 @@ class FaultTolerance(Model):
     """The Redis user."""
     redis_password: Credential | None = None
     """The Redis password."""
-    storage: Obj | None = None
-    """For KubeRay's alpha rocksdb backend. rayop refuses it."""
+    storage: GcsStorage | None = None
+    """The volume of the rocksdb backend."""
+
+
+class CollectorOptions(Model):
+    image: str = ""
+    """The collector's image. It is required."""
+    image_pull_policy: str = ""
+    """Absent: IfNotPresent."""
+    resources: Annotated[Obj, Shaped(shapes.Requirements)] | None = None
+    """Replaces the requests of 50m CPU and 64Mi, and the limits of 200m and 256Mi."""
+    env: Env = []
+    """STORAGE_BACKEND, and the variables that that backend needs."""
+
+
+class HistoryServerOptions(Model):
+    collector_options: CollectorOptions | None = None
+    """The container that ships each Ray pod's logs and events to object storage."""
 
 
 class UpgradeStrategy(Model):
@@ -179,13 +211,21 @@ class RayClusterSpec(Model):
     auth_options: AuthOptions | None = None
     """Ray's token authentication."""
     gcs_fault_tolerance_options: FaultTolerance | None = None
-    """Keep the GCS's state in Redis, so that the head can restart."""
-    network_policy: Obj | None = None
-    """An alpha feature of KubeRay. rayop refuses it."""
+    """Keep the GCS's state in Redis or on a volume, so that the head can restart."""
+    network_policy: NetworkPolicyOptions | None = None
+    """Isolate the pods with NetworkPolicies. It needs the feature gate RayClusterNetworkPolicy."""
     tls_options: Obj | None = None
     """An alpha feature of KubeRay. rayop refuses it when enabled."""
-    history_server_options: Obj | None = None
-    """An alpha feature of KubeRay. rayop refuses it."""
+    history_server_options: HistoryServerOptions | None = None
+    """Collect what Ray's history server shows. It needs the feature gate RayClusterHistoryServer."""
+
+    @property
+    def gcs_storage(self) -> GcsStorage | None:
+        """None unless the backend is rocksdb."""
+        options = self.gcs_fault_tolerance_options
+        if options is None or options.backend != "rocksdb":
+            return None
+        return options.storage or GcsStorage()
 
     def ray_at_least(self, *wanted: int) -> bool:
         """False also when rayVersion is absent or is no version."""

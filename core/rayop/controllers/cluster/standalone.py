@@ -23,6 +23,7 @@ from rayop.controllers.cluster.pods import delete_pods, reconcile_pods
 from rayop.controllers.cluster.preemption import evict_if_broken, with_losses
 from rayop.controllers.cluster.redis import clean_redis
 from rayop.controllers.cluster.status import plan_status
+from rayop.controllers.cluster.storage import follow_deletion_policy
 from rayop.kube.clock import epoch
 from rayop.kube.kinds import Obj, condition, controller, deleting
 from rayop.reconcile import plugin_calls, selection
@@ -85,6 +86,7 @@ def decide_cluster(world: World, obj: Obj) -> Plan:
 
 def _reconcile(cluster: Cluster, chain: PluginChain) -> None:
     cluster.update_record()
+    follow_deletion_policy(cluster)
     if cluster.suspending:
         outcome = _finish_suspending(cluster, chain)
     elif cluster.spec.suspend:

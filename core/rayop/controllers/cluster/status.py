@@ -11,6 +11,7 @@ from rayop.api import kinds, names
 from rayop.api.fields import MAX_INT32
 from rayop.cache.pod import Pod
 from rayop.controllers.cluster.cluster import PROVISIONED, SUSPENDED, SUSPENDING, Cluster
+from rayop.controllers.cluster.render.policies import missing_rules
 from rayop.controllers.cluster.render.start import is_gpu
 from rayop.controllers.cluster.spec import GroupSpec, HeadInfo, RayClusterStatus
 from rayop.kube.clock import timestamp
@@ -25,6 +26,7 @@ HEAD_READY = "HeadPodReady"
 REPLICA_FAILURE = "ReplicaFailure"
 WAITING = "Waiting"
 INVALID = "InvalidSpec"
+RULE_MISSING = "NetworkPolicyRuleMissing"
 PROGRESS_DELAY_SECONDS = 2
 """How long a change of counts may wait, so that it shares a write with the next."""
 MAX_REASON_CHARS = 100
@@ -111,7 +113,18 @@ def plan_status(cluster: Cluster, ready: bool, why: WaitReason | None, suspensio
         cluster.plan.independent.append(write)
     if cluster.problems:
         cluster.plan.warn(cluster.obj, "InvalidRayClusterSpec", summary(cluster.problems))
+    if missing := _missing_rules(cluster):
+        cluster.plan.warn(cluster.obj, RULE_MISSING, missing)
     return status
+
+
+def _missing_rules(cluster: Cluster) -> str:
+    if not cluster.is_isolated or cluster.problems:
+        return ""
+    missing = cluster.world.memo(
+        ("missing rules", cluster.name), cluster.revision, lambda: missing_rules(cluster.blueprint)
+    )
+    return f"In networkPolicy, {'; '.join(missing)}" if missing else ""
 
 
 def without_times(value: object) -> object:
@@ -219,6 +232,8 @@ def _conditions(
             break
     if cluster.problems:
         yield Condition(INVALID, True, "InvalidRayClusterSpec", summary(cluster.problems))
+    if missing := _missing_rules(cluster):
+        yield Condition(RULE_MISSING, True, RULE_MISSING, missing)
     if why:
         yield Condition(WAITING, True, why.reason, why.message)
 
@@ -246,7 +261,7 @@ def _merge_conditions(obj: Obj, conditions: list[Condition], now: str) -> list[O
                 "lastTransitionTime": stored.get("lastTransitionTime", now),
             }
         )
-    ours = (HEAD_READY, PROVISIONED, SUSPENDING, SUSPENDED, REPLICA_FAILURE, INVALID, WAITING)
+    ours = (HEAD_READY, PROVISIONED, SUSPENDING, SUSPENDED, REPLICA_FAILURE, INVALID, RULE_MISSING, WAITING)
     return merged + [other for other in dig(obj, "status.conditions", ()) if other["type"] not in ours]
 
 

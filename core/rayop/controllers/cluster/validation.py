@@ -7,6 +7,7 @@ from collections.abc import Iterator, Mapping
 
 from rayop.api import names
 from rayop.config.settings import Config
+from rayop.controllers.cluster.alpha import alpha_problems
 from rayop.controllers.cluster.elasticity import annotation_problems
 from rayop.controllers.cluster.spec import GroupSpec, RayClusterSpec, WorkerGroupSpec
 from rayop.kube.kinds import Obj, dig
@@ -43,8 +44,7 @@ def cluster_problems(
     if len(groups) > MAX_GROUPS:
         yield Problem((*at, "workerGroupSpecs"), f"{len(groups)} groups are more than the limit of {MAX_GROUPS}")
         return
-    for field, text in _alpha(spec):
-        yield Problem((*at, *field.split(".")), text, unused=True)
+    yield from alpha_problems(spec, config, at)
     for field, text in (*_autoscaler(spec), *_auth(spec), *_head(spec), *_fault_tolerance(spec, annotations)):
         yield Problem((*at, *field.split(".")), text)
     if owned and spec.upgrade_strategy.type:
@@ -58,20 +58,6 @@ def cluster_problems(
     pods = workers + 1  # the head
     if pods > MAX_PODS:
         yield Problem((*at, "workerGroupSpecs"), f"{pods} pods are more than the limit of {MAX_PODS} in one cluster")
-
-
-def _alpha(spec: RayClusterSpec) -> Found:
-    ft = spec.gcs_fault_tolerance_options
-    used = {
-        "networkPolicy": spec.network_policy is not None,
-        "tlsOptions": dig(spec.tls_options, "enabled"),
-        "historyServerOptions": spec.history_server_options is not None,
-        "gcsFaultToleranceOptions.backend": ft and ft.backend != "redis",
-        "gcsFaultToleranceOptions.storage": ft and ft.storage is not None,
-    }
-    for field, is_used in used.items():
-        if is_used:
-            yield field, "this is an alpha feature of KubeRay that rayop does not have: remove it"
 
 
 def _group(group: GroupSpec) -> Found:

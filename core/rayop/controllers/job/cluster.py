@@ -8,12 +8,16 @@ from rayop.api import kinds, names
 from rayop.controllers.cluster.children import ensure_child
 from rayop.controllers.cluster.cluster import SUSPENDED, SUSPENDING, Cluster
 from rayop.controllers.cluster.fall_back import fall_back
-from rayop.controllers.cluster.pods import reconcile_pods
+from rayop.controllers.cluster.pods import delete_pods, reconcile_pods
 from rayop.controllers.cluster.preemption import with_losses
 from rayop.controllers.cluster.redis import clean_redis
 from rayop.controllers.cluster.render.children import job_service
+from rayop.controllers.cluster.standalone import RELEASE_TIMEOUT_SECONDS
 from rayop.controllers.cluster.status import plan_status
+from rayop.controllers.cluster.storage import follow_deletion_policy
 from rayop.controllers.job.attempt import Attempt
+from rayop.controllers.job.spec import Mode
+from rayop.kube.clock import epoch
 from rayop.kube.kinds import Obj, controller, deleting
 from rayop.reconcile import plugin_calls
 from rayop.reconcile.ensure import Desired
@@ -60,6 +64,7 @@ def reconcile_cluster(job: Attempt, cluster: Cluster, gang: Gang) -> ClusterOutc
     if write := cluster.metadata_write():
         job.plan.stage(write)
         return ClusterOutcome(job.stored.ray_cluster_status, why_waiting(gang, job.pod_indexes), gang)
+    follow_deletion_policy(cluster)
     gang = reconcile_pods(cluster, gang)
     why = why_waiting(gang, job.pod_indexes, cluster.blocker)
     if job.live:
@@ -68,21 +73,37 @@ def reconcile_cluster(job: Attempt, cluster: Cluster, gang: Gang) -> ClusterOutc
         status = plan_status(cluster, False, None, SUSPENDING if cluster.pods else SUSPENDED)
         return ClusterOutcome(status, why or WaitReason("Blocked", f"RayCluster {cluster.name} is suspended"), gang)
     ready = cluster.all_pods_ready(gang.workload.pod_sets)
+    # A sidecar does not wait for readiness probes, so a short job could end before the first. Ray has proved as much.
+    if job.mode == Mode.SIDECAR and job.status.job_status and cluster.gang_is_running(gang.workload.pod_sets):
+        ready = True
     return ClusterOutcome(plan_status(cluster, ready, why, ""), why, gang)
 
 
 def delete_cluster(job: Attempt, obj: Obj, gang: Gang | None) -> None:
-    """Delete one of the job's clusters, and see it through its Redis cleanup."""
+    """Delete one of the job's clusters, and see it through its finalizers."""
     if not deleting(obj):
         event = None
         if gang is None or not gang.keeps_objects:  # else the event for the gang's release says as much
             event = Event(Ref.to(job.obj), "DeletedRayCluster", f"Deleted RayCluster {obj['metadata']['name']}")
         job.plan.independent.append(remove(kinds.RAY_CLUSTER, obj, job.obj, done=event))
-    elif names.REDIS_FINALIZER in obj["metadata"].get("finalizers", ()):
+    elif {names.REDIS_FINALIZER, names.RELEASE_FINALIZER}.intersection(obj["metadata"].get("finalizers", ())):
         cluster = Cluster(job.world, job.plan, obj, job.uid)
-        clean_redis(cluster, job.chain)
+        if names.RELEASE_FINALIZER in cluster.finalizers:
+            _release_after_pods(cluster)
+        else:
+            clean_redis(cluster, job.chain)
         if write := cluster.metadata_write():
             job.plan.independent.append(write)
+
+
+def _release_after_pods(cluster: Cluster) -> None:
+    """The cluster's NetworkPolicies go with it, so it stays until its pods are gone."""
+    deadline = epoch(cluster.obj["metadata"]["deletionTimestamp"]) + RELEASE_TIMEOUT_SECONDS
+    if cluster.pods.holding and cluster.world.now < deadline and "orphan" not in cluster.finalizers:
+        delete_pods(cluster, "the cluster is being deleted")
+        cluster.plan.wake(deadline)
+    else:
+        cluster.finalizers.remove(names.RELEASE_FINALIZER)
 
 
 def delete_stray_clusters(job: Attempt, gang: Gang | None = None) -> None:

@@ -922,7 +922,7 @@ spec:
                         x-kubernetes-validations:
                         - rule: self == oldSelf
                           message: the field is immutable
-                        description: Where the GCS keeps its state. rayop refuses rocksdb.
+                        description: Where the GCS keeps its state. rocksdb needs the feature gate GCSFaultToleranceEmbeddedStorage.
                       redisAddress:
                         type: string
                         description: Redis's host:port, or a redis:// or rediss:// URL.
@@ -953,21 +953,721 @@ spec:
                         description: The Redis password.
                       storage:
                         type: object
-                        x-kubernetes-preserve-unknown-fields: true
-                        description: For KubeRay's alpha rocksdb backend. rayop refuses it.
-                    description: Keep the GCS's state in Redis, so that the head can restart.
+                        properties:
+                          claimName:
+                            type: string
+                            description: 'A PersistentVolumeClaim of your own, which is never made or deleted. Absent: <cluster>-gcs-pvc
+                              is made.'
+                          size:
+                            x-kubernetes-preserve-unknown-fields: true
+                            description: 'The size of the claim that is made. Absent: 1Gi.'
+                          storageClassName:
+                            type: string
+                            description: The class of the claim that is made.
+                          accessModes:
+                            type: array
+                            items:
+                              type: string
+                            description: 'The access modes of the claim that is made. Absent: ReadWriteOnce.'
+                          subPath:
+                            type: string
+                            description: The folder of the volume that holds the state.
+                          deletionPolicy:
+                            type: string
+                            enum:
+                            - DeleteWithCluster
+                            - Retain
+                            description: Retain keeps the claim that is made, and the next cluster of this name starts from
+                              its state.
+                        description: The volume of the rocksdb backend.
+                    description: Keep the GCS's state in Redis or on a volume, so that the head can restart.
                   networkPolicy:
                     type: object
-                    x-kubernetes-preserve-unknown-fields: true
-                    description: An alpha feature of KubeRay. rayop refuses it.
+                    properties:
+                      mode:
+                        type: string
+                        enum:
+                        - DenyAll
+                        - DenyAllIngress
+                        - DenyAllEgress
+                        default: DenyAll
+                        description: Which directions are closed, but for the cluster's own traffic and the rules.
+                      head:
+                        type: object
+                        properties:
+                          ingressRules:
+                            type: array
+                            items:
+                              type: object
+                              properties:
+                                ports:
+                                  type: array
+                                  items:
+                                    type: object
+                                    properties:
+                                      protocol:
+                                        type: string
+                                        description: TCP, UDP or SCTP.
+                                      port:
+                                        x-kubernetes-preserve-unknown-fields: true
+                                        description: 'A number or a name. Absent: every port.'
+                                      endPort:
+                                        type: integer
+                                        format: int32
+                                        description: The last port of a range.
+                                  description: 'Empty: every port.'
+                                from:
+                                  type: array
+                                  items:
+                                    type: object
+                                    properties:
+                                      podSelector:
+                                        type: object
+                                        properties:
+                                          matchLabels:
+                                            type: object
+                                            additionalProperties:
+                                              type: string
+                                            description: Labels that must all be there.
+                                          matchExpressions:
+                                            type: array
+                                            items:
+                                              type: object
+                                              properties:
+                                                key:
+                                                  type: string
+                                                  description: The label's key.
+                                                operator:
+                                                  type: string
+                                                  description: In, NotIn, Exists or DoesNotExist.
+                                                values:
+                                                  type: array
+                                                  items:
+                                                    type: string
+                                                  description: For In and NotIn.
+                                              required:
+                                              - key
+                                              - operator
+                                            description: Requirements that must all hold.
+                                        description: Pods, in the cluster's namespace unless namespaceSelector is set.
+                                      namespaceSelector:
+                                        type: object
+                                        properties:
+                                          matchLabels:
+                                            type: object
+                                            additionalProperties:
+                                              type: string
+                                            description: Labels that must all be there.
+                                          matchExpressions:
+                                            type: array
+                                            items:
+                                              type: object
+                                              properties:
+                                                key:
+                                                  type: string
+                                                  description: The label's key.
+                                                operator:
+                                                  type: string
+                                                  description: In, NotIn, Exists or DoesNotExist.
+                                                values:
+                                                  type: array
+                                                  items:
+                                                    type: string
+                                                  description: For In and NotIn.
+                                              required:
+                                              - key
+                                              - operator
+                                            description: Requirements that must all hold.
+                                        description: Namespaces.
+                                      ipBlock:
+                                        type: object
+                                        properties:
+                                          cidr:
+                                            type: string
+                                            description: A range of addresses.
+                                          except:
+                                            type: array
+                                            items:
+                                              type: string
+                                            description: Ranges to leave out of it.
+                                        required:
+                                        - cidr
+                                        description: Addresses.
+                                  description: 'Empty: every source.'
+                            description: What else may come in, as in a NetworkPolicy.
+                          egressRules:
+                            type: array
+                            items:
+                              type: object
+                              properties:
+                                ports:
+                                  type: array
+                                  items:
+                                    type: object
+                                    properties:
+                                      protocol:
+                                        type: string
+                                        description: TCP, UDP or SCTP.
+                                      port:
+                                        x-kubernetes-preserve-unknown-fields: true
+                                        description: 'A number or a name. Absent: every port.'
+                                      endPort:
+                                        type: integer
+                                        format: int32
+                                        description: The last port of a range.
+                                  description: 'Empty: every port.'
+                                to:
+                                  type: array
+                                  items:
+                                    type: object
+                                    properties:
+                                      podSelector:
+                                        type: object
+                                        properties:
+                                          matchLabels:
+                                            type: object
+                                            additionalProperties:
+                                              type: string
+                                            description: Labels that must all be there.
+                                          matchExpressions:
+                                            type: array
+                                            items:
+                                              type: object
+                                              properties:
+                                                key:
+                                                  type: string
+                                                  description: The label's key.
+                                                operator:
+                                                  type: string
+                                                  description: In, NotIn, Exists or DoesNotExist.
+                                                values:
+                                                  type: array
+                                                  items:
+                                                    type: string
+                                                  description: For In and NotIn.
+                                              required:
+                                              - key
+                                              - operator
+                                            description: Requirements that must all hold.
+                                        description: Pods, in the cluster's namespace unless namespaceSelector is set.
+                                      namespaceSelector:
+                                        type: object
+                                        properties:
+                                          matchLabels:
+                                            type: object
+                                            additionalProperties:
+                                              type: string
+                                            description: Labels that must all be there.
+                                          matchExpressions:
+                                            type: array
+                                            items:
+                                              type: object
+                                              properties:
+                                                key:
+                                                  type: string
+                                                  description: The label's key.
+                                                operator:
+                                                  type: string
+                                                  description: In, NotIn, Exists or DoesNotExist.
+                                                values:
+                                                  type: array
+                                                  items:
+                                                    type: string
+                                                  description: For In and NotIn.
+                                              required:
+                                              - key
+                                              - operator
+                                            description: Requirements that must all hold.
+                                        description: Namespaces.
+                                      ipBlock:
+                                        type: object
+                                        properties:
+                                          cidr:
+                                            type: string
+                                            description: A range of addresses.
+                                          except:
+                                            type: array
+                                            items:
+                                              type: string
+                                            description: Ranges to leave out of it.
+                                        required:
+                                        - cidr
+                                        description: Addresses.
+                                  description: 'Empty: every destination.'
+                            description: What else may go out, as in a NetworkPolicy.
+                        description: The head's rules.
+                      worker:
+                        type: object
+                        properties:
+                          ingressRules:
+                            type: array
+                            items:
+                              type: object
+                              properties:
+                                ports:
+                                  type: array
+                                  items:
+                                    type: object
+                                    properties:
+                                      protocol:
+                                        type: string
+                                        description: TCP, UDP or SCTP.
+                                      port:
+                                        x-kubernetes-preserve-unknown-fields: true
+                                        description: 'A number or a name. Absent: every port.'
+                                      endPort:
+                                        type: integer
+                                        format: int32
+                                        description: The last port of a range.
+                                  description: 'Empty: every port.'
+                                from:
+                                  type: array
+                                  items:
+                                    type: object
+                                    properties:
+                                      podSelector:
+                                        type: object
+                                        properties:
+                                          matchLabels:
+                                            type: object
+                                            additionalProperties:
+                                              type: string
+                                            description: Labels that must all be there.
+                                          matchExpressions:
+                                            type: array
+                                            items:
+                                              type: object
+                                              properties:
+                                                key:
+                                                  type: string
+                                                  description: The label's key.
+                                                operator:
+                                                  type: string
+                                                  description: In, NotIn, Exists or DoesNotExist.
+                                                values:
+                                                  type: array
+                                                  items:
+                                                    type: string
+                                                  description: For In and NotIn.
+                                              required:
+                                              - key
+                                              - operator
+                                            description: Requirements that must all hold.
+                                        description: Pods, in the cluster's namespace unless namespaceSelector is set.
+                                      namespaceSelector:
+                                        type: object
+                                        properties:
+                                          matchLabels:
+                                            type: object
+                                            additionalProperties:
+                                              type: string
+                                            description: Labels that must all be there.
+                                          matchExpressions:
+                                            type: array
+                                            items:
+                                              type: object
+                                              properties:
+                                                key:
+                                                  type: string
+                                                  description: The label's key.
+                                                operator:
+                                                  type: string
+                                                  description: In, NotIn, Exists or DoesNotExist.
+                                                values:
+                                                  type: array
+                                                  items:
+                                                    type: string
+                                                  description: For In and NotIn.
+                                              required:
+                                              - key
+                                              - operator
+                                            description: Requirements that must all hold.
+                                        description: Namespaces.
+                                      ipBlock:
+                                        type: object
+                                        properties:
+                                          cidr:
+                                            type: string
+                                            description: A range of addresses.
+                                          except:
+                                            type: array
+                                            items:
+                                              type: string
+                                            description: Ranges to leave out of it.
+                                        required:
+                                        - cidr
+                                        description: Addresses.
+                                  description: 'Empty: every source.'
+                            description: What else may come in, as in a NetworkPolicy.
+                          egressRules:
+                            type: array
+                            items:
+                              type: object
+                              properties:
+                                ports:
+                                  type: array
+                                  items:
+                                    type: object
+                                    properties:
+                                      protocol:
+                                        type: string
+                                        description: TCP, UDP or SCTP.
+                                      port:
+                                        x-kubernetes-preserve-unknown-fields: true
+                                        description: 'A number or a name. Absent: every port.'
+                                      endPort:
+                                        type: integer
+                                        format: int32
+                                        description: The last port of a range.
+                                  description: 'Empty: every port.'
+                                to:
+                                  type: array
+                                  items:
+                                    type: object
+                                    properties:
+                                      podSelector:
+                                        type: object
+                                        properties:
+                                          matchLabels:
+                                            type: object
+                                            additionalProperties:
+                                              type: string
+                                            description: Labels that must all be there.
+                                          matchExpressions:
+                                            type: array
+                                            items:
+                                              type: object
+                                              properties:
+                                                key:
+                                                  type: string
+                                                  description: The label's key.
+                                                operator:
+                                                  type: string
+                                                  description: In, NotIn, Exists or DoesNotExist.
+                                                values:
+                                                  type: array
+                                                  items:
+                                                    type: string
+                                                  description: For In and NotIn.
+                                              required:
+                                              - key
+                                              - operator
+                                            description: Requirements that must all hold.
+                                        description: Pods, in the cluster's namespace unless namespaceSelector is set.
+                                      namespaceSelector:
+                                        type: object
+                                        properties:
+                                          matchLabels:
+                                            type: object
+                                            additionalProperties:
+                                              type: string
+                                            description: Labels that must all be there.
+                                          matchExpressions:
+                                            type: array
+                                            items:
+                                              type: object
+                                              properties:
+                                                key:
+                                                  type: string
+                                                  description: The label's key.
+                                                operator:
+                                                  type: string
+                                                  description: In, NotIn, Exists or DoesNotExist.
+                                                values:
+                                                  type: array
+                                                  items:
+                                                    type: string
+                                                  description: For In and NotIn.
+                                              required:
+                                              - key
+                                              - operator
+                                            description: Requirements that must all hold.
+                                        description: Namespaces.
+                                      ipBlock:
+                                        type: object
+                                        properties:
+                                          cidr:
+                                            type: string
+                                            description: A range of addresses.
+                                          except:
+                                            type: array
+                                            items:
+                                              type: string
+                                            description: Ranges to leave out of it.
+                                        required:
+                                        - cidr
+                                        description: Addresses.
+                                  description: 'Empty: every destination.'
+                            description: What else may go out, as in a NetworkPolicy.
+                        description: The rules of each worker group that has no entry in workerGroups.
+                      workerGroups:
+                        type: array
+                        items:
+                          type: object
+                          properties:
+                            ingressRules:
+                              type: array
+                              items:
+                                type: object
+                                properties:
+                                  ports:
+                                    type: array
+                                    items:
+                                      type: object
+                                      properties:
+                                        protocol:
+                                          type: string
+                                          description: TCP, UDP or SCTP.
+                                        port:
+                                          x-kubernetes-preserve-unknown-fields: true
+                                          description: 'A number or a name. Absent: every port.'
+                                        endPort:
+                                          type: integer
+                                          format: int32
+                                          description: The last port of a range.
+                                    description: 'Empty: every port.'
+                                  from:
+                                    type: array
+                                    items:
+                                      type: object
+                                      properties:
+                                        podSelector:
+                                          type: object
+                                          properties:
+                                            matchLabels:
+                                              type: object
+                                              additionalProperties:
+                                                type: string
+                                              description: Labels that must all be there.
+                                            matchExpressions:
+                                              type: array
+                                              items:
+                                                type: object
+                                                properties:
+                                                  key:
+                                                    type: string
+                                                    description: The label's key.
+                                                  operator:
+                                                    type: string
+                                                    description: In, NotIn, Exists or DoesNotExist.
+                                                  values:
+                                                    type: array
+                                                    items:
+                                                      type: string
+                                                    description: For In and NotIn.
+                                                required:
+                                                - key
+                                                - operator
+                                              description: Requirements that must all hold.
+                                          description: Pods, in the cluster's namespace unless namespaceSelector is set.
+                                        namespaceSelector:
+                                          type: object
+                                          properties:
+                                            matchLabels:
+                                              type: object
+                                              additionalProperties:
+                                                type: string
+                                              description: Labels that must all be there.
+                                            matchExpressions:
+                                              type: array
+                                              items:
+                                                type: object
+                                                properties:
+                                                  key:
+                                                    type: string
+                                                    description: The label's key.
+                                                  operator:
+                                                    type: string
+                                                    description: In, NotIn, Exists or DoesNotExist.
+                                                  values:
+                                                    type: array
+                                                    items:
+                                                      type: string
+                                                    description: For In and NotIn.
+                                                required:
+                                                - key
+                                                - operator
+                                              description: Requirements that must all hold.
+                                          description: Namespaces.
+                                        ipBlock:
+                                          type: object
+                                          properties:
+                                            cidr:
+                                              type: string
+                                              description: A range of addresses.
+                                            except:
+                                              type: array
+                                              items:
+                                                type: string
+                                              description: Ranges to leave out of it.
+                                          required:
+                                          - cidr
+                                          description: Addresses.
+                                    description: 'Empty: every source.'
+                              description: What else may come in, as in a NetworkPolicy.
+                            egressRules:
+                              type: array
+                              items:
+                                type: object
+                                properties:
+                                  ports:
+                                    type: array
+                                    items:
+                                      type: object
+                                      properties:
+                                        protocol:
+                                          type: string
+                                          description: TCP, UDP or SCTP.
+                                        port:
+                                          x-kubernetes-preserve-unknown-fields: true
+                                          description: 'A number or a name. Absent: every port.'
+                                        endPort:
+                                          type: integer
+                                          format: int32
+                                          description: The last port of a range.
+                                    description: 'Empty: every port.'
+                                  to:
+                                    type: array
+                                    items:
+                                      type: object
+                                      properties:
+                                        podSelector:
+                                          type: object
+                                          properties:
+                                            matchLabels:
+                                              type: object
+                                              additionalProperties:
+                                                type: string
+                                              description: Labels that must all be there.
+                                            matchExpressions:
+                                              type: array
+                                              items:
+                                                type: object
+                                                properties:
+                                                  key:
+                                                    type: string
+                                                    description: The label's key.
+                                                  operator:
+                                                    type: string
+                                                    description: In, NotIn, Exists or DoesNotExist.
+                                                  values:
+                                                    type: array
+                                                    items:
+                                                      type: string
+                                                    description: For In and NotIn.
+                                                required:
+                                                - key
+                                                - operator
+                                              description: Requirements that must all hold.
+                                          description: Pods, in the cluster's namespace unless namespaceSelector is set.
+                                        namespaceSelector:
+                                          type: object
+                                          properties:
+                                            matchLabels:
+                                              type: object
+                                              additionalProperties:
+                                                type: string
+                                              description: Labels that must all be there.
+                                            matchExpressions:
+                                              type: array
+                                              items:
+                                                type: object
+                                                properties:
+                                                  key:
+                                                    type: string
+                                                    description: The label's key.
+                                                  operator:
+                                                    type: string
+                                                    description: In, NotIn, Exists or DoesNotExist.
+                                                  values:
+                                                    type: array
+                                                    items:
+                                                      type: string
+                                                    description: For In and NotIn.
+                                                required:
+                                                - key
+                                                - operator
+                                              description: Requirements that must all hold.
+                                          description: Namespaces.
+                                        ipBlock:
+                                          type: object
+                                          properties:
+                                            cidr:
+                                              type: string
+                                              description: A range of addresses.
+                                            except:
+                                              type: array
+                                              items:
+                                                type: string
+                                              description: Ranges to leave out of it.
+                                          required:
+                                          - cidr
+                                          description: Addresses.
+                                    description: 'Empty: every destination.'
+                              description: What else may go out, as in a NetworkPolicy.
+                            groupName:
+                              type: string
+                              description: The worker group.
+                          required:
+                          - groupName
+                        description: Rules for single groups. They replace those of `worker`.
+                    description: Isolate the pods with NetworkPolicies. It needs the feature gate RayClusterNetworkPolicy.
                   tlsOptions:
                     type: object
                     x-kubernetes-preserve-unknown-fields: true
                     description: An alpha feature of KubeRay. rayop refuses it when enabled.
                   historyServerOptions:
                     type: object
-                    x-kubernetes-preserve-unknown-fields: true
-                    description: An alpha feature of KubeRay. rayop refuses it.
+                    properties:
+                      collectorOptions:
+                        type: object
+                        properties:
+                          image:
+                            type: string
+                            description: The collector's image. It is required.
+                          imagePullPolicy:
+                            type: string
+                            description: 'Absent: IfNotPresent.'
+                          resources:
+                            type: object
+                            properties:
+                              requests:
+                                type: object
+                                additionalProperties:
+                                  x-kubernetes-preserve-unknown-fields: true
+                              limits:
+                                type: object
+                                additionalProperties:
+                                  x-kubernetes-preserve-unknown-fields: true
+                            x-kubernetes-preserve-unknown-fields: true
+                            description: Replaces the requests of 50m CPU and 64Mi, and the limits of 200m and 256Mi.
+                          env:
+                            type: array
+                            items:
+                              type: object
+                              properties:
+                                name:
+                                  type: string
+                                value:
+                                  type: string
+                                valueFrom:
+                                  type: object
+                                  properties:
+                                    secretKeyRef:
+                                      type: object
+                                      properties:
+                                        name:
+                                          type: string
+                                        key:
+                                          type: string
+                                      x-kubernetes-preserve-unknown-fields: true
+                                  x-kubernetes-preserve-unknown-fields: true
+                              required:
+                              - name
+                              x-kubernetes-preserve-unknown-fields: true
+                            description: STORAGE_BACKEND, and the variables that that backend needs.
+                        description: The container that ships each Ray pod's logs and events to object storage.
+                    description: Collect what Ray's history server shows. It needs the feature gate RayClusterHistoryServer.
                 required:
                 - headGroupSpec
                 description: The cluster to make for each attempt.

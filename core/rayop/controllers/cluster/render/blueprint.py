@@ -48,6 +48,10 @@ class Blueprint:
         return fault_tolerant(self.spec, self.annotations)
 
     @property
+    def uses_redis(self) -> bool:
+        return self.fault_tolerant and self.spec.gcs_storage is None
+
+    @property
     def shell(self) -> list[str]:
         return shell(self.config)
 

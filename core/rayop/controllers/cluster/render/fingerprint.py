@@ -13,7 +13,13 @@ from rayop.kube.quantity import Quantity
 
 HASHED_BY = "rayop-1"
 GROUP_FIELDS = ("template", "rayStartParams", "resources", "labels")
-CLUSTER_FIELDS = ("rayVersion", "enableInTreeAutoscaling", "authOptions", "gcsFaultToleranceOptions")
+CLUSTER_FIELDS = (
+    "rayVersion",
+    "enableInTreeAutoscaling",
+    "authOptions",
+    "gcsFaultToleranceOptions",
+    "historyServerOptions",
+)
 AUTOSCALER_FIELDS_NOT_IN_PODS = ("idleTimeoutSeconds", "upscalingMode")
 DIGEST_CHARS = 8
 

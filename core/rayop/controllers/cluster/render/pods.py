@@ -9,6 +9,7 @@ import re
 from rayop.api import names
 from rayop.controllers.cluster.render import start
 from rayop.controllers.cluster.render.blueprint import Blueprint
+from rayop.controllers.cluster.render.collector import add_collector
 from rayop.controllers.cluster.render.containers import (
     append,
     append_missing,
@@ -18,6 +19,7 @@ from rayop.controllers.cluster.render.containers import (
     mount,
     value,
 )
+from rayop.controllers.cluster.render.storage import mount_storage
 from rayop.controllers.cluster.spec import GroupSpec
 from rayop.kube.kinds import Obj, dig
 from rayop.kube.quantity import Resources
@@ -59,6 +61,12 @@ def pod_template(cluster: Blueprint, name: str, group: GroupSpec) -> Obj:
         ray.update(command=cluster.shell, args=[script])
     _add_environment(cluster, ray, command, head)
     _add_fault_tolerance(cluster, ray, metadata["annotations"], params, head)
+    if head and (storage := cluster.spec.gcs_storage):
+        mount_storage(cluster, storage, pod, ray)
+    history = cluster.spec.history_server_options
+    if history and history.collector_options and config.gate("RayClusterHistoryServer"):
+        dashboard_port = port_number(params, "dashboard-port", 8265) if head else None
+        add_collector(cluster, history.collector_options, pod, ray, dashboard_port)
     for container in pod["containers"]:
         if container is ray or container["name"] == names.SUBMITTER:
             authenticate(pod, container, cluster.auth)
@@ -170,6 +178,8 @@ def _add_fault_tolerance(cluster: Blueprint, ray: Obj, annotations: Obj, params:
         return
     if not head:
         append_missing(ray, "env", [value("RAY_gcs_rpc_server_reconnect_timeout_s", "600")])
+        return
+    if not cluster.uses_redis:
         return
     options = cluster.spec.gcs_fault_tolerance_options
     chosen = options.external_storage_namespace if options else cluster.annotations.get(names.STORAGE_NAMESPACE)
