@@ -11,6 +11,8 @@ from rayop.api import names
 from rayop.cache.pod import Death, Pod
 
 MAX_TROUBLED_PODS_PER_GROUP = 50
+PREEMPTED = "PreemptionByScheduler"
+"""The reason of the condition `DisruptionTarget` that a scheduler gives its victim."""
 Key = TypeVar("Key")
 
 
@@ -31,7 +33,6 @@ class Group:
         """The pods that are not finished, by their `sizing` if that is known."""
         self.gated: dict[str, Pod] = {}
         """The pods that have the operator's own scheduling gate, and are not finished."""
-        self.disrupted: dict[str, Pod] = {}
 
         # The rest leave out pods that are terminating.
         self.dead: dict[str, Pod] = {}
@@ -75,8 +76,6 @@ class Group:
             self.replicas.setdefault(replica, {})[pod.name] = pod
         if names.LIMIT_GATE in pod.gates and not pod.finished:
             self.gated[pod.name] = pod
-        if pod.disruption:
-            self.disrupted[pod.name] = pod
         if pod.lost_at is not None:
             self.by_lost_at.setdefault(pod.lost_at, {})[pod.name] = pod
         if pod.sizing and not pod.finished:
@@ -97,7 +96,6 @@ class Group:
         del self.pods[pod.name]
         self.gated.pop(pod.name, None)
         self.starting.pop(pod.name, None)
-        self.disrupted.pop(pod.name, None)
         if (index := pod.labels.get(names.REPLICA_INDEX)) is not None:
             self.indexes[index] -= 1
             if not self.indexes[index]:
@@ -145,6 +143,8 @@ class PodIndex:
         self.groups: dict[str, Group] = {}
         self.last_placed = 0.0
         """The latest time at which one of its pods got a node."""
+        self.last_preempted: dict[str, Pod] = {}
+        """Each group's latest victim of preemption. It stays here once it has gone, which can be before a pass."""
         self.last_death: Death | None = None
         """The latest among its pods, even if that pod has been replaced since. A deleted pod's exit is no death."""
 
@@ -182,6 +182,10 @@ class PodIndex:
             self.groups[name] = Group()
         self.groups[name].add(pod)
         self.last_placed = max(self.last_placed, pod.placed or 0)
+        if pod.disruption == PREEMPTED:
+            self.last_preempted[name] = pod
+        elif name in self.last_preempted and self.last_preempted[name].uid == pod.uid:
+            del self.last_preempted[name]
         if pod.death and not pod.terminating and (self.last_death is None or pod.death.at >= self.last_death.at):
             self.last_death = pod.death
 
