@@ -3,7 +3,8 @@
 import pytest
 
 from rayop.kube.errors import ApiError
-from rayop.testing import Harness, group, ray_cluster, ray_job, template
+from rayop.kube.kinds import Kind
+from rayop.testing import Harness, group, manifest, ray_cluster, ray_job, standins, template
 
 
 @pytest.mark.parametrize("workload", [ray_job, ray_cluster])
@@ -38,6 +39,51 @@ def test_a_worker_that_never_gets_ready_is_named_once_that_has_lasted(workload, 
     assert k8s.message("w") == ""
     k8s.advance(30)
     assert worker["metadata"]["name"] in k8s.message("w") and words in k8s.message("w")
+
+
+def with_refused_submitter(monkeypatch, **fields):
+    monkeypatch.setattr(standins, "run_jobs", lambda server: None)
+    k8s = Harness()
+    k8s.add(ray_job(**fields))
+    return k8s
+
+
+def test_a_submitter_with_no_pod_is_named_and_then_the_job_controllers_reason(monkeypatch):
+    k8s = with_refused_submitter(monkeypatch)
+    assert k8s.message() == ""
+    k8s.advance(10)
+    assert "the submitter's Job has no pod" in k8s.message()
+    about = {"kind": "Job", "uid": k8s.one("Job")["metadata"]["uid"]}
+    k8s.add(manifest(Kind.events(""), "e", involvedObject=about, reason="FailedCreate", message="violates PodSecurity"))
+    assert "violates PodSecurity" in k8s.message()
+    monkeypatch.undo()
+    k8s.settle()
+    assert k8s.message() == ""
+
+
+@pytest.mark.parametrize("mode", ["K8sJobMode", "SidecarMode"])
+def test_a_submitter_that_runs_and_submits_nothing_is_named(monkeypatch, mode):
+    monkeypatch.setattr(standins.Submitters, "run", lambda self: None)
+    k8s = Harness()
+    k8s.add(ray_job(mode=mode))
+    k8s.advance(60)
+    assert "has not handed the job to Ray" in k8s.message()
+
+
+def test_the_pre_running_deadline_covers_a_submitter_that_never_starts(monkeypatch):
+    k8s = with_refused_submitter(monkeypatch, preRunningDeadlineSeconds=100)
+    k8s.advance(99)
+    assert k8s.state() == "Running"
+    k8s.advance(1)
+    assert k8s.one("RayJob")["status"]["reason"] == "PreRunningDeadlineExceeded"
+    assert "submitter" in k8s.message() and not k8s.pods()
+
+
+def test_the_pre_running_deadline_spares_a_job_that_ray_has():
+    k8s = Harness()
+    k8s.add(ray_job(preRunningDeadlineSeconds=100))
+    k8s.advance(200)
+    assert k8s.state() == "Running"
 
 
 def test_a_refused_group_does_not_starve_the_next():

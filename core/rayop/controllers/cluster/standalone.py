@@ -24,6 +24,7 @@ from rayop.controllers.cluster.preemption import evict_if_broken, with_losses
 from rayop.controllers.cluster.redis import clean_redis
 from rayop.controllers.cluster.status import plan_status
 from rayop.controllers.cluster.storage import follow_deletion_policy
+from rayop.controllers.cluster.warnings import warn_of_cluster
 from rayop.kube.clock import epoch
 from rayop.kube.kinds import Obj, condition, controller, deleting
 from rayop.reconcile import plugin_calls, selection
@@ -102,6 +103,7 @@ def _reconcile(cluster: Cluster, chain: PluginChain) -> None:
 
 
 def _run(cluster: Cluster, chain: PluginChain) -> Outcome:
+    warn_of_cluster(cluster.world, cluster.plan, cluster.obj, None if cluster.problems else cluster.spec)
     gang = plugin_calls.submit(chain, keep_existing=bool(cluster.problems))
     if not cluster.head_is_final:  # else a new attempt would bring the head that the user has ruled out
         gang = evict_if_broken(cluster, gang, needs_same_head=not cluster.blueprint.fault_tolerant)

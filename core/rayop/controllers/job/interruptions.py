@@ -5,6 +5,7 @@ from __future__ import annotations
 from rayop.api import names
 from rayop.controllers.cluster import preemption
 from rayop.controllers.job.attempt import Attempt
+from rayop.controllers.job.ray import last_reply
 from rayop.controllers.job.spec import Mode, State
 from rayop.kube.clock import epoch
 from rayop.reconcile import plugin_calls
@@ -38,14 +39,22 @@ def interrupt_if_due(job: Attempt, gang: Gang) -> None:
     if gang.verdict is Verdict.EVICT:
         job.transition(State.SUSPENDING, gang.reason, EVICTED)
         return
-    deadlines = [("activeDeadlineSeconds", spec.active_deadline_seconds, "DeadlineExceeded")]
-    if not job.record.sent:
-        deadlines.append(("preRunningDeadlineSeconds", spec.pre_running_deadline_seconds, "PreRunningDeadlineExceeded"))
-    for field, seconds, reason in deadlines:
+    for field, seconds, reason in deadlines(job):
         track_deadline(job, seconds)
         if is_overdue(job, seconds):
             job.fail(reason, _overdue_message(job, field, seconds))
             return
+
+
+def deadlines(job: Attempt) -> list[tuple[str, int | None, str]]:
+    """The limits that apply now: each one's field, its seconds, and the reason that the attempt fails with."""
+    spec, reply = job.spec, last_reply(job)
+    limits = [("activeDeadlineSeconds", spec.active_deadline_seconds, "DeadlineExceeded")]
+    # Once the job is sent, only Ray's word shows that it has not started: a silent Ray may be running it.
+    ray_lacks_job = not job.status.job_status and reply is not None and reply.known is False
+    if not job.record.sent or ray_lacks_job:
+        limits.append(("preRunningDeadlineSeconds", spec.pre_running_deadline_seconds, "PreRunningDeadlineExceeded"))
+    return limits
 
 
 def is_overdue(job: Attempt, seconds: int | None) -> bool:

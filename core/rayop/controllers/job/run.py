@@ -6,13 +6,20 @@ from rayop.api import kinds
 from rayop.controllers.job.attempt import Attempt
 from rayop.controllers.job.cluster import delete_stray_clusters, reconcile_cluster, reconcile_service
 from rayop.controllers.job.follow import copy_reply_to_status, finish_after_submitter, follow_job
-from rayop.controllers.job.interruptions import evict_if_preempted, is_overdue, record_placement, track_deadline
+from rayop.controllers.job.interruptions import (
+    deadlines,
+    evict_if_preempted,
+    is_overdue,
+    record_placement,
+    track_deadline,
+)
 from rayop.controllers.job.messages import report_wait
 from rayop.controllers.job.ray import last_reply
 from rayop.controllers.job.record import sent_to
 from rayop.controllers.job.render import submitter_job
 from rayop.controllers.job.spec import Mode, State
 from rayop.controllers.job.submitter import with_script
+from rayop.controllers.job.submitter_waits import why_not_submitted
 from rayop.kube.kinds import controller, deleting
 from rayop.reconcile import plugin_calls
 from rayop.reconcile.gang import Gang
@@ -41,9 +48,9 @@ def reconcile_running(job: Attempt) -> None:
         gang = evict_if_preempted(job, gang)
 
     interrupted = job.spec.suspend or gang.verdict is Verdict.EVICT
-    if not interrupted:
-        track_deadline(job, job.spec.active_deadline_seconds)
-        interrupted = is_overdue(job, job.spec.active_deadline_seconds)
+    for _, seconds, _ in deadlines(job):
+        track_deadline(job, seconds)
+        interrupted = interrupted or is_overdue(job, seconds)
     if job.status.ended_in_ray:
         finish_after_submitter(job, interrupted)
     else:
@@ -56,7 +63,7 @@ def reconcile_running(job: Attempt) -> None:
         job.state = State.RUNNING
         if entering or job.status.job_status != job.stored.job_status:
             job.max_delay = min(job.max_delay, RUNNING_DELAY_SECONDS)
-    report_wait(job, why or _wait_for_ray(job), otherwise=_ray_message(job, entering))
+    report_wait(job, why or _wait_for_ray(job) or why_not_submitted(job), otherwise=_ray_message(job, entering))
 
 
 def _update_from_ray(job: Attempt, entering: bool) -> None:

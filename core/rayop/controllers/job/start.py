@@ -19,6 +19,7 @@ from rayop.controllers.job.messages import invalid_spec_message, report_wait, wa
 from rayop.controllers.job.ray import poll_ray
 from rayop.controllers.job.record import sent_to
 from rayop.controllers.job.spec import Mode, State
+from rayop.controllers.job.warnings import warn_of_job
 from rayop.kube.clock import timestamp
 from rayop.kube.kinds import deleting, dig
 from rayop.reconcile import plugin_calls
@@ -44,7 +45,10 @@ def reconcile_idle(job: Attempt) -> None:
     delete_stray_clusters(job)
     if job.problems or job.spec.suspend:
         _stay_idle(job)
-    elif not own_clusters(job):
+    elif clusters := own_clusters(job):
+        message = f"waiting for RayCluster {clusters[0]['metadata']['name']} of an earlier attempt to go"
+        report_wait(job, WaitReason("Blocked", message))
+    else:
         begin_attempt(job)
 
 
@@ -103,6 +107,7 @@ def _needs_another_cluster_name(job: Attempt) -> bool:
 
 def _start(job: Attempt) -> None:
     """Call the plugins, bring the cluster up, and send the job once the cluster is ready."""
+    warn_of_job(job)
     problems = job.own.problems if job.own else job.problems
     gang = plugin_calls.submit(job.chain, keep_existing=bool(problems))
     if job.chain.needs_finalizer:

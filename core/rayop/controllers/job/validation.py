@@ -45,6 +45,12 @@ def entrypoint_resources(text: str) -> Obj:
     return value
 
 
+def has_own_submit_command(spec: RayJobSpec) -> bool:
+    """The submitter runs the user's command, and not the script that sends the entrypoint and the runtime env."""
+    containers = dig(spec.submitter_pod_template, "spec.containers") or [{}]
+    return spec.submission_mode == Mode.JOB and bool(containers[0].get("command"))
+
+
 def read_job(obj: Obj, config: Config) -> tuple[RayJobSpec, list[Problem]]:
     meta = obj["metadata"]
     spec, problems = parse(RayJobSpec, obj.get("spec"))
@@ -83,6 +89,8 @@ def _submission_problems(spec: RayJobSpec) -> Found:
             read(text)
         except UserError as error:
             yield field, str(error)
+    if mode != Mode.INTERACTIVE and not has_own_submit_command(spec):
+        yield from _variable_problems(spec.runtime_env_yaml)
     if len(spec.job_id) > MAX_JOB_ID_CHARS or not spec.job_id.isprintable():
         yield "jobId", f"it must be at most {MAX_JOB_ID_CHARS} printable characters"
     if mode == Mode.JOB and spec.submitter_pod_template is not None:
@@ -97,6 +105,18 @@ def _submission_problems(spec: RayJobSpec) -> Found:
                 yield field, "SidecarMode has no submitter pod: remove it"
     if spec.backoff_limit > 0 and mode == Mode.INTERACTIVE:
         yield "backoffLimit", "the operator cannot retry a job that you submit yourself: remove it"
+
+
+def _variable_problems(runtime_env_yaml: str) -> Found:
+    """Ray takes only text for a variable, and would say so only once the cluster is up."""
+    try:
+        variables = runtime_env(runtime_env_yaml).get("env_vars") or {}
+    except UserError:
+        return  # reported already
+    if not isinstance(variables, dict):
+        yield "runtimeEnvYAML", "env_vars must be a map such as `env_vars: {A: b}`"
+    elif wrong := [str(name) for name, value in variables.items() if not isinstance(value, str)]:
+        yield "runtimeEnvYAML", f"Ray takes only text in env_vars: put the value of {', '.join(wrong)} in quotes"
 
 
 def _lifetime_problems(spec: RayJobSpec) -> Found:
