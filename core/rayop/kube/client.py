@@ -66,21 +66,22 @@ class Client:
         """One exchange, whatever its status. The caller sets the deadline."""
         credentials = self.credentials
         try:
-            if time.monotonic() > credentials.expires:
+            if credentials.stale:
                 await credentials.refresh()
             url = URL(credentials.host + path + _query(*(query or {}).items()), encoded=True)
-            authorization = {"Authorization": credentials.authorization} if credentials.authorization else {}
             async with self._http.request(
                 method,
                 url,
                 data=data,
-                headers={**authorization, **(headers or {})},
+                headers=[*credentials.headers, *(headers or {}).items()],
                 ssl=credentials.tls,
                 proxy=credentials.proxy,
                 server_hostname=credentials.server_name,
                 allow_redirects=False,
             ) as reply:
                 yield reply
+        except aiohttp.ClientHttpProxyError as error:  # its own text has the proxy's URL, with any password
+            raise ApiError(0, f"the proxy to {credentials.host} answers {error.status} {error.message}") from None
         except (aiohttp.ClientError, OSError, NoCluster) as error:
             raise ApiError(0, f"no answer from {credentials.host}: {error or type(error).__name__}") from error
 
@@ -104,7 +105,7 @@ class Client:
             for attempt in range(MAX_TRIES):
                 status, raw, pause = await self._send(method, path, query, data, headers)
                 if status == 401 and attempt == 0:  # the token may have been replaced
-                    self.credentials.expires = 0
+                    self.credentials.invalidate()
                 elif status == 429:
                     await asyncio.sleep(pause)  # still counted as in flight, so that the server's load really drops
                 else:

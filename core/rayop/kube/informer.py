@@ -88,7 +88,7 @@ class Informer:
     def _handle_error(self, error: ApiError, began: float) -> None:
         list_failed, keeps_failing = self._needs_list, False
         if error.status == 401:
-            self._client.credentials.expires = 0
+            self._client.credentials.invalidate()
         elif error.status not in (0, 410):  # the server answers, so a restart would not help
             self.last_contact = time.monotonic()
             if self._failing_since is None:
