@@ -43,7 +43,7 @@ def configure(config: Config) -> None:
         )
         steps = [structlog.stdlib.ProcessorFormatter.remove_processors_meta, *renderers]
         handler.setFormatter(structlog.stdlib.ProcessorFormatter(processors=steps, foreign_pre_chain=COMMON_PROCESSORS))
-    # Libraries stay at WARNING: at DEBUG the Kubernetes client would log credentials.
+    # Libraries stay at WARNING: at DEBUG an HTTP client may log credentials.
     logging.basicConfig(level=logging.WARNING, handlers=[handler for handler, _ in handlers], force=True)
     logging.getLogger("rayop").setLevel(logging.DEBUG)
     structlog.configure(
