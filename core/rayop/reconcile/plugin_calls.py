@@ -9,13 +9,14 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
+from rayop.api import kinds
 from rayop.kube.frozen import freeze
-from rayop.kube.kinds import deleting
+from rayop.kube.kinds import deleting, dig
 from rayop.kube.quantity import Resources
 from rayop.reconcile.admitted import with_admitted_sizes
 from rayop.reconcile.gang import Gang
 from rayop.reconcile.intents import PluginObjects
-from rayop.reconcile.plan import Call, Write
+from rayop.reconcile.plan import Call, Write, patch
 from rayop.reconcile.plugin_chain import PluginChain
 from rayop.reconcile.plugin_edits import with_edits_applied
 from rayop.scheduling.answers import Decision, Verdict
@@ -146,6 +147,7 @@ def _plan_before_pods(gang: Gang, objects: PluginObjects, decision: Decision, ke
     if decision.verdict is not Verdict.PROCEED and not decision.intents and any(gang.chain.pod_indexes):
         keep_existing = True
     writes, blocker = objects.writes_for(decision.intents, keep_existing)
+    writes += _label_writes(gang.chain, name, decision.labels)
     gang.chain.plan.stage(*writes)
     gang = _note_decision(gang, objects, decision, writes)
     if decision.verdict is not Verdict.PROCEED:
@@ -159,6 +161,15 @@ def _plan_before_pods(gang: Gang, objects: PluginObjects, decision: Decision, ke
     if decision.limits is not None:
         gang = replace(gang, revised=_limited(gang, decision.limits))
     return gang
+
+
+def _label_writes(chain: PluginChain, plugin: str, labels: Mapping[str, str]) -> list[Write]:
+    present = dig(chain.owner, "metadata.labels", {})
+    missing = {key: value for key, value in labels.items() if key not in present}
+    if not missing:
+        return []
+    kind = kinds.RAY_JOB if chain.owner["kind"] == kinds.RAY_JOB.name else kinds.RAY_CLUSTER
+    return [patch(kind, chain.owner, {"metadata": {"labels": missing}}, chain.owner, plugin=plugin)]
 
 
 def _plan_release(gang: Gang, objects: PluginObjects, decision: Decision) -> Gang:

@@ -124,12 +124,22 @@ class PluginChain:
             if "explain_wait" not in plugin.hooks or (only and plugin.declaration.role != only):
                 continue
             shown = workload or self.workload
+            if plugin.declaration.role == "admission":
+                shown = self._without_limits(shown)
             try:
                 wait = plugin.ask("explain_wait", Wait, workload=shown, view=self.view(plugin), detailed=detailed)
             except PluginError as error:
                 wait = FailedExplanation(message=str(error))
             if wait:
                 yield plugin, wait
+
+    def _without_limits(self, workload: Workload) -> Workload:
+        """With the counts that are wanted, or a plugin's own limits would hide from it the wait that they cause."""
+        pod_sets = tuple(
+            dataclasses.replace(pod_set, count=wanted.count, minimum=wanted.minimum)
+            for pod_set, wanted in zip(workload.pod_sets, self.workload.pod_sets, strict=True)
+        )
+        return dataclasses.replace(workload, pod_sets=pod_sets)
 
 
 def identity(obj: Obj) -> Obj:

@@ -121,6 +121,8 @@ class Decision:
     """JSON for `call_scheduler`. The reply comes as `view.reply` in a later pass."""
     recheck_after: float | None = None
     """Seconds until the hook is called again, and `request` sent again, even if nothing has changed."""
+    labels: Mapping[str, str] = field(default_factory=dict)
+    """Labels for the workload's own object, set before any pod is made. One that it already has is left alone."""
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -48,7 +48,8 @@ def _queue(workload: Workload, settings: KueueSettings) -> str:
 def on_submission(workload: Workload, view: View, settings: KueueSettings) -> Decision:
     queue = _queue(workload, settings)
     ours = slices.find(view)
-    if ours is None and built_in.manages(workload, view):
+    # Built-in mode names no object, which releases the Workload that a RayService's cluster had during its upgrade.
+    if built_in.has_admitted(workload) or (ours is None and built_in.has_made_a_workload(view)):
         return built_in.decide(workload, view, queue)
     return own.decide(workload, view, queue, ours)
 

@@ -29,6 +29,8 @@ POD_SET_LABEL = PREFIX + "podset"
 ELASTIC = PREFIX + "elastic-job"
 REPLACES = PREFIX + "workload-slice-replacement-for"
 MAX_POD_SETS = 18
+IMPLICIT_QUEUE = "default"
+"""Kueue gives the LocalQueue of this name to whatever has no queue label, and no owner with one."""
 
 
 def is_ours(wl: Object) -> bool:

@@ -5,10 +5,20 @@ from collections.abc import Iterator
 from rayop import Decision, Object, Verdict, View, Wait, Workload, condition
 from rayop_kueue import api, request, topology, waits
 
+UPGRADE_OF = "rayop.io/upgrade-of"
+"""An annotation that a RayService's new cluster has until the old one is gone."""
 
-def manages(workload: Workload, view: View) -> bool:
+
+def has_admitted(workload: Workload) -> bool:
+    """Whether Kueue marked the workload's templates, or its RayService's, on admitting it.
+
+    A RayService is admitted for one cluster, so that does not cover the second cluster of an upgrade."""
     marked = any(api.POD_SET_LABEL in pod_set.template["metadata"]["labels"] for pod_set in workload.pod_sets[:1])
-    return marked or not all(map(api.is_ours, view.owned(api.WORKLOAD)))
+    return marked and UPGRADE_OF not in workload.annotations
+
+
+def has_made_a_workload(view: View) -> bool:
+    return not all(map(api.is_ours, view.owned(api.WORKLOAD)))
 
 
 def decide(workload: Workload, view: View, queue: str) -> Decision:

@@ -45,6 +45,12 @@ def _enqueue(workload: Workload, view: View, queue: str, slices: Slices | None) 
     if missing := request.missing_priority_class(workload, view):
         return Decision(intents=withdrawn, verdict=Verdict.HOLD, reason=missing, queue=queue)
 
+    if _would_be_charged_twice(workload, view):
+        reason = f"giving it the label {api.QUEUE_LABEL}: {queue}, so that Kueue does not queue each pod again"
+        if view.last_error:
+            reason += f". That was refused: {view.last_error}"
+        return Decision(labels={api.QUEUE_LABEL: queue}, verdict=Verdict.HOLD, reason=reason, queue=queue)
+
     name = slices.current["metadata"]["name"] if slices else view.name_for(api.WORKLOAD, request.base_name(workload))
     wanted = request.build(workload, view, queue, name)
     others = [intent for intent in withdrawn if intent.obj["metadata"]["name"] != name]
@@ -56,6 +62,13 @@ def _enqueue(workload: Workload, view: View, queue: str, slices: Slices | None) 
     return Decision(
         intents=[Ensure(wanted), *others], verdict=Verdict.HOLD, reason=reason, queue=queue, warnings=warnings
     )
+
+
+def _would_be_charged_twice(workload: Workload, view: View) -> bool:
+    """Kueue's pod integration takes a pod as paid for only if its owner has the queue label."""
+    if api.QUEUE_LABEL in workload.labels or any(view.pods()):
+        return False
+    return view.get(api.LOCAL_QUEUE, api.IMPLICIT_QUEUE) is not None
 
 
 def _is_too_small_to_start(workload: Workload, wl: Object) -> bool:
