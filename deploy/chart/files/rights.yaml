@@ -291,6 +291,13 @@ plugins:
       verbs:
       - list
       - watch
+    - apiGroups:
+      - scheduling.k8s.io
+      resources:
+      - priorityclasses
+      verbs:
+      - list
+      - watch
   scheduler-plugins:
     namespaced:
     - apiGroups:
