@@ -17,6 +17,7 @@ from rayop.controllers.job.spec import State
 from rayop.diagnose.findings import Finding, Level
 from rayop.diagnose.installed import every_plugin
 from rayop.diagnose.plan.inputs import Inputs, Item, context_kinds, label_mistakes
+from rayop.diagnose.plan.pod_rules import refusals
 from rayop.diagnose.subject import Subject
 from rayop.kube.kinds import Key, Obj, dig
 from rayop.kube.quantity import Resources
@@ -198,6 +199,9 @@ class PlanReport:
             gang = reconcile_pods(subject.cluster, gang)
             if blocker := subject.cluster.blocker or ("" if gang.proceeds else gang.reason):
                 yield "error", blocker, ""
+        for pod_set in gang.workload.pod_sets:
+            for refusal in refusals(pod_set.template, made_by_job=pod_set.role == "submitter"):
+                yield "error", f"the API server refuses the pods of {pod_set.name}: {refusal}", ""
         for event in self._offline.events:
             if event.warning and event.reason not in ("RayClusterNotFound", "BatchSchedulerFailed"):
                 yield "warning", event.message, ""
