@@ -24,6 +24,8 @@ from rayop.scheduling.answers import (
 )
 from rayop.scheduling.hookspecs import hookimpl
 from rayop.scheduling.labels import EACH_REPLICA, GROUP_LABEL, HOST_INDEX_LABEL, REPLICA_INDEX_LABEL, REPLICA_NAME_LABEL
+from rayop.scheduling.queues import Queue, QueueEntry, Queues
+from rayop.scheduling.requests import pod_requests
 from rayop.scheduling.view import Object, View
 from rayop.scheduling.workload import Child, Ending, PodSet, Workload
 
@@ -49,6 +51,9 @@ __all__ = [
     "PodEdit",
     "PodSet",
     "Quantity",
+    "Queue",
+    "QueueEntry",
+    "Queues",
     "Release",
     "Replace",
     "Reply",
@@ -64,5 +69,6 @@ __all__ = [
     "dns_label",
     "epoch",
     "hookimpl",
+    "pod_requests",
     "timestamp",
 ]

@@ -319,6 +319,11 @@ def _why_not_ready(status: Obj, scheduled: Obj, suspects: Iterable[Obj]) -> tupl
             return waiting["reason"], f"container {name}: {waiting.get('message', 'it cannot start')}"
         if dig(container, "state.terminated.exitCode"):
             return terminated.get("reason", "Error"), _describe_exit(name, terminated)
+        restarts = container.get("restartCount")
+        if restarts and "running" in container.get("state", ()) and not container.get("ready"):
+            times = "once" if restarts == 1 else f"{restarts} times"
+            last = f"{_describe_exit(name, terminated)}, and" if terminated else f"container {name}"
+            return "Restarted", f"{last} has restarted {times}"
     return "", ""
 
 

@@ -14,6 +14,9 @@ if TYPE_CHECKING:
     from rayop.diagnose.explain.tree import ExplainReport, Node
 
 WATCH_INTERVAL_SECONDS = 2
+JOB_FAILED_EXIT_CODE = 3
+"""1 is an error of the command's own, and 2 a wrong argument."""
+MAX_MESSAGE_LINES = 5
 MAX_COMPLETION_SECONDS = 3
 
 
@@ -64,11 +67,12 @@ def command(
         list[str] | None,
         typer.Argument(metavar="[KIND/NAME]", help="With none, list the workloads.", autocompletion=_complete),
     ] = None,
-    namespace: Annotated[
-        str | None, typer.Option("--namespace", "-n", metavar="NAME", help="Default: the context's.")
-    ] = None,
-    everywhere: Annotated[bool, typer.Option("--all-namespaces", "-A", help="List every namespace.")] = False,
+    namespace: options.Namespace = None,
+    everywhere: options.AllNamespaces = False,
     watch: Annotated[bool, typer.Option("--watch", "-w", help="Print each change, until the job ends.")] = False,
+    exit_status: Annotated[
+        bool, typer.Option("--exit-status", help="With --watch: exit 0 if the job succeeds, and 3 if it does not.")
+    ] = False,
     output: options.Output = None,
     config: options.ConfigFile = None,
     kubeconfig: options.Kubeconfig = None,
@@ -78,12 +82,16 @@ def command(
     kind, name = parse_target(target or [])
     if name and everywhere:
         raise UserError("a name cannot be looked up in all namespaces: pass -n in place of -A")
+    if exit_status and not (watch and name):
+        raise UserError("--exit-status needs --watch and the name of a RayJob")
 
     import asyncio
     import dataclasses
 
     from rayop.cli.screen import Screen, print_data
-    from rayop.diagnose.explain.lookup import find, workloads
+    from rayop.diagnose.explain.last_seen import LastSeen
+    from rayop.diagnose.explain.lookup import find, invalid_parents, workloads
+    from rayop.diagnose.explain.nodes import NODE
     from rayop.diagnose.explain.tree import explain
     from rayop.diagnose.installed import every_plugin
     from rayop.diagnose.snapshot import WARNINGS, Snapshot, connect
@@ -105,26 +113,38 @@ def command(
             where = f"namespace {scope}" if scope else "any namespace"
             Screen(stderr=True).line(f"No Ray workloads in {where}.")
 
-    async def follow() -> None:
+    async def follow() -> bool:
+        """Returns whether the one job that was named has succeeded."""
         async with connect(kubeconfig, context) as client:
             scope = "" if everywhere else (namespace or client.credentials.namespace)
-            shown = None
+            shown, last_seen = None, None
             while True:
                 snapshot = Snapshot(settings, plugins)
-                await snapshot.take(client, scope, extra=[WARNINGS])
-                if name:
+                await snapshot.take(client, scope, extra=[WARNINGS, NODE])
+                if last_seen and last_seen.finished_job:
+                    objects = [last_seen.finished_job]
+                elif name:
                     objects = [find(snapshot, kind, scope, name)]
                 else:
-                    objects = [obj for obj in workloads(snapshot) if kind in ("", obj["kind"])]
+                    listed = [*workloads(snapshot), *invalid_parents(snapshot)]
+                    objects = [obj for obj in listed if kind in ("", obj["kind"])]
+                if exit_status and not last_seen:
+                    if objects[0]["kind"] != "RayJob":
+                        raise UserError(f"--exit-status needs a RayJob, and a {objects[0]['kind']} has no result")
+                    last_seen = LastSeen(client, objects[0])
                 reports = [explain(snapshot, obj) for obj in objects]
                 if reports != shown:
                     show(reports, scope, again=shown is not None)
                 if not watch or (name and reports[0].finished):
-                    return
+                    if last_seen:
+                        last_seen.task.cancel()
+                    return bool(name) and reports[0].succeeded
                 shown = reports
                 await asyncio.sleep(WATCH_INTERVAL_SECONDS)
 
-    asyncio.run(follow())
+    succeeded = asyncio.run(follow())
+    if exit_status and not succeeded:
+        raise typer.Exit(JOB_FAILED_EXIT_CODE)
 
 
 def _show_list(screen: Screen, reports: list[ExplainReport], everywhere: bool) -> None:
@@ -170,9 +190,11 @@ def _show_one(screen: Screen, report: ExplainReport) -> None:
 
     draw(report.tree, "", "")
     screen.line()
+    _show_attempts(screen, report)
     if blocker := report.blocker:
         first, *rest = blocker.message.splitlines() or [""]
-        screen.line((f"Waiting for {duration(report.waited or 0)}: ", "bold yellow"), first)
+        label = "Blocked" if report.waited is None else f"Waiting for {duration(report.waited)}"
+        screen.line((f"{label}: ", "bold yellow"), first)
         for line in (*rest, *blocker.details):
             screen.line("  ", line)
         if blocker.advice:
@@ -183,3 +205,18 @@ def _show_one(screen: Screen, report: ExplainReport) -> None:
             screen.line("  ", line)
     if report.unreadable:
         screen.line((f"You may not list {', '.join(report.unreadable)} here, so this is not the whole picture.", "dim"))
+
+
+def _show_attempts(screen: Screen, report: ExplainReport) -> None:
+    for attempt in report.attempts:
+        times = {"queued": attempt.queued, "started": attempt.started, "ended": attempt.ended}
+        when = ", ".join(f"{what} {time}" for what, time in times.items() if time)
+        screen.line((f"Attempt {attempt.attempt}: {attempt.reason}", "bold"), f" ({when})")
+        if died := attempt.died:
+            cause = f"exited with code {died['code']} ({died['reason'] or 'Error'})"
+            screen.line("  ", f"container {died['name']} of pod {died['pod']} {cause}")
+        is_outcome = report.finished and attempt is report.attempts[-1]  # printed whole, below
+        for line in [] if is_outcome else attempt.message.splitlines()[-MAX_MESSAGE_LINES:]:
+            screen.line("  ", line)
+    if report.attempts:
+        screen.line()

@@ -29,6 +29,8 @@ def _option(*flags: str, text: str, metavar: str = "NAME", **more: Any) -> Any:
 
 
 Output = Annotated[Format | None, _option("--output", "-o", text="Print data, not text.", metavar="json|yaml")]
+Namespace = Annotated[str | None, _option("--namespace", "-n", text="Default: the context's.")]
+AllNamespaces = Annotated[bool, typer.Option("--all-namespaces", "-A", help="List every namespace.")]
 Kubeconfig = Annotated[str | None, _option(text="Default: $KUBECONFIG, then ~/.kube/config.", metavar="FILE")]
 Context = Annotated[str | None, _option(text="The kubeconfig's context.")]
 ConfigFile = Annotated[Path | None, _option(text="The operator's config file.", metavar="FILE")]

@@ -30,6 +30,10 @@ class Screen:
     def line(self, *parts: Part) -> None:
         self._console.print(self._text(*parts), soft_wrap=True)
 
+    def clear(self) -> None:
+        """It does nothing to a pipe."""
+        self._console.clear()
+
     def _text(self, *parts: Part) -> Text:
         encoding, text = self._console.encoding, Text()
         for part in parts:
@@ -54,8 +58,8 @@ class Screen:
             return
         lines = [list(headers), *([cell.plain for cell in row] for row in cells)]
         widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
-        for line in lines:
-            self.line((" " * indent + "   ".join(map(str.ljust, line, widths))).rstrip())
+        padded = ((" " * indent + "   ".join(map(str.ljust, line, widths))).rstrip() for line in lines)
+        self._console.out("\n".join(padded))
 
     def finding(self, finding: Finding) -> None:
         about = f"{finding.about}: " if finding.about else ""

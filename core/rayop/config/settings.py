@@ -172,6 +172,8 @@ class Config(Settings):
     """Fail a job whose dashboard has not answered for this long."""
     submitter_grace_seconds: int = Field(30, ge=0)
     """How long after Ray's verdict a submitter may go on copying the log."""
+    suspend_after_idle_seconds: int = Field(0, ge=0)
+    """The default for the annotation `rayop.io/suspend-after-idle-seconds`. 0: no idle cluster is suspended."""
     start_at_min_replicas: bool = False
     """The default for the annotation `rayop.io/start-at-min-replicas`."""
     fall_back_after_seconds: int | None = Field(None, ge=0, lt=10**9)

@@ -73,10 +73,12 @@ class Snapshot:
         return Finding("note", about, f"not checked: you may not list {', '.join(hidden)}") if hidden else None
 
     async def take(self, client: Client, namespace: str, extra: Iterable[Kind] = ()) -> None:
-        """With no namespace, all. Gangs are listed everywhere if that is allowed: a queue spans namespaces."""
+        """With no namespace, all. A queue spans namespaces, so schedulers' objects are listed in all if allowed."""
         owned = {kind for plugin in self.plugins for kind in plugin.declaration.owns} | {LEASE}
-        wanted = {*ALWAYS_LISTED, *extra, *owned, *(kind for plugin in self.plugins for kind in plugin.kinds)}
-        lists = (self._list(client, kind, namespace, everywhere=kind in owned) for kind in wanted)
+        plugin_kinds = {kind for plugin in self.plugins for kind in plugin.kinds}
+        shared = {LEASE, *(kind for kind in plugin_kinds if kind.namespaced and kind.group)}
+        wanted = {*ALWAYS_LISTED, *extra, *shared, *plugin_kinds}
+        lists = (self._list(client, kind, namespace, everywhere=kind in owned | shared) for kind in wanted)
         for error in await asyncio.gather(*lists, return_exceptions=True):
             if error:
                 raise error

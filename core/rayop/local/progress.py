@@ -12,6 +12,7 @@ from pathlib import Path
 import aiohttp
 import yaml
 
+from rayop.controllers.job.spec import RAY_ENDED
 from rayop.errors import UserError
 from rayop.kube.kinds import Kind, Obj
 from rayop.local import files
@@ -131,7 +132,8 @@ class _Progress:
         if not (state := _state(job)):
             return
         status = job["status"]
-        ray = f", Ray job {status['jobStatus']}" if status.get("jobStatus") else ""
+        said = status.get("jobStatus")  # it stays RUNNING when an attempt ends without Ray's verdict
+        ray = f", Ray job {said}" if said in RAY_ENDED or (said and state == "Running") else ""
         # After its first line, Ray's message repeats the job's output.
         message = status.get("message", "").partition("\n")[0] if ray else status.get("message", "")
         self._show_if_changed(

@@ -7,7 +7,9 @@ from typing import Any
 
 import orjson
 
+from rayop.kube.quantity import Resources
 from rayop.scheduling.answers import ChildEdit, Decision, Intent, PodEdit, Verdict, Wait
+from rayop.scheduling.queues import Queue, QueueEntry, Queues
 
 MAX_RECHECK_SECONDS = 1e9
 
@@ -16,6 +18,9 @@ def check_answer(answer: object, expected: type) -> None:
     """Raises TypeError, naming the field at fault."""
     if not isinstance(answer, expected):
         raise TypeError(f"it returned a {type(answer).__name__}, not a {expected.__name__}")
+    if isinstance(answer, Queues):
+        _check_queues(answer)
+        return  # it is never sent
     if isinstance(answer, Decision):
         _check_decision(answer)
     elif isinstance(answer, PodEdit):
@@ -48,6 +53,20 @@ def _check_decision(decision: Decision) -> None:
     for intent in decision.intents:
         parts = [intent.obj, getattr(intent, "status", {})]
         _require("an intent's object and status", "dicts", _is_list_of(parts, dict))
+
+
+def _check_queues(queues: Queues) -> None:
+    _require("items", "a list of Queues", _is_list_of(queues.items, Queue))
+    for queue in queues.items:
+        _require("a queue's name", "text", isinstance(queue.name, str))
+        sizes_are_resources = isinstance(queue.quota, Resources) and isinstance(queue.used, Resources | None)
+        _require("quota and used", "Resources", sizes_are_resources)
+        _require("entries", "a list of QueueEntries", _is_list_of(queue.entries, QueueEntry))
+        for entry in queue.entries:
+            _require("owner and priority_class", "text", _is_list_of([entry.owner, entry.priority_class], str))
+            _require("waiting", "Resources", isinstance(entry.waiting, Resources))
+            _require("since", "a number", isinstance(entry.since, int | float))
+            _require("priority", "a whole number", isinstance(entry.priority, int | None))
 
 
 def _check_text_maps(*maps: Mapping[str, str]) -> None:

@@ -9,6 +9,7 @@ from typing import Any
 import pluggy
 
 from rayop.scheduling.answers import ChildEdit, Decision, Declaration, PodEdit, Wait
+from rayop.scheduling.queues import Queues
 from rayop.scheduling.view import View
 from rayop.scheduling.workload import Child, Ending, PodSet, Workload
 
@@ -60,6 +61,13 @@ def explain_wait(workload: Workload, view: View, settings: Any, detailed: bool) 
 
     `detailed` is true for `rayop explain` and `rayop plan`. Only then read other people's objects to fill in
     `Wait.details`, since in the operator each of their changes would wake this workload."""
+
+
+@hookspec
+def describe_queues(view: View, settings: Any) -> Queues | None:
+    """Called by `rayop top`, and never by the operator. The view is of no workload, so read it with `view.all`.
+
+    Unimplemented, or None: `top` sums the Ray pods under each `Decision.queue`, and shows no quota."""
 
 
 @hookspec

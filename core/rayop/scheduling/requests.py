@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
+from typing import Any
 
 from rayop.kube.kinds import Obj, dig
 from rayop.kube.quantity import Resources
@@ -23,6 +24,11 @@ def limit_range_defaults(limit_ranges: Iterable[Obj]) -> Obj:
                     own |= item.get(key) or {}
         defaults = own | defaults  # the first LimitRange to name a resource wins
     return defaults
+
+
+def pod_requests(spec: Mapping[str, Any]) -> Resources:
+    """What a pod with this spec requests. For others' pods: a `PodSet` has its own `requests`."""
+    return effective_requests(dict(spec))
 
 
 def effective_requests(

@@ -11,7 +11,6 @@ from rayop import (
     Declaration,
     Ending,
     Ensure,
-    Kind,
     Object,
     PodEdit,
     PodSet,
@@ -26,9 +25,10 @@ from rayop import (
     hookimpl,
 )
 from rayop_kai import segments
+from rayop_kai.api import POD_GROUP as POD_GROUP
+from rayop_kai.api import QUEUE as QUEUE
+from rayop_kai.queues import describe_queues as describe_queues
 
-POD_GROUP = Kind("scheduling.run.ai/v2alpha2", "PodGroup", "podgroups")
-QUEUE = Kind("scheduling.run.ai/v2", "Queue", "queues", namespaced=False)
 QUEUE_LABEL = "kai.scheduler/queue"
 NODE_POOL = "kai.scheduler/node-pool"
 PREEMPTIBILITY = "kai.scheduler/preemptibility"

@@ -31,6 +31,7 @@ from rayop_volcano.api import (
     VolcanoSettings,
 )
 from rayop_volcano.pod_groups import FULL_SIZE_ANNOTATION
+from rayop_volcano.queues import describe_queues
 
 __all__ = [
     "API",
@@ -45,6 +46,7 @@ __all__ = [
     "VolcanoSettings",
     "add_metadata_to_pod",
     "declare",
+    "describe_queues",
     "explain_wait",
     "on_submission",
     "on_terminal",

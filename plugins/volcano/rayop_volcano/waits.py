@@ -1,6 +1,6 @@
 """Why a workload waits under Volcano: its queue, quota for the gang or for more pods, or nodes."""
 
-from rayop import Object, PodSet, Quantity, Resources, View, Wait, Workload, condition, dig
+from rayop import Object, Pod, PodSet, Quantity, Resources, View, Wait, Workload, condition, dig
 from rayop_volcano import quota
 from rayop_volcano.api import POD_GROUP, QUEUE, QUEUE_LABEL
 from rayop_volcano.pod_groups import gang_name, requests_of
@@ -8,6 +8,8 @@ from rayop_volcano.policies import template_labels, topology
 
 QUOTA_ADVICE = "Wait for the queue's other workloads to end, or raise its capability."
 MAX_HOLDERS_NAMED = 3
+NOT_THIS_POD = ("pod group is not ready", "can possibly be assigned")
+"""What Volcano says of a pod that waits only for the rest of its gang, or for a node that is being freed."""
 
 
 def explain(workload: Workload, view: View, detailed: bool) -> Wait | None:
@@ -41,13 +43,14 @@ def _wait_for_admission(view: View, group: Object, queue: str, detailed: bool) -
 
 
 def _wait_for_more_quota(workload: Workload, view: View, group: Object, detailed: bool) -> Wait | None:
-    """A gang that has started wants more pods, and its queue has no room for the next of them."""
-    if not any(pod_set.placed for pod_set in workload.pod_sets):
+    """A gang that Volcano has admitted lacks pods, and its queue has no room for the next of them."""
+    started = any(pod_set.placed for pod_set in workload.pod_sets)
+    if not started and _misfit(view):
         return None
     queue = dig(group, "spec.queue", "default")
     missing = (pod_set.requests * max(pod_set.minimum - pod_set.placed, 0) for pod_set in workload.pod_sets)
     if any((asked := sum(missing, Resources())).values()):
-        refused, what = [], "the rest of the gang"
+        refused, what = [], "the rest of the gang" if started else "the gang"
     else:
         spare = [pod_set for pod_set in workload.pod_sets if _has_unplaced_workers(pod_set)]
         refused = [pod_set for pod_set in spare if quota.shortage(pod_set.requests * pod_set.hosts, view, queue)]
@@ -91,11 +94,8 @@ def _only(amounts: Resources, names: list[str]) -> str:
 
 def _wait_for_nodes(workload: Workload, view: View, group: Object) -> Wait | None:
     cause = condition(group, "Unschedulable").get("message")
-    for pod in view.troubled_pods():
-        # Volcano calls all the pods of an incomplete gang unschedulable. Only the message shows which does not fit.
-        if pod.reason == "Unschedulable" and not pod.message.startswith("pod group is not ready"):
-            cause = f"{pod.group} does not fit: {pod.message}"
-            break
+    if pod := _misfit(view):
+        cause = f"{pod.group} does not fit: {pod.message}"
     if not cause:
         return None
     whole = all(pod_set.placed >= pod_set.minimum for pod_set in workload.pod_sets)
@@ -103,6 +103,12 @@ def _wait_for_nodes(workload: Workload, view: View, group: Object) -> Wait | Non
     # Volcano never says that a topology is the cause.
     constraints = [_constraint(pod_set) for pod_set in workload.pod_sets if pod_set.placed < pod_set.count]
     return Wait(message="; ".join([message, *filter(None, constraints)]), advice="Add nodes that fit, or ask for less.")
+
+
+def _misfit(view: View) -> Pod | None:
+    """Volcano calls all the pods of an incomplete gang unschedulable. Only the message shows which fits no node."""
+    unschedulable = (pod for pod in view.troubled_pods() if pod.reason == "Unschedulable")
+    return next((pod for pod in unschedulable if not any(words in pod.message for words in NOT_THIS_POD)), None)
 
 
 def _constraint(pod_set: PodSet) -> str:

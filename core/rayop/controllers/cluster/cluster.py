@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 from collections.abc import Callable
 from functools import cached_property
 
@@ -19,6 +20,7 @@ from rayop.controllers.cluster.validation import read_cluster
 from rayop.kube.kinds import Obj, condition, deleting, dig
 from rayop.reconcile.ensure import applied
 from rayop.reconcile.plan import Plan, Write, patch
+from rayop.reconcile.polls import DashboardAddress
 from rayop.reconcile.record import Record, stored_record
 from rayop.reconcile.world import World
 from rayop.scheduling.workload import PodSet
@@ -28,6 +30,7 @@ RECREATING = "recreate"
 SUSPENDING = "RayClusterSuspending"
 SUSPENDED = "RayClusterSuspended"
 PROVISIONED = "RayClusterProvisioned"
+IDLE = "Idle"
 
 
 class Cluster:
@@ -58,6 +61,8 @@ class Cluster:
         """Why pods that are wanted and allowed are not being made."""
         self.group_changes: dict[str, Obj] = {}
         """Fields to set in the spec's worker groups, by the group's name. They are stored with the record."""
+        self.idle_condition: Obj = {}
+        """For the status. Empty unless this pass watches the cluster for idleness."""
         self.part_of_job = workload_uid not in ("", self.uid)
 
     @cached_property
@@ -114,6 +119,18 @@ class Cluster:
     def is_isolated(self) -> bool:
         """It has NetworkPolicies, or will have."""
         return self.spec.network_policy is not None and self.world.config.gate("RayClusterNetworkPolicy")
+
+    @property
+    def dashboard_address(self) -> DashboardAddress | None:
+        """None while there is no head, or no Service that leads to it."""
+        head = self.pods.head
+        if head is None or self.service is None:
+            return None
+        auth = head.auth
+        if auth.kubernetes:
+            auth = dataclasses.replace(auth, secret=auth.secret or self.name)
+        port = dashboard_port(self.blueprint, self.service)
+        return DashboardAddress(self.namespace, self.service["metadata"]["name"], port, auth)
 
     @property
     def wants_no_pods(self) -> bool:

@@ -19,6 +19,7 @@ from dataclasses import dataclass
 from rayop.api import names
 from rayop.controllers.cluster.cluster import PROVISIONED, SUSPENDED, SUSPENDING, Cluster
 from rayop.controllers.cluster.fall_back import fall_back
+from rayop.controllers.cluster.idle import suspend_if_idle
 from rayop.controllers.cluster.pods import delete_pods, reconcile_pods
 from rayop.controllers.cluster.preemption import evict_if_broken, with_losses
 from rayop.controllers.cluster.redis import clean_redis
@@ -110,6 +111,7 @@ def _run(cluster: Cluster, chain: PluginChain) -> Outcome:
     if gang.verdict is Verdict.EVICT:
         _record_placement(cluster)
         return Outcome(gang, suspension=SUSPENDING, eviction=f"Evicted: {gang.reason}")
+    suspend_if_idle(cluster, chain)
     gang = reconcile_pods(cluster, gang)
     return Outcome(gang, with_losses(cluster, gang, why_waiting(gang, [cluster.pods], cluster.blocker)))
 

@@ -10,7 +10,7 @@ from typing import Literal
 from rayop.api import kinds, names
 from rayop.api.fields import MAX_INT32
 from rayop.cache.pod import Pod
-from rayop.controllers.cluster.cluster import PROVISIONED, SUSPENDED, SUSPENDING, Cluster
+from rayop.controllers.cluster.cluster import IDLE, PROVISIONED, SUSPENDED, SUSPENDING, Cluster
 from rayop.controllers.cluster.render.policies import missing_rules
 from rayop.controllers.cluster.render.start import is_gpu
 from rayop.controllers.cluster.spec import GroupSpec, HeadInfo, RayClusterStatus
@@ -91,13 +91,14 @@ def plan_status(cluster: Cluster, ready: bool, why: WaitReason | None, suspensio
         transition_times[state] = now
     conditions = list(_conditions(cluster, state, why, suspension, eviction))
     workers = [group for name, group in cluster.pods.groups.items() if name != names.HEAD_GROUP]
+    idle_conditions = [cluster.idle_condition] if cluster.idle_condition else []
     observed = Observed(
         available_worker_replicas=sum(group.running for group in workers),
         ready_worker_replicas=sum(group.ready for group in workers),
         head=_as_obj(_head(cluster)),
         endpoints=_endpoints(cluster.service),
         state=state,
-        conditions=_merge_conditions(cluster.obj, conditions, now),
+        conditions=_merge_conditions(cluster.obj, conditions, now) + idle_conditions,
         state_transition_times=transition_times,
         observed_generation=cluster.obj["metadata"].get("generation"),
         last_update_time=stored.get("lastUpdateTime"),
@@ -261,7 +262,7 @@ def _merge_conditions(obj: Obj, conditions: list[Condition], now: str) -> list[O
                 "lastTransitionTime": stored.get("lastTransitionTime", now),
             }
         )
-    ours = (HEAD_READY, PROVISIONED, SUSPENDING, SUSPENDED, REPLICA_FAILURE, INVALID, RULE_MISSING, WAITING)
+    ours = (HEAD_READY, IDLE, PROVISIONED, SUSPENDING, SUSPENDED, REPLICA_FAILURE, INVALID, RULE_MISSING, WAITING)
     return merged + [other for other in dig(obj, "status.conditions", ()) if other["type"] not in ours]
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from rayop.api import kinds, names
 from rayop.controllers.cluster.cluster import Cluster
+from rayop.controllers.cluster.idle import suspend_if_idle
 from rayop.controllers.cluster.standalone import RELEASE_TIMEOUT_SECONDS
 from rayop.controllers.job import history
 from rayop.controllers.job.attempt import Attempt
@@ -121,6 +122,7 @@ def reconcile_finished(job: Attempt) -> None:
         elif policy == "DeleteWorkers" and not all(group.suspend for group in cluster.spec.worker_group_specs):
             _suspend_workers(job, cluster)
         else:
+            suspend_if_idle(cluster, job.chain)
             reconcile_cluster(job, cluster, gang)
     _end_submitter(job)
     if keeps_cluster or job.shared:

@@ -2,30 +2,22 @@
 
 from __future__ import annotations
 
-import dataclasses
-
-from rayop.controllers.cluster.render.children import dashboard_port
 from rayop.controllers.job.attempt import Attempt
 from rayop.controllers.job.polls import JOB_POLL, JobAction, JobReply, JobRequest
 from rayop.controllers.job.spec import RAY_ENDED, Mode, State
 from rayop.kube.kinds import Obj, deleting
-from rayop.reconcile.polls import DashboardAddress
 
 
 def poll_ray(job: Attempt, action: JobAction, trigger: str = "", body: Obj | None = None) -> JobReply | None:
     """Add a poll to the plan, if there is a head to ask. Return the reply once there is one to this very request."""
-    cluster, head = job.cluster, job.head
-    if cluster is None or head is None or cluster.service is None:
+    address = job.cluster.dashboard_address if job.cluster else None
+    if address is None:
         return None
-    auth = head.auth
-    if auth.kubernetes:
-        auth = dataclasses.replace(auth, secret=auth.secret or cluster.name)
-    port = dashboard_port(cluster.blueprint, cluster.service)
     # An id that the operator drew cannot be taken already, so a preflight need not look it up.
     looks_up_job = action != "preflight" or bool(job.spec.job_id)
     request = JobRequest(
         subject=_subject(job),
-        dashboard=DashboardAddress(job.namespace, cluster.service["metadata"]["name"], port, auth),
+        dashboard=address,
         action=action,
         job_id=job.status.job_id if looks_up_job else "",
         trigger=trigger,

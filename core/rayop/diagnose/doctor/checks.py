@@ -12,6 +12,7 @@ from rayop.deploy import rbac
 from rayop.diagnose.doctor.installation import DEPLOYMENT, REINSTALL, Installation
 from rayop.diagnose.doctor.leftovers import check_idle_gangs
 from rayop.diagnose.doctor.operators import RAY_SERVICE, check_operator, check_ray_services, check_second_operator
+from rayop.diagnose.doctor.specs import check_parents
 from rayop.diagnose.findings import Finding
 from rayop.diagnose.installed import every_plugin
 from rayop.diagnose.snapshot import Snapshot, title
@@ -38,6 +39,7 @@ async def run_checks(client: Client, installation: Installation) -> list[Finding
         *check_second_operator(snapshot, installation),
         *check_ray_services(snapshot),
         *check_idle_gangs(snapshot),
+        *check_parents(snapshot),
     ]
 
 

@@ -3,11 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from rayop.api import kinds, names
+from rayop.cache.pod import Pod
 from rayop.controllers.cluster.status import INVALID, WAITING
 from rayop.controllers.job.spec import State
+from rayop.diagnose.explain import nodes
+from rayop.diagnose.since import waiting_since
 from rayop.diagnose.snapshot import WARNINGS, Snapshot, title
 from rayop.diagnose.subject import Subject
 from rayop.kube.clock import epoch
@@ -37,6 +40,8 @@ class Blocker:
     message: str
     advice: str = ""
     details: list[str] = field(default_factory=list)
+    since: float = field(default=0, compare=False)
+    """When the wait began, in seconds since the epoch; 0 if only the workload's own times tell."""
 
 
 def find_blocker(subject: Subject, snapshot: Snapshot) -> Blocker | None:
@@ -44,8 +49,16 @@ def find_blocker(subject: Subject, snapshot: Snapshot) -> Blocker | None:
         return None
     for check in CHECKS:
         if blocker := check(subject, snapshot):
-            return blocker
+            return _with_node_sizes(blocker, subject, snapshot) if check in SCHEDULING_CHECKS else blocker
     return None
+
+
+def _with_node_sizes(blocker: Blocker, subject: Subject, snapshot: Snapshot) -> Blocker:
+    """A queue may say to wait for quota that no node could honour. The scheduler's own words then come second."""
+    suspended_by_user = blocker.at == WORKLOAD
+    if suspended_by_user or not (cause := nodes.why_no_nodes_fit(subject, snapshot)):
+        return blocker
+    return replace(blocker, message=f"{cause}\n{blocker.message}", advice=nodes.ADVICE)
 
 
 def _wait_message(subject: Subject) -> str:
@@ -167,13 +180,22 @@ def _pod_failing(subject: Subject, snapshot: Snapshot) -> Blocker | None:
         cause, advice = "cannot pull its image", "Check the image's name and tag, and imagePullSecrets."
     elif "OOMKilled" in kubelet_says:
         cause, advice = "ran out of memory", "Raise its memory limit."
+    elif pod.reason == "Restarted":
+        cause, advice = "is not ready after a crash", f"Read why with `{logs} --previous`."
     elif pod.reason == "CrashLoopBackOff":
         cause, advice = "is in a crash loop", f"Read why with `{logs} --previous`."
     elif pod.dead:
         cause, advice = "died", f"Read why with `{logs}`."
     else:
         cause, advice = "cannot start", f"See `kubectl describe pod -n {subject.namespace} {pod.name}`."
-    return Blocker(pod.group, f"pod {pod.name} {cause}: {kubelet_says}", advice)
+    return Blocker(pod.group, f"pod {pod.name} {cause}: {kubelet_says}", advice, since=_unready_since(subject, pod))
+
+
+def _unready_since(subject: Subject, pod: Pod) -> float:
+    """A pod that keeps crashing has been a problem for longer than since its last crash."""
+    if pod.death and pod.restarts <= 1:
+        return pod.death.at
+    return max(pod.placed or pod.created, waiting_since(subject))
 
 
 def _group_crashing(subject: Subject, snapshot: Snapshot) -> Blocker | None:
@@ -193,6 +215,11 @@ def _group_crashing(subject: Subject, snapshot: Snapshot) -> Blocker | None:
 
 def _unplaced(subject: Subject, snapshot: Snapshot) -> Blocker | None:
     unplaced = [pod for pod in subject.pods if pod.placed is None and not pod.terminating]
+    blocker = _why_unplaced(subject, snapshot, unplaced)
+    return blocker and replace(blocker, since=min((pod.created for pod in unplaced), default=0))
+
+
+def _why_unplaced(subject: Subject, snapshot: Snapshot, unplaced: list[Pod]) -> Blocker | None:
     if unplaced or not subject.pods:
         plugin, wait = next(subject.chain.waits(detailed=True, only="placement"), (None, None))
         if plugin and wait:
@@ -249,22 +276,28 @@ def _other_wait(subject: Subject, snapshot: Snapshot) -> Blocker | None:
     if job and job.state == State.WAITING:
         return Blocker(WORKLOAD, "it is in InteractiveMode", "Submit a job to Ray, then set spec.jobId.")
     if job and job.stored.job_status == "PENDING":
-        return Blocker(WORKLOAD, f"Ray has not started it: {job.stored.message or 'it is pending'}")
+        text = f"Ray has not started it: {job.stored.message or 'it is pending'}"
+        return Blocker(WORKLOAD, text, since=job.stored.ray_start)
     message = _wait_message(subject)
     return Blocker(WORKLOAD, message) if message else None
 
 
+def _why_unready(pod: Pod) -> str:
+    return f"it has restarted {pod.restarts} times" if pod.restarts else "starting"
+
+
 def _starting(subject: Subject, snapshot: Snapshot) -> Blocker | None:
     if pod := next((pod for pod in subject.pods if not pod.ready and not pod.dead), None):
-        why = "shutting down" if pod.terminating else (_last_warning(snapshot, pod.uid) or "starting")
+        why = "shutting down" if pod.terminating else (_last_warning(snapshot, pod.uid) or _why_unready(pod))
         advice = f"If that lasts, see `kubectl describe pod -n {subject.namespace} {pod.name}`."
-        return Blocker(pod.group, f"pod {pod.name} is not ready: {why}", advice)
+        return Blocker(pod.group, f"pod {pod.name} is not ready: {why}", advice, since=_unready_since(subject, pod))
     if subject.running:
         return None
     advice = f"If that lasts, no operator is running. {ASK_FOR_DOCTOR}"
     return Blocker(WORKLOAD, "it waits for the operator's next step", advice)
 
 
+SCHEDULING_CHECKS = (_not_admitted, _unplaced)
 CHECKS: tuple[Callable[[Subject, Snapshot], Blocker | None], ...] = (
     _not_handled,
     _invalid,

@@ -8,6 +8,7 @@ from rayop.controllers import KIND_NAMES, KINDS, owning_job
 from rayop.diagnose.snapshot import Snapshot
 from rayop.errors import UserError
 from rayop.kube.kinds import Kind, Obj
+from rayop.reconcile.problems import summary
 
 
 def workloads(snapshot: Snapshot) -> list[Obj]:
@@ -18,6 +19,17 @@ def workloads(snapshot: Snapshot) -> list[Obj]:
     standalone = [cluster for cluster in read.everywhere(kinds.RAY_CLUSTER) if not owning_job(read, cluster)]
     found = [*read.everywhere(kinds.RAY_JOB), *standalone]
     return sorted(found, key=lambda obj: (obj["metadata"]["namespace"], obj["metadata"]["name"]))
+
+
+def invalid_parents(snapshot: Snapshot) -> list[Obj]:
+    """RayCronJobs and the like whose spec is invalid. They stand for themselves, since no child tells of that."""
+    parents = (obj for row in KINDS.values() if row.parent for obj in snapshot.read.everywhere(row.kind))
+    return [obj for obj in parents if spec_problems(snapshot, obj)]
+
+
+def spec_problems(snapshot: Snapshot, obj: Obj) -> str:
+    _, problems = KINDS[obj["kind"]].read(obj, snapshot.config)
+    return summary(problems)
 
 
 def find(snapshot: Snapshot, kind_name: str, namespace: str, name: str) -> Obj:
@@ -33,7 +45,7 @@ def find(snapshot: Snapshot, kind_name: str, namespace: str, name: str) -> Obj:
 
 def _workload_for(snapshot: Snapshot, obj: Obj) -> Obj:
     if parent := KINDS[obj["kind"]].parent:
-        return parent.current_child(snapshot.read, obj)
+        return obj if spec_problems(snapshot, obj) else parent.current_child(snapshot.read, obj)
     if obj["kind"] == kinds.RAY_CLUSTER.name:
         return owning_job(snapshot.read, obj) or obj
     return obj

@@ -7,12 +7,17 @@ from dataclasses import dataclass, field
 
 from rayop.api import kinds, names
 from rayop.cache.pod import Pod
-from rayop.controllers.cluster.status import WAITING
+from rayop.controllers import KINDS
+from rayop.controllers.job import history
+from rayop.controllers.job.attempt import Attempt
+from rayop.controllers.job.deletion_policy import succeeded
 from rayop.diagnose.explain.blockers import ADMISSION, CLUSTER, GANG, WORKLOAD, Blocker, find_blocker
+from rayop.diagnose.explain.lookup import spec_problems
+from rayop.diagnose.since import waiting_since
 from rayop.diagnose.snapshot import Snapshot, title
 from rayop.diagnose.subject import Subject
-from rayop.kube.clock import epoch
-from rayop.kube.kinds import Obj, condition, dig
+from rayop.kube.clock import timestamp
+from rayop.kube.kinds import Obj, dig
 from rayop.scheduling.workload import PodSet
 
 MAX_PODS_SHOWN_PER_SET = 3
@@ -23,6 +28,18 @@ class Node:
     text: str
     blocks: bool = False
     children: list[Node] = field(default_factory=list)
+
+
+@dataclass
+class AttemptReport:
+    attempt: int
+    queued: str | None
+    started: str | None
+    ended: str | None
+    reason: str
+    message: str
+    died: Obj | None
+    """The container that died: its `pod`, `name`, exit `code` and `reason`."""
 
 
 @dataclass
@@ -41,9 +58,14 @@ class ExplainReport:
     unreadable: list[str]
     waited: int | None = field(compare=False)
     """In seconds."""
+    attempts: list[AttemptReport] = field(default_factory=list)
+    """Those that have ended, oldest first."""
+    succeeded: bool = False
 
 
 def explain(snapshot: Snapshot, obj: Obj) -> ExplainReport:
+    if KINDS[obj["kind"]].parent:
+        return _explain_invalid_parent(snapshot, obj)
     subject = Subject(snapshot.world(), obj)
     subject.infer_plugins()
     blocker = find_blocker(subject, snapshot)
@@ -61,7 +83,9 @@ def explain(snapshot: Snapshot, obj: Obj) -> ExplainReport:
         blocker=blocker,
         outcome=_outcome(obj) if subject.finished else "",
         unreadable=sorted(kind.resource for kind in snapshot.forbidden & needed),
-        waited=_seconds_waited(obj, snapshot.now) if blocker else None,
+        waited=_seconds_waited(subject, blocker, snapshot.now) if blocker else None,
+        attempts=_attempts(subject),
+        succeeded=subject.job is not None and succeeded(subject.job),
     )
 
 
@@ -69,20 +93,58 @@ def _outcome(job: Obj) -> str:
     return ": ".join(filter(None, [dig(job, "status.reason"), dig(job, "status.message")]))
 
 
-def _seconds_waited(obj: Obj, now: float) -> int:
-    since = (
-        dig(obj, "status.startTime")
-        or condition(obj, WAITING).get("lastTransitionTime")
-        or obj["metadata"].get("creationTimestamp")
+def _seconds_waited(subject: Subject, blocker: Blocker, now: float) -> int:
+    return max(0, int(now - (blocker.since or waiting_since(subject))))
+
+
+def _explain_invalid_parent(snapshot: Snapshot, obj: Obj) -> ExplainReport:
+    meta = obj["metadata"]
+    message = f"the spec is invalid, so it makes nothing new: {spec_problems(snapshot, obj)}"
+    return ExplainReport(
+        kind=obj["kind"],
+        namespace=meta["namespace"],
+        name=meta["name"],
+        state="Invalid",
+        finished=False,
+        tree=Node(f"{title(obj)}: Invalid", blocks=True),
+        blocker=Blocker(WORKLOAD, message, "Correct the spec. `rayop plan -f FILE` gives the line."),
+        outcome="",
+        unreadable=[],
+        waited=None,
     )
-    return max(0, int(now - epoch(since)))
+
+
+def _attempts(subject: Subject) -> list[AttemptReport]:
+    def time(seconds: int) -> str | None:
+        return timestamp(seconds) if seconds else None
+
+    return [
+        AttemptReport(
+            attempt=ended.attempt,
+            queued=time(ended.queued),
+            started=time(ended.started),
+            ended=time(ended.ended),
+            reason=ended.reason,
+            message=ended.message,
+            died=ended.died.model_dump(include={"pod", "name", "code", "reason"}) if ended.died else None,
+        )
+        for ended in (history.attempts(subject.job) if subject.job else ())
+    ]
+
+
+def _in_ray(job: Attempt) -> str:
+    """`status.jobStatus` is the last that Ray said, which stays when an attempt is ended for another cause."""
+    status = job.stored
+    if status.job_status and (job.live or status.ended_in_ray):
+        return f", {status.job_status} in Ray"
+    return ""
 
 
 def _build_tree(subject: Subject) -> dict[str, Node]:
     """The nodes, by the places that a Blocker can name."""
     root = Node(f"{title(subject.obj)}: {subject.state}")
-    if job_status := dig(subject.obj, "status.jobStatus"):
-        root.text += f", {job_status} in Ray"
+    if subject.job:
+        root.text += _in_ray(subject.job)
     nodes = {WORKLOAD: root}
 
     def attach(place: str, node: Node | None, parent: Node) -> Node:
@@ -165,6 +227,7 @@ def _pod_state(pod: Pod) -> str:
         return "terminating"
     if pod.dead:
         return "succeeded" if pod.phase == "Succeeded" else "failed"
-    if pod.ready:
-        return "ready"
-    return "without a node" if pod.placed is None else "not ready"
+    if pod.placed is None:
+        return "without a node"
+    state = "ready" if pod.ready else "not ready"
+    return f"{state} (restarts: {pod.restarts})" if pod.restarts else state

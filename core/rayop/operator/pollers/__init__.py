@@ -4,11 +4,14 @@ from __future__ import annotations
 
 from typing import Any
 
+from rayop.controllers.cluster.polls import ActivityRequest
 from rayop.controllers.job.polls import JobRequest
+from rayop.operator.pollers.activity import ActivityPoller
 from rayop.operator.pollers.base import Poller
 from rayop.operator.pollers.job import JobPoller
 from rayop.reconcile.polls import PollRequest
 
 POLLERS: dict[type[PollRequest], type[Poller[Any, Any]]] = {
+    ActivityRequest: ActivityPoller,
     JobRequest: JobPoller,
 }

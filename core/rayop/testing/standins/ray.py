@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 from dataclasses import dataclass, field
-from urllib.parse import unquote
+from urllib.parse import parse_qs, unquote
 
 import orjson
 
@@ -25,6 +25,9 @@ class Session:
     name: str
     jobs: dict[str, Obj] = field(default_factory=dict)
     """Ray's record of each job, by its id."""
+    actors: list[Obj] = field(default_factory=list)
+    tasks: list[Obj] = field(default_factory=list)
+    """With `actors`: rows as Ray's State API lists them."""
 
 
 class Ray:
@@ -63,7 +66,15 @@ class Ray:
         session = self.session_behind(address.namespace, address.service)
         if session is None or not self.reachable:
             raise DashboardError("connection refused")
+        path, _, query = path.partition("?")
         match method, path.strip("/").split("/"):
+            case "GET", ["api", "v0", "jobs"]:
+                return 200, _listing(list(session.jobs.values()), query)
+            case "GET", ["api", "v0", "actors" | "tasks" as resource]:
+                return 200, _listing(getattr(session, resource), query)
+            case "GET", ["api", "component_activities"]:
+                ends = [job["end_time"] / 1000 for job in session.jobs.values() if "end_time" in job]
+                return 200, orjson.dumps({"driver": {"last_activity_at": max(ends, default=None)}})
             case "GET", ["api", "version"]:
                 return 200, orjson.dumps({"session_name": session.name})
             case "POST", ["api", "jobs"] if body:
@@ -100,3 +111,13 @@ class Ray:
             restarts = container_status(head, container["name"]).get("restartCount", 0)
             name = f"session_{head['metadata']['uid']}_{restarts}"
         return self.sessions.setdefault(name, Session(name))
+
+
+def _listing(rows: list[Obj], query: str) -> bytes:
+    """The State API's reply."""
+    given = parse_qs(query)
+    matching = rows
+    filters = (given.get(f"filter_{part}", []) for part in ("keys", "predicates", "values"))
+    for key, predicate, value in zip(*filters, strict=True):
+        matching = [row for row in matching if (row.get(key) == value) == (predicate == "=")]
+    return orjson.dumps({"data": {"result": {"total": len(rows), "result": matching}}})

@@ -1,0 +1,1 @@
+"""`rayop top`: who holds what, and who waits for it."""

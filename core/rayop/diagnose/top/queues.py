@@ -1,0 +1,55 @@
+"""The queues that plugins describe, and each workload's place in them."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+
+from rayop.diagnose.snapshot import Snapshot
+from rayop.scheduling.plugin import Plugin, PluginError
+from rayop.scheduling.queues import Queue, QueueEntry, Queues
+from rayop.scheduling.view import View
+
+
+@dataclass(frozen=True)
+class Place:
+    plugin: Plugin
+    queue: str
+    entry: QueueEntry
+
+
+@dataclass
+class Described:
+    queues: dict[str, list[Queue]] = field(default_factory=dict)
+    """By plugin. One that has no figures is absent."""
+    places: dict[str, list[Place]] = field(default_factory=dict)
+    """By the UID of an entry's owner."""
+    errors: list[str] = field(default_factory=list)
+
+
+def describe_queues(snapshot: Snapshot) -> Described:
+    described = Described()
+    for plugin in snapshot.plugins:
+        try:
+            answer = plugin.ask("describe_queues", Queues, view=_view(snapshot, plugin))
+        except PluginError as error:
+            described.errors.append(str(error))
+            continue
+        if answer is None:
+            continue
+        described.queues[plugin.name] = list(answer.items)
+        for queue in answer.items:
+            for entry in queue.entries:
+                described.places.setdefault(entry.owner, []).append(Place(plugin, queue.name, entry))
+    return described
+
+
+def _view(snapshot: Snapshot, plugin: Plugin) -> View:
+    """The view of no workload."""
+    return View(
+        now=snapshot.now,
+        _reader=snapshot.read,
+        _declaration=plugin.declaration,
+        _namespace="",
+        _owners=(),
+        _pod_indexes=(),
+    )

@@ -1,0 +1,134 @@
+"""One workload's row: what its pods hold, what it waits for, and since when."""
+
+from __future__ import annotations
+
+import functools
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+import orjson
+
+from rayop.api import kinds, names
+from rayop.cache.pod import Pod
+from rayop.controllers.job.spec import State
+from rayop.diagnose.since import waiting_since
+from rayop.diagnose.subject import Subject
+from rayop.diagnose.top.queues import Described, Place
+from rayop.kube.kinds import controller, deleting, dig
+from rayop.kube.quantity import Resources
+from rayop.reconcile import plugin_calls
+from rayop.scheduling.requests import pod_requests
+
+UNKNOWN_PLUGIN = ""
+
+
+@dataclass
+class Row:
+    subject: Subject
+    queues: dict[str, str]
+    """Its queue under each of its plugins. The one where it waits comes first, or else the admission plugin's."""
+    priority: int
+    pods: int
+    """How many hold a share of a node."""
+    holds: Resources
+    waits_for: Resources
+    counted_by: set[str]
+    """The plugins whose own figures include its waiting demand."""
+    held_since: float | None
+    waiting_since: float | None
+    idle_since: float | None = None
+
+    @property
+    def parent(self) -> str:
+        """Such as `RayService/name`. Empty if a user made it."""
+        owner = controller(self.subject.obj)
+        return f"{owner['kind']}/{owner['name']}" if owner else ""
+
+
+def build_row(subject: Subject, described: Described) -> Row:
+    living = [pod for pod in subject.pods if not pod.finished]
+    placed = [pod for pod in living if pod.placed is not None]
+    unplaced = [pod for pod in living if pod.placed is None and not pod.terminating]
+    places = [place for uid in subject.chain.owners for place in described.places.get(uid, ())]
+    places.sort(key=lambda place: (not _waits(place), place.plugin.declaration.role != "admission"))
+    waiting = [place for place in places if _waits(place)]
+
+    waits_for = _requests(unplaced)
+    if waiting:
+        waits_for |= waiting[0].entry.waiting
+    elif not living and _wants_pods(subject):
+        waits_for = subject.chain.workload.requests
+    is_waiting = bool(waiting or unplaced) or (not living and _wants_pods(subject))
+    return Row(
+        subject=subject,
+        queues=_queues(subject, places),
+        priority=_priority(subject, places),
+        pods=len(placed),
+        holds=_requests(placed),
+        waits_for=waits_for,
+        counted_by={place.plugin.name for place in waiting},
+        held_since=min((pod.placed for pod in placed if pod.placed), default=None),
+        waiting_since=_since(subject, waiting, unplaced) if is_waiting else None,
+    )
+
+
+def _waits(place: Place) -> bool:
+    return any(place.entry.waiting.values())
+
+
+def _wants_pods(subject: Subject) -> bool:
+    if subject.suspended or subject.finished or deleting(subject.obj):
+        return False
+    if subject.job:
+        return subject.job.state not in (State.INVALID, State.RUNNING) and not subject.job.problems
+    return subject.cluster is not None and not subject.cluster.problems
+
+
+def _since(subject: Subject, waiting: list[Place], unplaced: list[Pod]) -> float:
+    """The scheduler's own time is the one that orders its queue."""
+    if waiting and waiting[0].entry.since:
+        return waiting[0].entry.since
+    return min((pod.created for pod in unplaced), default=0) or waiting_since(subject)
+
+
+def _requests(pods: Iterable[Pod]) -> Resources:
+    """As the API server admitted them, with any container that a webhook added."""
+    counts = Counter(pod.sizing for pod in pods if pod.sizing)
+    return sum((_size(sizing) * count for sizing, count in counts.items()), Resources())
+
+
+@functools.lru_cache(maxsize=1024)
+def _size(sizing: str) -> Resources:
+    return pod_requests(orjson.loads(sizing))
+
+
+def _queues(subject: Subject, places: list[Place]) -> dict[str, str]:
+    if places:
+        queues: dict[str, str] = {}
+        for place in places:
+            queues.setdefault(place.plugin.name, place.queue)
+        return queues
+    chain = subject.chain
+    queue = dig(subject.obj, "status.queue")
+    if not chain.names:  # nothing shows which plugin holds a job that has no record, pod or gang yet
+        return {UNKNOWN_PLUGIN: queue} if queue else {}
+    if not queue:  # ask the plugins, as the operator does. The plan is not carried out
+        plugin_calls.submit(chain)
+        queue = chain.plan.summary.queue
+    return {chain.plan.summary.plugin or chain.names[-1]: queue} if queue else {}
+
+
+def _priority(subject: Subject, places: list[Place]) -> int:
+    for place in places:
+        if place.entry.priority is not None:
+            return place.entry.priority
+    spec = dig(subject.obj, "spec.rayClusterSpec") or subject.obj.get("spec")
+    has_scheduler = subject.chain.record.placement or dig(subject.obj, "status.queue")
+    class_names = [
+        *(place.entry.priority_class for place in places),
+        dig(spec, "headGroupSpec.template.spec.priorityClassName"),
+        dig(subject.obj, "metadata.labels", {}).get(names.PRIORITY_CLASS) if has_scheduler else "",
+    ]
+    name = next(filter(None, class_names), None)
+    return int(dig(subject.world.read.get(kinds.PRIORITY_CLASS, "", name), "value", 0)) if name else 0
