@@ -42,7 +42,9 @@ def test_a_preempted_head_requeues_its_job_and_counts_as_no_failure(mode):
     k8s = running(ray_job(mode=mode))
     [head] = k8s.pods("headgroup")
     preempt(k8s, head)
-    assert k8s.events("Evicted") == [f"pod {head['metadata']['name']} of headgroup was preempted at {timestamp(k8s.now)}"]
+    assert k8s.events("Evicted") == [
+        f"pod {head['metadata']['name']} of headgroup was preempted at {timestamp(k8s.now)}"
+    ]
     assert not placed(k8s)
     make_room(k8s)
     k8s.finish()
@@ -88,6 +90,7 @@ def test_a_preempted_head_of_a_cluster_frees_its_workers_nodes_once():
 def test_a_job_on_a_shared_cluster_is_requeued_with_it():
     k8s = running(ray_cluster())
     k8s.add(ray_job(mode="HTTPMode", clusterSelector={"ray.io/cluster": "cluster"}))
+    k8s.advance(10)
     preempt(k8s, k8s.pods("headgroup")[0])
     make_room(k8s)
     assert (k8s.state(), k8s.one("RayJob")["status"]["failed"]) == ("Running", 0)

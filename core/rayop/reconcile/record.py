@@ -111,6 +111,8 @@ class Record(_Stored):
     crashes: dict[str, Crashes] = {}
     """By group."""
     preemption: Preemption | None = None
+    preempted_head: str = ""
+    """The UID of the last head whose preemption evicted the cluster. The jobs that it ran are evicted too."""
     below_minimum: float | None = None
     """Since when a gang that was whole has had fewer placed pods than its minimum."""
     fall_backs: dict[str, FallBack] = {}

@@ -67,6 +67,8 @@ def _why_unplaced(gang: Gang, pod_indexes: Sequence[PodIndex], troubled: Sequenc
         return WaitReason("SubmitterSuspended", message)
     if gang.reason:  # it says why pods have the operator's own gate
         troubled = [pod for pod in troubled if names.LIMIT_GATE not in pod.gates]
+    if gang.reason:  # it says more than our own gate does
+        troubled = [pod for pod in troubled if names.LIMIT_GATE not in pod.gates]
     if troubled:
         most_telling = next((pod for pod in troubled if pod.reason == "Unschedulable"), troubled[0])
         return WaitReason("Unschedulable", _describe(most_telling))

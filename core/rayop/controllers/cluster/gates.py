@@ -28,7 +28,9 @@ MAX_LIFTS_PER_GROUP = 48
 def pods_to_make(cluster: Cluster, target: Target, allowed: PodSet) -> PodSet:
     """The pod set to grow the group to: `allowed`, or once that has its pods, the whole group with a gate on it."""
     group = cluster.pods[target.name]
-    at_limit = len(group) >= allowed.count and cluster.spec.enable_in_tree_autoscaling and cluster.pods.head
+    at_limit = (
+        len(group) - len(target.lost) >= allowed.count and cluster.spec.enable_in_tree_autoscaling and cluster.pods.head
+    )
     if allowed.role != "worker" or not (group.gated or at_limit):
         return allowed
     count = target.wanted if cluster.spec.enable_in_tree_autoscaling else allowed.count
@@ -42,7 +44,8 @@ def pods_to_make(cluster: Cluster, target: Target, allowed: PodSet) -> PodSet:
 def lifts(cluster: Cluster, gang: Gang, target: Target, allowed: PodSet, leaving: Container[str]) -> list[Write]:
     """The writes that let through as many replicas as `allowed` has room for, bar `leaving`. Raises PluginError."""
     group = cluster.pods[target.name]
-    room = allowed.count - group.holding
+    lost = sum(not pod.finished and pod.name not in group.gated for pod in target.lost)
+    room = allowed.count - (group.holding - lost)
     if not group.gated or room <= 0:
         return []
     pods: list[Pod] = []

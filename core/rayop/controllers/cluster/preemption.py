@@ -26,7 +26,7 @@ def evict_if_broken(cluster: Cluster, gang: Gang, needs_same_head: bool) -> Gang
     if cluster.wants_no_pods or cluster.record.key == RECREATING:
         return gang
     if needs_same_head and (head := preempted_head(cluster)):
-        cluster.record = cluster.record.replace(preemption=head)
+        cluster.record = cluster.record.replace(preemption=head, preempted_head=head.uid)
         return plugin_calls.evict(gang, describe(head))
     if cluster.problems:  # an invalid spec does not say what the minimum is
         return gang

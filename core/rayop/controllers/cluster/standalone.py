@@ -104,7 +104,7 @@ def _reconcile(cluster: Cluster, chain: PluginChain) -> None:
 
 
 def _run(cluster: Cluster, chain: PluginChain) -> Outcome:
-    warn_of_cluster(cluster.world, cluster.plan, cluster.obj, None if cluster.problems else cluster.spec)
+    warn_of_cluster(cluster.world, cluster.plan, cluster.obj, None if cluster.problems else cluster.spec, cluster.pods)
     gang = plugin_calls.submit(chain, keep_existing=bool(cluster.problems))
     if not cluster.head_is_final:  # else a new attempt would bring the head that the user has ruled out
         gang = evict_if_broken(cluster, gang, needs_same_head=not cluster.blueprint.fault_tolerant)

@@ -6,9 +6,12 @@ from collections.abc import Iterator
 
 from rayop.api import names
 from rayop.cache.pod import Auth
+from rayop.cache.pod_index import NO_PODS, PodIndex
 from rayop.config.settings import Config
+from rayop.controllers.cluster.own_priority import ignored_priorities
 from rayop.controllers.cluster.ray_version import running_version
-from rayop.controllers.cluster.spec import RayClusterSpec
+from rayop.controllers.cluster.render.start import is_gpu
+from rayop.controllers.cluster.spec import GroupSpec, RayClusterSpec
 from rayop.kube.kinds import Obj, dig
 from rayop.reconcile.plan import Plan
 from rayop.reconcile.world import World
@@ -17,7 +20,9 @@ from rayop.scheduling.registry import NO_PLUGIN
 AUTH_VARIABLES = ("RAY_AUTH_MODE", "RAY_AUTH_TOKEN", "RAY_AUTH_TOKEN_PATH")
 
 
-def warn_of_cluster(world: World, plan: Plan, workload: Obj, spec: RayClusterSpec | None) -> None:
+def warn_of_cluster(
+    world: World, plan: Plan, workload: Obj, spec: RayClusterSpec | None, pods: PodIndex = NO_PODS
+) -> None:
     """`spec` is the workload's own valid cluster, if it has one."""
     label = dig(workload, "metadata.labels", {}).get(names.SCHEDULER)
     if label and label not in NO_PLUGIN and not world.plugins.enabled:
@@ -27,6 +32,26 @@ def warn_of_cluster(world: World, plan: Plan, workload: Obj, spec: RayClusterSpe
         revision = workload["metadata"].get("generation")
         for message in world.memo("auth warnings", revision, lambda: list(_auth_warnings(spec, world.config))):
             plan.warn(workload, "AuthMayFail", message)
+    if spec:
+        for message in ignored_priorities(world, spec, dig(workload, "metadata.labels", {}), pods):
+            plan.warn(workload, "GroupPriorityIgnored", message)
+        for message in _uncounted_claims(spec):
+            plan.warn(workload, "ClaimsNotCounted", message)
+
+
+def _uncounted_claims(spec: RayClusterSpec) -> Iterator[str]:
+    """Ray's count of GPUs comes from the container's limits, and a claimed device is not among them."""
+    groups: dict[str, GroupSpec] = {names.HEAD_GROUP: spec.head_group_spec}
+    groups |= {group.group_name: group for group in spec.worker_group_specs}
+    for name, group in groups.items():
+        if not dig(group.template, "spec.resourceClaims"):
+            continue
+        stated = group.resources or {"num-gpus", "resources"} & group.ray_start_params.keys()
+        if not stated and not any(map(is_gpu, dig(group.containers[0], "resources.limits", {}))):
+            yield (
+                f"{name} has resourceClaims, whose devices Ray does not count: if they are GPUs, set num-gpus in"
+                " rayStartParams, or the group's resources"
+            )
 
 
 def _auth_warnings(spec: RayClusterSpec, config: Config) -> Iterator[str]:

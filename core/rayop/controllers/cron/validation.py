@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from rayop.config.settings import Config
+from rayop.controllers.cluster.elasticity import annotation_problems
 from rayop.controllers.cron.policy import policy_problems
 from rayop.controllers.cron.schedule import Schedule
 from rayop.controllers.cron.spec import RayCronJobSpec
@@ -21,7 +22,9 @@ def read_cron_job(obj: Obj, config: Config) -> tuple[RayCronJobSpec, list[Proble
         return spec, problems
     problems += name_problems(obj["metadata"]["name"], MAX_NAME_LENGTH)
     problems += job_problems(spec.job_template, {}, config, ("spec", "jobTemplate"))
-    problems += policy_problems(obj["metadata"].get("annotations") or {})
+    annotations = obj["metadata"].get("annotations") or {}
+    problems += policy_problems(annotations)
+    problems += annotation_problems(annotations)  # its jobs inherit them
     try:
         Schedule(spec.schedule, spec.time_zone)
     except UserError as error:

@@ -25,8 +25,9 @@ def evict_if_preempted(job: Attempt, gang: Gang) -> Gang:
     if job.own:
         return preemption.evict_if_broken(cluster, gang, needs_same_head)
     head = preemption.preempted_head(cluster)
-    if needs_same_head and head and head.uid == job.record.head:
-        return plugin_calls.evict(gang, preemption.describe(head))
+    victim = head.uid if head else cluster.record.preempted_head
+    if needs_same_head and victim and victim == job.record.head:
+        return plugin_calls.evict(gang, f"the head of RayCluster {cluster.name} was preempted")
     return gang
 
 

@@ -7,14 +7,17 @@ from dataclasses import dataclass, field, replace
 
 from rayop.api import kinds, names
 from rayop.cache.pod import Pod
+from rayop.controllers.cluster.preemption import with_losses
 from rayop.controllers.cluster.status import INVALID, WAITING
 from rayop.controllers.job.spec import State
+from rayop.diagnose.elasticity import fall_back_progress
 from rayop.diagnose.explain import nodes
 from rayop.diagnose.since import waiting_since
 from rayop.diagnose.snapshot import WARNINGS, Snapshot, title
 from rayop.diagnose.subject import Subject
 from rayop.kube.clock import epoch
 from rayop.kube.kinds import Obj, condition, deleting, dig
+from rayop.reconcile.gang import Gang
 from rayop.reconcile.waits import UNPLACED
 from rayop.scheduling.answers import Wait
 from rayop.scheduling.plugin import Plugin
@@ -49,8 +52,19 @@ def find_blocker(subject: Subject, snapshot: Snapshot) -> Blocker | None:
         return None
     for check in CHECKS:
         if blocker := check(subject, snapshot):
-            return _with_node_sizes(blocker, subject, snapshot) if check in SCHEDULING_CHECKS else blocker
+            if check in SCHEDULING_CHECKS:
+                blocker = _with_node_sizes(blocker, subject, snapshot)
+            return _with_history(blocker, subject)
     return None
+
+
+def _with_history(blocker: Blocker, subject: Subject) -> Blocker:
+    """What broke the gang, and how far falling back has come. Only the record knows either."""
+    losses = with_losses(subject.cluster, Gang(subject.chain), None) if subject.cluster else None
+    message = blocker.message
+    if losses and losses.message not in message:  # the operator's own message has it already
+        message = f"{losses.message}\n{message}"
+    return replace(blocker, message=message, details=[*blocker.details, *fall_back_progress(subject)])
 
 
 def _with_node_sizes(blocker: Blocker, subject: Subject, snapshot: Snapshot) -> Blocker:
@@ -235,6 +249,9 @@ def _why_unplaced(subject: Subject, snapshot: Snapshot, unplaced: list[Pod]) -> 
         size = f" ({requests[pod.group]})" if pod.group in requests else ""
         advice = "Add nodes that fit, ask for less, or check its nodeSelector and tolerations."
         return Blocker(pod.group, f"pod {pod.name}{size} fits no node: {pod.message}", advice)
+    if names.LIMIT_GATE in pod.gates:
+        why = _cluster_condition(subject, WAITING) or "a plugin allows no more pods of its group"
+        return Blocker(pod.group, f"pod {pod.name} is gated: {why}", "It starts when that plugin's limit rises.")
     if pod.gates:
         return Blocker(pod.group, f"pod {pod.name} has the gate {pod.gates[0]}", "Whatever set it has to lift it.")
     words = f"says {pod.reason}: {pod.message}" if pod.reason else "has said nothing yet"

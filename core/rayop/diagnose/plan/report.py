@@ -14,6 +14,7 @@ from rayop.controllers import KIND_NAMES, KINDS
 from rayop.controllers.cluster.pods import reconcile_pods
 from rayop.controllers.job.polls import JOB_POLL, JobRequest
 from rayop.controllers.job.spec import State
+from rayop.diagnose.elasticity import planned_behaviour
 from rayop.diagnose.findings import Finding, Level
 from rayop.diagnose.installed import every_plugin
 from rayop.diagnose.plan.inputs import Inputs, Item, context_kinds, label_mistakes
@@ -186,6 +187,7 @@ class PlanReport:
         ]
         for plugin in filter(None, map(self._plugins.get, gang.chain.names)):
             outcome.scheduler_objects += map(_as_sent, subject.plugin_objects(plugin))
+        outcome.notes += planned_behaviour(subject, gang)
         if job and job.shared:
             absent = "" if job.cluster else " That is not in the input, so the submitter Job is not shown."
             outcome.notes.append(f"It runs on the existing RayCluster {job.cluster_name}.{absent}")
