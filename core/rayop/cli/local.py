@@ -85,6 +85,7 @@ def up(
                 "\nIn another terminal:\n\n"
                 f"    export KUBECONFIG={shlex.quote(str(cluster.kubeconfig))}\n"
                 f"    {shlex.quote(str(cluster.kubectl))} get rayjobs,pods\n\n"
+                f"The operator's metrics are at {cluster.metrics_url}\n"
                 f"The operator's log is {cluster.folder}/operator.log. Ctrl-C removes the whole cluster."
             )
         )

@@ -20,6 +20,8 @@ from rayop.scheduling.registry import Plugins
 
 NAME, NAMESPACE = "rayop", "rayop-system"
 CONFIG_MAP, CONFIG_KEY, CONFIG_FOLDER = "rayop-config", "config.yaml", "/etc/rayop"
+LOCAL_SCHEDULERS = "rayop.io/local-schedulers"
+"""Marks the ConfigMap of `rayop local`, and names the plugins whose real scheduler runs there."""
 GROUP_ID = 65532
 """The image's group. Some runtimes take only the user from an image, and would run it in group 0."""
 

@@ -22,10 +22,14 @@ from rayop.local.node.services import Services
 from rayop.local.plane import Plane
 from rayop.local.sandbox import linux
 
-_HEALTH, _METRICS = "127.0.0.1:8082", "127.0.0.1:8080"
+_METRICS_PORT = 8080
+_HEALTH, _METRICS = "127.0.0.1:8082", f"127.0.0.1:{_METRICS_PORT}"
 
 
-def main(folder: Path, listener: socket.socket, tell: Callable[[object], None]) -> None:
+def main(
+    folder: Path, listener: socket.socket, metrics_listener: socket.socket, tell: Callable[[object], None]
+) -> None:
+    """The listeners are in the host's network, and lead to the API server and to the operator's metrics."""
     launch = Launch(**json.loads((folder / "launch.json").read_text()))
     url = f"https://127.0.0.1:{listener.getsockname()[1]}"
     try:
@@ -34,7 +38,8 @@ def main(folder: Path, listener: socket.socket, tell: Callable[[object], None]) 
             _start_programs(plane, launch)
             kubeconfig = plane.write_kubeconfig("host", plane.token, server=url)
             ready = {"url": url, "ca": str(plane.ca), "token": plane.token, "kubeconfig": str(kubeconfig)}
-            asyncio.run(_serve(plane, launch, listener, lambda: tell({"ready": ready})))
+            relays = {plane.port: listener, _METRICS_PORT: metrics_listener}
+            asyncio.run(_serve(plane, launch, relays, lambda: tell({"ready": ready})))
     except* UserError as errors:
         first: BaseException = errors
         while isinstance(first, BaseExceptionGroup):
@@ -75,14 +80,14 @@ def _operator_credentials(plane: Plane, launch: Launch) -> Path:
     return plane.write_kubeconfig("operator", reply["status"]["token"])
 
 
-async def _serve(plane: Plane, launch: Launch, listener: socket.socket, ready: Callable[[], None]) -> None:
+async def _serve(plane: Plane, launch: Launch, relays: dict[int, socket.socket], ready: Callable[[], None]) -> None:
     async with Api(plane.url, plane.ca, plane.tokens["kubelet"]) as api, asyncio.TaskGroup() as tasks:
         services = Services(api, launch.domain)
         kubelet = Kubelet(api, services, plane.folder / "pods", launch.capacity, launch.keep_pod_files)
         await kubelet.register()
         await logs.serve(kubelet.pods, plane.serving_cert, plane.serving_key)
-        to_api_server = functools.partial(network.relay, host="127.0.0.1", port=plane.port)
-        await asyncio.start_server(to_api_server, sock=listener)
+        for port, listener in relays.items():
+            await asyncio.start_server(functools.partial(network.relay, host="127.0.0.1", port=port), sock=listener)
         with services.hosts_file(plane.folder / "hosts", "default"):
             tasks.create_task(services.run())
             tasks.create_task(kubelet.run())
@@ -93,6 +98,6 @@ async def _serve(plane: Plane, launch: Launch, listener: socket.socket, ready: C
 
 
 if __name__ == "__main__":
-    with open(int(sys.argv[3]), "w") as report:
-        listening = socket.socket(fileno=int(sys.argv[2]))
-        main(Path(sys.argv[1]), listening, lambda news: print(json.dumps(news), file=report, flush=True))
+    with open(int(sys.argv[4]), "w") as report:
+        api, metrics = (socket.socket(fileno=int(descriptor)) for descriptor in sys.argv[2:4])
+        main(Path(sys.argv[1]), api, metrics, lambda news: print(json.dumps(news), file=report, flush=True))

@@ -28,7 +28,7 @@ class Launch:
     """The operator's command line, less its addresses."""
     crds: list[dict[str, Any]]
     rights: list[dict[str, Any]]
-    """Manifests with the operator's ServiceAccount and all that it may do."""
+    """Manifests with the operator's ServiceAccount, all that it may do, and a copy of its config."""
     setups: list[tuple[str, str | None]]
     """Each active plugin's local.yaml, and the variant of it."""
     stand_ins: list[str]
@@ -45,6 +45,7 @@ class Cluster:
     ca: Path
     token: str
     kubeconfig: Path
+    metrics_url: str
     report: IO[str]
     """It has more to say, or ends, only when the cluster has broken down."""
 
@@ -87,23 +88,29 @@ def running(launch: Launch, logs: Path | None = None) -> Iterator[Cluster]:
         (folder / "launch.json").write_text(json.dumps(asdict(launch)))
         reading, writing = os.pipe()
         report = stack.enter_context(open(reading))
-        with socket.create_server(("127.0.0.1", 0)) as listener, open(writing), open(folder / "node.log", "w") as log:
+        with (
+            socket.create_server(("127.0.0.1", 0)) as listener,
+            socket.create_server(("127.0.0.1", 0)) as metrics_listener,
+            open(writing),
+            open(folder / "node.log", "w") as log,
+        ):
+            metrics_url = f"http://127.0.0.1:{metrics_listener.getsockname()[1]}/metrics"
+            descriptors = (listener.fileno(), metrics_listener.fileno(), writing)
             inside = [
                 sys.executable,
                 "-P",
                 "-m",
                 "rayop.local.inside",
                 str(folder),
-                str(listener.fileno()),
-                str(writing),
+                *map(str, descriptors),
             ]
             # In a session of its own, the keeper outlives a signal to our process group, and can still clean up.
             keeper = subprocess.Popen(
-                sandbox.command("keeper", "keep", str(folder), f"{listener.fileno()},{writing}", *inside),
+                sandbox.command("keeper", "keep", str(folder), ",".join(map(str, descriptors)), *inside),
                 stdin=subprocess.PIPE,
                 stdout=log,
                 stderr=log,
-                pass_fds=(listener.fileno(), writing),
+                pass_fds=descriptors,
                 env=_environment(),
                 start_new_session=True,
             )
@@ -113,7 +120,8 @@ def running(launch: Launch, logs: Path | None = None) -> Iterator[Cluster]:
         line = report.readline()
         if not (ready := json.loads(line or "{}").get("ready")):
             raise _failure(line, folder)
-        yield Cluster(folder, ready["url"], Path(ready["ca"]), ready["token"], Path(ready["kubeconfig"]), report)
+        kubeconfig = Path(ready["kubeconfig"])
+        yield Cluster(folder, ready["url"], Path(ready["ca"]), ready["token"], kubeconfig, metrics_url, report)
 
 
 def _environment() -> dict[str, str]:

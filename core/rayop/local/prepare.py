@@ -37,7 +37,7 @@ def prepare(
     setups: list[tuple[str, str | None]] = []
     kinds: list[Kind] = []
     variants: list[str] = []
-    stand_ins, facts, warnings = [], [], []
+    stand_ins, facts, warnings, with_real_scheduler = [], [], [], []
     plugins = activate(config)
     for plugin in plugins:
         kinds += plugin.declaration.owns
@@ -49,6 +49,7 @@ def prepare(
         name = plugin.scheduler_name or setup.scheduler_name
         problem = _why_no_scheduler(setup, name)
         if not problem:
+            with_real_scheduler.append(plugin.name)
             facts.append(f"Plugin {plugin.name}, with the real {', '.join(p.name for p in setup.programs)}")
         elif plugin.declaration.role == "admission" and setup.missing:
             raise UserError(
@@ -74,7 +75,7 @@ def prepare(
     launch = Launch(
         operator,
         crds(),
-        _rights(config, plugins),
+        [*_rights(config, plugins), _config_map(config, with_real_scheduler)],
         setups,
         stand_ins,
         capacity,
@@ -90,6 +91,14 @@ def _rights(config: Config, plugins: Plugins) -> list[Obj]:
     rights = [item for item in printed if item["kind"] == "ServiceAccount" or "Role" in item["kind"]]
     namespaces = {item["metadata"].get("namespace", "default") for item in rights} - {"default"}
     return [*({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name}} for name in namespaces), *rights]
+
+
+def _config_map(config: Config, with_real_scheduler: list[str]) -> Obj:
+    """It tells `rayop doctor` what runs here, since no Deployment, pod or Lease does."""
+    annotations = {manifests.LOCAL_SCHEDULERS: ",".join(with_real_scheduler)}
+    metadata = {"name": manifests.CONFIG_MAP, "namespace": manifests.NAMESPACE, "annotations": annotations}
+    data = {manifests.CONFIG_KEY: config.model_dump_json(by_alias=True, exclude_defaults=True)}
+    return {"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata, "data": data}
 
 
 def _why_no_scheduler(setup: schedulers.Setup, name: str | None) -> str:

@@ -44,6 +44,7 @@ def _check_decision(decision: Decision) -> None:
     _require("reason", "given", isinstance(decision.reason, str))
     if decision.verdict is not Verdict.PROCEED:
         _require("reason", "given", bool(decision.reason))
+    _check_text_maps(decision.labels)
     _require("queue", "text", isinstance(decision.queue, str))
     for limit in (decision.limits or {}).values():
         _require("limits", "counts", type(limit) is int and limit >= 0)

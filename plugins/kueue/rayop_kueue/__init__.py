@@ -17,6 +17,7 @@ from rayop import (
     hookimpl,
 )
 from rayop_kueue import api, built_in, own, pods, slices, waits
+from rayop_kueue.queues import describe_queues as describe_queues
 
 
 class KueueSettings(Settings):
@@ -69,9 +70,9 @@ def add_metadata_to_child(workload: Workload, child: Child, settings: KueueSetti
 
 
 @hookimpl
-def on_terminal(workload: Workload, ending: Ending, view: View) -> Decision:
+def on_terminal(workload: Workload, ending: Ending, view: View, settings: KueueSettings) -> Decision:
     ours = slices.find(view)
-    return own.decide_ending(workload, ending, view, ours) if ours else Decision()
+    return own.decide_ending(workload, ending, view, ours) if ours else Decision(queue=_queue(workload, settings))
 
 
 @hookimpl

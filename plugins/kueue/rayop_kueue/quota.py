@@ -19,13 +19,17 @@ def nominal(queue: Object) -> Resources:
     return _total((flavor for group in groups for flavor in group["flavors"]), "nominalQuota")
 
 
+def reserved(queue: Object) -> Resources:
+    return _total(dig(queue, "status.flavorsReservation", ()), "total")
+
+
 def can_borrow(queue: Object) -> bool:
     return bool(dig(queue, "spec.cohortName") or dig(queue, "spec.cohort"))
 
 
 def details(wl: Object, view: View, queue: Object) -> list[str]:
     name, quota = queue["metadata"]["name"], nominal(queue)
-    free = quota - _total(dig(queue, "status.flavorsReservation", ()), "total")
+    free = quota - reserved(queue)
     others = [other for other in view.all(api.WORKLOAD) if other is not wl and not condition(other, "Finished")]
     holders = [other for other in others if dig(other, "status.admission.clusterQueue") == name]
     waiting = [other for other in others if not api.has_reservation(other)]

@@ -114,7 +114,13 @@ def _check_plugins(snapshot: Snapshot, installation: Installation) -> Iterator[F
         yield Finding("error", f"plugin {name}", str(error))
     for plugin in installation.plugins:
         yield from _check_plugin_crds(snapshot, plugin)
-        yield from _check_scheduler_runs(snapshot, plugin)
+        if installation.local_schedulers is None:
+            yield from _check_scheduler_runs(snapshot, plugin)
+        elif plugin.name in installation.local_schedulers:
+            yield Finding("ok", f"plugin {plugin.name}", "its scheduler is a process of `rayop local`")
+        elif plugin.declaration.components:
+            text = "`rayop local` runs without its scheduler, so gangs and quota are not enforced"
+            yield Finding("note", f"plugin {plugin.name}", text)
 
 
 def _check_plugin_crds(snapshot: Snapshot, plugin: Plugin) -> Iterator[Finding]:

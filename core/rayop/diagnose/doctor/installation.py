@@ -13,7 +13,7 @@ from pydantic.alias_generators import to_camel
 
 from rayop.api import names
 from rayop.config.settings import Config, load_config
-from rayop.deploy.manifests import CONFIG_KEY, CONFIG_MAP, NAME, NAMESPACE
+from rayop.deploy.manifests import CONFIG_KEY, CONFIG_MAP, LOCAL_SCHEDULERS, NAME, NAMESPACE
 from rayop.diagnose.findings import Finding
 from rayop.errors import UserError
 from rayop.kube.client import Client
@@ -35,6 +35,8 @@ class Installation:
     config: Config
     plugins: Plugins
     """The active ones."""
+    local_schedulers: list[str] | None = None
+    """Under `rayop local`, the plugins whose real scheduler runs. That cluster stops when any of its programs does."""
 
 
 async def locate(
@@ -47,9 +49,8 @@ async def locate(
     mounted = (dig(volume, "configMap.name") for volume in pod.get("volumes", ()) if volume["name"] == "config")
     config_map_name = next(mounted, None) or CONFIG_MAP
     config_map = None
-    if not config_file:
-        with contextlib.suppress(ApiError):
-            config_map = await client.get(CONFIG_MAP_KIND, namespace, config_map_name)
+    with contextlib.suppress(ApiError):
+        config_map = await client.get(CONFIG_MAP_KIND, namespace, config_map_name)
     container: Obj = next(iter(pod.get("containers", ())), {})
     variables = {entry["name"]: entry.get("value", "") for entry in container.get("env", ())}
     source = f"ConfigMap {namespace}/{config_map_name}"
@@ -66,7 +67,10 @@ async def locate(
         finding = Finding("ok", "config", f"{config_file or source} enables {active}")
     else:
         finding = Finding("note", "config", f"cannot read {source}, so going by {active}", "Pass --config.")
-    return Installation(namespace, pod.get("serviceAccountName", "default"), deployment, config, plugins), finding
+    local = dig(config_map, "metadata.annotations", {}).get(LOCAL_SCHEDULERS)
+    local_schedulers = None if local is None else local.split(",")
+    account = pod.get("serviceAccountName", "default")
+    return Installation(namespace, account, deployment, config, plugins, local_schedulers), finding
 
 
 async def _find_deployment(client: Client, namespace: str) -> Obj | None:

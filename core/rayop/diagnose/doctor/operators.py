@@ -19,6 +19,8 @@ def check_operator(snapshot: Snapshot, installation: Installation) -> Iterator[F
     if deployment and not _available(deployment):
         advice = f"See `kubectl describe pods -n {installation.namespace} -l {names.APP}=rayop`."
         yield Finding("error", about, f"{title(deployment)} has no available pod", advice)
+    elif installation.local_schedulers is not None:
+        yield Finding("ok", about, "it is a process of `rayop local`")
     elif leases := _rayop_leases(snapshot):
         yield Finding("ok", about, f"rayop holds {title(leases[0])}")
     elif deployment and not installation.config.enable_leader_election:
