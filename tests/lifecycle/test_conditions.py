@@ -39,7 +39,7 @@ def test_the_history_outlives_the_cluster_and_a_job_at_rest_is_not_written(clust
     before = writes()
     time.sleep(3)
     assert before and writes() == before
-    assert "dropped the change" not in operator.log
+    assert "dropped the change" not in operator.log()
     assert ("conditions" in ns.status("j")) == (not KUBERAYS)
 
 
