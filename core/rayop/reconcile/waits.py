@@ -17,6 +17,7 @@ SLOW_START_SECONDS = 30
 """How long a pod may have a node and not be ready before the status says so."""
 UNREADY_DELAY_SECONDS = 5
 """How long the status waits to tell of such a pod, which may be an old one that has missed a probe or two."""
+POD_NOT_READY = "PodNotReady"
 UNPLACED = ("Unschedulable", "Schedulable", "SchedulingGated", "SchedulingSkipped", "SchedulerError")
 """The reasons that a pod has while it waits for a node. Any other reason means that the pod itself is failing."""
 
@@ -95,7 +96,7 @@ def _why_unready(gang: Gang, pod_indexes: Sequence[PodIndex]) -> WaitReason | No
             continue  # nothing waits for a submitter to be ready
         if has_lasted(gang.chain.plan, gang.chain.world.now, pod.placed or 0, SLOW_START_SECONDS):
             message = f"pod {pod.name} of {pod.group} is not ready: {cause}"
-            return WaitReason("PodNotReady", message, max_delay=UNREADY_DELAY_SECONDS)
+            return WaitReason(POD_NOT_READY, message, max_delay=UNREADY_DELAY_SECONDS)
     return None
 
 

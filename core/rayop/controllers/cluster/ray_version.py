@@ -1,4 +1,4 @@
-"""Which Ray a container runs, as far as its image's name shows."""
+"""Which Ray a container runs, as far as its image's name and the spec show."""
 
 from __future__ import annotations
 
@@ -11,14 +11,7 @@ RAY_IMAGE = re.compile(r"(?:.*/)?ray(?:-ml|-llm)?:(\d{1,4})\.(\d{1,4})\b")
 VERSION = re.compile(r"v?(\d{1,4})\.(\d{1,4})\b")
 
 
-def image_version(image: str) -> Version | None:
-    return _version(RAY_IMAGE.match(image))
-
-
-def running_version(image: str, ray_version: str) -> Version | None:
-    """By the image, else by the spec's `rayVersion`, which is often left behind. None if neither says."""
-    return image_version(image) or _version(VERSION.match(ray_version))
-
-
-def _version(match: re.Match[str] | None) -> Version | None:
-    return (int(match[1]), int(match[2])) if match else None
+def claimed_versions(image: str, ray_version: str) -> list[Version]:
+    """What the image says and then what the spec's `rayVersion` says, which is often stale. Either may be silent."""
+    matches = (RAY_IMAGE.match(image), VERSION.match(ray_version))
+    return [(int(match[1]), int(match[2])) for match in matches if match]

@@ -9,7 +9,7 @@ from rayop.cache.pod import Auth
 from rayop.cache.pod_index import NO_PODS, PodIndex
 from rayop.config.settings import Config
 from rayop.controllers.cluster.own_priority import ignored_priorities
-from rayop.controllers.cluster.ray_version import running_version
+from rayop.controllers.cluster.ray_version import claimed_versions
 from rayop.controllers.cluster.render.start import is_gpu
 from rayop.controllers.cluster.spec import GroupSpec, RayClusterSpec
 from rayop.kube.kinds import Obj, dig
@@ -63,7 +63,7 @@ def _auth_warnings(spec: RayClusterSpec, config: Config) -> Iterator[str]:
     for_every_pod = {entry["name"] for entry in config.default_container_envs}
     if any(head.env(name) or name in for_every_pod for name in AUTH_VARIABLES):
         return
-    version = running_version(ray.get("image", ""), spec.ray_version)
+    version = next(iter(claimed_versions(ray.get("image", ""), spec.ray_version)), None)
     if version is None or version < (2, 61):
         return
     needs_token = f"Ray {version[0]}.{version[1]} does not start without one"

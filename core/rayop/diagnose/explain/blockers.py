@@ -18,7 +18,7 @@ from rayop.diagnose.subject import Subject
 from rayop.kube.clock import epoch
 from rayop.kube.kinds import Obj, condition, deleting, dig
 from rayop.reconcile.gang import Gang
-from rayop.reconcile.waits import UNPLACED
+from rayop.reconcile.waits import POD_NOT_READY, UNPLACED
 from rayop.scheduling.answers import Wait
 from rayop.scheduling.plugin import Plugin
 
@@ -32,8 +32,6 @@ RECENT_CRASH_SECONDS = 600
 """For this long, a run of crashes says more than the state of the pod that came after them."""
 FAILED_WRITE_REASON = "FailedTo"
 """How a condition's reason begins when it tells of a failed write."""
-FAILED_WRITE_MESSAGE = "cannot "
-"""How a RayJob's stored message begins in the same case. `ray.io/v1` gives a waiting job no reason field."""
 
 
 @dataclass(frozen=True)
@@ -159,17 +157,29 @@ def _not_admitted(subject: Subject, snapshot: Snapshot) -> Blocker | None:
     return None
 
 
-def _waits_on_failed_write(subject: Subject) -> bool:
-    if subject.job:
-        return _wait_message(subject).startswith(FAILED_WRITE_MESSAGE)
-    return str(condition(subject.obj, WAITING).get("reason", "")).startswith(FAILED_WRITE_REASON)
+def _wait_reason(subject: Subject) -> str:
+    """Under KubeRay's CRD a RayJob has no conditions, but its own cluster has the same one."""
+    waiting = condition(subject.obj, WAITING)
+    if not waiting and subject.job and subject.job.own:
+        waiting = condition(subject.job.own.obj, WAITING)
+    return str(waiting.get("reason", ""))
+
+
+def _waits_on_failed_write(subject: Subject, snapshot: Snapshot) -> bool:
+    if reason := _wait_reason(subject):
+        return reason.startswith(FAILED_WRITE_REASON)
+    # With no condition to go by, the event that tells of the same wait has its reason.
+    message = _wait_message(subject).casefold()
+    events = (event for event in snapshot.read.about(WARNINGS, subject.uid) if event.get("message"))
+    same = (event for event in events if message.startswith(event["message"].casefold()))
+    return any(event.get("reason", "").startswith(FAILED_WRITE_REASON) for event in same)
 
 
 def _write_refused(subject: Subject, snapshot: Snapshot) -> Blocker | None:
     job = subject.job
     if refusal := _cluster_condition(subject, "ReplicaFailure"):
         at = CLUSTER
-    elif _waits_on_failed_write(subject):
+    elif _waits_on_failed_write(subject, snapshot):
         at, refusal = WORKLOAD, _wait_message(subject)
     elif job and job.submitter and not job.submitter_ended and not any(job.submitter_pods):
         at, refusal = names.SUBMITTER_GROUP, _last_warning(snapshot, job.submitter["metadata"]["uid"])
@@ -295,6 +305,8 @@ def _other_wait(subject: Subject, snapshot: Snapshot) -> Blocker | None:
     if job and job.stored.job_status == "PENDING":
         text = f"Ray has not started it: {job.stored.message or 'it is pending'}"
         return Blocker(WORKLOAD, text, since=job.stored.ray_start)
+    if _wait_reason(subject) == POD_NOT_READY:
+        return None  # the pod's own events say more
     message = _wait_message(subject)
     return Blocker(WORKLOAD, message) if message else None
 

@@ -6,7 +6,7 @@ import base64
 from collections.abc import Iterator, Mapping
 
 from rayop.api import kinds, names
-from rayop.controllers.cluster.ray_version import running_version
+from rayop.controllers.cluster.ray_version import claimed_versions
 from rayop.controllers.cluster.render.blueprint import Blueprint
 from rayop.controllers.cluster.render.pods import port_number
 from rayop.kube.kinds import Kind, Obj, dig
@@ -176,8 +176,7 @@ def _autoscaler_patches_head(cluster: Blueprint) -> bool:
     """Before Ray 2.7 it stamps the head pod on each pass, and stops scaling if it may not."""
     spec = cluster.spec
     image = spec.autoscaler_options.image or spec.head_group_spec.containers[0].get("image", "")
-    version = running_version(image, spec.ray_version)
-    return version is not None and version < (2, 7)
+    return any(version < (2, 7) for version in claimed_versions(image, spec.ray_version))
 
 
 def auth_secret(cluster: Blueprint, entropy: bytes) -> Obj:
