@@ -38,6 +38,8 @@ NOTICE = "Written by deploy/generate.py. Do not edit."
 SET_BY_THE_CHART = """apiVersion kind batchScheduler enableBatchScheduler alsoEnabled admission edit plugins
     watchNamespace enableLeaderElection reconcileConcurrency qps burst useKubernetesProxy metricsAddr probeAddr
     enableMetrics logFile logStdoutEncoder logFileEncoder featureGates"""
+WITHIN = {"RayServiceIncrementalUpgrade": "RayService"}
+"""Gates that count only while another one is on."""
 # Values of KubeRay's chart, past and present, that the chart takes and does not act on.
 NO_EFFECT = {
     "operatorCommand": "the command is always `rayop run`",
@@ -72,12 +74,18 @@ def _rights() -> Obj:
         settings = {"featureGates": {gate: gate in gates_on for gate in GATES}, "useKubernetesProxy": proxy}
         return set(rbac.core_needs(Config.model_validate(settings)))
 
+    gates = {}
+    for gate in GATES:
+        within = [WITHIN[gate]] if gate in WITHIN else []
+        if more := core(*within, gate) - core(*within):
+            gates[gate] = {"default": GATES[gate], **split(more)} | ({"within": within[0]} if within else {})
+
     projects = [tomllib.loads(path.read_text())["project"] for path in sorted(ROOT.glob("plugins/*/pyproject.toml"))]
     plugins = Plugins()
     ours = {name: plugins.load(name, Config()) for project in projects for name in project["entry-points"]["rayop"]}
     return {
         "core": split(core()),
-        "gates": {gate: {"default": GATES[gate], **split(more)} for gate in GATES if (more := core(gate) - core())},
+        "gates": gates,
         "proxy": split(core(proxy=True) - core()),
         "lease": split([rbac.LEASES]),
         "plugins": {alias: split(rbac.plugin_needs(plugins[name].declaration)) for alias, name in ours.items()},

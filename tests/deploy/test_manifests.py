@@ -18,8 +18,8 @@ def verbs(found, resource):
 
 def test_it_prints_everything_in_an_order_that_kubectl_can_apply():
     found = load(rayop("manifests", check=True).stdout)
-    assert found[:3] == crds()
-    assert [obj["kind"] for obj in found[3:]] == [
+    assert found[:4] == crds()
+    assert [obj["kind"] for obj in found[4:]] == [
         *("Namespace", "ServiceAccount", "ClusterRole", "ClusterRoleBinding", "Role", "RoleBinding"),
         *("ConfigMap", "Deployment"),
     ]
@@ -36,7 +36,7 @@ def test_nothing_is_a_wildcard_and_secrets_cannot_be_listed():
 @pytest.mark.parametrize(
     ("without", "having", "resource", "granted"),
     [
-        ({}, {"useKubernetesProxy": True}, "services/proxy", "get create"),
+        ({}, {"useKubernetesProxy": True}, "services/proxy", "get create update"),
         ({}, {"batchScheduler": "volcano"}, "queues.scheduling.volcano.sh", "list watch"),
         ({}, {"enableBatchScheduler": True}, "podgroups.scheduling.volcano.sh", "get list watch create patch delete"),
         ({}, {"admission": "kueue"}, "workloads/status.kueue.x-k8s.io", "patch"),

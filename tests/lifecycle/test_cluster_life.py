@@ -2,8 +2,7 @@
 
 import pytest
 
-from rig import dig, group, never, ray_cluster, template, until
-from rig.manifests import RAY_SERVICE_CRD
+from rig import dig, group, never, template, until
 from rig.reading import condition, event, moment, says, uids
 
 pytestmark = pytest.mark.plane
@@ -243,20 +242,3 @@ def test_no_finalizer_holds_up_the_deletion_of_a_namespace(ns):
     ns.delete("Namespace", ns.name)
 
     until("both are gone", lambda: not ns.all("RayCluster") and not ns.all("RayJob"))
-
-
-def test_a_ray_services_cluster_is_served_and_the_ray_service_is_left_alone(cluster, ns):
-    if "rayservices" not in cluster.kubectl("get", "crds", "-o", "name"):
-        cluster.apply_crds([RAY_SERVICE_CRD])
-    manifest = ray_cluster(labels={"ray.io/originated-from-crd": "RayService"})
-    service = ns.create(
-        {"kind": "RayService", "metadata": {"name": "s"}, "spec": {"rayClusterConfig": manifest["spec"]}}
-    )
-    owner = {"apiVersion": "ray.io/v1", "kind": "RayService", "name": "s", "uid": service["metadata"]["uid"]}
-    manifest["metadata"]["ownerReferences"] = [owner | {"controller": True}]
-
-    ns.create(manifest)
-
-    ns.ready()
-    assert {pod["metadata"]["labels"]["ray.io/serve"] for pod in ns.pods("worker")} == {"true"}
-    assert ns.read("RayService", "s") == service

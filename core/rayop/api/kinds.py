@@ -7,6 +7,7 @@ _MADE_BY_US = f"{names.CREATED_BY}={names.OPERATOR}"
 
 RAY_CLUSTER = Kind("ray.io/v1", "RayCluster", "rayclusters")
 RAY_JOB = Kind("ray.io/v1", "RayJob", "rayjobs")
+RAY_SERVICE = Kind("ray.io/v1", "RayService", "rayservices")
 POD = Kind("v1", "Pod", "pods", labels=f"{names.CLUSTER},{names.NODE_TYPE},{names.NODE_TYPE}!=redis-cleanup")
 SUBMITTER_POD = Kind("v1", "Pod", "pods", labels=f"{_MADE_BY_US},job-name,!{names.NODE_TYPE}")
 JOB = Kind("batch/v1", "Job", "jobs", labels=_MADE_BY_US)

@@ -20,6 +20,8 @@ Topic = tuple[Any, ...]
 Name = tuple[str, str]
 """An object's namespace and name."""
 LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
+NOT_LISTED_YET = "the operator has not listed them yet"
+"""Why a kind that is watched on demand is unavailable, until the server has answered."""
 LATEST_VERSION = 2**63
 """Later than any resourceVersion."""
 
@@ -234,6 +236,10 @@ class Reader:
         table = self._store.table(kind)
         self.topics.add((table, "available"))
         return table.unavailable.get(namespace) or table.unavailable.get("", "")
+
+    def is_listing(self, kind: Kind, namespace: str) -> bool:
+        """Whether it is unavailable only because its first list has not ended."""
+        return self.unavailable(kind, namespace) == NOT_LISTED_YET
 
     def api_version(self, kind: Kind) -> str:
         return self._store.table(kind).served.api_version

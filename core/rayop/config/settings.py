@@ -22,13 +22,14 @@ GATES = {
     "RayJobDeletionPolicy": True,
     "RayMultiHostIndexing": True,
     "RayCronJob": True,
+    "RayService": True,  # rayop's own: off, it leaves RayServices to another operator
+    "RayServiceIncrementalUpgrade": True,
     "RayClusterNetworkPolicy": False,
     "GCSFaultToleranceEmbeddedStorage": False,
     "RayClusterHistoryServer": False,
 }
 # KubeRay's other gates. They are accepted, so that its config files load.
 FOREIGN_GATES = (
-    "RayServiceIncrementalUpgrade",
     "SidecarSubmitterRestart",
     "RayClusterMTLS",
     "KubernetesWAS",
@@ -45,6 +46,7 @@ KUBERAY_VARIABLES = {
     "DELETE_RAYJOB_CR_AFTER_JOB_FINISHES": "deleteFinishedRayJobs",
     "RAYJOB_STATUS_CHECK_TIMEOUT_SECONDS": "statusCheckTimeoutSeconds",
     "RAYJOB_DEPLOYMENT_STATUS_TRANSITION_GRACE_PERIOD_SECONDS": "submitterGraceSeconds",
+    "ENABLE_ZERO_DOWNTIME": "zeroDowntime",
     "CLUSTER_DOMAIN": "clusterDomain",
 }
 IGNORED_VARIABLES = ("ENABLE_WEBHOOKS",)
@@ -132,7 +134,8 @@ class Config(Settings):
     log_file_encoder: Literal["json", "console"] = "json"
     """The format of the log file."""
     feature_gates: Annotated[dict[str, bool], BeforeValidator(_parse_gates)] = {}
-    """KubeRay's gates. RayJobDeletionPolicy, RayMultiHostIndexing and RayCronJob are on and can be turned off.
+    """KubeRay's gates. RayJobDeletionPolicy, RayMultiHostIndexing, RayCronJob and RayServiceIncrementalUpgrade are on
+    and can be turned off, as can rayop's own RayService.
     RayClusterNetworkPolicy, GCSFaultToleranceEmbeddedStorage and RayClusterHistoryServer are off."""
     operator_namespace: str = ""
     """Where the operator's pods are, so that clusters' NetworkPolicies let them in. The installers set it."""
@@ -180,6 +183,8 @@ class Config(Settings):
     """The default for the annotation `rayop.io/fall-back-after-seconds`. Absent: never."""
     requeue_after_seconds: int | None = Field(None, ge=0, lt=10**9)
     """The default for the annotation `rayop.io/requeue-after-seconds`. Absent: never."""
+    zero_downtime: bool = True
+    """A RayService that names no upgrade strategy has NewCluster. If this is false, it has None."""
 
     def gate(self, name: str) -> bool:
         return self.feature_gates.get(name, GATES[name])
@@ -252,8 +257,7 @@ def remarks(config: Config, environ: Mapping[str, str]) -> list[str]:
     """Warnings about gates and variables that are set and have no effect."""
     warnings = []
     for gate in FOREIGN_GATES:
-        # RayServiceIncrementalUpgrade concerns only RayServices, which rayop does not read and so does not refuse.
-        if config.feature_gates.get(gate) and gate != "RayServiceIncrementalUpgrade":
+        if config.feature_gates.get(gate):
             warnings.append(f"the feature gate {gate} has no effect: rayop refuses objects that use its fields")
     if not config.gate("RayClusterStatusConditions"):
         warnings.append("RayClusterStatusConditions=false has no effect: rayop always writes conditions")

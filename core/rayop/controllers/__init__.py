@@ -8,14 +8,25 @@ from rayop.controllers.cluster import kind as cluster
 from rayop.controllers.cluster.owner import owning_job
 from rayop.controllers.cron import kind as cron
 from rayop.controllers.job import kind as job
+from rayop.controllers.service import kind as service
 from rayop.kube.kinds import Kind, dig
 from rayop.reconcile.plan import Plan
 from rayop.reconcile.ray_kind import RayKind
 from rayop.reconcile.world import World
 
-__all__ = ["KINDS", "KIND_NAMES", "REQUIRED", "WATCHED", "decide", "enabled_kinds", "owning_job", "watched_kinds"]
+__all__ = [
+    "KINDS",
+    "KIND_NAMES",
+    "REQUIRED",
+    "WATCHED",
+    "decide",
+    "enabled_kinds",
+    "on_demand_kinds",
+    "owning_job",
+    "watched_kinds",
+]
 
-KINDS: dict[str, RayKind] = {row.kind.name: row for row in (cluster.KIND, job.KIND, cron.KIND)}
+KINDS: dict[str, RayKind] = {row.kind.name: row for row in (cluster.KIND, job.KIND, cron.KIND, service.KIND)}
 KIND_NAMES = sorted(KINDS, key=lambda name: KINDS[name] is not job.KIND)
 """In the order in which the commands name and search them: RayJob first, since most users mean one."""
 
@@ -42,8 +53,14 @@ def watched_kinds(config: Config) -> tuple[Kind, ...]:
     return tuple(dict.fromkeys(kind for row in rows for kind in (row.kind, *row.children_under(config), *row.reads)))
 
 
-WATCHED = watched_kinds(Config.model_validate({"featureGates": dict.fromkeys(GATES, True)}))
-"""What the core watches with every gate on."""
+def on_demand_kinds(config: Config) -> tuple[Kind, ...]:
+    """What the core also watches, from when a plan first asks for it."""
+    return tuple(kind for row in enabled_kinds(config) for kind in row.on_demand_under(config))
+
+
+_EVERY_GATE_ON = Config.model_validate({"featureGates": dict.fromkeys(GATES, True)})
+WATCHED = (*watched_kinds(_EVERY_GATE_ON), *on_demand_kinds(_EVERY_GATE_ON))
+"""All that the core may watch."""
 REQUIRED = (*(row.kind for row in KINDS.values() if not row.optional), kinds.POD, kinds.SUBMITTER_POD)
 """While one of these cannot be listed, nothing is decided: without RayJobs, their clusters would seem orphaned.
 

@@ -33,6 +33,8 @@ def core_needs(config: Config) -> list[Need]:
     wanted.append(need(kinds.EVENT, "create", optional=True))
     if config.use_kubernetes_proxy:
         wanted.append(need(kinds.SERVICE, "get", "create", subresource="proxy"))
+        # Only Serve's config is sent with PUT.
+        wanted.append(need(kinds.SERVICE, "update", subresource="proxy", optional=True))
     return _merged(wanted)
 
 
@@ -43,6 +45,8 @@ def _kind_needs(row: RayKind, config: Config) -> Iterator[Need]:
     yield need(row.kind, "update", subresource="finalizers", optional=row.optional)
     for kind in row.children_under(config):
         yield need(kind, *MANAGE)
+    for kind in row.on_demand_under(config):
+        yield need(kind, *MANAGE, optional=True)
     for kind in row.reads:
         yield need(kind, *WATCH, optional=True)
     yield from row.rights

@@ -43,6 +43,9 @@ class Cache:
                     return why
         return ""
 
+    def demand(self, wanted: set[Kind]) -> None:
+        """Start the watches that a plan asks for. This cache has all its watches from the start."""
+
     def subscribe(self, key: Key, topics: set[Topic]) -> None:
         """From now on, requeue `key` for these topics and no others."""
         self._subscriptions.subscribe(key, topics)

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Sequence
 
 import structlog
 
-from rayop.cache.store import Name, Reader
+from rayop.cache.store import NOT_LISTED_YET, Name, Reader
 from rayop.controllers import REQUIRED
 from rayop.kube.client import Client
 from rayop.kube.errors import ApiError
@@ -29,6 +29,7 @@ class InformedCache(Cache):
         super().__init__(client, queue)
         self.informers: dict[tuple[Kind, str], Informer] = {}
         self._client, self._namespaces = client, namespaces or [""]
+        self._on_demand: dict[Kind, asyncio.TaskGroup] = {}
 
     def watch(self, wanted: Iterable[Kind], tasks: asyncio.TaskGroup) -> None:
         for kind in wanted:
@@ -37,6 +38,17 @@ class InformedCache(Cache):
                     informer = Informer(self._client, kind, namespace, self)
                     self.informers[kind, namespace] = self.watches[kind, namespace] = informer
                     tasks.create_task(informer.run())
+
+    def watch_on_demand(self, kinds: Iterable[Kind], tasks: asyncio.TaskGroup) -> None:
+        """A kind whose CRD is missing is asked for again and again, so these are left until a workload needs them."""
+        for kind in kinds:
+            self._on_demand[kind] = tasks
+            for namespace in self._namespaces:
+                self.store.set_unavailable(kind, namespace, NOT_LISTED_YET)
+
+    def demand(self, wanted: set[Kind]) -> None:
+        for kind in wanted & self._on_demand.keys():
+            self.watch([kind], self._on_demand.pop(kind))
 
     async def wait_until_filled(self) -> None:
         for informer in list(self.informers.values()):
@@ -72,7 +84,7 @@ class InformedCache(Cache):
             why = f"the CRD {kind.resource} ({kind.api_version}) is not installed"
         elif error.status == 403:
             why = f"the operator may not list {kind.resource}{where}: apply the RBAC that `rayop manifests` prints"
-        elif self.store.table(kind).unavailable.get(namespace):
+        elif self.store.table(kind).unavailable.get(namespace) not in (None, "", NOT_LISTED_YET):
             return  # such an error's text may differ each time, and each change would requeue its readers
         else:
             why = f"the API server cannot list {kind.resource}{where}: {error.message[:MAX_ERROR_CHARS]}"

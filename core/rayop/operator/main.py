@@ -19,7 +19,7 @@ from prometheus_client import generate_latest
 from rayop.api import names
 from rayop.cache.store import Reader
 from rayop.config.settings import Config, remarks
-from rayop.controllers import watched_kinds
+from rayop.controllers import on_demand_kinds, watched_kinds
 from rayop.errors import UserError
 from rayop.kube.client import Client
 from rayop.kube.credentials import Credentials
@@ -141,6 +141,7 @@ async def _fill_cache(
     cache: InformedCache, config: Config, plugins: Plugins, guard: HookGuard, tasks: asyncio.TaskGroup
 ) -> None:
     cache.watch([*watched_kinds(config), *(kind for plugin in plugins for kind in plugin.kinds)], tasks)
+    cache.watch_on_demand(on_demand_kinds(config), tasks)
     await cache.wait_until_filled()
     if retired := plugins_in_use(Reader(cache.store)) - plugins.aliases.keys():
         log.warning(

@@ -71,6 +71,7 @@ class Reconciler:
             self.queue.add_after(key, UNDECIDABLE_RETRY_SECONDS)
             return
         plan = self._decide(key, state)
+        self.cache.demand(plan.watches)
         state.polls.update(plan)
         self._announce(plan.events, state)
         busy = len(self.queue) > self.config.reconcile_concurrency

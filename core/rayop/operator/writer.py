@@ -181,7 +181,8 @@ class Writer:
             self._cache.mark_deleted(kind, name, write.body["preconditions"]["uid"])
         elif write.verb == "create":
             metadata_only = kind is kinds.POD or kind is kinds.SECRET
-            reply = await self._transport.call("POST", served.path(name[0]), write.body, metadata_only=metadata_only)
+            body = await self._with_copied_data(write) if write.copy_of else write.body
+            reply = await self._transport.call("POST", served.path(name[0]), body, metadata_only=metadata_only)
             if metadata_only:
                 reply = {**write.body, "metadata": reply["metadata"]}
             self._cache.put_reply(kind, reply)
@@ -200,6 +201,12 @@ class Writer:
         obj = await self._transport.get(KINDS[owner.kind].kind, owner.namespace, owner.name)
         if obj is None or obj["metadata"]["uid"] != owner.uid or deleting(obj):
             raise ApiError(409, f"{owner.kind} {owner.name} has been deleted", "Conflict")
+
+    async def _with_copied_data(self, write: Write) -> Obj:
+        """The body, with the original's value for each of its keys that the original has."""
+        original = await self._transport.get(write.kind, write.owner.namespace, write.copy_of) or {}
+        copied = original.get("data") or {}
+        return write.body | {"data": {key: copied.get(key, value) for key, value in write.body["data"].items()}}
 
     def _take_due(self, writes: list[Write], state: WriteState, outcome: Outcome, busy: bool) -> list[Write]:
         """Return the writes to send now, and requeue for those that may still wait."""

@@ -17,7 +17,7 @@ from rayop.kube.kinds import Kind, Obj, deleting
 from rayop.kube.quantity import Quantity
 from rayop.reconcile.plan import Write, create, patch, remove
 
-NEVER_COPIED = {names.APPLIED, LAST_APPLIED}
+NEVER_COPIED = {names.APPLIED, LAST_APPLIED, names.SERVICE_RECORD}
 """Annotations that say what was applied to one object, and so would be false on any other."""
 
 

@@ -57,6 +57,8 @@ class Write:
     """The plugin that asked for it, if one did."""
     may_exist: bool = False
     """For a create: it is no failure if the object exists already."""
+    copy_of: str = ""
+    """For a Secret's create: it gets the `data` of the Secret of this name, if there is one. No pass sees a Secret."""
     max_delay: float = 0
     """It may wait this many seconds, in case a later change makes it unnecessary."""
     repair: bool = False
@@ -177,6 +179,8 @@ class Plan:
     """Under keys of the kind's own choosing. A poll, and its reply, lasts for as long as each plan holds its key."""
     calls: dict[str, Call] = field(default_factory=dict)
     """By plugin."""
+    watches: set[Kind] = field(default_factory=set)
+    """The kinds that it needs, of those that are watched only on demand."""
     recording: bool = False
     """The pass only stores its record. Calls to plugins go on as they were, and no new one starts."""
     wake_at: float | None = None

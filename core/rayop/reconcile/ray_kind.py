@@ -75,6 +75,8 @@ class RayKind:
     """The kinds that it makes. They are watched, and the operator may create, patch and delete them."""
     gated_children: tuple[tuple[str, Kind], ...] = ()
     """More children, each with the feature gate without which it is neither watched nor granted."""
+    on_demand_children: tuple[tuple[str, Kind], ...] = ()
+    """As `gated_children`, for kinds that most clusters lack. Each is watched only once a plan has asked for it."""
     reads: tuple[Kind, ...] = ()
     """The kinds that it only looks at, and can do without. They are watched."""
     rights: tuple[Need, ...] = ()
@@ -85,6 +87,9 @@ class RayKind:
 
     def children_under(self, config: Config) -> tuple[Kind, ...]:
         return *self.children, *(kind for gate, kind in self.gated_children if config.gate(gate))
+
+    def on_demand_under(self, config: Config) -> tuple[Kind, ...]:
+        return tuple(kind for gate, kind in self.on_demand_children if config.gate(gate))
 
     def enabled(self, config: Config) -> bool:
         return not self.gate or config.gate(self.gate)

@@ -7,7 +7,6 @@ values:
   createCustomResource: set crds.install
   ingress: the operator has no page to publish
 featureGates:
-- RayServiceIncrementalUpgrade=true
 - SidecarSubmitterRestart=true
 - RayClusterMTLS=true
 - KubernetesWAS=true

@@ -161,6 +161,48 @@ gates:
       - patch
       - delete
     cluster: []
+  RayService:
+    default: true
+    namespaced:
+    - apiGroups:
+      - ray.io
+      resources:
+      - rayservices
+      verbs:
+      - get
+      - list
+      - watch
+      - patch
+    - apiGroups:
+      - ray.io
+      resources:
+      - rayservices/finalizers
+      verbs:
+      - update
+    - apiGroups:
+      - ray.io
+      resources:
+      - rayservices/status
+      verbs:
+      - patch
+    cluster: []
+  RayServiceIncrementalUpgrade:
+    default: true
+    namespaced:
+    - apiGroups:
+      - gateway.networking.k8s.io
+      resources:
+      - gateways
+      - httproutes
+      verbs:
+      - get
+      - list
+      - watch
+      - create
+      - patch
+      - delete
+    cluster: []
+    within: RayService
   RayClusterNetworkPolicy:
     default: false
     namespaced:
@@ -200,6 +242,7 @@ proxy:
     verbs:
     - get
     - create
+    - update
   cluster: []
 lease:
   namespaced:

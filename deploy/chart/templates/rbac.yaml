@@ -22,7 +22,8 @@ subjects:
 {{- $rights := .Files.Get "files/rights.yaml" | fromYaml }}
 {{- $parts := list $rights.core (dict "namespaced" .Values.extraRules "cluster" .Values.extraClusterRules) }}
 {{- range $gate, $part := $rights.gates }}
-  {{- if dig "featureGates" $gate $part.default $config }}{{ $parts = append $parts $part }}{{ end }}
+  {{- $counts := dig "featureGates" ($part.within | default $gate) true $config }}
+  {{- if and $counts (dig "featureGates" $gate $part.default $config) }}{{ $parts = append $parts $part }}{{ end }}
 {{- end }}
 {{- if $config.useKubernetesProxy }}{{ $parts = append $parts $rights.proxy }}{{ end }}
 {{- $active := list }}

@@ -104,6 +104,8 @@ def _delete_unwanted(
             name = obj["metadata"]["name"]
             if (kind.name, name) in wanted_names or deleting(obj):
                 continue
+            if dig(obj, "metadata.labels", {}).get(names.ORIGIN_KIND) == kinds.RAY_SERVICE.name:
+                continue  # a RayService keeps it, as the backend of its route
             # Other controllers also attach labelled objects to a cluster, so go by our annotation or KubeRay's names.
             if applied(obj) or name in kuberay_names:
                 plan.independent.append(remove(kind, obj, owner))

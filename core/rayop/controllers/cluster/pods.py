@@ -172,7 +172,8 @@ def _grow_group(cluster: Cluster, gang: Gang, target: scaling.Target, pod_set: P
     template = edited_template(gang, pod_set)
     if pod_set.role == "head" and cluster.blueprint.makes_secret:
         secret = auth_secret(cluster.blueprint, cluster.world.entropy(TOKEN_BYTES))
-        cluster.plan.stage(create(kinds.SECRET, secret, cluster.obj, may_exist=True))
+        original = cluster.annotations.get(names.TOKEN_FROM, "")
+        cluster.plan.stage(create(kinds.SECRET, secret, cluster.obj, may_exist=True, copy_of=original))
 
     what, batch = _role_in_events(target.name), _batch_name(cluster, target.name)
     still_missing = pod_set.count - len(group) + len(target.lost) - len(labels_of_pods)

@@ -219,7 +219,7 @@ def _conditions(
 ) -> Iterator[Condition]:
     yield _head_condition(cluster.pods.head)
     ready = state == "ready" and not suspension
-    if suspension != SUSPENDED and (ready or cluster.provisioned):
+    if suspension != SUSPENDED and (ready or cluster.provisioned or _is_up_for_serve(cluster)):
         yield Condition(PROVISIONED, True, "AllPodRunningAndReadyFirstTime", "All pods have been ready at once")
     else:
         yield Condition(PROVISIONED, False, "RayClusterPodsProvisioning", "Not all pods have been ready yet")
@@ -237,6 +237,13 @@ def _conditions(
         yield Condition(RULE_MISSING, True, RULE_MISSING, missing)
     if why:
         yield Condition(WAITING, True, why.reason, why.message)
+
+
+def _is_up_for_serve(cluster: Cluster) -> bool:
+    """A service's worker is not ready until it hosts a replica, and may never. So it is enough that the gang runs."""
+    if cluster.labels.get(names.ORIGIN_KIND) != kinds.RAY_SERVICE.name or cluster.wants_no_pods:
+        return False
+    return _is_serving(cluster.pods.head) and cluster.gang_is_running(cluster.pod_sets)
 
 
 def _head_condition(head: Pod | None) -> Condition:

@@ -6,12 +6,15 @@ from typing import Any
 
 from rayop.controllers.cluster.polls import ActivityRequest
 from rayop.controllers.job.polls import JobRequest
+from rayop.controllers.service.polls import ServeRequest
 from rayop.operator.pollers.activity import ActivityPoller
 from rayop.operator.pollers.base import Poller
 from rayop.operator.pollers.job import JobPoller
+from rayop.operator.pollers.serve import ServePoller
 from rayop.reconcile.polls import PollRequest
 
 POLLERS: dict[type[PollRequest], type[Poller[Any, Any]]] = {
     ActivityRequest: ActivityPoller,
     JobRequest: JobPoller,
+    ServeRequest: ServePoller,
 }

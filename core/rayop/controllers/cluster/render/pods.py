@@ -74,7 +74,7 @@ def pod_template(cluster: Blueprint, name: str, group: GroupSpec) -> Obj:
     if "plasma-directory" not in params:
         _mount_shared_memory(pod, ray)
     if config.probes_injection:
-        _add_probes(cluster, ray, params, head)
+        _add_probes(cluster, ray, params, head, takes_requests=metadata["labels"].get(names.SERVE) == "true")
     return {"metadata": metadata, "spec": pod}
 
 
@@ -95,7 +95,8 @@ def _metadata(cluster: Blueprint, name: str, group: GroupSpec) -> Obj:
     given = group.template.get("metadata", {})
     serve_label = {}
     if cluster.origin == "RayService":
-        serve_label[names.SERVE] = "true" if role == "worker" else "false"
+        has_proxy = role == "worker" and not names.is_true(cluster.annotations.get(names.HEAD_ONLY_PROXY))
+        serve_label[names.SERVE] = "true" if has_proxy else "false"  # the service turns a head's on
     labels = {
         **cluster.config.default_pod_labels,
         **cluster.child_labels,
@@ -248,7 +249,7 @@ def _add_autoscaling(cluster: Blueprint, pod: Obj, ray: Obj, head: bool) -> None
     append(pod, "containers", [sidecar])
 
 
-def _add_probes(cluster: Blueprint, ray: Obj, params: dict[str, str], head: bool) -> None:
+def _add_probes(cluster: Blueprint, ray: Obj, params: dict[str, str], head: bool, takes_requests: bool) -> None:
     """Add the liveness and the readiness probe, each unless the user wrote one."""
     agent_port = port_number(params, "dashboard-agent-listen-port", 52365)
     raylet_check = _wget(agent_port, "api/local_raylet_healthz", timeout_seconds=2)
@@ -263,7 +264,7 @@ def _add_probes(cluster: Blueprint, ray: Obj, params: dict[str, str], head: bool
     ray.setdefault("livenessProbe", {**health, **timing, "initialDelaySeconds": 30, "failureThreshold": 120})
 
     readiness, failures = health, 10
-    if cluster.origin == "RayService" and not head:  # it takes requests, so one failure must take it out
+    if cluster.origin == "RayService" and takes_requests and not head:  # so one failure must take it out
         proxy_check = _wget(named_port(ray, "serve") or 8000, "-/healthz", timeout_seconds=10)
         readiness, failures = _exec_probe(raylet_check, proxy_check), 1
     ray.setdefault("readinessProbe", {**readiness, **timing, "initialDelaySeconds": 10, "failureThreshold": failures})

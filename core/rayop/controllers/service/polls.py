@@ -1,0 +1,49 @@
+"""What a RayService asks of Ray Serve's REST API, and what it learns. `operator.pollers.serve` makes the calls."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from rayop.kube.kinds import Obj
+from rayop.reconcile.polls import PollReply, PollRequest
+
+
+@dataclass(frozen=True, kw_only=True)
+class ServeRequest(PollRequest):
+    """Bring one cluster's Serve to a config, and report on it. Its subject is one life of the head."""
+
+    config: str
+    """As JSON. Empty: keep the applications that Ray has."""
+    fallback: str = ""
+    """The config to use if Ray refuses `config` and would have no application."""
+    capacity: int | None = None
+    """Replaces the config's `target_capacity`."""
+    head_address: str = ""
+    urgent: bool = False
+    """The service's next step waits for the reply to change."""
+    ready_pods: int = 0
+    """A pod that comes or goes calls for a fresh reply."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class ServeReply(PollReply):
+    """Unless it has an error, Ray gave it after it had been sent all that the request asks for."""
+
+    request: ServeRequest = field(kw_only=False)
+    refused: str = ""
+    """Why Ray does not take the request's config, in its own words."""
+    applications: Mapping[str, Obj] = field(default_factory=dict)
+    """As a RayService's status shows them."""
+    kept: str = ""
+    """For a request with no config: the one that Ray has, as JSON."""
+    replicas: int = 0
+    """In any state, such as stopping."""
+    running_replicas: int = 0
+    proxied_workers: int = 0
+    """Workers that host a running replica, and so have or will have a proxy."""
+    head_proxy_healthy: bool = False
+
+    @property
+    def all_running(self) -> bool:
+        return bool(self.applications) and all(app["status"] == "RUNNING" for app in self.applications.values())

@@ -1,0 +1,146 @@
+"""A service's children as they should be: a new RayCluster, the Services, the Gateway and the HTTPRoute."""
+
+from __future__ import annotations
+
+from rayop.api import kinds, names
+from rayop.cache.pod_index import NO_PODS
+from rayop.controllers.cluster.render.blueprint import Blueprint, choose_auth
+from rayop.controllers.cluster.render.children import head_service, job_service, make, serve_service_name
+from rayop.controllers.service.record import ClusterRecord
+from rayop.controllers.service.service import Service
+from rayop.controllers.service.spec import GATEWAY, HOSTNAMES, HTTP_ROUTE, SHARED_GATEWAY
+from rayop.controllers.service.state_store import with_own_storage_namespace
+from rayop.kube.kinds import Obj, dig
+from rayop.reconcile.ensure import NEVER_COPIED
+
+USUAL_SERVE_PORT = {"name": "serve", "port": 8000}
+NOT_INHERITED = {*NEVER_COPIED, names.TAKEOVER, names.RECORD, names.SERVE_SERVICE}
+"""The service's annotations that would be false on a cluster, or make it claim the name of its serve Service."""
+
+
+def origin_labels(name: str) -> dict[str, str]:
+    return {names.ORIGIN_NAME: name, names.ORIGIN_KIND: kinds.RAY_SERVICE.name}
+
+
+def inherited_annotations(service: Service) -> dict[str, str]:
+    return {key: text for key, text in service.annotations.items() if key not in NOT_INHERITED}
+
+
+def token_secret_name(service: Service) -> str:
+    return f"{service.name}-token"
+
+
+def new_cluster(service: Service, name: str) -> Obj:
+    """It has no annotation `ray.io/num-worker-groups` yet, so that KubeRay would adopt it while it is pending."""
+    spec = {key: value for key, value in service.cluster_config.items() if key != "suspend"}
+    if service.incremental and service.roles.active:  # Ray's autoscaler adds workers as its capacity rises
+        groups = spec.get("workerGroupSpecs") or ()
+        spec["workerGroupSpecs"] = [{**group, "replicas": group.get("minReplicas", 0)} for group in groups]
+    inherited = inherited_annotations(service)
+    record = ClusterRecord(
+        claim=service.claim,
+        fingerprint=service.fingerprint,
+        start_options=service.serve_config.start_options,
+        applied=service.in_place_digests,
+        labels=tuple(sorted(service.labels)),
+        annotations=tuple(sorted(inherited)),
+    )
+    annotations = inherited | {names.SERVICE_RECORD: record.dump()}
+    if service.serve_config.head_only:
+        annotations[names.HEAD_ONLY_PROXY] = "true"
+    if blueprint(service, name).makes_secret:
+        annotations[names.TOKEN_FROM] = token_secret_name(service)
+    if service.roles.active:
+        annotations[names.UPGRADE_OF] = service.roles.active.cluster
+    cluster = make(kinds.RAY_CLUSTER, name, service.labels | origin_labels(service.name), annotations, spec=spec)
+    return with_own_storage_namespace(service, cluster)
+
+
+def blueprint(service: Service, name: str) -> Blueprint:
+    """Of a cluster that would be made now."""
+    spec, labels = service.spec.ray_cluster_config, service.labels | origin_labels(service.name)
+    annotations, auth = inherited_annotations(service), choose_auth(name, spec, NO_PODS)
+    return Blueprint(name, service.namespace, service.uid, labels, annotations, spec, service.world.config, auth)
+
+
+def stable_head_service(service: Service, cluster: Blueprint) -> Obj:
+    made = job_service(service.name, cluster)
+    labels = made["metadata"]["labels"] | origin_labels(service.name)
+    return make(
+        kinds.SERVICE, made["metadata"]["name"], labels, cluster.spec.head_service_annotations, spec=made["spec"]
+    )
+
+
+def stable_serve_service_name(service: Service) -> str:
+    return dig(service.spec.serve_service, "metadata.name") or serve_service_name(service.name)
+
+
+def stable_serve_service(service: Service, cluster: Blueprint) -> Obj:
+    return _serve_service(stable_serve_service_name(service), service.name, cluster, service.spec.serve_service or {})
+
+
+def cluster_serve_service(cluster: Blueprint) -> Obj:
+    """The HTTPRoute's backend for one cluster."""
+    return _serve_service(serve_service_name(cluster.name), cluster.name, cluster, {})
+
+
+def _serve_service(name: str, origin: str, cluster: Blueprint, given: Obj) -> Obj:
+    body = {**given.get("spec", {}), "selector": {names.CLUSTER: cluster.name, names.SERVE: "true"}}
+    body["type"] = body.get("type") or cluster.spec.head_group_spec.service_type or "ClusterIP"
+    body["ports"] = _serve_ports(cluster, body.get("ports") or [])
+    labels = {**dig(given, "metadata.labels", {}), **origin_labels(origin), names.SERVE: f"{origin}-serve"}
+    return make(kinds.SERVICE, name, labels, dig(given, "metadata.annotations"), spec=body)
+
+
+def _is_serve_port(port: Obj) -> bool:
+    return bool(port.get("name", "").partition("-")[0] == "serve")
+
+
+def _serve_ports(cluster: Blueprint, given: list[Obj]) -> list[Obj]:
+    """The head's serve ports. One that the user gave replaces the one of its name.
+
+    If the head lists its ports and none is for Serve, the user's are all there is."""
+    declared = [
+        port for container in cluster.spec.head_group_spec.containers[:1] for port in container.get("ports", ())
+    ]
+    if given and declared and not any(map(_is_serve_port, declared)):
+        return given
+    on_head = filter(_is_serve_port, head_service(cluster)["spec"]["ports"])
+    generated = [{"name": port["name"], "port": port["port"]} for port in on_head] or [USUAL_SERVE_PORT]
+    given_by_name = {port.get("name"): port for port in given}
+    return [given_by_name.get(port["name"], port) for port in generated]
+
+
+def gateway_name(service: Service) -> str:
+    return f"{service.name}-gateway"
+
+
+def route_name(service: Service) -> str:
+    return f"{service.name}-httproute"
+
+
+def gateway(service: Service, gateway_class: str) -> Obj:
+    body = {"gatewayClassName": gateway_class, "listeners": [{"name": "http", "protocol": "HTTP", "port": 80}]}
+    return make(GATEWAY, gateway_name(service), origin_labels(service.name), spec=body)
+
+
+def route_parent(service: Service) -> Obj:
+    """The service's own Gateway, or the shared one that its annotation names."""
+    namespace, _, name = service.annotations.get(SHARED_GATEWAY, gateway_name(service)).rpartition("/")
+    return {"name": name, "namespace": namespace or service.namespace}
+
+
+def route(service: Service, shares: list[tuple[Blueprint, int]]) -> Obj:
+    backends = [_backend(cluster, weight) for cluster, weight in shares]
+    rule = {"matches": [{"path": {"type": "PathPrefix", "value": "/"}}], "backendRefs": backends}
+    body: Obj = {"parentRefs": [route_parent(service)], "rules": [rule]}
+    if hostnames := service.annotations.get(HOSTNAMES, "").replace(",", " ").split():
+        body["hostnames"] = hostnames
+    return make(HTTP_ROUTE, route_name(service), origin_labels(service.name), spec=body)
+
+
+def _backend(cluster: Blueprint, weight: int) -> Obj:
+    ports = _serve_ports(cluster, [])
+    port = next((port for port in ports if port["name"] == "serve"), ports[0])
+    name = serve_service_name(cluster.name)
+    return {"name": name, "namespace": cluster.namespace, "port": port["port"], "weight": weight}

@@ -1,0 +1,100 @@
+"""Keeps each cluster's Serve at its config, and sends requests to its head while the head's proxy can take them."""
+
+from __future__ import annotations
+
+from rayop.api import kinds, names
+from rayop.controllers.cluster.render.children import dashboard_port
+from rayop.controllers.service.cluster import ServiceCluster, takes_requests
+from rayop.controllers.service.polls import ServeReply, ServeRequest
+from rayop.controllers.service.record import MAX_SERVE_CONFIG_BYTES
+from rayop.controllers.service.service import Service
+from rayop.reconcile.plan import Ref, Write
+from rayop.reconcile.polls import DashboardAddress
+
+
+def poll_serve(service: Service, cluster: ServiceCluster, config: str, capacity: int | None, urgent: bool) -> None:
+    """Add the cluster's poll to the plan, and put the reply on `cluster`.
+
+    It waits for the head alone: a worker is not ready until it hosts a replica, which takes the config."""
+    head, head_service = cluster.ready_head, cluster.ray.service
+    if head is None or head_service is None:
+        return
+    port = dashboard_port(cluster.ray.blueprint, head_service)
+    request = ServeRequest(
+        subject=f"{head.uid} {head.restarts}",
+        dashboard=DashboardAddress(service.namespace, head_service["metadata"]["name"], port, head.auth),
+        config=config,
+        fallback=cluster.record.serve,
+        capacity=capacity,
+        head_address=head.address,
+        urgent=urgent,
+        ready_pods=cluster.ready_workers,
+    )
+    service.plan.polls[cluster.name] = request
+    reply = service.world.poll_reply(cluster.name, ServeReply)
+    if reply is None or reply.request.subject != request.subject:
+        return
+    cluster.reply = reply
+    cluster.reply_is_current = not reply.error and (reply.request.config, reply.request.capacity) == (config, capacity)
+
+
+def look_after(service: Service, cluster: ServiceCluster, capacity: int | None, takes_edits: bool) -> None:
+    """A cluster that no longer `takes_edits` keeps the Serve config that it has, even through the loss of its head."""
+    config = cluster.record.serve
+    if takes_edits and service.serve_config.json:
+        config = service.serve_config.json
+    poll_serve(service, cluster, config, capacity, urgent=bool(service.roles.pending))
+    reply = cluster.reply
+    if reply and not reply.error:
+        _record_accepted_config(service, cluster, reply)
+        _announce(service, cluster, reply)
+    _label_head(service, cluster)
+
+
+def _record_accepted_config(service: Service, cluster: ServiceCluster, reply: ServeReply) -> None:
+    accepted = reply.request.config or reply.kept
+    if reply.refused or not accepted:
+        return
+    fits = len(accepted) <= MAX_SERVE_CONFIG_BYTES and len(accepted.encode()) <= MAX_SERVE_CONFIG_BYTES
+    cluster.record = cluster.record.replace(serve=accepted if fits else "")
+    if not cluster.record.start_options and accepted == service.serve_config.json:
+        cluster.record = cluster.record.replace(start_options=service.serve_config.start_options)
+
+
+def _announce(service: Service, cluster: ServiceCluster, reply: ServeReply) -> None:
+    if reply.refused and cluster.reply_is_current:
+        message = f"Ray on RayCluster {cluster.name} refuses serveConfigV2: {reply.refused}"
+        service.leave_unapplied("ServeConfigRefused", message)
+        service.plan.warn(service.obj, "FailedToUpdateServeApplications", message)
+    elif cluster.stored and cluster.stored.serve != cluster.record.serve and reply.request.config:
+        message = f"Ray on RayCluster {cluster.name} has accepted the Serve config"
+        service.plan.events.append(service.event("UpdatedServeApplications", message))
+    if service.roles.upgrading and reply.request.capacity is not None and not reply.refused:
+        message = f"RayCluster {cluster.name} is at a target capacity of {reply.request.capacity}%"
+        service.plan.events.append(service.event("UpdatedServeTargetCapacity", message))
+
+
+def _label_head(service: Service, cluster: ServiceCluster) -> None:
+    head = cluster.ray.pods.head
+    if head is None or head.terminating:
+        return
+    wanted = _head_should_take_requests(service, cluster.reply, takes_requests(head))
+    if wanted == takes_requests(head):
+        return
+    label = str(wanted).lower()
+    done = service.event("UpdatedHeadPodServeLabel", f"Set {names.SERVE}={label} on the head pod {head.name}")
+    body = {"metadata": {"uid": head.uid, "labels": {names.SERVE: label}}}
+    write = Write("patch", kinds.POD, head.name, body, Ref.to(service.obj), what="HeadPodServeLabel", done=done)
+    service.plan.independent.append(write)
+
+
+def _head_should_take_requests(service: Service, reply: ServeReply | None, takes_them_now: bool) -> bool:
+    if service.spec.exclude_head_pod_from_serve_svc:
+        return False
+    if reply is None or reply.error:  # a dashboard that hangs says nothing about the proxy
+        return takes_them_now
+    if not reply.head_proxy_healthy or not reply.applications:
+        return False
+    # While an import runs, Ray lists no replica although the old ones serve. So only the first route is waited for.
+    has_routes = reply.running_replicas > 0 or any(app["status"] == "RUNNING" for app in reply.applications.values())
+    return takes_them_now or has_routes

@@ -1,0 +1,39 @@
+"""Reads `serveConfigV2`. Only Ray judges what is in it."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import orjson
+
+from rayop.api import names
+from rayop.config.yamltext import YamlError, parse_value
+
+START_OPTIONS = ("proxy_location", "http_options", "grpc_options")
+"""Serve reads these only when it starts, and ignores later values."""
+
+
+@dataclass(frozen=True)
+class ServeConfig:
+    json: str = ""
+    """The config as it is sent. Empty if the text cannot be read."""
+    error: str = ""
+    """Why it cannot."""
+    start_options: str = ""
+    """A digest of its START_OPTIONS. Empty if it is too broken to tell."""
+    head_only: bool = False
+    """Workers run no proxy."""
+
+
+def read_serve_config(text: str) -> ServeConfig:
+    try:
+        config = parse_value(text, strict_keys=False)
+        json = orjson.dumps(config).decode()
+    except (YamlError, orjson.JSONEncodeError) as error:
+        return ServeConfig(error=f"spec.serveConfigV2 cannot be read: {error}")
+    if not isinstance(config, dict) or not config:
+        return ServeConfig(error="spec.serveConfigV2 holds no Serve config: write one, with a list of `applications`")
+    if not isinstance(config.get("applications"), list):
+        return ServeConfig(json)
+    options = {key: config[key] for key in START_OPTIONS if config.get(key) and config[key] != "EveryNode"}
+    return ServeConfig(json, start_options=names.digest(options), head_only=options.get("proxy_location") == "HeadOnly")

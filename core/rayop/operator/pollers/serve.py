@@ -1,0 +1,167 @@
+"""The conversation with Ray Serve's REST API on one cluster. A config is sent once, unless Ray loses it.
+
+Any PUT turns every application DEPLOYING before it returns. So a reply is always read after the last PUT."""
+
+from __future__ import annotations
+
+import dataclasses
+from typing import Any
+
+import orjson
+
+from rayop.controllers.service.polls import ServeReply, ServeRequest
+from rayop.kube.kinds import Obj, dig
+from rayop.kube.runtime import Runtime
+from rayop.operator.dashboard import Dashboard, DashboardError, json_object
+from rayop.operator.pollers.base import Poller
+
+PATH = "/api/serve/applications/"
+MIN_INTERVAL_SECONDS = 0.25
+MAX_URGENT_INTERVAL_SECONDS = 2
+MAX_INTERVAL_SECONDS = 10
+RESEND_REFUSED_SECONDS = 60
+"""Ray also answers 400 when its own controller fails, so a refusal is not taken as final."""
+MAX_MESSAGE_CHARS = 4000
+KEPT_OPTIONS = ("proxy_location", "http_options", "grpc_options")
+
+
+class ServePoller(Poller[ServeRequest, ServeReply]):
+    def __init__(self, dashboard: Dashboard, runtime: Runtime) -> None:
+        super().__init__(dashboard, runtime)
+        self._accepted: Obj | None = None
+        """The last config that this Ray is known to have taken."""
+        self._refused: Obj | None = None
+        self._refusal, self._refused_at = "", 0.0
+        self._kept = ""
+        self._last_reply: ServeReply | None = None
+        self._changed_at = self.began
+
+    def carry_over(self, request: ServeRequest) -> ServeReply:
+        return ServeReply(request, failing_since=self.reply.failing_since if self.reply else 0)
+
+    def interval(self, reply: ServeReply) -> float:
+        """One change is often followed by another, so the pause grows with the time since the last."""
+        if reply != self._last_reply:
+            self._last_reply, self._changed_at = reply, self.runtime.now()
+        is_settled = reply.all_running and reply.head_proxy_healthy and not reply.request.urgent
+        longest = MAX_INTERVAL_SECONDS if is_settled else MAX_URGENT_INTERVAL_SECONDS
+        quiet_for = self.runtime.now() - self._changed_at
+        return min(max(quiet_for if is_settled else quiet_for / 2, MIN_INTERVAL_SECONDS), longest)
+
+    async def exchange(self, request: ServeRequest, reply: ServeReply) -> ServeReply:
+        details = await self._get(request)
+        if not request.config and details["applications"]:
+            self._kept = orjson.dumps(_config_in(details)).decode()
+        config, refusal = request.config or self._kept, ""
+        if config and self._needs_sending(request, config, details):
+            refusal = await self._send(request, config)
+            if refusal and request.fallback and self._needs_fallback(request, details):
+                await self._send(request, request.fallback, remember_refusal=False)
+            details = await self._get(request)
+        elif config and self._refused == _at_capacity(config, request.capacity):
+            refusal = self._refusal
+        return _with_details(dataclasses.replace(reply, refused=refusal, kept=self._kept), details)
+
+    def _needs_sending(self, request: ServeRequest, config: str, details: Obj) -> bool:
+        wanted = _at_capacity(config, request.capacity)
+        if wanted == self._refused:
+            lost_fallback = bool(request.fallback) and not details["applications"] and self._accepted is not None
+            return lost_fallback or self.runtime.now() >= self._refused_at + RESEND_REFUSED_SECONDS
+        if not details["applications"]:
+            return bool(wanted.get("applications")) or wanted != self._accepted
+        if not request.config:
+            return request.capacity not in (None, details.get("target_capacity"))
+        if self._accepted is None and _has_config(details, wanted):  # an earlier operator sent it
+            self._accepted = wanted
+        return wanted != self._accepted
+
+    def _needs_fallback(self, request: ServeRequest, details: Obj) -> bool:
+        return not details["applications"] or request.capacity not in (None, details.get("target_capacity"))
+
+    async def _get(self, request: ServeRequest) -> Obj:
+        _, raw = await self.dashboard.call(request.dashboard, "GET", f"{PATH}?api_type=declarative", expected=(200,))
+        details = json_object(raw)
+        if not isinstance(details.get("applications"), dict):
+            raise DashboardError(f"its reply is not Serve's: {raw[:100]!r}")
+        return details
+
+    async def _send(self, request: ServeRequest, config: str, remember_refusal: bool = True) -> str:
+        """Return why Ray refuses the config, or nothing once it has it."""
+        body, before = _at_capacity(config, request.capacity), self._accepted
+        self.dashboard.require_leadership()
+        self._accepted = {}  # if the reply is lost, Ray may have either config
+        status, raw = await self.dashboard.call(request.dashboard, "PUT", PATH, body, expected=(200, 400))
+        if status == 200:
+            self._accepted = body
+            return ""
+        self._accepted = before
+        refusal = raw.decode(errors="replace").strip()[-MAX_MESSAGE_CHARS:] or "HTTP 400"
+        if remember_refusal:
+            self._refused, self._refusal, self._refused_at = body, refusal, self.runtime.now()
+        return refusal
+
+
+def _at_capacity(config: str, capacity: int | None) -> Obj:
+    body: Obj = orjson.loads(config)
+    return body if capacity is None else body | {"target_capacity": capacity}
+
+
+def _config_in(details: Obj) -> Obj:
+    """The config that Ray has, as far as it shows it. An application that is being deleted is no longer in it."""
+    staying = (app for app in _objects(details["applications"]) if app.get("status") != "DELETING")
+    config: Obj = {"applications": [app["deployed_app_config"] for app in staying if app.get("deployed_app_config")]}
+    return config | {key: details[key] for key in KEPT_OPTIONS if details.get(key)}
+
+
+def _has_config(details: Obj, wanted: Obj) -> bool:
+    """False if in doubt: sending the same config again restarts nothing."""
+    has, applications = _config_in(details)["applications"], wanted.get("applications")
+    if not isinstance(applications, list) or wanted.get("logging_config"):
+        return False
+    same_applications = len(has) == len(applications) and all(application in has for application in applications)
+    return same_applications and wanted.get("target_capacity") == details.get("target_capacity")
+
+
+def _with_details(reply: ServeReply, details: Obj) -> ServeReply:
+    applications = {name: app for name, app in details["applications"].items() if isinstance(app, dict)}
+    deployments = [deployment for app in applications.values() for deployment in _objects(app.get("deployments"))]
+    replicas = [replica for deployment in deployments for replica in _objects(deployment.get("replicas"))]
+    running = [replica for replica in replicas if replica.get("state") == "RUNNING"]
+    workers = {str(replica.get("node_id")) for replica in running if not _is_on_head(replica, reply.request, details)}
+    head_proxies = (proxy for proxy in _objects(details.get("proxies")) if _is_on_head(proxy, reply.request, details))
+    return dataclasses.replace(
+        reply,
+        applications={name: _application_status(app) for name, app in applications.items()},
+        replicas=len(replicas),
+        running_replicas=len(running),
+        proxied_workers=0 if details.get("proxy_location") in ("HeadOnly", "Disabled") else len(workers),
+        head_proxy_healthy=any(proxy.get("status") == "HEALTHY" for proxy in head_proxies),
+    )
+
+
+def _is_on_head(actor: Obj, request: ServeRequest, details: Obj) -> bool:
+    """Serve's controller always runs on the head. With `hostNetwork`, a worker may have the head's address."""
+    if head_node := dig(details, "controller_info.node_id"):
+        return bool(actor.get("node_id") == head_node)
+    return actor.get("node_ip") == request.head_address
+
+
+def _application_status(application: Obj) -> Obj:
+    status, deployments = _status(application), application.get("deployments")
+    if isinstance(deployments, dict) and deployments:
+        status["serveDeploymentStatuses"] = {name: _status(each) for name, each in deployments.items()}
+    return status
+
+
+def _status(part: Any) -> Obj:
+    """The end of a message is kept, since a traceback ends with its cause."""
+    status = {"status": str(dig(part, "status", ""))[:100] or "UNKNOWN"}
+    if message := str(dig(part, "message", "")):
+        status["message"] = message[-MAX_MESSAGE_CHARS:]
+    return status
+
+
+def _objects(collection: Any) -> list[Obj]:
+    """The objects in a list or a mapping. Whatever else a dashboard sends is passed over."""
+    items = collection.values() if isinstance(collection, dict) else collection if isinstance(collection, list) else ()
+    return [item for item in items if isinstance(item, dict)]
