@@ -1,7 +1,7 @@
 """rayop: a Kubernetes operator for Ray whose batch schedulers are plugins. This is all that a plugin imports."""
 
 from rayop.api.names import digest, dns_label
-from rayop.cache.pod import Pod
+from rayop.cache.pod import Auth, Death, Exit, Pod
 from rayop.config.settings import Settings
 from rayop.kube.clock import epoch, timestamp
 from rayop.kube.kinds import Kind, condition, dig
@@ -24,10 +24,11 @@ from rayop.scheduling.answers import (
 )
 from rayop.scheduling.hookspecs import hookimpl
 from rayop.scheduling.labels import EACH_REPLICA, GROUP_LABEL, HOST_INDEX_LABEL, REPLICA_INDEX_LABEL, REPLICA_NAME_LABEL
+from rayop.scheduling.lines import Claim, Line, Place
 from rayop.scheduling.queues import Queue, QueueEntry, Queues
 from rayop.scheduling.requests import pod_requests
 from rayop.scheduling.view import Object, View
-from rayop.scheduling.workload import Child, Ending, PodSet, Workload
+from rayop.scheduling.workload import Child, Ending, How, PodSet, Workload
 
 __all__ = [
     "EACH_REPLICA",
@@ -36,17 +37,24 @@ __all__ = [
     "HOST_INDEX_LABEL",
     "REPLICA_INDEX_LABEL",
     "REPLICA_NAME_LABEL",
+    "Auth",
     "Child",
     "ChildEdit",
+    "Claim",
+    "Death",
     "Decision",
     "Declaration",
     "Ending",
     "Ensure",
+    "Exit",
+    "How",
     "Intent",
     "Keep",
     "Kind",
+    "Line",
     "Object",
     "PatchStatus",
+    "Place",
     "Pod",
     "PodEdit",
     "PodSet",

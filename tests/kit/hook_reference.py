@@ -13,8 +13,9 @@ from rayop.scheduling.workload import How
 
 PAGE = Path(__file__).parents[2] / "docs/hooks.md"
 SECTIONS = {
-    "What a hook is given": "Workload PodSet Ending Child View Reply Pod",
+    "What a hook is given": "Workload PodSet Ending Child View Reply Pod Exit Death Auth",
     "What a hook answers": "Declaration Decision Verdict PodEdit ChildEdit Wait Queues Queue QueueEntry",
+    "Sharing something out": "Place Line Claim",
     "Intents": "Ensure Keep Replace PatchStatus Release",
     "Kinds, quantities and settings": "Kind Quantity Resources Settings",
     "Functions": "condition dig digest dns_label epoch pod_requests timestamp",

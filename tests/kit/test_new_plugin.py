@@ -24,8 +24,15 @@ def run(*argv, cwd, **options):
     return done.stdout
 
 
-def test_it_writes_a_distribution_whose_tests_pass(tmp_path):
-    assert "batchScheduler: fair-share" in run(sys.executable, "-m", "rayop", "new-plugin", "fair-share", cwd=tmp_path)
+@pytest.mark.parametrize(
+    ("flags", "choice"),
+    [
+        ([], "batchScheduler: fair-share"),
+        (["--role=edit"], "edit: [fair-share]"),
+    ],
+)
+def test_it_writes_a_distribution_whose_tests_pass(tmp_path, flags, choice):
+    assert choice in run(sys.executable, "-m", "rayop", "new-plugin", "fair-share", *flags, cwd=tmp_path)
     folder = tmp_path / "rayop-fair-share"
     project = tomllib.loads((folder / "pyproject.toml").read_text())["project"]
     assert project["name"] == "rayop-fair-share"

@@ -89,7 +89,7 @@ class Pod:
     name: str
     uid: str
     labels: Mapping[str, str]
-    annotations: Mapping[str, str]
+    annotations: Mapping[str, str] = field(repr=False)  # one may hold a copy of the spec, and so a token
     created: float
     owner: str
     """The UID of its controller."""

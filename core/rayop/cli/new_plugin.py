@@ -1,9 +1,10 @@
-"""`rayop new-plugin`: writes a distribution for a new scheduler from the files in plugin_template."""
+"""`rayop new-plugin`: writes a distribution for a new plugin from the files in plugin_template."""
 
 from __future__ import annotations
 
 import re
 import string
+from enum import StrEnum
 from pathlib import Path
 from typing import Annotated
 
@@ -13,15 +14,24 @@ from rayop.errors import UserError
 
 FILES = {
     "pyproject.toml.tmpl": "pyproject.toml",
-    "README.md.tmpl": "README.md",
-    "plugin.py.tmpl": "$module/__init__.py",
+    "$role/README.md.tmpl": "README.md",
+    "$role/plugin.py.tmpl": "$module/__init__.py",
     "py.typed.tmpl": "$module/py.typed",
-    "test_plugin.py.tmpl": "tests/test_plugin.py",
+    "$role/test_plugin.py.tmpl": "tests/test_plugin.py",
 }
+
+
+class Role(StrEnum):
+    PLACEMENT = "placement"
+    ADMISSION = "admission"
+    EDIT = "edit"
 
 
 def command(
     name: Annotated[str, typer.Argument(metavar="NAME", help="What the config file will call the plugin.")],
+    role: Annotated[
+        Role, typer.Option(help="It says where pods go, or when a workload starts, or it only edits pods.")
+    ] = Role.PLACEMENT,
 ) -> None:
     """Write the folder rayop-NAME: a working plugin with its settings, README and tests."""
     from importlib import metadata, resources
@@ -40,6 +50,7 @@ def command(
     next_breaking = f"{major + 1}" if major else f"0.{minor + 1}"
     values = {
         "name": name,
+        "role": role.value,
         "module": "rayop_" + name.replace("-", "_"),
         "Name": name.title().replace("-", ""),
         "api": HOOK_API,
@@ -51,10 +62,12 @@ def command(
         for source, target in FILES.items():
             path = folder / string.Template(target).substitute(values)
             path.parent.mkdir(exist_ok=True)
-            path.write_text(string.Template((templates / source).read_text("utf-8")).substitute(values), "utf-8")
+            template = templates.joinpath(string.Template(source).substitute(values)).read_text("utf-8")
+            path.write_text(string.Template(template).substitute(values), "utf-8")
     except FileExistsError:
         raise UserError(f"{folder} already exists: move it away, or choose another name") from None
     except OSError as error:
         raise UserError(f"cannot write {error.filename}: {error.strerror}") from None
     print(f"Wrote {folder}. Install and test it:\n\n    pip install -e './{folder}[test]'\n    pytest {folder}\n")
-    print(f"Then choose it in rayop's config file:\n\n    batchScheduler: {name}")
+    choice = f"batchScheduler: {name}" if role is Role.PLACEMENT else f"{role}: [{name}]"
+    print(f"Then choose it in rayop's config file:\n\n    {choice}")

@@ -33,6 +33,8 @@ def command(
         screen.line()
         screen.line((entry.name, "bold"), f" (also {', '.join(entry.aliases)})" if entry.aliases else "")
         screen.line("  ", (entry.error, "red") if entry.error else f"hooks: {', '.join(entry.hooks)}")
+        for warning in entry.warnings:
+            screen.line("  ", (f"warning: {warning}", "yellow"))
         for key, setting in entry.settings.items():
             about = " ".join(setting["description"].split())
             screen.line(f"  {key}: {json.dumps(setting['value'])}", (f"  # {about}" if about else "", "dim"))

@@ -29,6 +29,7 @@ class Entry:
     settings: Obj = field(default_factory=dict)
     """Each with its value and description."""
     error: str = ""
+    warnings: list[str] = field(default_factory=list)
 
 
 def inventory(config: Config) -> list[Entry]:
@@ -49,6 +50,7 @@ def inventory(config: Config) -> list[Entry]:
         if plugin := everything.loaded.get(name):
             values = plugin.settings.model_dump(mode="json")
             entry.role, entry.hooks = plugin.declaration.role, list(plugin.hooks)
+            entry.warnings = plugin.warnings
             entry.settings = {
                 setting.alias or key: {"value": values.get(key), "description": setting.description or ""}
                 for key, setting in plugin.declaration.settings.model_fields.items()

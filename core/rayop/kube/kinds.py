@@ -7,6 +7,8 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 from urllib.parse import quote
 
+from rayop.kube.selectors import field_terms, label_terms
+
 Obj = dict[str, Any]
 
 
@@ -27,11 +29,15 @@ class Kind:
     plural: str
     namespaced: bool = True
     labels: str = ""
-    """A label selector made of the terms `key`, `!key`, `key=value` and `key!=value`."""
+    """A label selector, as `kubectl -l` takes it. A malformed selector raises ValueError here."""
     fields: str = ""
     """A field selector."""
     older_versions: tuple[str, ...] = ()
     """The apiVersions to use, in this order, where the cluster does not serve `api_version`."""
+
+    def __post_init__(self) -> None:
+        label_terms(self.labels)
+        field_terms(self.fields)
 
     @staticmethod
     def events(fields: str) -> Kind:
@@ -63,22 +69,9 @@ class Kind:
     def selects(self, obj: Mapping[str, Any]) -> bool:
         """Whether a watch with these selectors reports `obj`."""
         labels = obj["metadata"].get("labels") or {}
-        for term in filter(None, self.labels.split(",")):
-            if not _labels_match(labels, term):
-                return False
-        return all(_field_matches(obj, term) for term in self.fields.split(",") if term)
-
-
-def _labels_match(labels: Mapping[str, str], term: str) -> bool:
-    key, equals, value = term.replace("!", "").partition("=")
-    found = labels.get(key) == value if equals else key in labels
-    return not found if "!" in term else found
-
-
-def _field_matches(obj: Mapping[str, Any], term: str) -> bool:
-    path, _, value = term.partition("=")
-    equal: bool = dig(obj, path.rstrip("!"), "") == value
-    return not equal if path.endswith("!") else equal
+        if not all(term.matches(labels.get(term.key)) for term in label_terms(self.labels)):
+            return False
+        return all(term.matches(dig(obj, term.key, "")) for term in field_terms(self.fields))
 
 
 def segment(text: str) -> str:

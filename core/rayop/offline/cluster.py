@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 
 from rayop.cache.store import Store, name_of
 from rayop.config.settings import Config
@@ -21,9 +21,11 @@ from rayop.operator.reconciler import Reconciler
 from rayop.operator.writer import Writer
 from rayop.reconcile.plan import Event, Plan, Write
 from rayop.reconcile.world import World
+from rayop.scheduling.lines import Lines
 from rayop.scheduling.registry import Plugins
 
 START = 1_800_000_000
+MAX_OVERLAPPING_PASSES = 16
 
 
 class OfflineCluster:
@@ -53,6 +55,10 @@ class OfflineCluster:
     def store(self) -> Store:
         """What the operator believes."""
         return self._cache.store
+
+    @property
+    def lines(self) -> Lines:
+        return self._reconciler.lines
 
     def restart(self) -> None:
         """Start a new operator, which knows only what it lists."""
@@ -104,6 +110,23 @@ class OfflineCluster:
         except Crash:
             self.restart()
         return self.plans[key]
+
+    def reconcile_together(self, keys: Sequence[Key]) -> list[Plan]:
+        """Run a pass of each, as a real operator does: a pass starts while earlier ones wait for their first write."""
+        for start in range(0, len(keys), MAX_OVERLAPPING_PASSES):
+            self._overlap(list(keys[start : start + MAX_OVERLAPPING_PASSES]))
+        return [self.plans[key] for key in keys]
+
+    def _overlap(self, waiting: list[Key]) -> None:
+        def start_the_rest() -> None:
+            while waiting:
+                self.reconcile(waiting.pop(0))
+
+        self.transport.meanwhile = start_the_rest
+        try:
+            start_the_rest()
+        finally:
+            self.transport.meanwhile = None
 
     def settle(self, key: Key, passes: int = 2000) -> Plan:
         """Run passes until one sends no write, and return its plan."""

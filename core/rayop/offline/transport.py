@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import enum
 from collections import deque
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Any
 from urllib.parse import unquote
 
@@ -34,12 +34,16 @@ class MemoryTransport:
         """What the operator has made, in order, as it was sent."""
         self.faults: dict[int, Fault] = {}
         """What goes wrong with a write, by the count of writes before it."""
+        self.meanwhile: Callable[[], None] | None = None
+        """What happens while a write is on its way to the server."""
 
     async def get(self, kind: Kind, namespace: str, name: str) -> Obj | None:
         obj = self._server.objects.get((kind.api_version, kind.name, namespace if kind.namespaced else "", name))
         return over_the_wire(obj) if obj else None
 
     async def call(self, method: str, path: str, body: Any = None, *, metadata_only: bool = False) -> Obj:
+        if self.meanwhile:
+            self.meanwhile()
         fault = self.faults.pop(self.writes, None)
         self.writes += 1
         if fault is Fault.REFUSED:

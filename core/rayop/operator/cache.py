@@ -32,6 +32,8 @@ class Cache:
         self.store = Store()
         self.watches: dict[tuple[Kind, str], Watch] = {}
         """By kind and namespace. An empty namespace stands for all."""
+        self.unseen: set[Key] = set()
+        """The workloads that nothing has decided on yet."""
         self._transport, self._queue, self._runtime = transport, queue, runtime
         self._subscriptions = Subscriptions(queue, runtime)
 
@@ -48,7 +50,12 @@ class Cache:
 
     def subscribe(self, key: Key, topics: set[Topic]) -> None:
         """From now on, requeue `key` for these topics and no others."""
+        self.unseen.discard(key)
         self._subscriptions.subscribe(key, topics)
+
+    def notify(self, topics: list[Topic]) -> None:
+        """Requeue the workloads that read something outside the store, which has changed."""
+        self._subscriptions.notify(topics)
 
     def on_update(self, kind: Kind, obj: Obj) -> None:
         if not (topics := self.store.put(kind, obj)):
@@ -64,6 +71,7 @@ class Cache:
             return
         if kind is kinds.RAY_CLUSTER and owning_job(Reader(self.store), obj):
             return
+        self.unseen.add(key)
         self._queue.add(key, patient=True)
 
     def on_delete(self, kind: Kind, obj: Obj) -> None:

@@ -69,7 +69,7 @@ def run(config: Config, kubeconfig: str | None = None, context: str | None = Non
     log.info("starting", version=version("rayop"), plugins=active, namespaces=config.watch_namespace or "all")
     for error in plugins.broken.values():
         log.error("plugin failed to load: its workloads are held", plugin=error.plugin, error=str(error))
-    for remark in remarks(config, os.environ):
+    for remark in [*remarks(config, os.environ), *(warning for plugin in plugins for warning in plugin.warnings)]:
         log.warning(remark)
     # The cache is millions of small objects with no cycles: walking it on the usual schedule would only cost time.
     gc.freeze()

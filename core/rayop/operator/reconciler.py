@@ -14,13 +14,17 @@ from rayop.kube.queue import WorkQueue
 from rayop.kube.runtime import Runtime
 from rayop.operator.cache import Cache
 from rayop.operator.polling import PollingContext, WorkloadPolls
+from rayop.operator.turns import Turns
 from rayop.operator.writer import TIMER_SLACK_SECONDS, Writer, WriteState
 from rayop.reconcile.plan import Event, Plan
 from rayop.reconcile.world import Memo, World
+from rayop.scheduling.lines import Lines
 from rayop.scheduling.registry import Plugins
 
 MAX_REQUEUE_SECONDS = 3600
 UNDECIDABLE_RETRY_SECONDS = 2
+TRIES_BEFORE_LOSING_TURN = 6
+"""A write that has failed this often, over some 7 s, costs its workload its place in line until it succeeds."""
 
 
 class Observer(Protocol):
@@ -57,10 +61,22 @@ class Reconciler:
     polling: PollingContext
     observer: Observer
     runtime: Runtime
+    lines: Lines = field(default_factory=Lines, init=False)
     _states: dict[Key, WorkloadState] = field(default_factory=dict, init=False)
+
+    def __post_init__(self) -> None:
+        self._turns = Turns(self.cache, self.queue, self._preview, self._is_stuck, self.lines)
+        self._shares_out = any(plugin.declaration.shares_out for plugin in self.plugins)
 
     async def reconcile(self, key: Key) -> None:
         """Raises ApiError if an earlier write is still unconfirmed."""
+        try:
+            await self._run_pass(key)
+        finally:
+            state = self._states.get(key)
+            self._turns.end(key, confirmed=state is None or not state.write_state.unconfirmed)
+
+    async def _run_pass(self, key: Key) -> None:
         state = self._states.get(key)
         if state and state.write_state.unconfirmed:
             await self.writer.confirm(state.write_state)
@@ -70,7 +86,12 @@ class Reconciler:
         if self.cache.why_undecidable(key.namespace):
             self.queue.add_after(key, UNDECIDABLE_RETRY_SECONDS)
             return
+        if self._shares_out and not self._turns.survey():
+            self.queue.add(key)
+            return
         plan = self._decide(key, state)
+        if not self._turns.begin(key, plan):
+            return
         self.cache.demand(plan.watches)
         state.polls.update(plan)
         self._announce(plan.events, state)
@@ -103,6 +124,7 @@ class Reconciler:
             failures=state.write_state.failures,
             poll_replies=state.polls.poll_replies,
             replies=state.polls.plugin_replies,
+            lines=self.lines,
             remembered=state.memo,
         )
 
@@ -116,6 +138,22 @@ class Reconciler:
         state.failed_passes = 0
         self.observer.decided(key, world, plan)
         return plan
+
+    def _preview(self, key: Key) -> Plan | None:
+        state = self._sync_state(key)
+        if state is None or self.cache.why_undecidable(key.namespace):
+            return None
+        world = self.world(key)
+        try:
+            plan = decide(world, *key)
+        except Exception:  # its own pass meets the same fault, and reports it
+            return None
+        state.memo = world.kept
+        return plan
+
+    def _is_stuck(self, key: Key) -> bool:
+        backoffs = self._states[key].write_state.backoffs.values() if key in self._states else ()
+        return any(backoff.tries >= TRIES_BEFORE_LOSING_TURN for backoff in backoffs)
 
     def _announce(self, events: list[Event], state: WorkloadState) -> None:
         """Send those that the last plan did not have."""
@@ -133,6 +171,7 @@ class Reconciler:
         if uid is None:
             self.cache.subscribe(key, set())
             self.queue.add_after(key, None)
+            self._turns.forget(key)
             self.observer.forget(key)
             return None
         if key not in self._states:

@@ -9,6 +9,8 @@ from typing import Any, Literal
 from rayop.kube.kinds import Kind, Obj, owner_reference
 from rayop.kube.quantity import Resources
 from rayop.reconcile.polls import PollRequest
+from rayop.reconcile.record import Grant
+from rayop.scheduling.lines import Standing
 
 
 @dataclass(frozen=True)
@@ -181,6 +183,10 @@ class Plan:
     """By plugin."""
     watches: set[Kind] = field(default_factory=set)
     """The kinds that it needs, of those that are watched only on demand."""
+    standings: dict[str, Standing | None] = field(default_factory=dict)
+    """For each plugin that shares something out: the workload's place in its line, if it has one."""
+    grants: dict[str, Grant | None] = field(default_factory=dict)
+    """By plugin, what the record should say is granted. One that is not named stays as it is."""
     recording: bool = False
     """The pass only stores its record. Calls to plugins go on as they were, and no new one starts."""
     wake_at: float | None = None

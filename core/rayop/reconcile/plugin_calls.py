@@ -13,6 +13,7 @@ from rayop.api import kinds
 from rayop.kube.frozen import freeze
 from rayop.kube.kinds import deleting, dig
 from rayop.kube.quantity import Resources
+from rayop.reconcile import sharing
 from rayop.reconcile.admitted import with_admitted_sizes
 from rayop.reconcile.gang import Gang
 from rayop.reconcile.intents import PluginObjects
@@ -49,6 +50,7 @@ def submit(chain: PluginChain, keep_existing: bool = False) -> Gang:
                 gang = _submit_existing_pods_to(gang, plugin)
         except PluginError as error:
             gang = hold(gang, error)
+    sharing.note_undecided(chain, holds=sharing.has_pods(chain))
     _release_strays(chain, over=False)
     _summarise(gang)
     return gang
@@ -63,6 +65,7 @@ def end(chain: PluginChain, ending: Ending) -> Gang:
             gang = _end_with(gang, chain.world.plugins[name], ending, retry=not ending.over)
         except PluginError as error:
             gang = hold(gang, error, retry=not ending.over)
+    sharing.note_undecided(chain, holds=not ending.over, leaving=not ending.cluster_stays)
     _release_strays(chain, ending.over)
     _summarise(gang)
     return gang
@@ -102,7 +105,8 @@ def _submit_to(gang: Gang, plugin: Plugin, keep_existing: bool) -> Gang:
     objects = gang.chain.objects_of(plugin)
     if plugin.declaration.role == "placement":
         gang = with_admitted_sizes(gang, may_grow=True)
-    decision = plugin.ask("on_submission", Decision, workload=gang.workload, view=gang.chain.view(plugin))
+    view = gang.chain.view(plugin, gang.workload)
+    decision = plugin.ask("on_submission", Decision, workload=gang.workload, view=view)
     return _plan_before_pods(gang, objects, decision or Decision(), keep_existing)
 
 
@@ -158,8 +162,14 @@ def _plan_before_pods(gang: Gang, objects: PluginObjects, decision: Decision, ke
         gang = _stop(gang, name, Verdict.HOLD, f"plugin {name} is replacing its objects")
     elif gang.proceeds and decision.reason:
         gang = replace(gang, reason=_signed(gang.chain, name, decision.reason))
+    shown = gang.workload
     if decision.limits is not None:
         gang = replace(gang, revised=_limited(gang, decision.limits))
+    if objects.plugin.declaration.shares_out:
+        allowed = gang.workload if decision.verdict is Verdict.PROCEED else None
+        makes_or_changes = any(write.verb != "delete" for write in writes)
+        if sharing.note_decision(gang.chain, objects.plugin, shown, allowed, makes_or_changes):
+            gang = _stop(gang, name, Verdict.HOLD, f"the share that plugin {name} gave it is being recorded")
     return gang
 
 

@@ -10,8 +10,10 @@ from functools import cached_property
 
 from rayop.api import kinds, names
 from rayop.cache.pod_index import PodIndex
+from rayop.kube.clock import epoch
 from rayop.kube.frozen import freeze
 from rayop.kube.kinds import Obj, dig
+from rayop.reconcile import sharing
 from rayop.reconcile.intents import PluginObjects
 from rayop.reconcile.plan import Plan
 from rayop.reconcile.record import Record
@@ -65,10 +67,20 @@ class PluginChain:
             workload,
             pod_sets=tuple(map(self._with_pods_counted, workload.pod_sets)),
             elastic=workload.elastic or workload.autoscaling,
+            created=epoch(self.owner["metadata"].get("creationTimestamp")),
+            priority=self.priority_of(workload.pod_sets),
         )
         if self._priority_class and not self.missing_priority_class:
             return dataclasses.replace(workload, priority_class=self._priority_class)
         return workload
+
+    def priority_of(self, pod_sets: Sequence[PodSet]) -> int:
+        labelled = dig(self.owner, "metadata.labels", {}).get(names.PRIORITY_CLASS)
+        of_head = pod_sets[0].template["spec"].get("priorityClassName") if pod_sets else None
+        for name in filter(None, (labelled, of_head)):
+            if priority_class := self.world.read.get(kinds.PRIORITY_CLASS, "", name):
+                return int(priority_class.get("value", 0))
+        return 0
 
     def _with_pods_counted(self, pod_set: PodSet) -> PodSet:
         groups = [pod_index[pod_set.name] for pod_index in self.pod_indexes]
@@ -94,6 +106,8 @@ class PluginChain:
     @property
     def needs_finalizer(self) -> bool:
         """Whether garbage collection alone would free the workload's share too soon, or never."""
+        if any((self.record.grants | self.plan.grants).values()):
+            return True
         return any("call_scheduler" in plugin.hooks or self._holds_admission(plugin) for plugin in self.loaded)
 
     def _holds_admission(self, plugin: Plugin) -> bool:
@@ -102,7 +116,8 @@ class PluginChain:
     def objects_of(self, plugin: Plugin) -> PluginObjects:
         return PluginObjects(self.world, plugin, self.owner, self.owners, self.record.placed)
 
-    def view(self, plugin: Plugin) -> View:
+    def view(self, plugin: Plugin, workload: Workload | None = None) -> View:
+        """`workload` is the one that the hook is shown, if that has earlier plugins' edits."""
         errors = (failure.message for failure in self.world.failures if failure.write.plugin == plugin.name)
         return View(
             now=self.world.now,
@@ -114,6 +129,7 @@ class PluginChain:
             _namespace=self.namespace,
             _owners=self.owners,
             _pod_indexes=self.pod_indexes,
+            _find_line=lambda: sharing.line_of(self, plugin, workload or self.workload),
         )
 
     def waits(

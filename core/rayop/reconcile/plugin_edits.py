@@ -46,7 +46,8 @@ def with_edits_applied(gang: Gang) -> Gang:
         dataclasses.replace(pod_set, template=freeze(edited_template(gang, pod_set)))
         for pod_set in gang.workload.pod_sets
     )
-    return dataclasses.replace(gang, revised=dataclasses.replace(gang.workload, pod_sets=pod_sets), pending_editors=())
+    revised = dataclasses.replace(gang.workload, pod_sets=pod_sets, priority=gang.chain.priority_of(pod_sets))
+    return dataclasses.replace(gang, revised=revised, pending_editors=())
 
 
 def edited_child(

@@ -8,11 +8,12 @@ import functools
 from collections.abc import Sequence
 from typing import Any
 
-from pydantic import BaseModel, ConfigDict, ValidationError
+from pydantic import BaseModel, ConfigDict, ValidationError, field_validator
 from pydantic.alias_generators import to_camel
 
 from rayop.api import names
 from rayop.kube.kinds import Obj
+from rayop.kube.quantity import Quantity
 
 
 class _Stored(BaseModel):
@@ -82,6 +83,20 @@ class FallBack(_Stored):
     """When the pods above the cap had gone."""
 
 
+class Grant(_Stored):
+    """What a plugin that shares something out has let the attempt's pods request."""
+
+    line: str = ""
+    requests: dict[str, str] = {}
+
+    @field_validator("requests")
+    @classmethod
+    def _check_amounts(cls, requests: dict[str, str]) -> dict[str, str]:
+        if any(Quantity.parse(amount).milli < 0 for amount in requests.values()):
+            raise ValueError("an amount is negative")
+        return requests
+
+
 class Record(_Stored):
     """Its fields' names are stored, so they cannot change."""
 
@@ -98,6 +113,8 @@ class Record(_Stored):
     """The last admission plugin. It is stored apart from those before it, since the first release reads one name."""
     placement: str = ""
     """With the three fields above: the plugins that made the attempt's pods."""
+    grants: dict[str, Grant] = {}
+    """By plugin."""
     placed: float | None = None
     """When the wait for admission and for the gang ended."""
     sent: bool = False

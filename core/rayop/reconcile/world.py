@@ -12,6 +12,7 @@ from rayop.config.settings import Config
 from rayop.reconcile.plan import Failure
 from rayop.reconcile.polls import PollReply
 from rayop.scheduling.answers import Reply
+from rayop.scheduling.lines import Lines
 from rayop.scheduling.registry import Plugins
 
 T = TypeVar("T")
@@ -36,6 +37,8 @@ class World:
     """By the keys of the last plan's polls. Each may still be the reply to an earlier request."""
     replies: Mapping[str, Reply] = field(default_factory=dict)
     """What each plugin's `call_scheduler` last returned."""
+    lines: Lines = field(default_factory=Lines)
+    """Where every workload stands with the plugins that share something out."""
     remembered: Memo = field(default_factory=dict)
     """The last pass's `kept`. It only saves work: with none, the decision is the same."""
     kept: Memo = field(default_factory=dict)

@@ -2,16 +2,45 @@
 
 from __future__ import annotations
 
+import dataclasses
+import math
 from collections.abc import Mapping
 from typing import Any
 
 import orjson
 
-from rayop.kube.quantity import Resources
-from rayop.scheduling.answers import ChildEdit, Decision, Intent, PodEdit, Verdict, Wait
+from rayop.kube.frozen import FrozenDict
+from rayop.kube.quantity import Quantity, Resources
+from rayop.scheduling.answers import ChildEdit, Decision, Intent, PatchStatus, PodEdit, Verdict, Wait
+from rayop.scheduling.lines import Place
 from rayop.scheduling.queues import Queue, QueueEntry, Queues
 
 MAX_RECHECK_SECONDS = 1e9
+
+
+def with_plain_json(answer: Any) -> Any:
+    """The answer with dicts and lists in place of any other mappings and sequences in its objects."""
+    if isinstance(answer, Decision) and answer.intents and _is_list_of(answer.intents, Intent):
+        return dataclasses.replace(answer, intents=[_with_plain_objects(intent) for intent in answer.intents])
+    if isinstance(answer, PodEdit) and answer.tolerations:
+        return dataclasses.replace(answer, tolerations=_plain(answer.tolerations))
+    return answer
+
+
+def _with_plain_objects(intent: Intent) -> Intent:
+    if isinstance(intent, PatchStatus):
+        intent = dataclasses.replace(intent, status=_plain(intent.status))
+    is_from_view = isinstance(intent.obj, FrozenDict)
+    return intent if is_from_view else dataclasses.replace(intent, obj=_plain(intent.obj))
+
+
+def _plain(value: object) -> Any:
+    def convert(item: Any) -> object:
+        if isinstance(item, Quantity):
+            return str(item)
+        return dataclasses.asdict(item) if dataclasses.is_dataclass(item) and not isinstance(item, type) else dict(item)
+
+    return orjson.loads(orjson.dumps(value, default=convert, option=orjson.OPT_PASSTHROUGH_DATACLASS))
 
 
 def check_answer(answer: object, expected: type) -> None:
@@ -31,6 +60,10 @@ def check_answer(answer: object, expected: type) -> None:
     elif isinstance(answer, ChildEdit):
         _check_text_maps(answer.labels, answer.annotations)
         _require("names and gates", "text", isinstance(answer.strip, str))
+    elif isinstance(answer, Place):
+        _require("line", "text", isinstance(answer.line, str))
+        is_numbers = isinstance(answer.order, tuple) and _is_list_of(answer.order, int | float)
+        _require("order", "a tuple of numbers", is_numbers and not any(map(math.isnan, answer.order)))
     elif isinstance(answer, Wait):
         texts = [answer.message, answer.advice, *answer.details]
         _require("message, advice and details", "text", _is_list_of(texts, str))

@@ -36,6 +36,9 @@ class Declaration:
     """The other kinds that it reads. It must cope without them: see `View.knows`."""
     patches_status: bool = False
     """It answers with `PatchStatus`, and so needs the right to."""
+    shares_out: bool = False
+    """It divides something among workloads. Its hooks then see them all in `view.line`, and its decisions that give one
+    more are carried out one at a time, in the order of `join_line`, each seeing the last one's writes."""
     scheduler_name: str = ""
     """The `schedulerName` by which its pods are known when another operator made them. A setting of that name wins."""
     labels: Sequence[str] = ()

@@ -1,7 +1,10 @@
 """The hooks. A plugin is a module that implements any of them with `@hookimpl`, taking only the arguments it needs.
 
 All but `call_scheduler` are synchronous, do no I/O, and give the same answer to the same inputs. `settings` is always
-the plugin's own section of the config file, as an instance of its settings model."""
+the plugin's own section of the config file, as an instance of its settings model.
+
+Each plugin has a pluggy manager of its own, so that one's failure holds only its own workloads. Wrappers, `tryfirst`
+and `trylast` therefore reach no other plugin. Roles and the config file set the order."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -9,6 +12,7 @@ from typing import Any
 import pluggy
 
 from rayop.scheduling.answers import ChildEdit, Decision, Declaration, PodEdit, Wait
+from rayop.scheduling.lines import Place
 from rayop.scheduling.queues import Queues
 from rayop.scheduling.view import View
 from rayop.scheduling.workload import Child, Ending, PodSet, Workload
@@ -20,6 +24,13 @@ hookimpl = pluggy.HookimplMarker("rayop")
 @hookspec
 def declare() -> Declaration | None:
     """Called once, when the plugin is loaded. It is the only hook that every plugin must have."""
+
+
+@hookspec
+def join_line(workload: Workload, settings: Any) -> Place | None:
+    """For a plugin that declares `shares_out`: which line the workload is in, and where. None: it wants no share.
+
+    A workload that holds a share stays in the line that gave it. Unimplemented: one line, highest priority first."""
 
 
 @hookspec

@@ -15,7 +15,7 @@ from rayop.config.settings import complaint
 from rayop.errors import UserError
 from rayop.kube.kinds import Kind
 from rayop.scheduling import hookspecs
-from rayop.scheduling.answer_checks import check_answer
+from rayop.scheduling.answer_checks import check_answer, with_plain_json
 from rayop.scheduling.answers import HOOK_API, Declaration
 
 T = TypeVar("T")
@@ -56,6 +56,12 @@ class Plugin:
         self.declaration = self._register(module)
         self.name = self.declaration.name
         self._check_declaration()
+        self.warnings = [
+            f"plugin {self.name}: {hook} is never called, since it lacks the decorator @hookimpl"
+            for hook in vars(self._hooks.hook)
+            if hook not in (*self.hooks, "declare") and callable(getattr(module, hook, None))
+        ]
+        """Likely mistakes that do not stop it from loading."""
         self.settings = self._read_settings(settings or {})
 
     def _register(self, module: object) -> Declaration:
@@ -85,6 +91,10 @@ class Plugin:
         role = self.declaration.role
         if role not in ROLES:
             raise PluginError(self.name, f"its role is {role!r}: use one of {', '.join(ROLES)}")
+        if self.declaration.shares_out and role != "admission":
+            raise PluginError(self.name, "only an admission plugin can declare `shares_out`")
+        if "join_line" in self.hooks and not self.declaration.shares_out:
+            raise PluginError(self.name, "it has the hook join_line, and did not declare `shares_out`")
         if role != "edit":
             return
         beyond_edits = [hook for hook in self.hooks if hook not in EDIT_HOOKS]
@@ -122,6 +132,7 @@ class Plugin:
         with self._calling(hook):
             answer: T | None = getattr(self._hooks.hook, hook)(settings=self.settings, **arguments)
             if answer is not None:
+                answer = with_plain_json(answer)
                 check_answer(answer, expected)
         return answer
 

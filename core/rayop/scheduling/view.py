@@ -3,16 +3,18 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from rayop.api import names
+from rayop.api import kinds, names
 from rayop.cache.pod import Pod
 from rayop.cache.pod_index import PodIndex
 from rayop.cache.store import Reader
-from rayop.kube.kinds import Kind, controller
+from rayop.kube.frozen import freeze
+from rayop.kube.kinds import Kind, controller, dig
 from rayop.scheduling.answers import Declaration, Reply
+from rayop.scheduling.lines import Line
 
 Object = Mapping[str, Any]
 
@@ -40,6 +42,14 @@ class View:
     _namespace: str
     _owners: Sequence[str]
     _pod_indexes: Sequence[PodIndex]
+    _find_line: Callable[[], Line | None] = lambda: None
+
+    @property
+    def line(self) -> Line | None:
+        """For a plugin that declares `shares_out`: the workload's line. None if it joined none."""
+        if not self._declaration.shares_out:
+            raise LookupError("the plugin did not declare `shares_out`")
+        return self._find_line()
 
     def knows(self, kind: Kind) -> bool:
         """False if the kind cannot be listed: then a missing object proves nothing."""
@@ -51,20 +61,29 @@ class View:
 
     def get(self, kind: Kind, name: str) -> Object | None:
         """By name, in the workload's namespace unless the kind is cluster-scoped."""
-        return self._reader.get(self._declared(kind), self._namespace, name)
+        found: Object | None = freeze(self._reader.get(self._declared(kind), self._namespace, name))
+        return found
 
     def all(self, kind: Kind) -> Sequence[Object]:
         """From every namespace. Any change to any of them then wakes the workload, so prefer the other methods."""
-        return self._reader.everywhere(self._declared(kind))
+        return _read_only(self._reader.everywhere(self._declared(kind)))
 
     def labelled(self, kind: Kind, key: str, value: str) -> Sequence[Object]:
         """Those in the workload's namespace that have this label."""
-        return self._reader.labelled(self._declared(kind), self._namespace, key, value)
+        if not kinds.used_by_core(self._declared(kind)):
+            return self._reader.labelled(kind, self._namespace, key, value)
+        in_namespace = self._reader.in_namespace(kind, self._namespace)  # the core's kinds have no index of labels
+        return _read_only(obj for obj in in_namespace if dig(obj, "metadata.labels", {}).get(key) == value)
 
     def owned(self, kind: Kind, controlled: bool = True) -> Sequence[Object]:
         """Those that the workload or its cluster controls (or merely owns), whoever made them."""
         self._declared(kind)
-        return [obj for uid in self._owners for obj in self._reader.owned(kind, self._namespace, uid, controlled)]
+        found = (obj for uid in self._owners for obj in self._reader.owned(kind, self._namespace, uid, controlled))
+        return _read_only(found)
+
+    def made(self, obj: Object) -> bool:
+        """Whether this plugin made the object, and not a scheduler, another plugin or another operator."""
+        return bool(dig(obj, "metadata.labels", {}).get(names.PLUGIN) == self._declaration.name)
 
     def name_for(self, kind: Kind, wanted: str) -> str:
         """The name for the workload's one object of this kind: `wanted`, with a suffix if someone else has that."""
@@ -77,8 +96,8 @@ class View:
 
     def events(self, uid: str) -> Sequence[Object]:
         """The declared Events about the object with this UID, oldest first."""
-        kinds = (kind for kind in self._declaration.reads if kind.name == "Event")
-        found = [event for kind in kinds for event in self._reader.about(kind, uid)]
+        declared = (kind for kind in self._declaration.reads if kind.name == "Event")
+        found = _read_only(event for kind in declared for event in self._reader.about(kind, uid))
         return sorted(found, key=lambda event: event.get("lastTimestamp") or event.get("eventTime") or "")
 
     def pods(self) -> Iterator[Pod]:
@@ -93,3 +112,8 @@ class View:
         if kind not in self._declaration.owns and kind not in self._declaration.reads:
             raise LookupError(f"{kind.resource} is not among the kinds that the plugin declared")
         return kind
+
+
+def _read_only(objects: Iterable[Object]) -> list[Object]:
+    """The cache keeps plugins' kinds read-only. Objects of a kind that the core also watches are copied here."""
+    return [freeze(obj) for obj in objects]

@@ -21,8 +21,8 @@ class PodSet:
     """How many pods are wanted now. 0 for a suspended group."""
     minimum: int
     """How many must start together. 0 for the submitter, which starts only once the gang is up."""
-    template: Mapping[str, Any]
-    """`metadata` and `spec`, with all that the operator and the admission plugin add."""
+    template: Mapping[str, Any] = field(repr=False)  # it may hold a token
+    """`metadata` and `spec`, with all that the operator and the earlier plugins add."""
     requests: Resources
     """What one pod requests, as the scheduler will count it."""
     hosts: int = 1
@@ -56,9 +56,13 @@ class Workload:
     name: str
     uid: str
     labels: Mapping[str, str]
-    annotations: Mapping[str, str]
+    annotations: Mapping[str, str] = field(repr=False)
     pod_sets: tuple[PodSet, ...]
     """The head first. A job on a shared cluster has only its submitter, or none."""
+    created: float = 0
+    """When it was made, in seconds since the epoch."""
+    priority: int = 0
+    """The value of the PriorityClass that its label `ray.io/priority-class-name` names, or else its head. 0 if none."""
     attempt: int = 1
     """Counts from 1, and rises after each retry, suspension and eviction."""
     ready: bool = False

@@ -28,7 +28,7 @@ from rayop.controllers.cluster.storage import follow_deletion_policy
 from rayop.controllers.cluster.warnings import warn_of_cluster
 from rayop.kube.clock import epoch
 from rayop.kube.kinds import Obj, condition, controller, deleting
-from rayop.reconcile import plugin_calls, selection
+from rayop.reconcile import plugin_calls, selection, sharing
 from rayop.reconcile.gang import Gang
 from rayop.reconcile.plan import Plan
 from rayop.reconcile.plugin_chain import PluginChain, identity
@@ -81,6 +81,7 @@ def decide_cluster(world: World, obj: Obj) -> Plan:
     chain = select_plugins(cluster)
     if deleting(obj):
         _finalize(cluster, chain)
+        sharing.conclude(chain, cluster.record)
     elif controller(obj).get("kind") != "RayJob":  # else its RayJob is gone, and the garbage collector is on its way
         _reconcile(cluster, chain)
     return cluster.plan
@@ -98,6 +99,8 @@ def _reconcile(cluster: Cluster, chain: PluginChain) -> None:
     else:
         outcome = _run(cluster, chain)
     fall_back(cluster, outcome.gang)
+    resumes = outcome.suspension == SUSPENDED and not cluster.spec.suspend
+    cluster.record = sharing.conclude(chain, cluster.record, starting=resumes)
     if chain.needs_finalizer and names.RELEASE_FINALIZER not in cluster.finalizers:
         cluster.finalizers.append(names.RELEASE_FINALIZER)
     _store(cluster, outcome)

@@ -12,6 +12,7 @@ from rayop.controllers.job.save import save_job
 from rayop.controllers.job.spec import State
 from rayop.controllers.job.start import reconcile_idle, reconcile_starting
 from rayop.kube.kinds import Obj, deleting
+from rayop.reconcile import sharing
 from rayop.reconcile.lost_pods import track_lost_pods
 from rayop.reconcile.plan import Plan
 from rayop.reconcile.world import World
@@ -40,5 +41,13 @@ def decide_job(world: World, obj: Obj) -> Plan:
         STEPS[state](job)
         yield_service(job)
     track_lost_pods(job.plan, obj, job.pod_indexes, job.now)
+    _note_shares(job)
     save_job(job)
     return job.plan
+
+
+def _note_shares(job: Attempt) -> None:
+    between_attempts = job.state != job.stored.state and job.state in (State.INITIALIZING, State.SUSPENDED)
+    record = sharing.conclude(job.chain, job.record, starting=between_attempts and not job.spec.suspend)
+    if record is not job.record:
+        job.record, job.must_record = record, True

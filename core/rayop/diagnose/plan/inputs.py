@@ -228,6 +228,8 @@ def label_mistakes(item: Item, active: Iterable[str], everything: Plugins) -> It
 
 def _label_mistake(key: str, active: Iterable[str], everything: Plugins) -> str:
     if key in SHARED_LABELS:
+        if any(plugin.name in active and key in plugin.declaration.labels for plugin in everything):
+            return ""
         if any(plugin.name in active and plugin.declaration.role == "placement" for plugin in everything):
             return ""
         return "it has no effect, since no batch scheduler is active: pass --batch-scheduler"

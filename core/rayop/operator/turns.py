@@ -1,0 +1,120 @@
+"""Keeps the lines of plugins that share something out, and lets their workloads take a share one at a time, in order.
+
+Most passes take nothing, and run side by side as ever. One that would take more is carried out only if no other's
+writes are under way in its line, and no workload before it would take something too. Otherwise its plan is dropped,
+and it is decided again after the pass of the workload that it waits for. Nothing here blocks."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+
+from rayop.kube.kinds import Key
+from rayop.kube.queue import WorkQueue
+from rayop.operator.cache import Cache
+from rayop.reconcile.plan import Plan
+from rayop.scheduling.lines import Lines, Standing
+
+MAX_PREVIEWS_PER_SURVEY = 50
+"""After a restart there may be thousands of workloads to look at, and the Lease must be renewed meanwhile."""
+
+
+@dataclass
+class Turns:
+    cache: Cache
+    queue: WorkQueue
+    preview: Callable[[Key], Plan | None]
+    """Decides on a workload, and carries nothing out. None if it cannot be decided."""
+    is_stuck: Callable[[Key], bool]
+    """Whether the workload's writes keep failing. Then it loses its place, so that it stalls no other."""
+    lines: Lines
+    _writers: dict[tuple[str, str], Key] = field(default_factory=dict)
+    """By plugin and line, the workload whose turn it is."""
+    _followers: dict[Key, list[Key]] = field(default_factory=dict)
+    """The workloads that wait for each one's pass."""
+    _deferred: set[Key] = field(default_factory=set)
+
+    def survey(self) -> bool:
+        """Put workloads that have had no pass in their lines. Returns whether the lines are now complete."""
+        unseen = self.cache.unseen
+        for _ in range(min(len(unseen), MAX_PREVIEWS_PER_SURVEY)):
+            self._refresh(unseen.pop())
+        return not unseen
+
+    def begin(self, key: Key, plan: Plan) -> bool:
+        """Note where the workload stands, and return whether its plan may be carried out now."""
+        self._publish(key, plan)
+        taking = {plugin: standing for plugin, standing in plan.standings.items() if standing and _takes(standing)}
+        if not taking:
+            return True
+        lines = [(plugin, standing.place.line) for plugin, standing in taking.items()]
+        writer = next((self._writers[line] for line in lines if self._writers.get(line, key) != key), None)
+        if awaited := writer or self._taker_before(*next(iter(taking.items()))):
+            self._followers.setdefault(awaited, []).append(key)
+            self._deferred.add(key)
+            self._release(key)
+            return False
+        self._writers |= dict.fromkeys(lines, key)
+        return True
+
+    def end(self, key: Key, confirmed: bool) -> None:
+        """The workload's pass is over. Unless `confirmed`, a write of it may or may not have happened."""
+        if key in self._deferred:
+            self._deferred.remove(key)
+        elif key not in self._writers.values():
+            self._wake_followers(key)
+        elif confirmed:
+            self._refresh(key)
+            self._release(key)
+
+    def forget(self, key: Key) -> None:
+        self._publish(key, Plan())
+
+    def _release(self, key: Key) -> None:
+        if key in self._writers.values():
+            self._writers = {line: writer for line, writer in self._writers.items() if writer != key}
+            self._wake_followers(key)
+
+    def _wake_followers(self, key: Key) -> None:
+        for follower in self._followers.pop(key, ()):
+            self.queue.add(follower)
+
+    def _taker_before(self, plugin: str, standing: Standing) -> Key | None:
+        """The nearest one, so that a burst forms a chain and each pass wakes one follower."""
+        for earlier in self._candidates_before(plugin, standing):
+            key = earlier.key
+            if self.is_stuck(key) or not self._refresh(key):
+                continue
+            taking = [(name, now) for name, now in self.lines.standings(key).items() if now.takes]
+            # Only a workload's first line counts. Otherwise two could wait for each other, in two plugins' lines.
+            if taking and taking[0][0] == plugin and _is_before(taking[0][1], standing):
+                if not earlier.takes:  # else it has a pass coming
+                    self.queue.add(key)
+                return key
+        return None
+
+    def _candidates_before(self, plugin: str, standing: Standing) -> Iterator[Standing]:
+        members = self.lines.members(plugin, standing.place.line)
+        growing = [holder for holder in members.holders if holder.takes and _is_before(holder, standing)]
+        return reversed([*growing, *members.waiting_before(standing)])
+
+    def _refresh(self, key: Key) -> bool:
+        plan = self.preview(key)
+        if plan is not None:
+            self._publish(key, plan)
+        return plan is not None
+
+    def _publish(self, key: Key, plan: Plan) -> None:
+        standings = {plugin: standing for plugin, standing in plan.standings.items() if standing}
+        if standings and self.is_stuck(key):
+            standings = {plugin: standing for plugin, standing in standings.items() if standing.claim.admitted}
+        self.cache.notify(self.lines.put(key, standings))
+
+
+def _takes(standing: Standing) -> bool:
+    """A workload that has only just joined makes later ones wait, but itself takes nothing yet."""
+    return standing.takes and standing.asked
+
+
+def _is_before(one: Standing, other: Standing) -> bool:
+    return one.place.line == other.place.line and one.rank < other.rank
