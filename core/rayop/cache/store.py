@@ -80,6 +80,8 @@ class Table:
         keys += [("owner", ref["uid"]) for ref in meta.get("ownerReferences") or ()]
         if self._for_plugins:
             keys += [("label", namespace, key, value) for key, value in (meta.get("labels") or {}).items()]
+            if is_plugins_orphan(item):
+                keys.append(("orphan", namespace))
         if involved_uid := dig(item, "involvedObject.uid"):
             keys.append(("about", involved_uid))
         return keys
@@ -227,6 +229,10 @@ class Reader:
             return [obj for obj in owned if controller(obj).get("uid") == uid]
         return owned
 
+    def orphans(self, kind: Kind, namespace: str) -> list[Obj]:
+        """The objects that a plugin made, and that have lost their owner."""
+        return _by_name(self._find(kind, "orphan", namespace))
+
     def pod_indexes(self, kind: Kind, namespace: str, parent: str) -> Mapping[str, PodIndex]:
         """The pods labelled with a cluster's or a Job's name, by the UID of their controller."""
         return self._find(kind, "pods", namespace, parent)
@@ -248,6 +254,11 @@ class Reader:
         table = self._store.table(kind)
         self.topics.add((table, *key))
         return table.index.get(key, {})
+
+
+def is_plugins_orphan(obj: Mapping[str, Any]) -> bool:
+    meta = obj["metadata"]
+    return not meta.get("ownerReferences") and names.PLUGIN in (meta.get("labels") or ()) and not deleting(obj)
 
 
 def name_of(obj: Mapping[str, Any]) -> Name:

@@ -6,10 +6,11 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from rayop.api import names
+from rayop.cache.store import is_plugins_orphan
 from rayop.kube.clock import duration, epoch
-from rayop.kube.kinds import Kind, Obj, controller, deleting, dig
+from rayop.kube.kinds import Kind, Obj, controller, deleting, dig, version
 from rayop.reconcile.ensure import Desired, ensure
-from rayop.reconcile.plan import Event, Ref, Write, patch, remove
+from rayop.reconcile.plan import Event, Ref, Write, adopt, patch, remove
 from rayop.reconcile.world import World
 from rayop.scheduling.answers import Ensure, Intent, Keep, PatchStatus, Release, Replace
 from rayop.scheduling.plugin import Plugin, PluginError
@@ -46,6 +47,21 @@ class PluginObjects:
             return [obj for _, obj in self.existing]
         return [obj for _, obj in self.existing if self._made_by_plugin(obj)]
 
+    def orphans(self) -> list[tuple[Kind, Obj]]:
+        """The objects in the namespace that this plugin made, and that have lost their owner."""
+        return [
+            (kind, obj)
+            for kind in self.plugin.declaration.owns
+            for obj in self._world.read.orphans(kind, self._namespace)
+            if self._made_by_plugin(obj)
+        ]
+
+    def adoption(self, kind: Kind, obj: Obj) -> Write:
+        """Its annotation makes `View.name_for` keep the object's name, by which running pods know their gang."""
+        name = obj["metadata"]["name"]
+        done = Event(Ref.to(self._owner), "AdoptedGang", f"Adopted {kind.name} {name}, which had no owner")
+        return adopt(kind, name, version(obj), self._owner, {names.ADOPTED: "true"}, plugin=self.plugin.name, done=done)
+
     def default_intents(self, over: bool) -> list[Intent]:
         """Keep the objects until the last pod is gone, then release them."""
         return [Release(obj) if over else Keep(obj) for obj in self.managed]
@@ -61,6 +77,10 @@ class PluginObjects:
             kind, name = self._kind_and_name(intent.obj)
             named.add((kind, name))
             existing = self._world.read.get(kind, self._namespace, name)
+            if existing and is_plugins_orphan(existing) and self._made_by_plugin(existing):
+                writes.append(self.adoption(kind, existing))
+                blocker = f"adopting {kind.name} {name}"
+                continue
             if existing and controller(existing).get("uid") not in self._owners:
                 blocker = f"{kind.name} {name} belongs to someone else, so plugin {self.plugin.name} cannot use it"
                 continue

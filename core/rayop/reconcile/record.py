@@ -173,6 +173,13 @@ def stored_record(obj: Obj, uid: str) -> Record | None:
     return record if record and record.of == uid else None
 
 
+def recorded_workload(obj: Obj) -> str:
+    """The UID of the workload that the record on `obj` is about, whichever that is. Empty if there is no record."""
+    text = (obj["metadata"].get("annotations") or {}).get(names.RECORD)
+    record = _load(text) if text else None
+    return record.of if record else ""
+
+
 @functools.lru_cache(maxsize=1024)
 def _load(text: str) -> Record | None:
     try:

@@ -10,7 +10,7 @@ from typing import Any
 from rayop.api import kinds, names
 from rayop.cache.pod import Pod
 from rayop.cache.pod_index import PodIndex
-from rayop.cache.store import Reader
+from rayop.cache.store import Reader, is_plugins_orphan
 from rayop.kube.frozen import freeze
 from rayop.kube.kinds import Kind, controller, dig
 from rayop.scheduling.answers import Declaration, Reply
@@ -86,13 +86,27 @@ class View:
         return bool(dig(obj, "metadata.labels", {}).get(names.PLUGIN) == self._declaration.name)
 
     def name_for(self, kind: Kind, wanted: str) -> str:
-        """The name for the workload's one object of this kind: `wanted`, with a suffix if someone else has that."""
+        """The name for the workload's one object of this kind: `wanted`, with a suffix if someone else has that.
+
+        An object that the workload has adopted with its pods keeps the name that it has."""
+        owned_names = set()
+        for obj in self.owned(kind):
+            if names.ADOPTED in dig(obj, "metadata.annotations", {}):
+                return str(obj["metadata"]["name"])
+            owned_names.add(obj["metadata"]["name"])
         suffix = "-" + names.digest(self._owners[0], 5)
         suffixed = wanted[: MAX_NAME_CHARS - len(suffix)] + suffix
-        owned_names = {obj["metadata"]["name"] for obj in self.owned(kind)}
         existing = self.get(kind, wanted)
-        taken = existing is not None and controller(existing).get("uid") not in self._owners
+        taken = existing is not None and not self._may_use(existing)
         return suffixed if taken or suffixed in owned_names else wanted
+
+    def _may_use(self, obj: Object) -> bool:
+        """A workload that has pods before it has this object has adopted them, and adopts the object too."""
+        if controller(obj).get("uid") in self._owners:
+            return True
+        if not is_plugins_orphan(obj) or obj["metadata"]["labels"][names.PLUGIN] != self._declaration.name:
+            return False
+        return any(self._pod_indexes)
 
     def events(self, uid: str) -> Sequence[Object]:
         """The declared Events about the object with this UID, oldest first."""

@@ -17,7 +17,8 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 from rayop.api import names
-from rayop.controllers.cluster.cluster import PROVISIONED, SUSPENDED, SUSPENDING, Cluster
+from rayop.controllers.cluster.adoption import adopt_orphans
+from rayop.controllers.cluster.cluster import PROVISIONED, RECREATING, SUSPENDED, SUSPENDING, Cluster
 from rayop.controllers.cluster.fall_back import fall_back
 from rayop.controllers.cluster.idle import suspend_if_idle
 from rayop.controllers.cluster.pods import delete_pods, reconcile_pods
@@ -30,6 +31,7 @@ from rayop.kube.clock import epoch
 from rayop.kube.kinds import Obj, condition, controller, deleting
 from rayop.reconcile import plugin_calls, selection, sharing
 from rayop.reconcile.gang import Gang
+from rayop.reconcile.lost_pods import describe_lost, first_lost, track_lost_pods
 from rayop.reconcile.plan import Plan
 from rayop.reconcile.plugin_chain import PluginChain, identity
 from rayop.reconcile.waits import WaitReason, why_waiting
@@ -84,10 +86,14 @@ def decide_cluster(world: World, obj: Obj) -> Plan:
         sharing.conclude(chain, cluster.record)
     elif controller(obj).get("kind") != "RayJob":  # else its RayJob is gone, and the garbage collector is on its way
         _reconcile(cluster, chain)
+    track_lost_pods(cluster.plan, obj, [cluster.pods], world.now)
     return cluster.plan
 
 
 def _reconcile(cluster: Cluster, chain: PluginChain) -> None:
+    if adopt_orphans(cluster, chain):
+        cluster.plan.recording = True  # calls to plugins go on as they were
+        return
     cluster.update_record()
     follow_deletion_policy(cluster)
     if cluster.suspending:
@@ -160,9 +166,17 @@ def _why_not_admitted(gang: Gang) -> WaitReason | None:
     return None
 
 
+def _why_pods_remain(cluster: Cluster) -> WaitReason | None:
+    """A suspension and a Recreate upgrade wait for every pod, even a lost one."""
+    if not cluster.suspending and cluster.record.key != RECREATING:
+        return None
+    lost = first_lost([cluster.pods], cluster.world.now)
+    return WaitReason("Blocked", f"waiting for its pods to go: {describe_lost(lost)}") if lost else None
+
+
 def _store(cluster: Cluster, outcome: Outcome) -> None:
     """Plan the status write. A change to the record or the finalizers goes first, in a pass of its own."""
-    why, suspension = outcome.why, outcome.suspension
+    why, suspension = _why_pods_remain(cluster) or outcome.why, outcome.suspension
     cluster.plan.summary.waiting = why.reason if why else ""
     if write := cluster.metadata_write():
         failure = cluster.plan.record(write, cluster.world.failures)

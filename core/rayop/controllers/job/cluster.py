@@ -5,7 +5,8 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 from rayop.api import kinds, names
-from rayop.controllers.cluster.children import ensure_child
+from rayop.controllers.cluster.adoption import adopt_orphans
+from rayop.controllers.cluster.children import ensure_child, selecting_head
 from rayop.controllers.cluster.cluster import SUSPENDED, SUSPENDING, Cluster
 from rayop.controllers.cluster.fall_back import fall_back
 from rayop.controllers.cluster.pods import delete_pods, reconcile_pods
@@ -65,7 +66,8 @@ def reconcile_cluster(job: Attempt, cluster: Cluster, gang: Gang) -> ClusterOutc
         job.plan.stage(write)
         return ClusterOutcome(job.stored.ray_cluster_status, why_waiting(gang, job.pod_indexes), gang)
     follow_deletion_policy(cluster)
-    gang = reconcile_pods(cluster, gang)
+    if not adopt_orphans(cluster, job.chain):
+        gang = reconcile_pods(cluster, gang)
     why = why_waiting(gang, job.pod_indexes, cluster.blocker)
     if job.live:
         why = with_losses(cluster, gang, why)
@@ -125,7 +127,7 @@ def reconcile_service(job: Attempt, cluster: Cluster) -> None:
     if existing and controller(existing).get("uid") != job.uid:
         message = f"Service {wanted.name} belongs to someone else, so the job does without it"
         job.plan.warn(job.obj, "NameTaken", message)
-    elif not cluster.problems and (write := ensure_child(wanted, existing, job.obj)):
+    elif not cluster.problems and (write := ensure_child(selecting_head(wanted, cluster.pods.head), existing, job.obj)):
         job.plan.independent.append(write)
 
 

@@ -24,6 +24,7 @@ from rayop.kube.clock import timestamp
 from rayop.kube.kinds import deleting, dig
 from rayop.reconcile import plugin_calls
 from rayop.reconcile.gang import Gang
+from rayop.reconcile.lost_pods import describe_lost, first_lost
 from rayop.reconcile.waits import WaitReason, why_waiting
 from rayop.scheduling.answers import Verdict
 from rayop.scheduling.workload import Ending
@@ -139,8 +140,11 @@ def _bring_up_cluster(job: Attempt, gang: Gang) -> ClusterProgress:
     if job.shared:
         return _await_shared_cluster(job, gang)
     blocker = ""
-    if job.cluster or job.cluster_pods:
+    # Pods that its deletion orphaned will not go. The cluster that is made again adopts them.
+    if job.cluster or any(next(iter(pod_index)).owner for pod_index in job.cluster_pods):
         blocker = f"waiting for the deleted RayCluster {job.cluster_name} to go"
+        if lost := first_lost(job.cluster_pods, job.now):
+            blocker += f": {describe_lost(lost)}"
     elif gang.proceeds:
         gang = create_cluster(job, gang)
     return ClusterProgress(gang, why_waiting(gang, job.pod_indexes, blocker), ready=False)
