@@ -1,7 +1,7 @@
 """A Hypothesis state machine over an offline operator, with the promises as its invariants."""
 
 import copy
-from collections import defaultdict
+from collections import Counter, defaultdict
 
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, rule
@@ -9,8 +9,9 @@ from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, ru
 import rayop_kueue
 import rayop_volcano
 from rayop import Resources
+from rayop.cache.pod import main_container
 from rayop.config.settings import Config
-from rayop.kube.kinds import controller, deleting, dig
+from rayop.kube.kinds import condition, controller, deleting, dig
 from rayop.offline import Fault, OfflineCluster, address
 from rayop.scheduling.plugin import Plugin
 from rayop.scheduling.registry import Plugins
@@ -20,7 +21,7 @@ from simulation import kueue
 
 CHORES = {
     "start_pods": lambda machine: standins.start_pods(machine.server),
-    "stop_pods": lambda machine: standins.remove_pods(machine.server),
+    "stop_pods": lambda machine: machine.remove_pods(),
     "collect_garbage": lambda machine: standins.collect_garbage(machine.server),
     "run_jobs": lambda machine: standins.run_jobs(machine.server),
     "run_submitters": lambda machine: machine.submitters.run(),
@@ -33,6 +34,14 @@ PICK = st.integers(0, 7)
 PLUGINS = Plugins.of(Plugin(rayop_volcano), Plugin(rayop_kueue))
 LIKE_A_WORKER = {"ray.io/cluster": "x", "ray.io/node-type": "worker"}
 POD = {"spec": {"containers": [{"name": "ray", "resources": {"limits": {"cpu": "1", "memory": "1Gi"}}}]}}
+PROXY = {"name": "proxy", "resources": {"requests": {"cpu": "250m"}}}
+
+
+def inject_proxy(obj):
+    """As a service mesh does, before the pod's own containers."""
+    if obj["kind"] != "Pod":
+        return obj
+    return obj | {"spec": obj["spec"] | {"containers": [PROXY, *obj["spec"]["containers"]]}}
 
 
 def cluster_spec(replicas, hosts):
@@ -53,6 +62,10 @@ def label(obj, key):
     return dig(obj, "metadata.labels", {}).get(key)
 
 
+def uid(obj):
+    return obj["metadata"]["uid"]
+
+
 def holds(pod):
     return phase(pod) in ("Pending", "Running")
 
@@ -65,16 +78,25 @@ class Machine(RuleBasedStateMachine):
         queued=st.booleans(),
         ttl=st.sampled_from([0, 100]),
         strangers=st.booleans(),
+        meshed=st.booleans(),
         head_start=st.sampled_from([0, 6, 12, 25]),
     )
-    def create(self, mode, retries, hosts, queued, ttl, strangers, head_start):
+    def create(self, mode, retries, hosts, queued, ttl, strangers, meshed, head_start):
         self.op = OfflineCluster(Config(), PLUGINS, delays=True)
         self.server = self.op.server
         self.ray = standins.Ray(self.server)
         self.submitters = standins.Submitters(self.server, self.ray)
         self.op.dashboards = self.ray.respond
-        self.mode, self.retries, self.queued = mode, retries, queued
-        self.ended, self.interruptions, self.last_state = None, 0, ""
+        self.mode, self.retries, self.queued, self.meshed = mode, retries, queued, meshed
+        self.family = set()
+        """The UIDs of the workload and of all that has descended from it."""
+        self.stranded = set()
+        """The UIDs of the pods that never go."""
+        self.results = {}
+        """How each job id ended in Ray."""
+        self.server.watchers.append(self._note_descendant)
+        if meshed:
+            self.server.webhooks.append(inject_proxy)
         others = [
             named("scheduling.volcano.sh/v1beta1", "PodGroup", "ray-x-pg", spec={"minMember": 9}),
             named("v1", "Pod", "database", metadata={"labels": LIKE_A_WORKER}, status={"phase": "Running"}),
@@ -95,11 +117,20 @@ class Machine(RuleBasedStateMachine):
             options = {"backoffLimit": retries, "shutdownAfterJobFinishes": True, "ttlSecondsAfterFinished": ttl}
             spec = {"submissionMode": mode, "entrypoint": "work", "rayClusterSpec": spec, **options}
         labels = {"kueue.x-k8s.io/queue-name": "team"} if queued else {}
-        made = self.server.put(
-            named("ray.io/v1", "RayJob" if mode else "RayCluster", "x", metadata={"labels": labels}, spec=spec)
-        )
-        self.address, self.uid = address(made), made["metadata"]["uid"]
+        self.manifest = named("ray.io/v1", "RayJob" if mode else "RayCluster", "x", metadata={"labels": labels})
+        self.manifest["spec"] = spec
+        self._make()
         self.all_goes_well(head_start)
+
+    def _make(self):
+        made = self.server.put(self.manifest)
+        self.address, self.uid, self.family = address(made), uid(made), {uid(made)}
+        self.ended, self.interruptions, self.last_state = None, 0, ""
+        self.job_ids, self.harmed = set(), False
+
+    def _note_descendant(self, obj, gone):
+        if controller(obj).get("uid") in self.family:
+            self.family.add(uid(obj))
 
     @property
     def top(self):
@@ -148,6 +179,7 @@ class Machine(RuleBasedStateMachine):
     @rule(up=st.sampled_from([True, True, False]))
     def ray_is_asked(self, up):
         self.ray.reachable = up
+        self.harmed |= not up
         self.op.polls.send(early=True)
         self.ray.reachable = True
 
@@ -183,7 +215,7 @@ class Machine(RuleBasedStateMachine):
     @rule(pick=PICK, how=st.sampled_from(["fails", "is deleted", "vanishes", "restarts"]))
     def a_pod_dies(self, pick, how):
         if pods := self.live_pods():
-            pod = pods[pick % len(pods)]
+            pod, self.harmed = pods[pick % len(pods)], True
             if how == "fails":
                 standins.set_pod(self.server, pod, "Failed")
             elif how == "is deleted":
@@ -191,38 +223,75 @@ class Machine(RuleBasedStateMachine):
             elif how == "vanishes":
                 self.server.remove(pod)
             elif phase(pod) == "Running" and pod["spec"].get("restartPolicy") != "Never":
-                restarts = pod["status"]["containerStatuses"][0]["restartCount"] + 1
-                standins.set_pod(self.server, pod, "Running", restarts=restarts)
+                self._restart(pod, main_container(pod["spec"])["name"])
+
+    @rule(pick=PICK)
+    def a_proxy_restarts(self, pick):
+        running = [pod for pod in self.live_pods() if phase(pod) == "Running"]
+        if running and self.meshed:
+            self._restart(running[pick % len(running)], PROXY["name"])
+
+    def _restart(self, pod, container):
+        statuses = [
+            status | {"restartCount": status["restartCount"] + (status["name"] == container)}
+            for status in pod["status"]["containerStatuses"]
+        ]
+        self.server.patch(address(pod), {"status": {"containerStatuses": statuses}})
+
+    @rule(pick=PICK)
+    def a_node_is_cut_off(self, pick):
+        """Its pod is evicted, and runs on with no kubelet to end it."""
+        if pods := self.live_pods():
+            pod, self.harmed = pods[pick % len(pods)], True
+            self.stranded.add(uid(pod))
+            self.server.delete(address(pod))
+
+    def remove_pods(self):
+        for pod in filter(deleting, self.server.all("Pod")):
+            if uid(pod) not in self.stranded:
+                self.server.remove(pod)
+
+    @rule(stalled=st.sampled_from(["collect_garbage", "stop_pods", None]))
+    def it_is_made_again(self, stalled):
+        """As a GitOps tool would, as soon as the name is free. What the last one owned may still be there."""
+        if self.top:
+            self.server.delete(address(self.top))
+        for _ in range(6):
+            if self.top is None:
+                self._make()
+                return
+            self.all_goes_well(1, stalled)
 
     @rule(status=st.sampled_from(["SUCCEEDED", "FAILED"]))
     def the_job_ends(self, status):
         for session in self.ray.sessions.values():
             for job_id in session.jobs:
                 self.ray.finish(session, job_id, status)
+                self.results[job_id] = session.jobs[job_id]["status"]
+        self.harmed |= status == "FAILED"
 
     @rule()
     def ray_forgets_the_job(self):
         """Once the operator has stored that Ray had it. Before that, only a new head forgets, and pods die above."""
         if dig(self.top, "status.jobStatus") and self.mode == "HTTPMode":
             self.ray.sessions.clear()
+            self.harmed = True
 
     @rule(kind=st.sampled_from(["RayCluster", "RayCluster", "Job", "Job", "RayJob"]))
     def someone_deletes(self, kind):
         for obj in self.server.all(kind):
             if obj not in self.strangers:
+                self.harmed = True
                 self.server.delete(address(obj))
 
     def gangs(self, kind):
         return [obj for obj in self.server.all(kind) if controller(obj).get("uid") == self.uid]
 
     def ray_pods(self):
-        return [pod for pod in self.server.all("Pod") if label(pod, "ray.io/node-type") and controller(pod)]
-
-    def heads(self):
-        return [pod for pod in self.ray_pods() if label(pod, "ray.io/node-type") == "head" and phase(pod) == "Running"]
+        return [pod for pod in self.server.all("Pod") if label(pod, "ray.io/node-type") and uid(pod) in self.family]
 
     def live_pods(self):
-        return [pod for pod in self.server.all("Pod") if controller(pod) and holds(pod)]
+        return [pod for pod in self.server.all("Pod") if uid(pod) in self.family and holds(pod)]
 
     @invariant()
     def promises_hold(self):
@@ -232,12 +301,17 @@ class Machine(RuleBasedStateMachine):
         self.interruptions += state == "Suspending" and self.last_state != state
         self.last_state = state
         if self.top:
-            runs = self.ray.runs.total()
+            self.job_ids.add(status.get("jobId"))
+            runs = sum(self.ray.runs[job_id] for job_id in self.job_ids)
             assert runs <= 1 + self.retries + self.interruptions, "a rerun was not counted"
+        if status.get("jobStatus") in ("SUCCEEDED", "FAILED"):
+            assert status["jobStatus"] == self.results.get(status["jobId"]), "it has a result that Ray never gave it"
+        assert self.harmed or not status.get("failed"), "a healthy job failed"
         clusters = {controller(pod)["uid"] for pod in self.ray_pods()}
         assert len(clusters) <= 1, "attempts overlap"
-        staying = [pod for pod in self.ray_pods() if holds(pod) and not deleting(pod)]
-        assert sum(label(pod, "ray.io/node-type") == "head" for pod in staying) <= 1, "a head was made twice"
+        heads = (pod for pod in self.server.all("Pod") if label(pod, "ray.io/node-type") == "head" and holds(pod))
+        per_cluster = Counter(label(pod, "ray.io/cluster") for pod in heads)
+        assert max(per_cluster.values(), default=0) <= 1, "a head was made twice"
         if self.ended and self.top:
             assert (state, status["succeeded"], status["failed"]) == self.ended, "a terminal state changed"
         elif state in ("Complete", "Failed"):
@@ -258,14 +332,11 @@ class Machine(RuleBasedStateMachine):
             return
         self.promises_hold()
         self.op.transport.faults.clear()
-        for _ in range(40):
-            self.time_passes(400)
-            before = self._activity()
-            self.all_goes_well(3)
-            if before == self._activity():
-                break
-        else:
-            raise AssertionError("it never stops writing")
+        if self.stranded:
+            self._settle()
+            self._lost_pods_are_replaced_or_named()
+            self.stranded.clear()
+        self._settle()
         state = dig(self.top, "status.jobDeploymentStatus")
         assert state not in ("Suspending", "Retrying") and not (self.top and deleting(self.top)), "it is stuck"
         pods, groups = self.live_pods(), self.gangs("PodGroup")
@@ -275,6 +346,32 @@ class Machine(RuleBasedStateMachine):
         elif not self._invalid():
             assert state != "Initializing", "it is stuck"
             self._gang_is_exact(pods, groups[0]["spec"])
+
+    def _settle(self):
+        for _ in range(40):
+            before = self._activity()
+            for _ in range(2):  # a write that may wait is planned the first time, and sent the second
+                self.time_passes(400)
+                self.all_goes_well(2)
+            if before == self._activity():
+                return
+        raise AssertionError("it never stops writing")
+
+    def _lost_pods_are_replaced_or_named(self):
+        assert not (self.top and deleting(self.top)), "a lost pod holds up a deletion for ever"
+        if self.top is None or self._invalid():
+            return
+        lost = [pod["metadata"]["name"] for pod in self.server.all("Pod") if uid(pod) in self.stranded]
+        state = dig(self.top, "status.jobDeploymentStatus")
+        message = dig(self.top, "status.message") or condition(self.top, "Waiting").get("message", "")
+        staying = Counter(label(pod, "ray.io/group") for pod in self.live_pods() if not deleting(pod))
+        if state in ("Complete", "Failed", "Suspended") or dig(self.top, "status.state") == "suspended":
+            return
+        if state in ("Suspending", "Retrying") or not staying["headgroup"]:
+            assert any(name in message for name in lost), "the pod that holds it up is not named"
+        else:
+            wanted = self.gangs("PodGroup")[0]["spec"]["minTaskMember"].get("w", 0)
+            assert staying["w"] == wanted, "a lost worker was not replaced"
 
     def _activity(self):
         """The operator tries a name that a stranger holds again and again, in case it is free by now."""
@@ -301,7 +398,8 @@ class Machine(RuleBasedStateMachine):
         )
         submitters = (len(pods) - spec["minMember"]) + (self.mode == "SidecarMode")
         each, submitter = Resources({"cpu": 1, "memory": "1Gi"}), Resources({"cpu": "500m", "memory": "200Mi"})
-        assert Resources(spec["minResources"]) == each * spec["minMember"] + submitter * submitters, (
+        proxies = Resources(PROXY["resources"]["requests"]) * (len(pods) * self.meshed)
+        assert Resources(spec["minResources"]) == each * spec["minMember"] + submitter * submitters + proxies, (
             "the gang is not what runs"
         )
 
@@ -310,5 +408,5 @@ def started(**choices):
     """A machine to step by hand. By default it has one K8sJobMode job, which runs."""
     machine = Machine()
     defaults = {"mode": "K8sJobMode", "retries": 0, "hosts": 1, "queued": False, "ttl": 0, "strangers": False}
-    machine.create(**defaults | {"head_start": 25} | choices)
+    machine.create(**defaults | {"meshed": False, "head_start": 25} | choices)
     return machine

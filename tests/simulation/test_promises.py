@@ -7,6 +7,8 @@ import pytest
 from hypothesis import HealthCheck, Phase, seed, settings
 from hypothesis.stateful import run_state_machine_as_test
 
+from rayop.api import kinds
+from rayop.cache import pod as cached_pod
 from rayop.controllers.job import end as job_end
 from rayop.controllers.job import run as job_run
 from rayop.controllers.job.attempt import Attempt
@@ -18,7 +20,7 @@ from rayop.offline import Fault
 from rayop.operator.cache import Cache
 from rayop.operator.pollers.job import JobPoller
 from rayop.operator.writer import Writer
-from rayop.reconcile import intents
+from rayop.reconcile import intents, plugin_calls
 from rayop.scheduling.view import View
 from rayop.scheduling.workload import Ending
 from simulation.machine import Machine, started
@@ -103,6 +105,26 @@ def sleep_through_deletions(patch):
     patch.setattr(Cache, "_drop", lambda self, kind, name, version: self.store.drop(kind, name, version))
 
 
+def find_the_submitters_pods_by_name(patch):
+    def by_name(job):
+        found = job.world.read.pod_indexes(kinds.SUBMITTER_POD, job.namespace, job.name)
+        return [pod for pod_index in found.values() for pod in pod_index]
+
+    patch.setattr(Attempt, "current_submitter_pods", property(by_name))
+
+
+def take_the_first_container_for_ray(patch):
+    patch.setattr(cached_pod, "main_container", lambda spec: (spec.get("containers") or [{}])[0])
+
+
+def size_the_gang_from_its_templates(patch):
+    patch.setattr(plugin_calls, "with_admitted_sizes", lambda gang, may_grow: gang)
+
+
+def wait_for_lost_pods_in_silence(patch):
+    patch.setattr(cached_pod, "LOST_AFTER_SECONDS", 10**9)
+
+
 class Anything:
     def __eq__(self, other):
         return True
@@ -110,7 +132,7 @@ class Anything:
 
 def the_head_is_lost():
     machine = started(mode="HTTPMode", retries=1)
-    machine.server.remove(*machine.heads())
+    machine.a_pod_dies(pick=0, how="vanishes")
     machine.all_goes_well(2, stalled="stop_pods")
     machine.operator_restarts()
     machine.all_goes_well(12, stalled="stop_pods")
@@ -134,6 +156,28 @@ def it_succeeds_among_strangers():
     machine.teardown()
 
 
+def it_succeeds_and_is_made_again():
+    machine = started()
+    machine.the_job_ends("SUCCEEDED")
+    machine.all_goes_well(6)
+    machine.it_is_made_again(stalled="collect_garbage")
+    machine.all_goes_well(12, stalled="collect_garbage")
+    machine.teardown()
+
+
+def the_heads_proxy_restarts():
+    machine = started(meshed=True)
+    machine.a_proxy_restarts(pick=0)
+    machine.all_goes_well(3)
+    machine.teardown()
+
+
+def a_workers_node_is_cut_off():
+    machine = started()
+    machine.a_node_is_cut_off(pick=1)
+    machine.teardown()
+
+
 @pytest.mark.parametrize(
     ("plant", "story", "finding"),
     [
@@ -144,6 +188,10 @@ def it_succeeds_among_strangers():
         (take_a_strangers_name, it_succeeds_among_strangers, "a stranger's object was touched"),
         (sleep_through_deletions, it_is_suspended, "it is stuck|quota is held with no pod"),
         (restart_finished_jobs, it_succeeds_among_strangers, "a terminal state changed"),
+        (find_the_submitters_pods_by_name, it_succeeds_and_is_made_again, "a result that Ray never gave"),
+        (take_the_first_container_for_ray, the_heads_proxy_restarts, "a healthy job failed"),
+        (size_the_gang_from_its_templates, the_heads_proxy_restarts, "the gang is not what runs"),
+        (wait_for_lost_pods_in_silence, a_workers_node_is_cut_off, "a lost worker was not replaced"),
     ],
     ids=lambda value: getattr(value, "__name__", ""),
 )

@@ -1,12 +1,11 @@
 """Orders of events that are too narrow for the random search, spelt out."""
 
 from rayop.testing.standins import set_pod
-from simulation.machine import Machine
+from simulation.machine import started
 
 
 def test_rays_answer_from_before_the_submitter_existed_does_not_fail_a_job_that_has_since_run():
-    machine = Machine()
-    machine.create(mode="K8sJobMode", retries=0, hosts=1, queued=False, ttl=0, strangers=False, head_start=0)
+    machine = started(head_start=0)
     while not machine.server.all("Job"):
         machine.all_goes_well(1, stalled="run_jobs")  # the last round asks Ray, which does not know the job yet
     for chore in ("run_jobs", "start_pods", "run_submitters"):
@@ -24,7 +23,6 @@ def test_rays_answer_from_before_the_submitter_existed_does_not_fail_a_job_that_
 
 
 def test_the_gang_shrinks_when_someone_deletes_a_running_jobs_submitter():
-    machine = Machine()
-    machine.create(mode="K8sJobMode", retries=0, hosts=1, queued=False, ttl=0, strangers=False, head_start=12)
+    machine = started()
     machine.someone_deletes("Job")
     machine.teardown()
