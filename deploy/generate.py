@@ -165,6 +165,10 @@ def _schema() -> Obj:
                 selector=texts,
                 namespace=text,
             ),
+            prometheusRule=only(
+                enabled=switch, longWaitSeconds=count | {"minimum": 1}, additionalLabels=texts, namespace=text
+            ),
+            grafanaDashboard=only(enabled=switch, additionalLabels=texts, namespace=text),
         ),
         logging=only(
             stdoutEncoder=encoder,

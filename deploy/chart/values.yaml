@@ -55,6 +55,15 @@ metrics:
     honorLabels: true
     additionalLabels: {}
     namespace: ""  # the release's
+  prometheusRule:
+    enabled: false
+    longWaitSeconds: 3600
+    additionalLabels: {}
+    namespace: ""
+  grafanaDashboard:  # a ConfigMap with the label grafana_dashboard, for Grafana's sidecar
+    enabled: false
+    additionalLabels: {}
+    namespace: ""
 
 logging:
   stdoutEncoder: json

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import collections
 import time
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
+from typing import Any
 
 from prometheus_client import CollectorRegistry, Counter, Histogram, ProcessCollector
 from prometheus_client.core import GaugeMetricFamily
@@ -27,7 +29,9 @@ class Metrics(Collector):
     def __init__(self, cache: InformedCache, queue: WorkQueue, per_object: bool) -> None:
         self._cache, self._queue, self._per_object = cache, queue, per_object
         self._summaries: dict[Key, tuple[Summary, float]] = {}
-        """For each workload that waits or holds quota: its summary, and since when it has had that reason to wait."""
+        """For each workload that a gauge counts: its summary, and since when it has had that reason to wait."""
+        self._waiting_to_start: dict[Key, float] = {}
+        """Since when each workload has waited with no node, for whatever reasons."""
         self.leading = False
         self.registry = registry = CollectorRegistry()
         ProcessCollector(registry=registry)
@@ -79,8 +83,12 @@ class Metrics(Collector):
             if before.waiting:
                 self._waited.labels(before.plugin, before.queue, before.waiting).observe(time.monotonic() - since)
             since = time.monotonic()
-        if summary.waiting or summary.held:
+        if summary.waiting or summary.held or summary.hopeless or summary.below_minimum or summary.failed_plugin:
             self._summaries[key] = summary, since
+        if summary.waiting and not summary.has_nodes and not summary.hopeless:
+            self._waiting_to_start.setdefault(key, time.monotonic())
+        else:
+            self._waiting_to_start.pop(key, None)
 
     def forget(self, key: Key) -> None:
         self.observe_summary(key, Summary())
@@ -99,6 +107,7 @@ class Metrics(Collector):
         )
         yield self._watch_ages()
         yield from self._queue_gauges()
+        yield from self._trouble_gauges()
         if self._per_object:
             yield from _cluster_gauges(list(self._cache.store.table(kinds.RAY_CLUSTER).items.values()))
             yield from _job_gauges(list(self._cache.store.table(kinds.RAY_JOB).items.values()))
@@ -121,6 +130,22 @@ class Metrics(Collector):
                 held[summary.plugin, summary.queue, resource] += float(amount)
         yield _gauge("rayop_waiting_workloads", "Workloads that wait now.", ("plugin", "queue", "reason"), waiting)
         yield _gauge("rayop_gang_resources", "What placed gangs hold.", ("plugin", "queue", "resource"), held)
+
+    def _trouble_gauges(self) -> Iterator[GaugeMetricFamily]:
+        summaries = [summary for summary, _ in self._summaries.values()]
+        by_queue = ("plugin", "queue")
+        hopeless = collections.Counter((each.plugin, each.queue) for each in summaries if each.hopeless)
+        yield _gauge("rayop_hopeless_workloads", "Workloads that no amount of waiting will start.", by_queue, hopeless)
+        short = collections.Counter((each.plugin, each.queue) for each in summaries if each.below_minimum)
+        yield _gauge("rayop_gangs_below_minimum", "Gangs that hold nodes and lack pods.", by_queue, short)
+        failed = collections.Counter((each.failed_plugin,) for each in summaries if each.failed_plugin)
+        yield _gauge("rayop_plugin_failed_workloads", "Workloads for which a plugin fails.", ("plugin",), failed)
+        longest: dict[Labels, float] = defaultdict(float)
+        for key, since in self._waiting_to_start.items():
+            summary, _ = self._summaries[key]
+            labels = (summary.plugin, summary.queue)
+            longest[labels] = max(longest[labels], time.monotonic() - since)
+        yield _gauge("rayop_longest_wait_seconds", "The longest ordinary wait for a first node.", by_queue, longest)
 
 
 def _cluster_gauges(clusters: list[Obj]) -> Iterator[GaugeMetricFamily]:
@@ -166,7 +191,7 @@ def _labels(obj: Obj, *more: object) -> Labels:
     return (*(obj["metadata"][key] for key in OBJECT_LABELS), *map(str, more))
 
 
-def _gauge(name: str, text: str, labels: Labels, values: Mapping[Labels, float]) -> GaugeMetricFamily:
+def _gauge(name: str, text: str, labels: Labels, values: Mapping[Any, float]) -> GaugeMetricFamily:
     family = GaugeMetricFamily(name, text, labels=labels)
     for key, value in values.items():
         family.add_metric(key, value)

@@ -167,6 +167,12 @@ class Summary:
     """Why it waits, in one word; empty if it does not."""
     held: Resources | None = None
     """What its gang requests, while any of its pods is on a node."""
+    has_nodes: bool = False
+    below_minimum: bool = False
+    """It has nodes, but not all the pods that it needs."""
+    hopeless: bool = False
+    """No amount of waiting will start it."""
+    failed_plugin: str = ""
 
 
 @dataclass

@@ -53,6 +53,7 @@ def submit(chain: PluginChain, keep_existing: bool = False) -> Gang:
     sharing.note_undecided(chain, holds=sharing.has_pods(chain))
     _release_strays(chain, over=False)
     _summarise(gang)
+    chain.plan.summary.below_minimum = chain.plan.summary.has_nodes and _is_below_minimum(gang.workload)
     return gang
 
 
@@ -68,6 +69,7 @@ def end(chain: PluginChain, ending: Ending) -> Gang:
     sharing.note_undecided(chain, holds=not ending.over, leaving=not ending.cluster_stays)
     _release_strays(chain, ending.over)
     _summarise(gang)
+    chain.plan.summary.hopeless = ending.how == "invalid"
     return gang
 
 
@@ -84,6 +86,7 @@ def evict(gang: Gang, reason: str) -> Gang:
 
 def report_failure(chain: PluginChain, error: PluginError, retry: bool = True) -> None:
     chain.plan.warn(chain.owner, "BatchSchedulerFailed", str(error))
+    chain.plan.summary.failed_plugin = error.plugin
     if retry:
         chain.plan.wake(chain.world.now + error.retry_after)
 
@@ -280,13 +283,19 @@ def _warn_of_missing_priority_class(chain: PluginChain) -> None:
 def _summarise(gang: Gang) -> None:
     """Note for the metrics which plugin has the workload, and what its placed pods hold."""
     chain, summary = gang.chain, gang.chain.plan.summary
+    groups = (group for pod_index in chain.pod_indexes for group in pod_index.groups.values())
+    summary.has_nodes = any(group.placed > group.finished for group in groups)
     last_to_decide = chain.record.placement or chain.record.admission
     if not last_to_decide:
         return
     summary.plugin = gang.holder or last_to_decide
-    groups = (group for pod_index in chain.pod_indexes for group in pod_index.groups.values())
-    if any(group.placed > group.finished for group in groups):
+    if summary.has_nodes:
         summary.held = sum(map(_held_by, gang.workload.pod_sets), Resources())
+
+
+def _is_below_minimum(workload: Workload) -> bool:
+    """Until the gang has been up, a pod counts once it has a node, so that a slow image pull is no fault."""
+    return any((each.ready if workload.ready else each.placed) < each.minimum for each in workload.pod_sets)
 
 
 def _held_by(pod_set: PodSet) -> Resources:

@@ -10,6 +10,7 @@ from rayop.cache.pod import Pod
 from rayop.cache.pod_index import PodIndex
 from rayop.reconcile.gang import Gang
 from rayop.reconcile.plan import Plan
+from rayop.scheduling.answers import Verdict
 
 SCHEDULER_SILENCE_SECONDS = 10
 """How long a pod may have neither a node nor a word from its scheduler before the status says so."""
@@ -29,12 +30,20 @@ class WaitReason:
     message: str
     max_delay: float = 1
     """Seconds that the status write may be put off, in case the wait ends first."""
+    hopeless: bool = False
+
+
+def note_wait(plan: Plan, why: WaitReason | None) -> None:
+    """For the metrics and the status."""
+    plan.summary.waiting = why.reason if why else ""
+    if why and why.hopeless and not plan.summary.has_nodes:
+        plan.summary.hopeless = True
 
 
 def why_waiting(gang: Gang, pod_indexes: Sequence[PodIndex], blocker: str = "") -> WaitReason | None:
     """`blocker` is what the caller knows to be in the way. For a wait too young to tell of, this plans a requeue."""
     if not gang.proceeds:
-        return WaitReason("Held", gang.reason)
+        return WaitReason("Held", gang.reason, hopeless=_is_held_for_good(gang))
     for failure in gang.chain.world.failures:
         write = failure.write
         if write.verb == "create" or write.plugin:
@@ -46,6 +55,13 @@ def why_waiting(gang: Gang, pod_indexes: Sequence[PodIndex], blocker: str = "") 
         if pod.reason not in UNPLACED:
             return WaitReason("PodFailing", _describe(pod))
     return _why_unplaced(gang, pod_indexes, troubled) or _why_unready(gang, pod_indexes)
+
+
+def _is_held_for_good(gang: Gang) -> bool:
+    if gang.verdict is Verdict.REJECT or gang.chain.selection_error:
+        return True
+    plugin_failed = bool(gang.chain.plan.summary.failed_plugin)
+    return not plugin_failed and any(wait.hopeless for _, wait in gang.waits())
 
 
 def has_lasted(plan: Plan, now: float, since: float, seconds: float) -> bool:
@@ -62,7 +78,7 @@ def _why_unplaced(gang: Gang, pod_indexes: Sequence[PodIndex], troubled: Sequenc
     unplaced = next((group for group in groups if group.placed < group.staying), None)
     if unplaced or chain.submitter_suspended:
         for _, wait in gang.waits():
-            return WaitReason("Unschedulable", wait.message)
+            return WaitReason("Unschedulable", wait.message, hopeless=wait.hopeless)
     if chain.submitter_suspended:
         message = "the submitter Job was suspended by another controller, such as a job queue"
         return WaitReason("SubmitterSuspended", message)

@@ -54,11 +54,17 @@ def before_admission(workload: Workload, view: View, wl: Object, detailed: bool)
         return Wait(message=message, advice=f"Create it, or change {api.QUEUE_LABEL}.", hopeless=True)
     wait = with_advice(Wait(message=message), view, wl, detailed)
     if not detailed or (queue := quota.cluster_queue(wl, view)) is None:
-        return wait
+        return replace(wait, hopeless=_says_it_never_fits(message))
     asked = Resources()
     for pod_set in workload.pod_sets:
         asked += pod_set.requests * (request.first_count(workload, pod_set) if api.is_ours(wl) else pod_set.count)
     return _unless_hopeless(replace(wait, details=[f"asked: {asked}", *wait.details]), wl, asked, queue)
+
+
+def _says_it_never_fits(message: str) -> bool:
+    """The operator does not read the ClusterQueue, which changes often. Kueue gives a sentence for each flavor."""
+    too_large = "maximum capacity" in message or "unavailable in ClusterQueue" in message
+    return too_large and "unused quota" not in message
 
 
 def _unless_hopeless(wait: Wait, wl: Object, asked: Resources, queue: Object) -> Wait:

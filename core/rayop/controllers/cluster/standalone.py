@@ -34,7 +34,7 @@ from rayop.reconcile.gang import Gang
 from rayop.reconcile.lost_pods import describe_lost, first_lost, track_lost_pods
 from rayop.reconcile.plan import Plan
 from rayop.reconcile.plugin_chain import PluginChain, identity
-from rayop.reconcile.waits import WaitReason, why_waiting
+from rayop.reconcile.waits import WaitReason, note_wait, why_waiting
 from rayop.reconcile.world import World
 from rayop.scheduling.answers import Verdict
 from rayop.scheduling.workload import Ending, Workload
@@ -162,7 +162,7 @@ def _record_placement(cluster: Cluster) -> None:
 def _why_not_admitted(gang: Gang) -> WaitReason | None:
     """A job queue suspends a cluster to make it wait, so a suspended one shows what the admission plugin says."""
     for _plugin, wait in gang.waits(only="admission"):
-        return WaitReason("Held", wait.message)
+        return WaitReason("Held", wait.message, hopeless=wait.hopeless)
     return None
 
 
@@ -177,7 +177,7 @@ def _why_pods_remain(cluster: Cluster) -> WaitReason | None:
 def _store(cluster: Cluster, outcome: Outcome) -> None:
     """Plan the status write. A change to the record or the finalizers goes first, in a pass of its own."""
     why, suspension = _why_pods_remain(cluster) or outcome.why, outcome.suspension
-    cluster.plan.summary.waiting = why.reason if why else ""
+    note_wait(cluster.plan, why)
     if write := cluster.metadata_write():
         failure = cluster.plan.record(write, cluster.world.failures)
         if failure is None:

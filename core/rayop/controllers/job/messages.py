@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from rayop.controllers.job.attempt import Attempt
 from rayop.reconcile.problems import summary
-from rayop.reconcile.waits import WaitReason
+from rayop.reconcile.waits import WaitReason, note_wait
 
 
 def report_wait(job: Attempt, why: WaitReason | None, otherwise: str = "") -> None:
     """Set the message: the spec's faults, else why the job waits, else `otherwise`."""
-    job.plan.summary.waiting = why.reason if why else ""
+    note_wait(job.plan, why)
     if job.problems:
         warn_of_invalid_spec(job)
         job.set_message(invalid_spec_message(job), max_delay=0)

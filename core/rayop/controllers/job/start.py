@@ -61,12 +61,14 @@ def _stay_idle(job: Attempt) -> None:
         job.reset_status()
         job.transition(state)
     gang = plugin_calls.end(job.chain, Ending(how="suspended" if suspended else "invalid"))
-    queue_messages = [wait.message for _, wait in gang.waits(only="admission")] if job.spec.suspend else []
+    waits = [wait for _, wait in gang.waits(only="admission")] if job.spec.suspend else []
     if job.problems:
         warn_of_invalid_spec(job)
-        job.set_message("; ".join([invalid_spec_message(job), *queue_messages]), "ValidationFailed", max_delay=0)
+        job.set_message(
+            "; ".join([invalid_spec_message(job), *(wait.message for wait in waits)]), "ValidationFailed", max_delay=0
+        )
     else:
-        report_wait(job, WaitReason("Held", queue_messages[0]) if queue_messages else None)
+        report_wait(job, WaitReason("Held", waits[0].message, hopeless=waits[0].hopeless) if waits else None)
 
 
 def begin_attempt(job: Attempt) -> None:
