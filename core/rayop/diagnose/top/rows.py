@@ -50,7 +50,9 @@ def build_row(subject: Subject, described: Described) -> Row:
     living = [pod for pod in subject.pods if not pod.finished]
     placed = [pod for pod in living if pod.placed is not None]
     unplaced = [pod for pod in living if pod.placed is None and not pod.terminating]
-    places = [place for uid in subject.chain.owners for place in described.places.get(uid, ())]
+    # A job queue may admit a RayService as a whole, and not its cluster.
+    owners = filter(None, [*subject.chain.owners, controller(subject.obj).get("uid")])
+    places = [place for uid in owners for place in described.places.get(uid, ())]
     places.sort(key=lambda place: (not _waits(place), place.plugin.declaration.role != "admission"))
     waiting = [place for place in places if _waits(place)]
 
