@@ -100,3 +100,16 @@ def test_pods_are_not_taken_back_by_a_cluster_whose_deletion_the_cache_has_yet_t
     plan = harness._cluster.reconcile(Key("RayCluster", "default", "cluster"))
     assert len(plan.writes) == 3
     assert [controller(pod) for pod in harness.pods()] == [{}] * 3
+
+
+def test_a_cluster_made_again_does_not_count_on_the_last_ones_secret():
+    harness, manifest = Harness(), ray_cluster(authOptions={"mode": "token"})
+    harness.add(manifest)
+    for obj in [*harness.pods(), harness.one("Service"), harness.one("RayCluster")]:
+        harness._server.remove(obj)  # the garbage collector has yet to reach the Secret
+    harness._server.put(manifest)
+    harness._cluster.settle(Key("RayCluster", "default", "cluster"))
+    assert harness.pods() == []
+    harness.settle()
+    harness.advance(1)
+    assert controller(harness.one("Secret"))["uid"] == harness.one("RayCluster")["metadata"]["uid"]

@@ -2,6 +2,7 @@
 
 from collections import Counter
 
+from diagnose.offline_snapshot import explained
 from rayop.config.settings import Config
 from rayop.kube.errors import ApiError
 from rayop.kube.kinds import Key
@@ -54,6 +55,7 @@ def test_a_worker_that_keeps_being_deleted_is_replaced_ever_more_slowly():
         harness.advance(1)
     assert made_at == [0, 0, 0, 0, 1, 3, 7, 15, 31]
     assert "keeps deleting it" in harness.message("cluster")
+    assert "refuses" not in explained(harness, "cluster").blocker.message
 
     harness.scheduler = None
     harness.advance(3)

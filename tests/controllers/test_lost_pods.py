@@ -2,6 +2,7 @@
 
 import pytest
 
+from diagnose.offline_snapshot import explained
 from rayop.testing import Harness, group, ray_cluster, ray_job
 
 INDEX = "ray.io/worker-group-replica-index"
@@ -66,6 +67,7 @@ def test_a_job_whose_head_is_lost_is_retried_once_the_pod_has_gone(mode):
     harness.advance(3600)
     assert (harness.state(), len(harness.pods())) == ("Retrying", 1)
     assert f"pod {name(head)} on node node is still terminating" in harness.message()
+    assert explained(harness).blocker.message.startswith(f"pod {name(head)} on node node is still terminating")
 
     harness.removes_pods = True
     harness.settle()
@@ -90,3 +92,4 @@ def test_a_suspension_names_the_pod_that_it_waits_for():
     harness.patch(harness.one("RayCluster"), {"spec": {"suspend": True}})
     harness.advance(60)
     assert name(pod) in harness.message("cluster")
+    assert name(pod) in explained(harness, "cluster").blocker.message

@@ -12,7 +12,7 @@ from rayop.cache.store import Name, Reader
 from rayop.controllers import KINDS, WATCHED
 from rayop.kube.clock import duration
 from rayop.kube.errors import ApiError
-from rayop.kube.kinds import Kind, Obj, deleting, version
+from rayop.kube.kinds import Kind, Obj, controller, deleting, version
 from rayop.kube.runtime import Runtime
 from rayop.kube.transport import Transport
 from rayop.operator.cache import Cache
@@ -146,10 +146,8 @@ class Writer:
             async with self._namespace_limit(write.owner.namespace):
                 changed = await self._send(write)
         except ApiError as error:
-            if not (write.may_exist and error.reason == "AlreadyExists"):
-                self._back_off(write, error, state, outcome, began)
-                return False
-            changed = False
+            self._back_off(write, error, state, outcome, began)
+            return False
         state.wanted_since.pop(write.slot, None)
         state.repeats.note_success(write, began)
         backoff = state.backoffs.get(write.slot)  # another of its batch may have failed meanwhile
@@ -182,7 +180,12 @@ class Writer:
         elif write.verb == "create":
             metadata_only = kind is kinds.POD or kind is kinds.SECRET
             body = await self._with_copied_data(write) if write.copy_of else write.body
-            reply = await self._transport.call("POST", served.path(name[0]), body, metadata_only=metadata_only)
+            try:
+                reply = await self._transport.call("POST", served.path(name[0]), body, metadata_only=metadata_only)
+            except ApiError as error:
+                if write.may_exist and error.reason == "AlreadyExists" and not await self._is_left_over(write):
+                    return False
+                raise
             if metadata_only:
                 reply = {**write.body, "metadata": reply["metadata"]}
             self._cache.put_reply(kind, reply)
@@ -195,6 +198,14 @@ class Writer:
                 _check_effect(write, reply)
             self._cache.put_reply(kind, reply)
         return True
+
+    async def _is_left_over(self, write: Write) -> bool:
+        """Whether the object that took the name is gone, or will go with an earlier owner of the same name."""
+        existing = await self._transport.get(write.kind, write.owner.namespace, write.name)
+        if existing is None:
+            return True
+        holder, owner = controller(existing), write.owner
+        return (holder.get("kind"), holder.get("name")) == (owner.kind, owner.name) and holder["uid"] != owner.uid
 
     async def _check_owner_stays(self, owner: Ref) -> None:
         """The cache may not show yet that the owner is being deleted, and that this is what orphaned its children."""
@@ -234,7 +245,7 @@ class Writer:
             reason, cause = "RepairUndone", "a webhook or another controller keeps changing fields that rayop sets"
         else:
             reason, cause = write.failure_reason, "someone else keeps deleting it within a minute of its creation"
-            backoff.failure = Failure(write, cause)
+            backoff.failure = Failure(write, cause, undone=True)
             outcome.requeue_within(0)
         message = f"Pausing for {duration(retry_at - now)} before the next try to {write}: {cause}"
         outcome.events[Event(write.owner, reason, message, warning=True)] = None

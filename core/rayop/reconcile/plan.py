@@ -58,7 +58,7 @@ class Write:
     plugin: str = ""
     """The plugin that asked for it, if one did."""
     may_exist: bool = False
-    """For a create: it is no failure if the object exists already."""
+    """For a create: it is no failure if the object exists already, unless its owner was an earlier one of this name."""
     copy_of: str = ""
     """For a Secret's create: it gets the `data` of the Secret of this name, if there is one. No pass sees a Secret."""
     max_delay: float = 0
@@ -141,6 +141,8 @@ class Failure:
     """For people to read. Code goes by `causes`."""
     causes: tuple[str, ...] = ()
     """The API server's own codes for the refusal: see `ApiError.causes`."""
+    undone: bool = False
+    """The API server refused nothing. The write is put off because someone keeps deleting what it makes."""
 
     @property
     def namespace_terminating(self) -> bool:

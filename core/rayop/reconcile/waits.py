@@ -47,7 +47,9 @@ def why_waiting(gang: Gang, pod_indexes: Sequence[PodIndex], blocker: str = "") 
     for failure in gang.chain.world.failures:
         write = failure.write
         if write.verb == "create" or write.plugin:
-            return WaitReason(write.failure_reason, f"cannot {write}: {failure.message}")
+            return WaitReason(
+                "Blocked" if failure.undone else write.failure_reason, f"cannot {write}: {failure.message}"
+            )
     if blocker:
         return WaitReason("Blocked", blocker)
     troubled = [pod for pod_index in pod_indexes for pod in pod_index.troubled()]

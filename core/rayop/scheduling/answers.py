@@ -51,7 +51,9 @@ class Declaration:
 
 @dataclass(frozen=True)
 class Ensure:
-    """Make the object, owned by the workload, or bring it to this. A field set to None is removed."""
+    """Make the object, owned by the workload, or bring it to this.
+
+    A field that is absent or None is removed if the plugin set it before, and otherwise left to whoever sets it."""
 
     obj: Mapping[str, Any]
 

@@ -133,6 +133,11 @@ class Cluster:
         return DashboardAddress(self.namespace, self.service["metadata"]["name"], port, auth)
 
     @property
+    def awaits_last_pod(self) -> bool:
+        """A suspension and a Recreate upgrade wait for every pod to go, even a lost one."""
+        return self.suspending or self.record.key == RECREATING
+
+    @property
     def wants_no_pods(self) -> bool:
         return self.spec.suspend or self.suspending or deleting(self.obj)
 

@@ -18,7 +18,7 @@ from dataclasses import dataclass
 
 from rayop.api import names
 from rayop.controllers.cluster.adoption import adopt_orphans
-from rayop.controllers.cluster.cluster import PROVISIONED, RECREATING, SUSPENDED, SUSPENDING, Cluster
+from rayop.controllers.cluster.cluster import PROVISIONED, SUSPENDED, SUSPENDING, Cluster
 from rayop.controllers.cluster.fall_back import fall_back
 from rayop.controllers.cluster.idle import suspend_if_idle
 from rayop.controllers.cluster.pods import delete_pods, reconcile_pods
@@ -167,10 +167,7 @@ def _why_not_admitted(gang: Gang) -> WaitReason | None:
 
 
 def _why_pods_remain(cluster: Cluster) -> WaitReason | None:
-    """A suspension and a Recreate upgrade wait for every pod, even a lost one."""
-    if not cluster.suspending and cluster.record.key != RECREATING:
-        return None
-    lost = first_lost([cluster.pods], cluster.world.now)
+    lost = first_lost([cluster.pods], cluster.world.now) if cluster.awaits_last_pod else None
     return WaitReason("Blocked", f"waiting for its pods to go: {describe_lost(lost)}") if lost else None
 
 

@@ -228,6 +228,8 @@ def _conditions(
         yield Condition(name, holds, reason=name, message=eviction if holds else "")
     for failure in reversed(cluster.world.failures):
         write = failure.write
+        if failure.undone:
+            continue
         if write.kind is kinds.POD and write.owner.uid == cluster.uid and write.verb != "patch":
             yield Condition(REPLICA_FAILURE, True, write.failure_reason.replace("FailedTo", "Failed"), failure.message)
             break

@@ -5,7 +5,7 @@ from __future__ import annotations
 import dataclasses
 
 from rayop.api import kinds, names
-from rayop.controllers.cluster.children import ensure_child
+from rayop.controllers.cluster.children import ensure_child, selecting_head
 from rayop.controllers.service import render
 from rayop.controllers.service.cluster import ServiceCluster
 from rayop.controllers.service.service import Service
@@ -49,7 +49,7 @@ def point_services_at(service: Service, cluster: ServiceCluster) -> None:
         existing = read.get(kinds.SERVICE, service.namespace, desired.name)
         if service.problems and selected_by(existing) == cluster.name:
             continue  # it stays as the last valid spec had it
-        if write := keep_child(service, desired, service.obj):
+        if write := keep_child(service, selecting_head(desired, cluster.ray.pods.head), service.obj):
             service.plan.stage(write)
     if not service.problems:
         renamed = (obj for obj in stable_services(service) if all(obj["metadata"]["name"] != w.name for w in wanted))

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 
 from rayop.api import kinds, names
-from rayop.cache.pod import Pod
+from rayop.cache.pod import NODE_NOT_READY, Pod
 from rayop.controllers.cluster.preemption import with_losses
 from rayop.controllers.cluster.status import INVALID, WAITING
 from rayop.controllers.job.spec import State
@@ -18,6 +18,7 @@ from rayop.diagnose.subject import Subject
 from rayop.kube.clock import epoch
 from rayop.kube.kinds import Obj, condition, deleting, dig
 from rayop.reconcile.gang import Gang
+from rayop.reconcile.lost_pods import describe_lost, first_lost
 from rayop.reconcile.waits import POD_NOT_READY, UNPLACED
 from rayop.scheduling.answers import Wait
 from rayop.scheduling.plugin import Plugin
@@ -193,6 +194,20 @@ def _write_refused(subject: Subject, snapshot: Snapshot) -> Blocker | None:
     return Blocker(at, f"the API server refuses it: {refusal}", "Correct what it names. The operator keeps trying.")
 
 
+def _lost_pod(subject: Subject, snapshot: Snapshot) -> Blocker | None:
+    """A lost worker is replaced, and so blocks only what waits for every pod to go."""
+    pod_indexes, cluster = subject.chain.pod_indexes, subject.cluster
+    if subject.job:
+        awaits_all = subject.job.state in (State.SUSPENDING, State.RETRYING)
+    else:
+        awaits_all = cluster is not None and cluster.awaits_last_pod
+    pod = first_lost(pod_indexes, snapshot.now) if awaits_all else cluster and cluster.pods.head
+    if pod is None or not pod.is_lost(snapshot.now):
+        return None
+    advice = "Force its deletion only if you know that it has stopped: else two attempts could run at once."
+    return Blocker(pod.group, describe_lost(pod), advice, since=pod.lost_at or 0)
+
+
 def _pod_failing(subject: Subject, snapshot: Snapshot) -> Blocker | None:
     troubled = (pod for pod_index in subject.chain.pod_indexes for pod in pod_index.troubled())
     pod = next((pod for pod in troubled if pod.reason not in UNPLACED), None)
@@ -208,6 +223,8 @@ def _pod_failing(subject: Subject, snapshot: Snapshot) -> Blocker | None:
         cause, advice = "is not ready after a crash", f"Read why with `{logs} --previous`."
     elif pod.reason == "CrashLoopBackOff":
         cause, advice = "is in a crash loop", f"Read why with `{logs} --previous`."
+    elif pod.reason == NODE_NOT_READY:
+        cause, advice = "is out of reach", f"See `kubectl describe node {pod.node}`."
     elif pod.dead:
         cause, advice = "died", f"Read why with `{logs}`."
     else:
@@ -330,6 +347,7 @@ SCHEDULING_CHECKS = (_not_admitted, _unplaced)
 CHECKS: tuple[Callable[[Subject, Snapshot], Blocker | None], ...] = (
     _not_handled,
     _invalid,
+    _lost_pod,
     _not_admitted,
     _write_refused,
     _pod_failing,
