@@ -19,6 +19,8 @@ from rayop.kube.kinds import Obj
 from rayop.wording import printable
 
 COLOURS = {"ok": "green", "note": "cyan", "warning": "yellow", "error": "bold red"}
+MAX_STYLED_ROWS = 200
+"""A longer table is printed plain, since laying it out takes seconds."""
 Part = str | tuple[str, str]
 """Text, alone or with its style."""
 
@@ -35,11 +37,14 @@ class Screen:
         self._console.clear()
 
     def _text(self, *parts: Part) -> Text:
-        encoding, text = self._console.encoding, Text()
+        text = Text()
         for part in parts:
-            words, style = (part, "") if isinstance(part, str) else part
-            text.append(printable(words).encode(encoding, "backslashreplace").decode(encoding), style)
+            text.append(self._plain(part), "" if isinstance(part, str) else part[1])
         return text
+
+    def _plain(self, part: Part) -> str:
+        words, encoding = part if isinstance(part, str) else part[0], self._console.encoding
+        return printable(words).encode(encoding, "backslashreplace").decode(encoding)
 
     @property
     def branches(self) -> tuple[str, str, str]:
@@ -47,19 +52,19 @@ class Screen:
         return ("|- ", "`- ", "|  ") if self._console.options.ascii_only else ("├─ ", "└─ ", "│  ")
 
     def table(self, headers: Sequence[str], rows: Iterable[Sequence[Part]], indent: int = 0) -> None:
-        cells = [[self._text(cell) for cell in row] for row in rows]
-        if self._console.is_terminal:
+        cells = list(rows)
+        if self._console.is_terminal and len(cells) <= MAX_STYLED_ROWS:
             table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
             for header in headers:
                 table.add_column(header, overflow="fold")
             for row in cells:
-                table.add_row(*row)
+                table.add_row(*map(self._text, row))
             self._console.print(Padding.indent(table, indent))
             return
-        lines = [list(headers), *([cell.plain for cell in row] for row in cells)]
+        lines = [list(headers), *([self._plain(cell) for cell in row] for row in cells)]
         widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
         padded = ((" " * indent + "   ".join(map(str.ljust, line, widths))).rstrip() for line in lines)
-        self._console.out("\n".join(padded))
+        print("\n".join(padded), file=self._console.file, flush=True)
 
     def finding(self, finding: Finding) -> None:
         about = f"{finding.about}: " if finding.about else ""

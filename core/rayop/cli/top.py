@@ -29,6 +29,7 @@ def command(
     """Show each queue's quota and use, and the workloads that hold or wait for it."""
     import asyncio
     import dataclasses
+    import gc
 
     from rayop.cli.screen import Screen, print_data
     from rayop.diagnose.installed import every_plugin
@@ -58,10 +59,12 @@ def command(
                     _show(screen, report, scope)
                 if not watch:
                     return
+                gc.collect()
                 await asyncio.sleep(WATCH_INTERVAL_SECONDS)
                 if output is not options.Format.JSON:
                     screen.line("---" if output else "")
 
+    gc.disable()  # a snapshot is millions of objects that all stay, so collecting as it grows only costs time
     asyncio.run(follow())
 
 

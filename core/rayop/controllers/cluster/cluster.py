@@ -16,11 +16,13 @@ from rayop.controllers.cluster.pod_sets import cluster_pod_sets
 from rayop.controllers.cluster.render import fingerprint
 from rayop.controllers.cluster.render.blueprint import Blueprint, choose_auth
 from rayop.controllers.cluster.render.children import dashboard_port
+from rayop.controllers.cluster.spec import RayClusterSpec
 from rayop.controllers.cluster.validation import read_cluster
 from rayop.kube.kinds import Obj, condition, deleting, dig
 from rayop.reconcile.ensure import applied
 from rayop.reconcile.plan import Plan, Write, patch
 from rayop.reconcile.polls import DashboardAddress
+from rayop.reconcile.problems import Problem
 from rayop.reconcile.record import Record, stored_record
 from rayop.reconcile.world import World
 from rayop.scheduling.workload import PodSet
@@ -43,9 +45,6 @@ class Cluster:
         self.labels: dict[str, str] = meta.get("labels") or {}
         self.annotations = {key: text for key, text in dig(meta, "annotations", {}).items() if key != names.RECORD}
         self._revision = (self.uid, meta.get("generation"), self.labels, self.annotations)
-        self.spec, self.problems = world.memo(
-            ("spec", self.name), self._revision, lambda: read_cluster(obj, world.config)
-        )
         self._pods_by_owner = world.read.pod_indexes(kinds.POD, self.namespace, self.name)
         self.pods: PodIndex = self._pods_by_owner.get(self.uid, NO_PODS)
         self.stored = stored_record(obj, workload_uid or self.uid)
@@ -64,6 +63,19 @@ class Cluster:
         self.idle_condition: Obj = {}
         """For the status. Empty unless this pass watches the cluster for idleness."""
         self.part_of_job = workload_uid not in ("", self.uid)
+
+    @cached_property
+    def _parsed(self) -> tuple[RayClusterSpec, list[Problem]]:
+        """Only when it is asked for: a command that lists thousands of workloads needs few of their specs."""
+        return self.world.memo(("spec", self.name), self._revision, lambda: read_cluster(self.obj, self.world.config))
+
+    @cached_property
+    def spec(self) -> RayClusterSpec:
+        return self._parsed[0]
+
+    @cached_property
+    def problems(self) -> list[Problem]:
+        return self._parsed[1]
 
     @cached_property
     def blueprint(self) -> Blueprint:

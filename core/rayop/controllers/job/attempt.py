@@ -11,7 +11,7 @@ from rayop.controllers.cluster.cluster import Cluster
 from rayop.controllers.cluster.status import without_times
 from rayop.controllers.job.record import current_record
 from rayop.controllers.job.render import job_cluster
-from rayop.controllers.job.spec import Mode, State
+from rayop.controllers.job.spec import Mode, RayJobSpec, State
 from rayop.controllers.job.status import IDLE, LIVE, Status
 from rayop.controllers.job.validation import read_job
 from rayop.controllers.job.workload import describe_workload
@@ -19,6 +19,7 @@ from rayop.kube.clock import epoch, timestamp
 from rayop.kube.kinds import Obj, controller, deleting, dig, job_ended
 from rayop.reconcile.plan import Plan
 from rayop.reconcile.plugin_chain import PluginChain, identity
+from rayop.reconcile.problems import Problem
 from rayop.reconcile.record import stored_record
 from rayop.reconcile.world import World
 
@@ -42,7 +43,6 @@ class Attempt:
         self.uid: str = meta["uid"]
         self.identity = identity(obj)
         self.revision = (self.uid, meta.get("generation"), self.identity["labels"], self.identity["annotations"])
-        self.spec, self.problems = world.memo("job", self.revision, lambda: read_job(obj, world.config))
         self.stored = Status.of(obj)
         self.stored_record = stored_record(obj, self.uid)
 
@@ -65,11 +65,24 @@ class Attempt:
         """The cluster that the status names, whoever owns it."""
         self.own = self.cluster if owned else None
         """The same cluster, if it is the job's own."""
-        self.shared = not owned and (found is not None or bool(self.spec.cluster_selector))
+        self.shared = not owned and (found is not None or bool(dig(obj, "spec.clusterSelector")))
         """The job runs on a cluster that is not its own."""
         self.submitters = world.read.owned(kinds.JOB, self.namespace, self.uid)
         self.submitter = self.submitters[0] if self.submitters else None
         self.record, self._selection_error = current_record(self)
+
+    @cached_property
+    def _parsed(self) -> tuple[RayJobSpec, list[Problem]]:
+        """Only when it is asked for: a command that lists thousands of workloads needs few of their specs."""
+        return self.world.memo("job", self.revision, lambda: read_job(self.obj, self.world.config))
+
+    @cached_property
+    def spec(self) -> RayJobSpec:
+        return self._parsed[0]
+
+    @cached_property
+    def problems(self) -> list[Problem]:
+        return self._parsed[1]
 
     @property
     def mode(self) -> str:

@@ -1,0 +1,38 @@
+"""Times `rayop top` on RayJobs of a head and one worker. A quarter of them run, and the rest wait with their pods."""
+
+import argparse
+import json
+import statistics
+import time
+
+from tests.rig import group, ray_job
+
+from .trial import trial
+
+RUNS = 3
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--workloads", type=int, default=2000)
+    count = parser.parse_args().workloads
+    names = [f"{'run' if number % 4 == 0 else 'wait'}{number}" for number in range(count)]
+    with trial("rayop run") as t:
+        t.ns.hold(lambda pod: pod["metadata"]["name"].startswith("wait"))
+        t.ns.create_all(ray_job(name, "serve", mode="HTTPMode", groups=[group(replicas=1)]) for name in names)
+        t.wait("all have their pods", lambda: len(t.ns.all("Pod")) == 2 * count, every=1)
+        t.operator.kill()  # so that the time is the command's and the API server's alone
+
+        def timed(*flags: str) -> tuple[float, str]:
+            began = time.monotonic()
+            done = t.cluster.run("rayop", "top", "-n", t.ns.name, *flags)
+            done.check_returncode()
+            return time.monotonic() - began, done.stdout
+
+        json_seconds, text = timed("-o", "json")
+        print(f"{len(json.loads(text)['workloads'])} workloads: {json_seconds:.1f} s as JSON")
+        print(f"{statistics.median(timed()[0] for _ in range(RUNS)):.1f} s as a table, the median of {RUNS} runs")
+
+
+if __name__ == "__main__":
+    main()
