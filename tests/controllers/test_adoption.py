@@ -111,5 +111,5 @@ def test_a_cluster_made_again_does_not_count_on_the_last_ones_secret():
     harness._cluster.settle(Key("RayCluster", "default", "cluster"))
     assert harness.pods() == []
     harness.settle()
-    harness.advance(1)
+    harness.advance(60)
     assert controller(harness.one("Secret"))["uid"] == harness.one("RayCluster")["metadata"]["uid"]
