@@ -36,6 +36,16 @@ def test_a_record_of_several_plugins_keeps_one_name_under_admission():
     assert read(text.replace(',"admission":"c"', "")).admissions == ()
 
 
+def test_the_history_is_stored_in_the_record():
+    stored = (
+        '{"v":1,"of":"uid","history":[{"attempt":1,"queued":10,"started":20,"ended":30,"failed":true,'
+        '"reason":"AppFailed","message":"m","died":{"pod":"p","name":"ray","code":137,"reason":"OOMKilled"}}]}'
+    )
+    (ended,) = read(stored).history
+    assert (ended.queued, ended.started, ended.ended, ended.died.code) == (10, 20, 30, 137)
+    assert read(stored).dump() == stored
+
+
 def test_a_later_versions_fields_survive_a_rewrite():
     rewritten = read('{"v":2,"of":"uid","later":[1]}').replace(sent=True).dump()
     assert json.loads(rewritten) == {"v": 2, "of": "uid", "sent": True, "later": [1]}

@@ -99,6 +99,14 @@ def test_a_worker_that_was_killed_and_replaced_is_blamed_only_if_that_was_recent
     assert history(harness)[0].get("died", {}).get("pod") == (worker["metadata"]["name"] if blamed else None)
 
 
+def test_a_container_that_the_cleanup_killed_is_not_blamed():
+    harness = started()
+    harness.removes_pods = False
+    fail(harness, "boom")
+    harness.patch(harness.pods("headgroup")[0], {"status": oom_killed(harness, "state")})
+    assert history(harness) == []
+
+
 def test_a_suspension_is_an_ending_but_no_failure():
     harness = started()
     harness.patch(harness.one("RayJob"), {"spec": {"suspend": True}})

@@ -7,6 +7,7 @@ from __future__ import annotations
 import dataclasses
 
 from rayop.api import kinds, names
+from rayop.cache.pod import Pod
 from rayop.controllers.cluster.cluster import IDLE, Cluster
 from rayop.controllers.cluster.polls import ACTIVITY_POLL, ActivityReply, ActivityRequest
 from rayop.kube.clock import duration, epoch, timestamp
@@ -52,8 +53,15 @@ def activity_request(cluster: Cluster, limit: int, stored_since: float = 0) -> A
     head, address = cluster.pods.head, cluster.dashboard_address
     if head is None or address is None or not head.ready or head.terminating:
         return None
+    if stored_since < ray_started_at(head):
+        stored_since = 0  # it is about an earlier head
     subject = f"{head.uid} {head.restarts}"
     return ActivityRequest(subject=subject, dashboard=address, limit=limit, stored_since=stored_since)
+
+
+def ray_started_at(head: Pod) -> float:
+    """The earliest moment at which the Ray that now runs in this pod can have started."""
+    return max(head.placed or 0, head.death.at if head.death else 0)
 
 
 def belongs_to_service(cluster: Cluster) -> bool:

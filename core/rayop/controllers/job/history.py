@@ -9,6 +9,7 @@ from rayop.controllers.job.attempt import Attempt
 from rayop.controllers.job.spec import State
 from rayop.controllers.job.status import LIVE
 from rayop.kube.clock import epoch
+from rayop.kube.kinds import deleting
 from rayop.reconcile.plan import Event, Ref
 from rayop.reconcile.record import DeadContainer, EndedAttempt
 
@@ -101,7 +102,11 @@ def _tail(message: str) -> str:
 
 def _death(job: Attempt, ended: float) -> Death | None:
     """The head's death says most, then a worker's. A submitter exits with any failed job, so it counts only alone."""
-    deaths = [job.head.death if job.head else None, *(pods.last_death for pods in job.cluster_pods)]
+    deaths = []
+    if job.cluster and not deleting(job.cluster.obj):  # the pods of a deleted cluster exit with any code
+        if job.head and not job.head.terminating:
+            deaths.append(job.head.death)
+        deaths += [pods.last_death for pods in job.cluster_pods]
     if job.status.reason == "SubmissionFailed":
         deaths += [pods.last_death for pods in job.submitter_pods]
     earliest = max(ended - MAX_DEATH_AGE_SECONDS, epoch(job.status.start_time))

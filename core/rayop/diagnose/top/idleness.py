@@ -8,7 +8,7 @@ from collections.abc import Sequence
 
 from rayop.config.settings import Config
 from rayop.controllers.cluster.cluster import IDLE, Cluster
-from rayop.controllers.cluster.idle import activity_request, belongs_to_service
+from rayop.controllers.cluster.idle import activity_request, belongs_to_service, ray_started_at
 from rayop.diagnose.top.rows import Row
 from rayop.kube.client import Client
 from rayop.kube.clock import epoch
@@ -59,4 +59,4 @@ async def _idle_since(cluster: Cluster, poller: ActivityPoller) -> float | None:
     reply = await poller.poll(request)
     if reply.error or reply.busy or reply.last_driver is None:
         return None
-    return max(reply.last_driver, head.placed or 0, head.death.at if head.death else 0)
+    return max(reply.last_driver, ray_started_at(head))
