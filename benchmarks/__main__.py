@@ -13,7 +13,7 @@ from tests.rig import Unavailable
 from rayop.errors import UserError
 
 from .chart import Results
-from .loads import LOADS, Figures
+from .loads import LOADS, ONLY_FOR_RAYOP, Figures
 
 KUBERAY = {
     "kuberay": "kuberay-operator",
@@ -83,7 +83,10 @@ def main() -> None:
 
     results: Results = {}
     for load in args.only:
-        results[load] = measure(load, commands, args.times, args.runs)
+        able = {name: command for name, command in commands.items() if load not in ONLY_FOR_RAYOP or "rayop" in command}
+        if not able:
+            continue
+        results[load] = measure(load, able, args.times, args.runs)
         print(table(load, results[load]), flush=True)
         if args.json:
             args.json.write_text(json.dumps(results, indent=1) + "\n")

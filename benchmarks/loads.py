@@ -4,15 +4,19 @@ Jobs have a head and two workers, and take turns between K8sJobMode and HTTPMode
 """
 
 import itertools
+import json
 import random
 import statistics
+import tempfile
 import threading
 import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
+from pathlib import Path
 
 from tests.rig import Obj, dig, group, ray_cluster, ray_job, until
+from tests.rig.installing import as_installed
 
 from .trial import Trial, trial
 
@@ -207,6 +211,31 @@ def backlog(command: str, times: float) -> Figures:
             changes.result()
 
 
+def budget(command: str, times: float) -> Figures:
+    """As backlog, but the 600 wait on examples/gpu-budget, in the line that the 6 jobs pass through. Only for rayop."""
+    waiting = _scaled(600, times)
+    config = {"admission": "gpu-budget", "plugins": {"gpu-budget": {"resource": "cpu", "defaultBudget": 10}}}
+    with tempfile.TemporaryDirectory() as folder:
+        Path(folder, "config.yaml").write_text(json.dumps(config))
+        env = as_installed(
+            Path(folder), "gpu-budget", Path(__file__).parents[1] / "examples/gpu-budget/rayop_gpu_budget"
+        )
+        with trial(command, f"--config={folder}/config.yaml", env=env) as t:
+            # A cluster holds 6 of the 10 CPUs. That leaves room for one of the 6 jobs, and for none of those that wait.
+            t.ns.ray_cluster(groups=[group(replicas=5)])
+            t.ns.ready(pods=6)
+            t.ns.create({"kind": "PriorityClass", "metadata": {"name": "low"}, "value": -1})
+            low = {"ray.io/priority-class-name": "low"}
+            t.ns.create_all(ray_job(f"w{n}", "serve", groups=[group(replicas=4)], labels=low) for n in range(waiting))
+            t.wait(
+                "they wait",
+                lambda: sum("budget" in dig(job, "status.message", "") for job in t.ns.all("RayJob")) == waiting,
+            )
+            time.sleep(20)
+            meter = t.meter()
+            return {**_one_at_a_time(t, _scaled(6, min(times, 1))), "cpu s": meter().cpu_seconds}
+
+
 def _event_cost(t: Trial, events: int = 100) -> float:
     """One worker stops and starts being ready, slowly enough that an operator need not merge the events."""
     name = t.ns.running("worker")[0]["metadata"]["name"]
@@ -221,5 +250,6 @@ def _event_cost(t: Trial, events: int = 100) -> float:
 
 
 LOADS: dict[str, Callable[[str, float], Figures]] = {
-    load.__name__: load for load in (latency, burst, wide, wider, idle, growth, fairness, backlog)
+    load.__name__: load for load in (latency, burst, wide, wider, idle, growth, fairness, backlog, budget)
 }
+ONLY_FOR_RAYOP = (budget.__name__,)

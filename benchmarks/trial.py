@@ -4,7 +4,7 @@ import contextlib
 import shutil
 import tempfile
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -58,7 +58,7 @@ class Trial:
 
 
 @contextlib.contextmanager
-def trial(command: str, *, proxied: bool = False) -> Iterator[Trial]:
+def trial(command: str, *flags: str, proxied: bool = False, env: Mapping[str, str] | None = None) -> Iterator[Trial]:
     """Every operator runs as an administrator, so the API server throttles none. Logs are kept only on an error."""
     folder = Path(tempfile.mkdtemp(prefix="rayop-bench-"))
     try:
@@ -68,7 +68,7 @@ def trial(command: str, *, proxied: bool = False) -> Iterator[Trial]:
                 cluster.apply_crds([Kind(api="ray.io/v1", kind="RayService", namespaced=True).crd()])
             cluster.mirror("RayCluster")
             proxy = cluster.proxy() if proxied else None
-            operator = cluster.operator("--batch-scheduler=volcano", command=command, proxy=proxy)
+            operator = cluster.operator("--batch-scheduler=volcano", *flags, command=command, proxy=proxy, env=env)
             warm_up = cluster.namespace("warm-up")
             warm_up.job(mode="HTTPMode")
             warm_up.reaches("Complete")

@@ -7,24 +7,17 @@ import pytest
 
 from rayop_rest_capacity.service import Service
 from rig import group, never, until
+from rig.installing import as_installed
 
 pytestmark = pytest.mark.plane(operator=False)
-
-
-def as_installed(folder):
-    """What pip would leave, so that the entry point is found without changing the environment."""
-    (info := folder / "rayop_rest_capacity-0.1.0.dist-info").mkdir()
-    (info / "METADATA").write_text("Name: rayop-rest-capacity\nVersion: 0.1.0\n")
-    (info / "entry_points.txt").write_text("[rayop]\nrest-capacity = rayop_rest_capacity\n")
-    (folder / "rayop_rest_capacity").symlink_to(Path(__file__).parents[1] / "rayop_rest_capacity")
-    return {"PYTHONPATH": str(folder)}
 
 
 def test_it_holds_rejects_evicts_and_releases_on_deletion(cluster, ns, tmp_path):
     with Service(4, cluster.sandbox.listen("127.0.0.1", 8642)).running() as service:
         config = {"admission": "rest-capacity", "plugins": {"rest-capacity": {"url": service.url, "pollSeconds": 0.3}}}
         (tmp_path / "config.yaml").write_text(json.dumps(config))
-        cluster.operator(f"--config={tmp_path}/config.yaml", env=as_installed(tmp_path))
+        env = as_installed(tmp_path, "rest-capacity", Path(__file__).parents[1] / "rayop_rest_capacity")
+        cluster.operator(f"--config={tmp_path}/config.yaml", env=env)
 
         first = ns.job("first", "serve", mode="HTTPMode")["metadata"]["uid"]
         ns.job("huge", groups=[group(replicas=9)])
