@@ -10,7 +10,7 @@ from rayop.controllers.cluster.cluster import Cluster
 from rayop.controllers.cluster.standalone import select_plugins
 from rayop.controllers.job.attempt import Attempt
 from rayop.controllers.job.spec import State
-from rayop.kube.kinds import Obj, dig
+from rayop.kube.kinds import Obj, deleting, dig
 from rayop.reconcile import selection
 from rayop.reconcile.plan import Plan
 from rayop.reconcile.record import stored_record
@@ -60,6 +60,14 @@ class Subject:
         return bool(dig(self.obj, "spec.suspend"))
 
     @property
+    def wants_pods(self) -> bool:
+        if self.suspended or self.finished or deleting(self.obj):
+            return False
+        if self.job:
+            return self.job.state not in (State.INVALID, State.RUNNING) and not self.job.problems
+        return self.cluster is not None and not self.cluster.problems
+
+    @property
     def pods(self) -> list[Pod]:
         return [pod for pod_index in self.chain.pod_indexes for pod in pod_index]
 
@@ -91,7 +99,7 @@ class Subject:
         """An admission scheduler can act on a workload that the operator never handed to it."""
         labels = dig(self.obj, "metadata.labels", {})
         for plugin in self.world.plugins:
-            if plugin.declaration.role != "admission":
+            if plugin.declaration.role != "admission" or plugin.declaration.shares_out:
                 continue
             labelled = any(key in labels for key in plugin.declaration.labels)
             if labelled or self.plugin_objects(plugin) or self.chain.submitter_suspended:

@@ -129,6 +129,7 @@ class PluginChain:
             _namespace=self.namespace,
             _owners=self.owners,
             _pod_indexes=self.pod_indexes,
+            _lines=self.world.lines,
             _find_line=lambda: sharing.line_of(self, plugin, workload or self.workload),
         )
 

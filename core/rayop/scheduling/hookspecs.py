@@ -76,7 +76,7 @@ def explain_wait(workload: Workload, view: View, settings: Any, detailed: bool) 
 
 @hookspec
 def describe_queues(view: View, settings: Any) -> Queues | None:
-    """Called by `rayop top`, and never by the operator. The view is of no workload, so read it with `view.all`.
+    """Called by `rayop top`, and never by the operator. The view is of no workload: use `view.all` or `view.lines`.
 
     Unimplemented, or None: `top` sums the Ray pods under each `Decision.queue`, and shows no quota."""
 

@@ -93,8 +93,13 @@ class Lines:
     def members(self, plugin: str, line: str) -> Members:
         return self._members.get((plugin, line)) or Members()
 
-    def names(self, plugin: str) -> list[str]:
-        return sorted(line for owner, line in self._members if owner == plugin)
+    def claims(self, plugin: str) -> dict[str, list[Claim]]:
+        """Each of the plugin's lines, in order."""
+        return {
+            line: [standing.claim for standing in sorted([*members.holders, *members.waiting], key=_rank)]
+            for (owner, line), members in self._members.items()
+            if owner == plugin
+        }
 
     def standings(self, key: Key) -> Mapping[str, Standing]:
         """By plugin."""
@@ -127,6 +132,7 @@ class Lines:
         topics: list[Topic] = []
         if not (old and new and (old.place, old.claim) == (new.place, new.claim)):
             topics += [("holders" if each.claim.admitted else "waiting", plugin, each.place.line) for each in both]
+            topics.append(("lines", plugin))
         for line, was_first in firsts.items():
             is_first = self.members(plugin, line).waiting[:1]
             if was_first != is_first:

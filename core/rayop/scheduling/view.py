@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from rayop.api import kinds, names
@@ -14,7 +14,7 @@ from rayop.cache.store import Reader, is_plugins_orphan
 from rayop.kube.frozen import freeze
 from rayop.kube.kinds import Kind, controller, dig
 from rayop.scheduling.answers import Declaration, Reply
-from rayop.scheduling.lines import Line
+from rayop.scheduling.lines import Claim, Line, Lines
 
 Object = Mapping[str, Any]
 
@@ -43,6 +43,7 @@ class View:
     _owners: Sequence[str]
     _pod_indexes: Sequence[PodIndex]
     _find_line: Callable[[], Line | None] = lambda: None
+    _lines: Lines = field(default_factory=Lines)
 
     @property
     def line(self) -> Line | None:
@@ -50,6 +51,11 @@ class View:
         if not self._declaration.shares_out:
             raise LookupError("the plugin did not declare `shares_out`")
         return self._find_line()
+
+    def lines(self) -> Mapping[str, Sequence[Claim]]:
+        """All of the plugin's lines by name, each in order. Any change to one wakes the workload: prefer `line`."""
+        self._reader.topics.add(("lines", self._declaration.name))
+        return self._lines.claims(self._declaration.name)
 
     def knows(self, kind: Kind) -> bool:
         """False if the kind cannot be listed: then a missing object proves nothing."""

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 from pydantic import NonNegativeInt
 
-from rayop import Claim, Decision, Declaration, Line, Place, Resources, Settings, Verdict, View, Workload, hookimpl
+from rayop import Queue, QueueEntry, Queues, Claim, Decision, Declaration, Line, Place, Resources, Settings, Verdict, View, Workload, hookimpl
 
 
 class BudgetSettings(Settings):
@@ -68,6 +68,23 @@ def on_submission(workload: Workload, view: View, settings: BudgetSettings) -> D
     if all(limits[pod_set.name] >= pod_set.count for pod_set in workload.pod_sets):
         return Decision(queue=team)
     return Decision(limits=limits, reason=f"some of its pods wait for room in {budget}", queue=team)
+
+
+@hookimpl
+def describe_queues(view: View, settings: BudgetSettings) -> Queues:
+    lines, queues = view.lines(), []
+    for team in {**settings.budgets, **lines}:
+        claims = lines.get(team, ())
+        # Without the operator's config, `rayop top` knows what is used but not the budgets.
+        quota = Resources({settings.resource: settings.budget(team)} if settings.model_fields_set else {})
+        used = sum((claim.held for claim in claims), Resources())
+        queues.append(Queue(name=team, quota=quota, used=used, entries=[*map(_entry, claims)]))
+    return Queues(items=queues)
+
+
+def _entry(claim: Claim) -> QueueEntry:
+    waiting = Resources() if claim.admitted else claim.requests
+    return QueueEntry(owner=claim.uid, waiting=waiting, since=claim.created, priority=claim.priority)
 
 
 def _room(line: Line, settings: BudgetSettings) -> float:

@@ -51,3 +51,6 @@ def _note_shares(job: Attempt) -> None:
     record = sharing.conclude(job.chain, job.record, starting=between_attempts and not job.spec.suspend)
     if record is not job.record:
         job.record, job.must_record = record, True
+    # `rayop explain` and `rayop top` have only the record to tell them which plugins a waiting job is under.
+    if job.state == job.stored.state and job.live and (any(job.plan.standings.values()) or record.earlier_admission):
+        job.must_record = True

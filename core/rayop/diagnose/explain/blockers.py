@@ -150,12 +150,18 @@ def _not_admitted(subject: Subject, snapshot: Snapshot) -> Blocker | None:
             return Blocker(names.SUBMITTER_GROUP, wait.message, wait.advice)
         text = "the submitter Job was suspended by another controller, such as a job queue"
         return Blocker(names.SUBMITTER_GROUP, text, "Have that queue admit RayJobs, or leave this namespace alone.")
-    if plugin and wait:
+    if plugin and wait and not _is_held_before(plugin, subject):
         return _plugin_blocker(subject, snapshot, f"{ADMISSION}/{plugin.name}", plugin, wait)
     if subject.suspended:
         advice = "Set spec.suspend to false, unless a job queue is to do that."
         return Blocker(WORKLOAD, _wait_message(subject) or "it is suspended", advice)
     return None
+
+
+def _is_held_before(plugin: Plugin, subject: Subject) -> bool:
+    """An admission plugin has no object for a workload that an earlier one holds, and so knows nothing of the wait."""
+    is_first = plugin.name == subject.chain.record.admissions[0]
+    return not is_first and not subject.suspended and not subject.plugin_objects(plugin)
 
 
 def _wait_reason(subject: Subject) -> str:

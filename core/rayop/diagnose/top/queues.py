@@ -4,7 +4,12 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field
 
+from rayop.diagnose.explain.lookup import workloads
 from rayop.diagnose.snapshot import Snapshot
+from rayop.diagnose.subject import Subject
+from rayop.kube.kinds import Key
+from rayop.reconcile import sharing
+from rayop.scheduling.lines import Lines
 from rayop.scheduling.plugin import Plugin, PluginError
 from rayop.scheduling.queues import Queue, QueueEntry, Queues
 from rayop.scheduling.view import View
@@ -27,10 +32,10 @@ class Described:
 
 
 def describe_queues(snapshot: Snapshot) -> Described:
-    described = Described()
+    described, lines = Described(), _lines(snapshot)
     for plugin in snapshot.plugins:
         try:
-            answer = plugin.ask("describe_queues", Queues, view=_view(snapshot, plugin))
+            answer = plugin.ask("describe_queues", Queues, view=_view(snapshot, plugin, lines))
         except PluginError as error:
             described.errors.append(str(error))
             continue
@@ -43,7 +48,22 @@ def describe_queues(snapshot: Snapshot) -> Described:
     return described
 
 
-def _view(snapshot: Snapshot, plugin: Plugin) -> View:
+def _lines(snapshot: Snapshot) -> Lines:
+    """The lines of the plugins that share something out, as the workloads' records show them."""
+    lines = Lines()
+    if not any(plugin.declaration.shares_out for plugin in snapshot.plugins):
+        return lines
+    for obj in workloads(snapshot):
+        subject = Subject(snapshot.world(), obj)
+        subject.infer_plugins()
+        chain = subject.chain
+        sharing.conclude(chain, chain.record, starting=subject.wants_pods)
+        standings = {plugin: standing for plugin, standing in chain.plan.standings.items() if standing}
+        lines.put(Key(subject.kind, subject.namespace, subject.name), standings)
+    return lines
+
+
+def _view(snapshot: Snapshot, plugin: Plugin, lines: Lines) -> View:
     """The view of no workload."""
     return View(
         now=snapshot.now,
@@ -52,4 +72,5 @@ def _view(snapshot: Snapshot, plugin: Plugin) -> View:
         _namespace="",
         _owners=(),
         _pod_indexes=(),
+        _lines=lines,
     )

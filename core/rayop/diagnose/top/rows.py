@@ -59,9 +59,9 @@ def build_row(subject: Subject, described: Described) -> Row:
     waits_for = _requests(unplaced)
     if waiting:
         waits_for |= waiting[0].entry.waiting
-    elif not living and _wants_pods(subject):
+    elif not living and subject.wants_pods:
         waits_for = subject.chain.workload.requests
-    is_waiting = bool(waiting or unplaced) or (not living and _wants_pods(subject))
+    is_waiting = bool(waiting or unplaced) or (not living and subject.wants_pods)
     return Row(
         subject=subject,
         queues=_queues(subject, places),
@@ -77,14 +77,6 @@ def build_row(subject: Subject, described: Described) -> Row:
 
 def _waits(place: Place) -> bool:
     return any(place.entry.waiting.values())
-
-
-def _wants_pods(subject: Subject) -> bool:
-    if subject.suspended or subject.finished or deleting(subject.obj):
-        return False
-    if subject.job:
-        return subject.job.state not in (State.INVALID, State.RUNNING) and not subject.job.problems
-    return subject.cluster is not None and not subject.cluster.problems
 
 
 def _since(subject: Subject, waiting: list[Place], unplaced: list[Pod]) -> float:
