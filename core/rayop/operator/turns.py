@@ -2,7 +2,7 @@
 
 Most passes take nothing, and run side by side as ever. One that would take more is carried out only if no other's
 writes are under way in its line, and no workload before it would take something too. Otherwise its plan is dropped,
-and it is decided again after the pass of the workload that it waits for. Nothing here blocks."""
+and it is decided again when the workload that it waits for has moved on. Nothing here blocks."""
 
 from __future__ import annotations
 
@@ -30,9 +30,12 @@ class Turns:
     lines: Lines
     _writers: dict[tuple[str, str], Key] = field(default_factory=dict)
     """By plugin and line, the workload whose turn it is."""
-    _followers: dict[Key, list[Key]] = field(default_factory=dict)
-    """The workloads that wait for each one's pass."""
-    _deferred: set[Key] = field(default_factory=set)
+    _awaiting_writes: dict[Key, set[Key]] = field(default_factory=dict)
+    """The workloads that wait for each one's turn to end."""
+    _behind: dict[Key, set[Key]] = field(default_factory=dict)
+    """The workloads that wait for each one to take its turn, or to lose it."""
+    _decided: set[Key] = field(default_factory=set)
+    """Those whose pass is under way, and has got as far as a plan."""
 
     def survey(self) -> bool:
         """Put workloads that have had no pass in their lines. Returns whether the lines are now complete."""
@@ -43,44 +46,45 @@ class Turns:
 
     def begin(self, key: Key, plan: Plan) -> bool:
         """Note where the workload stands, and return whether its plan may be carried out now."""
+        self._decided.add(key)
         self._publish(key, plan)
+        self._end_turn(key)  # one that an unconfirmed write kept open
         taking = {plugin: standing for plugin, standing in plan.standings.items() if standing and _takes(standing)}
         if not taking:
             return True
+        if earlier := self._taker_before(*next(iter(taking.items()))):
+            self._behind.setdefault(earlier, set()).add(key)
+            return False
         lines = [(plugin, standing.place.line) for plugin, standing in taking.items()]
-        writer = next((self._writers[line] for line in lines if self._writers.get(line, key) != key), None)
-        if awaited := writer or self._taker_before(*next(iter(taking.items()))):
-            self._followers.setdefault(awaited, []).append(key)
-            self._deferred.add(key)
-            self._release(key)
+        if writer := next((self._writers[line] for line in lines if line in self._writers), None):
+            self._awaiting_writes.setdefault(writer, set()).add(key)
             return False
         self._writers |= dict.fromkeys(lines, key)
         return True
 
     def end(self, key: Key, confirmed: bool) -> None:
         """The workload's pass is over. Unless `confirmed`, a write of it may or may not have happened."""
-        if key in self._deferred:
-            self._deferred.remove(key)
-        elif key not in self._writers.values():
-            self._wake_followers(key)
-        elif confirmed:
+        if key not in self._decided:  # it may never be decided again, so none may count on that
+            self._wake(self._behind, key)
+        self._decided.discard(key)
+        if confirmed and key in self._writers.values():
             self._refresh(key)
-            self._release(key)
+            self._end_turn(key)
 
     def forget(self, key: Key) -> None:
         self._publish(key, Plan())
 
-    def _release(self, key: Key) -> None:
+    def _end_turn(self, key: Key) -> None:
         if key in self._writers.values():
             self._writers = {line: writer for line, writer in self._writers.items() if writer != key}
-            self._wake_followers(key)
+            self._wake(self._awaiting_writes, key)
 
-    def _wake_followers(self, key: Key) -> None:
-        for follower in self._followers.pop(key, ()):
-            self.queue.add(follower)
+    def _wake(self, waiting: dict[Key, set[Key]], key: Key) -> None:
+        for other in sorted(waiting.pop(key, ())):
+            self.queue.add(other)
 
     def _taker_before(self, plugin: str, standing: Standing) -> Key | None:
-        """The nearest one, so that a burst forms a chain and each pass wakes one follower."""
+        """The nearest one, so that a burst forms a chain and each turn wakes one workload."""
         for earlier in self._candidates_before(plugin, standing):
             key = earlier.key
             if self.is_stuck(key) or not self._refresh(key):
@@ -106,8 +110,11 @@ class Turns:
 
     def _publish(self, key: Key, plan: Plan) -> None:
         standings = {plugin: standing for plugin, standing in plan.standings.items() if standing}
-        if standings and self.is_stuck(key):
+        is_stuck = bool(standings) and self.is_stuck(key)
+        if is_stuck:
             standings = {plugin: standing for plugin, standing in standings.items() if standing.claim.admitted}
+        if is_stuck or standings != self.lines.standings(key):
+            self._wake(self._behind, key)
         self.cache.notify(self.lines.put(key, standings))
 
 

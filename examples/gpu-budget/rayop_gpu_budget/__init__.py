@@ -4,7 +4,22 @@ from collections.abc import Iterable
 
 from pydantic import NonNegativeInt
 
-from rayop import Queue, QueueEntry, Queues, Claim, Decision, Declaration, Line, Place, Resources, Settings, Verdict, View, Workload, hookimpl
+from rayop import (
+    Claim,
+    Decision,
+    Declaration,
+    Line,
+    Place,
+    Queue,
+    QueueEntry,
+    Queues,
+    Resources,
+    Settings,
+    Verdict,
+    View,
+    Workload,
+    hookimpl,
+)
 
 
 class BudgetSettings(Settings):

@@ -11,11 +11,10 @@ import orjson
 
 from rayop.api import kinds, names
 from rayop.cache.pod import Pod
-from rayop.controllers.job.spec import State
 from rayop.diagnose.since import waiting_since
 from rayop.diagnose.subject import Subject
 from rayop.diagnose.top.queues import Described, Place
-from rayop.kube.kinds import controller, deleting, dig
+from rayop.kube.kinds import controller, dig
 from rayop.kube.quantity import Resources
 from rayop.reconcile import plugin_calls
 from rayop.scheduling.requests import pod_requests
