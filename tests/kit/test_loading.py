@@ -1,11 +1,15 @@
 """How plugins are found and loaded: by real entry points, in a folder on the path."""
 
 import importlib
+import json
 import sys
 
 import pytest
+import yaml
+from typer.testing import CliRunner
 
 from rayop import HOOK_API
+from rayop.cli import build
 from rayop.config.settings import Config
 from rayop.errors import UserError
 from rayop.scheduling.plugin import PluginError
@@ -17,7 +21,7 @@ from rayop import *
 
 @hookimpl
 def declare():
-    return Declaration(name={name!r}, api={api})
+    return Declaration(name={name!r}, api={api}, role={role!r})
 
 @hookimpl
 {hook}
@@ -28,9 +32,9 @@ def declare():
 def install(tmp_path, monkeypatch):
     modules = []
 
-    def install(distribution, name, api=HOOK_API, hook="def on_submission(): pass"):
+    def install(distribution, name, api=HOOK_API, hook="def on_submission(): pass", role="placement"):
         modules.append(module := distribution.replace("-", "_"))
-        (tmp_path / f"{module}.py").write_text(SOURCE.format(name=name, api=api, hook=hook))
+        (tmp_path / f"{module}.py").write_text(SOURCE.format(name=name, api=api, hook=hook, role=role))
         (info := tmp_path / f"{module}-1.2.dist-info").mkdir()
         (info / "METADATA").write_text(f"Name: {distribution}\nVersion: 1.2\n")
         (info / "entry_points.txt").write_text(f"[rayop]\n{name} = {module}\n")
@@ -86,3 +90,34 @@ def test_an_unknown_plugin_names_the_near_match_and_the_installed_ones(install):
     install("acme-fair", "fairshare")
     with pytest.raises(UserError, match=r"did you mean fairshare\?.*installed plugins are: .*fairshare"):
         active(batchScheduler="fairshar")
+
+
+def printed(*arguments):
+    result = CliRunner().invoke(build(), arguments)
+    assert result.exit_code == 0, result.output
+    return result.output
+
+
+@pytest.mark.parametrize("flags", [["--admission=second,first"], ["--admission=second", "--admission", "first"]])
+def test_no_admission_plugin_on_the_command_line_is_dropped(install, flags):
+    for name in ("first", "second"):
+        install(f"acme-{name}", name, role="admission")
+    install("acme-costs", "costs", hook="def add_metadata_to_pod(): pass", role="edit")
+    objects = yaml.safe_load_all(printed("manifests", "--no-crds", "--edit=costs", *flags))
+    config = next(yaml.safe_load(obj["data"]["config.yaml"]) for obj in objects if obj["kind"] == "ConfigMap")
+    assert config == {"admission": ["second", "first"], "edit": ["costs"]}
+    assert active(**config).active == ["costs", "second", "first"]
+
+
+def test_a_plugin_under_the_wrong_key_is_told_the_right_one(install):
+    install("acme-costs", "costs", hook="def add_metadata_to_pod(): pass", role="edit")
+    with pytest.raises(UserError, match="admission: costs is for edit, not admission: name it under edit"):
+        active(admission=["costs"])
+
+
+def test_rayop_plugins_warns_of_a_hook_without_its_decorator(install):
+    install("acme-fair", "fair", hook="def explain_wait(): pass\ndef on_submission(): pass")
+    warning = "plugin fair: on_submission is never called, since it lacks the decorator @hookimpl"
+    items = json.loads(printed("plugins", "-o", "json"))["items"]
+    assert [item["warnings"] for item in items if item["name"] == "fair"] == [[warning]]
+    assert warning in " ".join(printed("plugins").split())
