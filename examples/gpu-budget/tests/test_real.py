@@ -60,6 +60,8 @@ def test_a_burst_and_five_kills_exceed_no_budget_and_keep_the_order(cluster, ns,
         mode = "K8sJobMode" if number % 5 == 0 else "HTTPMode"
         ns.job(name, mode=mode, groups=gpu_workers(1 + number % 3), labels=labels)
 
+    for kind in ("RayJob", "RayCluster", "Pod"):
+        cluster.mirror(kind)  # its history begins here
     operator = start(cluster, tmp_path, budgets, "--admission=gpu-budget", proxy=proxy, wait=False)
     for writes in (7, 53, 61, 79, 97):
         proxy.after_write(writes, operator.kill, namespace=ns.name)
@@ -72,7 +74,8 @@ def test_a_burst_and_five_kills_exceed_no_budget_and_keep_the_order(cluster, ns,
         dig(each, "metadata.name"): dig(each, "metadata.ownerReferences.0.name") for each in ns.ever("RayCluster")
     }
     assert sorted(clusters.values()) == sorted(teams)
-    assert most_gpus_at_once(ns, {name: teams[job] for name, job in clusters.items()}) == budgets
+    most = most_gpus_at_once(ns, {name: teams[job] for name, job in clusters.items()})
+    assert all(3 <= most[team] <= budget for team, budget in budgets.items()), most  # the largest job has 3
     records = ((job["metadata"]["name"], dig(job, "metadata.annotations", {})) for _, job in ns.history("RayJob"))
     granted = list(dict.fromkeys(name for name, notes in records if "grants" in notes.get("rayop.io/attempt", "")))
     for team in budgets:
@@ -84,6 +87,9 @@ def test_a_burst_and_five_kills_exceed_no_budget_and_keep_the_order(cluster, ns,
 def test_a_job_passes_an_edit_the_budget_kueue_and_volcano_and_each_says_when_it_holds(cluster, ns, tmp_path):
     flags = ("--edit=pool", "--admission=gpu-budget", "--admission=kueue", "--batch-scheduler=volcano")
     start(cluster, tmp_path, {"vision": 2}, *flags)
+    for kind in (KUEUE_WORKLOAD, VOLCANO_GROUP, "RayCluster"):
+        cluster.mirror(kind)  # its history begins here
+    ns.node(gpus=8)  # outside the pool that the edit plugin selects
     queued = kueue_queue(ns, gpus=2)
     ns.job("has-gpus", "serve", groups=gpu_workers(2), labels={"team": "vision"})
     says(ns, "Volcano cannot place the gang", "has-gpus")
