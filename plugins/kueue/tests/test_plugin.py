@@ -151,6 +151,31 @@ def test_pods_ready_is_written_once_the_gang_is_up(k8s):
     assert states(k8s)["PodsReady"] == ("True", "Started")
 
 
+def test_pods_ready_is_false_while_a_pod_of_the_gang_is_missing(k8s):
+    k8s.add(ray_job(labels=QUEUED))
+    admit(k8s)
+    k8s.starts_pods = False
+    k8s.delete(k8s.pods("workers")[0])
+    assert states(k8s)["PodsReady"] == ("False", "WaitForRecovery")
+    k8s.starts_pods = True
+    k8s.advance(60)
+    assert states(k8s)["PodsReady"] == ("True", "Recovered")
+
+
+def test_a_workload_that_rayop_0_1_made_with_one_summed_container_still_covers_its_pods(k8s):
+    head = template()
+    head["spec"]["containers"].append({"name": "log", "image": "log", "resources": {"requests": {"cpu": "1"}}})
+    k8s.add(ray_cluster(labels=QUEUED, head=head, groups=[]))
+    admit(k8s)
+    size = {"cpu": "2", "memory": "1Gi"}
+    summed = {"spec": {"containers": [{"name": "pod", "resources": {"requests": size, "limits": size}}]}}
+    k8s.patch(k8s.one(WORKLOAD), {"spec": {"podSets": [{"name": "headgroup", "count": 1, "template": summed}]}})
+    stored = k8s.one(WORKLOAD)["spec"]
+    k8s.delete(k8s.pods()[0])
+    k8s.advance(60)
+    assert (len(k8s.pods()), k8s.message("cluster"), k8s.one(WORKLOAD)["spec"]) == (1, "", stored)
+
+
 @pytest.mark.parametrize(("status", "reason"), [("SUCCEEDED", "Succeeded"), ("FAILED", "Failed")])
 def test_the_workload_finishes_only_when_a_cluster_kept_for_its_ttl_is_gone(k8s, status, reason):
     k8s.add(ray_job(labels=QUEUED, ttlSecondsAfterFinished=60))
@@ -278,6 +303,54 @@ def test_a_job_that_kueue_suspends_and_never_queues_says_why(k8s, job, words):
     k8s.add(ray_job(**{"labels": QUEUED, "suspend": True, **job}))
     assert "Kueue makes no Workload" in k8s.message()
     assert words in k8s.message()
+
+
+@pytest.mark.parametrize(
+    ("job", "words"),
+    [
+        ({"annotations": {"rayop.io/start-at-min-replicas": "true"}}, "cannot start at minReplicas"),
+        (
+            {
+                "groups": [
+                    group(numOfHosts=2, template=template(annotations={K + "podset-slice-required-topology": "a"}))
+                ]
+            },
+            "sets no ranks",
+        ),
+    ],
+)
+def test_what_the_built_in_integration_cannot_do_gets_a_warning(k8s, job, words):
+    kueues_own(k8s, **job)
+    admit(k8s)
+    k8s.patch(k8s.one("RayJob"), {"spec": {"suspend": None}})
+    assert words in k8s.events("BatchSchedulerWarning")[0]
+
+
+def test_an_elastic_job_that_kueue_leaves_running_with_no_quota_is_stopped_until_it_has_some(k8s):
+    kueues_own(k8s, annotations={K + "elastic-job": "true"})
+    admit(k8s)
+    k8s.patch(k8s.one("RayJob"), {"spec": {"suspend": None}})
+    first = k8s.one(WORKLOAD)
+    pending = manifest(WORKLOAD, "rayjob-job-larger", spec=first["spec"])
+    pending["metadata"]["ownerReferences"] = first["metadata"]["ownerReferences"]
+    k8s.add(pending)
+    assert k8s.state() == "Running"
+    k8s.patch(first, {"status": {"conditions": [{"type": "Finished", "status": "True"}]}})
+    assert not k8s.pods()
+    assert "waiting in Kueue queue q" in k8s.message()
+    k8s.delete(first)
+    admit(k8s)
+    assert (k8s.state(), k8s.one("RayJob")["status"]["failed"]) == ("Running", 0)
+
+
+def test_a_services_second_cluster_queues_by_itself_until_the_first_is_gone(k8s):
+    admitted = template(labels={K + "podset": "head"})
+    k8s.add(cluster := ray_cluster(labels=QUEUED, head=admitted, annotations={"rayop.io/upgrade-of": "old"}))
+    assert not k8s.pods()
+    admit(k8s)
+    pods = k8s.pods()
+    k8s.patch(cluster, {"metadata": {"annotations": {"rayop.io/upgrade-of": None}}})
+    assert (len(pods), k8s.pods(), k8s.all(WORKLOAD)) == (3, pods, [])
 
 
 def test_a_suspended_submitter_is_left_so_and_the_setting_that_cures_it_is_named():

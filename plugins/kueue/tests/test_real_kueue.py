@@ -1,12 +1,17 @@
 """The plugin under the real Kueue, with manageJobsWithoutQueueName on: following it, and with Workloads of its own."""
 
+from pathlib import Path
+
 import pytest
 
-from rig import dig, group, never, until
+import rayop_kueue
+from rayop.local import schedulers
+from rig import cluster_spec, dig, group, never, template, until
 from rig.queues import KUEUE_WORKLOAD, VOLCANO_GROUP, kueue_queue
 from rig.reading import bound, condition, says, states
 
 pytestmark = [pytest.mark.slow, pytest.mark.plane(flags=["--admission=kueue"])]
+ELASTIC = {"kueue.x-k8s.io/elastic-job": "true"}
 external = pytest.mark.plane(real=["kueue:external", "volcano"])
 
 
@@ -15,8 +20,14 @@ def workload(ns, job):
     return next(mine, None)
 
 
-def version(obj):
-    return int(obj["metadata"]["resourceVersion"])
+def autoscaled_job(ns, name, *groups, **fields):
+    spec = cluster_spec(list(groups), enableInTreeAutoscaling=True)
+    ns.job(name, "serve", mode="HTTPMode", rayClusterSpec=spec, annotations=ELASTIC, **fields)
+
+
+def scale(ns, job, replicas):
+    change = {"op": "replace", "path": "/spec/workerGroupSpecs/0/replicas", "value": replicas}
+    ns.patch("RayCluster", ns.status(job)["rayClusterName"], [change])
 
 
 class EitherWay:
@@ -55,6 +66,25 @@ class EitherWay:
         assert ns.reaches("Complete", "low")["failed"] == 0
         assert "Retrying" not in states(ns, "low")
 
+    def test_a_job_that_is_preempted_while_it_waits_to_grow_stops_and_runs_again(self, ns):
+        ns.labels = kueue_queue(ns)
+        ns.create({"kind": "WorkloadPriorityClass", "metadata": {"name": ns.name}, "value": 1000})
+        autoscaled_job(ns, "low", group())
+        ns.in_ray("low")
+        scale(ns, "low", 3)
+        says(ns, "insufficient unused quota for cpu", "low")
+
+        ns.job("high", "serve", labels={"kueue.x-k8s.io/priority-class": ns.name})
+
+        running = ns.in_ray("high")
+        until("the preempted job has no pods", lambda: not ns.pods(of="low"))
+        says(ns, "Kueue queue q", "low")
+        never("it runs with no quota", lambda: ns.pods(of="low"), seconds=3)
+        ns.finish(running)
+        until("it runs again", lambda: len(ns.ray.runs) == 3)
+        ns.finish(ns.in_ray("low"))
+        assert ns.reaches("Complete", "low")["failed"] == 0
+
     def test_a_missing_queue_is_named(self, ns):
         ns.job(labels={"kueue.x-k8s.io/queue-name": "q"})
         says(ns, "LocalQueue q does not exist")
@@ -81,6 +111,60 @@ class TestOwnWorkload(EitherWay):
         until("it is suspended", lambda: ns.status("c", "RayCluster").get("state") == "suspended")
         ns.edit("RayCluster", "c", suspend=False)
         ns.ready(pods=4)
+
+    def test_kueue_charges_a_pod_what_it_requests_and_judges_each_container_by_the_limit_range(self, ns):
+        limits = {"type": "Container", "max": {"cpu": "1"}, "defaultRequest": {"cpu": "100m"}}
+        ns.create({"kind": "LimitRange", "metadata": {"name": "small"}, "spec": {"limits": [limits]}})
+        ns.create({"kind": "PriorityClass", "metadata": {"name": ns.name}, "value": 70})
+        head = template(priorityClassName=ns.name)
+        limited = {"name": "limited", "image": "log", "resources": {"limits": {"cpu": "500m"}}}
+        head["spec"]["containers"] += [limited, {"name": "bare", "image": "log"}]
+        ns.ray_cluster(labels=kueue_queue(ns), groups=[], head={"template": head})
+        ns.ready(pods=1)
+        assert dig(workload(ns, "c"), "status.admission.podSetAssignments.0.resourceUsage.cpu") == "1600m"
+        assert dig(workload(ns, "c"), "spec.priority") == 70
+
+    def test_the_time_limit_runs_on_when_it_grows_and_an_empty_group_needs_no_quota(self, ns):
+        labels = kueue_queue(ns, "8") | {"kueue.x-k8s.io/max-exec-time-seconds": "30"}
+        autoscaled_job(ns, "j", group(), group("gpu", 0, template=template(gpus=1)), labels=labels)
+        ns.in_ray()
+        never("it is evicted early", lambda: not ns.pods(), seconds=2)
+        scale(ns, "j", 3)
+        until("it has grown", lambda: len(ns.running("worker")) == 3)
+        assert dig(workload(ns, "j"), "status.accumulatedPastExecutionTimeSeconds") >= 2
+        says(ns, "deactivated")
+        until("its pods are gone", lambda: not ns.pods())
+
+
+@pytest.fixture
+def kueue_queues_pods(monkeypatch, tmp_path):
+    """Kueue with its pod integration on, and manageJobsWithoutQueueName off."""
+    text = Path(rayop_kueue.__file__).with_name("local.yaml").read_text()
+    text = text.replace("[batch/job], external", "[batch/job, pod], external").replace(
+        "QueueName: true", "QueueName: false"
+    )
+    (tmp_path / "local.yaml").write_text(text)
+    setup = schedulers.load(tmp_path / "local.yaml", "external")
+    webhooks = next(obj for obj in setup.program_objects if obj["kind"] == "MutatingWebhookConfiguration")["webhooks"]
+    client = {"service": {**webhooks[0]["clientConfig"]["service"], "path": "/mutate--v1-pod"}}
+    rules = [{"apiGroups": [""], "apiVersions": ["v1"], "resources": ["pods"], "operations": ["CREATE"]}]
+    webhooks.append({**webhooks[0], "name": "pod.mutate.kueue.x-k8s.io", "clientConfig": client, "rules": rules})
+    monkeypatch.setattr("rig.cluster.setup_of", lambda plugin: setup)
+
+
+@pytest.mark.plane(real=["kueue:external"], crds=[], private=True, operator=False)
+def test_a_job_in_the_default_queue_is_not_queued_again_pod_by_pod(kueue_queues_pods, cluster, ns):
+    kueue_queue(ns)
+    ns.create({"kind": "LocalQueue", "metadata": {"name": "default"}, "spec": {"clusterQueue": ns.name}})
+    stranger = ns.create({"kind": "Pod", "metadata": {"name": "stranger"}, **template("100m")})
+    assert stranger["metadata"]["labels"]["kueue.x-k8s.io/queue-name"] == "default"
+    (config := cluster.folder / "rayop.yaml").write_text("{admission: kueue, plugins: {kueue: {defaultQueue: q}}}")
+    cluster.operator(f"--config={config}")
+
+    ns.job()
+
+    ns.reaches("Complete")
+    assert {dig(wl, "metadata.ownerReferences.0.name") for wl in ns.ever(KUEUE_WORKLOAD)} == {"stranger", "j"}
 
 
 @external

@@ -1,0 +1,230 @@
+"""Our own Workload grows and shrinks by slices. A worker asks for 1 CPU, and a head with its autoscaler for 1.5."""
+
+import json
+
+import pytest
+
+import rayop_kueue
+from rayop import Resources, condition, dig, timestamp
+from rayop.testing import Harness, group, manifest, ray_cluster, ray_job, template
+from rayop_kueue.api import LOCAL_QUEUE, WORKLOAD
+
+K = "kueue.x-k8s.io/"
+QUEUED, ELASTIC = {K + "queue-name": "q"}, {K + "elastic-job": "true"}
+REPLACES, GPU = K + "workload-slice-replacement-for", "nvidia.com/gpu"
+
+
+def size(wl):
+    entries = wl["spec"]["podSets"]
+    pods = (json.loads(entry["template"]["metadata"]["annotations"]["rayop.io/requests"]) for entry in entries)
+    return sum((Resources(pod) * entry["count"] for pod, entry in zip(pods, entries, strict=True)), Resources())
+
+
+def say(k8s, wl, name, status="True", reason="", message="", **fields):
+    wl = k8s.one(WORKLOAD, wl["metadata"]["name"])
+    stamp = {"observedGeneration": wl["metadata"]["generation"], "lastTransitionTime": timestamp(k8s.now)}
+    new = {"type": name, "status": status, "reason": reason or name, "message": message, **stamp}
+    old = condition(wl, name, None)
+    if old | {"lastTransitionTime": ""} != new | {"lastTransitionTime": ""}:
+        kept = [entry for entry in dig(wl, "status.conditions", []) if entry["type"] != name]
+        k8s.patch(wl, {"status": {"conditions": [*kept, new], **fields}})
+
+
+class Kueue:
+    """Admits a slice whole if it fits the quota, and then finishes the one that it replaces."""
+
+    def __init__(self):
+        self.quota, self.checks_pass, self.answers, self.assignment = {}, True, 0, {}
+
+    def __call__(self, k8s):
+        for wl in k8s.all(WORKLOAD):
+            if not dig(wl, "status.admission"):
+                self.decide(k8s, wl)
+            elif self.checks_pass and not condition(wl, "Admitted"):
+                say(k8s, wl, "Admitted")
+        self.check_that_every_pod_is_paid_for(k8s)
+
+    def decide(self, k8s, wl):
+        if condition(wl, "QuotaReserved", "False").get("observedGeneration") != wl["metadata"]["generation"]:
+            self.answers += 1
+        if short := size(wl).over(Resources(self.quota)):
+            say(k8s, wl, "QuotaReserved", "False", "Pending", f"insufficient unused quota for {short[0]}")
+            return
+        assignments = [{"name": entry["name"], **self.assignment} for entry in wl["spec"]["podSets"]]
+        say(k8s, wl, "Evicted", "False")
+        say(k8s, wl, "QuotaReserved", admission={"clusterQueue": "all", "podSetAssignments": assignments})
+        if replaced := wl["metadata"]["annotations"].get(REPLACES):
+            say(k8s, k8s.one(WORKLOAD, replaced.split("/")[1]), "Finished", reason="WorkloadSliceReplaced")
+
+    def check_that_every_pod_is_paid_for(self, k8s):
+        holders = [wl for wl in k8s.all(WORKLOAD) if dig(wl, "status.admission") and not condition(wl, "Finished")]
+        paid = sum(entry["count"] for wl in holders for entry in wl["spec"]["podSets"])
+        assert not holders or len(ungated(k8s, "")) <= paid
+
+
+@pytest.fixture
+def kueue():
+    return Kueue()
+
+
+@pytest.fixture
+def k8s(kueue):
+    harness = Harness(rayop_kueue, scheduler=kueue)
+    harness.add(manifest(LOCAL_QUEUE, "q"))
+    return harness
+
+
+def autoscaled(*groups, labels=None, annotations=None):
+    annotations = ELASTIC | (annotations or {})
+    return ray_cluster(
+        groups=groups, labels=QUEUED | (labels or {}), annotations=annotations, enableInTreeAutoscaling=True
+    )
+
+
+def scale(k8s, replicas, name="workers", going=()):
+    """As Ray's autoscaler does."""
+    cluster = k8s.one("RayCluster")
+    change = {"replicas": replicas, "scaleStrategy": {"workersToDelete": [pod["metadata"]["name"] for pod in going]}}
+    groups = [each | change if each["groupName"] == name else each for each in cluster["spec"]["workerGroupSpecs"]]
+    k8s.patch(cluster, {"spec": {"workerGroupSpecs": groups}})
+
+
+def ungated(k8s, name="workers"):
+    return [pod for pod in k8s.pods(name) if not pod["spec"].get("schedulingGates")]
+
+
+def counts(k8s):
+    """Of each Workload, oldest first."""
+    return [[entry["count"] for entry in wl["spec"]["podSets"]] for wl in k8s.all(WORKLOAD)]
+
+
+def test_a_scale_up_gets_the_whole_replicas_that_fit_and_the_rest_when_quota_grows(k8s, kueue):
+    kueue.quota = {"cpu": "6500m"}
+    k8s.add(autoscaled(group(replicas=1, numOfHosts=2), group("empty", 0)))
+    first = {pod["metadata"]["uid"] for pod in k8s.pods()}
+    scale(k8s, 4)
+    assert (counts(k8s), len(ungated(k8s))) == ([[1, 4, 0], [1, 6, 0]], 4)
+    assert "workers wants 8 pods" in k8s.message("cluster")
+    assert "insufficient unused quota for cpu" in k8s.message("cluster")
+    kueue.quota = {"cpu": "9500m"}
+    k8s.settle()
+    assert (counts(k8s), len(ungated(k8s)), k8s.message("cluster")) == ([[1, 8, 0]], 8, "")
+    assert first <= {pod["metadata"]["uid"] for pod in k8s.pods()}
+
+
+def test_the_search_for_what_fits_takes_far_fewer_answers_than_there_are_replicas(k8s, kueue):
+    kueue.quota = {"cpu": "25500m"}
+    k8s.add(autoscaled(group(replicas=40, minReplicas=0)))
+    assert len(ungated(k8s)) == 24
+    assert kueue.answers < 20
+
+
+def test_a_group_that_is_refused_does_not_keep_another_from_growing(k8s, kueue):
+    kueue.quota = {GPU: 1, "cpu": "6500m"}
+    k8s.add(autoscaled(group("gpu", 3, minReplicas=1, template=template(gpus=1)), group("cpu", 8, minReplicas=0)))
+    assert (len(ungated(k8s, "gpu")), len(ungated(k8s, "cpu"))) == (1, 4)
+    kueue.quota = {GPU: 1, "cpu": "8500m"}
+    k8s.advance(15)
+    k8s.advance(15)
+    assert (len(ungated(k8s, "gpu")), len(ungated(k8s, "cpu"))) == (1, 6)
+
+
+def test_only_the_group_that_quota_refuses_is_capped_for_the_autoscaler(k8s, kueue):
+    kueue.quota = {GPU: 1}
+    groups = group("gpu", 3, minReplicas=1, template=template(gpus=1)), group("cpu", 2, minReplicas=0)
+    k8s.add(autoscaled(*groups, annotations={"rayop.io/fall-back-after-seconds": "5"}))
+    k8s.advance(5)
+    assert [each["maxReplicas"] for each in k8s.one("RayCluster")["spec"]["workerGroupSpecs"]] == [1, 100]
+
+
+def test_a_slice_for_which_kueue_preempts_is_not_made_smaller(k8s, kueue):
+    k8s.add(autoscaled(group()))
+    k8s.scheduler = None
+    scale(k8s, 8)
+    say(
+        k8s, k8s.all(WORKLOAD)[1], "QuotaReserved", "False", "Pending", "short. Pending the preemption of 1 workload(s)"
+    )
+    assert counts(k8s) == [[1, 2], [1, 8]]
+
+
+def test_quota_is_given_back_only_when_the_pods_are_gone(k8s):
+    k8s.add(autoscaled(group(replicas=4, minReplicas=1)))
+    k8s.removes_pods = False
+    scale(k8s, 2, going=k8s.pods("workers")[2:])
+    assert counts(k8s) == [[1, 4]]
+    k8s.removes_pods = True
+    k8s.settle()
+    assert counts(k8s) == [[1, 2]]
+
+
+def test_a_scale_up_that_is_taken_back_leaves_the_queue(k8s, kueue):
+    kueue.quota = {"cpu": 4}
+    k8s.add(autoscaled(group()))
+    scale(k8s, 3)
+    scale(k8s, 2, going=k8s.pods("workers")[2:])
+    assert (counts(k8s), k8s.message("cluster")) == ([[1, 2]], "")
+
+
+def test_pods_run_on_while_the_next_slice_waits_for_its_admission_checks(k8s, kueue):
+    k8s.add(autoscaled(group()))
+    kueue.checks_pass = False
+    scale(k8s, 3)
+    assert (len(ungated(k8s)), counts(k8s)) == (2, [[1, 2], [1, 3]])
+    kueue.checks_pass = True
+    k8s.settle()
+    assert (len(ungated(k8s)), counts(k8s)) == (3, [[1, 3]])
+
+
+def test_a_slice_that_took_the_quota_and_failed_its_check_is_an_eviction(k8s, kueue):
+    k8s.add(autoscaled(group()))
+    kueue.checks_pass = False
+    scale(k8s, 3)
+    kueue.quota = {"cpu": 0}
+    say(k8s, k8s.all(WORKLOAD)[1], "Evicted", reason="AdmissionCheck", admission=None)
+    assert (k8s.pods(), counts(k8s)) == ([], [[1, 2]])
+
+
+def test_an_evicted_workload_withdraws_its_pending_slice_and_queues_again_at_its_minimum(k8s, kueue):
+    kueue.quota = {"cpu": "4500m"}
+    k8s.add(autoscaled(group(replicas=5, minReplicas=1)))
+    admitted, _ = k8s.all(WORKLOAD)
+    kueue.quota = {"cpu": 0}
+    say(k8s, admitted, "Evicted", reason="Preempted")
+    assert (k8s.pods(), counts(k8s)) == ([], [[1, 1]])
+    assert k8s.one(WORKLOAD)["metadata"]["uid"] == admitted["metadata"]["uid"]
+    assert REPLACES not in k8s.one(WORKLOAD)["metadata"]["annotations"]
+    kueue.quota = {}
+    k8s.settle()
+    assert (len(ungated(k8s)), counts(k8s)) == (5, [[1, 5]])
+
+
+def test_a_job_may_start_at_its_minimum_and_leaves_no_slice_in_the_queue_when_it_ends(k8s, kueue):
+    kueue.quota = {"cpu": "4500m"}
+    small = {"rayop.io/start-at-min-replicas": "true"}
+    k8s.add(ray_job(labels=QUEUED, annotations=small, groups=[group(replicas=6, minReplicas=2)]))
+    assert (k8s.state(), counts(k8s)) == ("Running", [[1, 3, 1], [1, 4, 1]])
+    k8s.finish()
+    assert condition(k8s.one(WORKLOAD), "Finished")["reason"] == "Succeeded"
+
+
+def test_growing_does_not_reset_the_time_limit(k8s):
+    k8s.add(autoscaled(group(), labels={K + "max-exec-time-seconds": "600"}))
+    for replicas in (3, 4):
+        k8s.advance(100)
+        scale(k8s, replicas)
+    assert k8s.one(WORKLOAD)["status"]["accumulatedPastExecutionTimeSeconds"] == 200
+
+
+def test_a_workload_that_kueue_placed_in_a_topology_does_not_grow_and_says_so(k8s, kueue):
+    kueue.assignment = {"topologyAssignment": {"levels": ["rack"]}}
+    k8s.add(autoscaled(group()))
+    scale(k8s, 3)
+    assert counts(k8s) == [[1, 2]]
+    assert "placed in a topology cannot grow" in k8s.message("cluster")
+
+
+def test_a_group_added_to_a_running_cluster_gets_no_quota_and_says_so(k8s):
+    k8s.add(cluster := autoscaled(group()))
+    k8s.patch(cluster, {"spec": {"workerGroupSpecs": [group(), group("late")]}})
+    assert (counts(k8s), ungated(k8s, "late")) == ([[1, 2]], [])
+    assert "cannot add a group" in k8s.message("cluster")
