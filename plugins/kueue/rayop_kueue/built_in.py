@@ -42,7 +42,8 @@ def _warnings(workload: Workload) -> Iterator[str]:
         if pod_set.count > pod_set.declared:
             charged = f"Kueue charges {pod_set.declared} pods of {pod_set.name}, and {pod_set.count} run"
             yield f"{charged}: raise replicas to minReplicas"
-    if workload.elastic and not workload.autoscaling:
+    has_spare_pods = any(each.role == "worker" and each.count > each.minimum for each in workload.pod_sets)
+    if workload.elastic and has_spare_pods and not workload.autoscaling:
         yield "it cannot start at minReplicas: Kueue's built-in integration admits all of `replicas` or none"
 
 
