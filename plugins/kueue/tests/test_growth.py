@@ -207,6 +207,14 @@ def test_a_job_may_start_at_its_minimum_and_leaves_no_slice_in_the_queue_when_it
     assert condition(k8s.one(WORKLOAD), "Finished")["reason"] == "Succeeded"
 
 
+def test_an_autoscaled_job_whose_replicas_do_not_all_fit_runs_on_those_that_do(k8s, kueue):
+    kueue.quota = {"cpu": "4"}
+    spec = autoscaled(group(replicas=6, minReplicas=1))["spec"]
+    k8s.add(ray_job(labels=QUEUED, annotations=ELASTIC, rayClusterSpec=spec))
+    assert (k8s.state(), len(ungated(k8s))) == ("Running", 2)
+    assert k8s.all(WORKLOAD)[1]["metadata"]["annotations"]["rayop.io/refused"] == '{"workers": 2}'
+
+
 def test_growing_does_not_reset_the_time_limit(k8s):
     k8s.add(autoscaled(group(), labels={K + "max-exec-time-seconds": "600"}))
     for replicas in (3, 4):
