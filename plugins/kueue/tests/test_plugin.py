@@ -308,7 +308,10 @@ def test_a_job_that_kueue_suspends_and_never_queues_says_why(k8s, job, words):
 @pytest.mark.parametrize(
     ("job", "words"),
     [
-        ({"annotations": {"rayop.io/start-at-min-replicas": "true"}, "groups": [group(minReplicas=1)]}, "cannot start at minReplicas"),
+        (
+            {"annotations": {"rayop.io/start-at-min-replicas": "true"}, "groups": [group(minReplicas=1)]},
+            "cannot start at minReplicas",
+        ),
         (
             {
                 "groups": [
