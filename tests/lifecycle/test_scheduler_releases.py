@@ -103,11 +103,11 @@ def test_kai(cluster, ns, release):
     ns.ray_cluster("spare", groups=[group(minReplicas=0)], enableInTreeAutoscaling=True)
     ns.ray_cluster("segments", groups=[group(replicas=1, numOfHosts=2, template=template(annotations=segments))])
     ns.ready("rich")
-    for name in ("spare", "segments"):
-        if release < (0, 15):
-            until(f"{name} is told of the release that it needs", lambda name=name: "KAI 0.15" in warnings(ns, name))
-        else:
-            ns.ready(name)
+    ns.ready("segments")
+    if release < (0, 15):
+        until("it is told of the release that it needs", lambda: "KAI 0.15" in warnings(ns, "spare"))
+    else:
+        ns.ready("spare")
     comes_to_rest(cluster, f"/apis/scheduling.run.ai/v2alpha2/namespaces/{ns.name}/podgroups")
 
 
