@@ -15,7 +15,7 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
 
-from tests.rig import Obj, dig, group, ray_cluster, ray_job, until
+from tests.rig import Obj, dig, group, ray_cluster, ray_job, ray_service, until
 from tests.rig.installing import as_installed
 
 from .trial import Trial, trial
@@ -134,16 +134,34 @@ def idle(command: str, times: float) -> Figures:
         t.ns.create_all([*_jobs("r", running, "serve"), *_jobs("s", suspended, "serve", suspend=True)])
         t.wait("they run", lambda: _count(t, "RayJob", "jobStatus", "RUNNING") == running)
         t.wait("they are suspended", lambda: _count(t, "RayJob", "jobDeploymentStatus", "Suspended") == suspended)
-        time.sleep(10)
-        meter = t.meter()
-        time.sleep(30)
-        spent = meter()
-        return {
-            "API requests": spent.reads + spent.writes,
-            "Ray requests": spent.ray_requests,
-            "cpu s": spent.cpu_seconds,
-            "peak MB": t.operator.megabytes(peak=True),
-        }
+        return _left_alone(t)
+
+
+def services(command: str, times: float) -> Figures:
+    """200 RayServices of a head and a worker, left alone for 30 s once all serve."""
+    count = _scaled(200, times)
+    with trial(command) as t:
+
+        def serving() -> int:
+            path = "status.activeServiceStatus.applicationStatuses.shop.status"
+            return sum(dig(service, path) == "RUNNING" for service in t.ns.all("RayService"))
+
+        t.ns.create_all(ray_service(f"s{n}", groups=[group(replicas=1)]) for n in range(count))
+        t.wait("they serve", lambda: serving() == count, every=0.5)
+        return _left_alone(t)
+
+
+def _left_alone(t: Trial) -> Figures:
+    time.sleep(15)  # for late writes
+    meter = t.meter()
+    time.sleep(30)
+    spent = meter()
+    return {
+        "API requests": spent.reads + spent.writes,
+        "Ray requests": spent.ray_requests,
+        "cpu s": spent.cpu_seconds,
+        "peak MB": t.operator.megabytes(peak=True),
+    }
 
 
 def growth(command: str, times: float) -> Figures:
@@ -250,6 +268,6 @@ def _event_cost(t: Trial, events: int = 100) -> float:
 
 
 LOADS: dict[str, Callable[[str, float], Figures]] = {
-    load.__name__: load for load in (latency, burst, wide, wider, idle, growth, fairness, backlog, budget)
+    load.__name__: load for load in (latency, burst, wide, wider, idle, services, growth, fairness, backlog, budget)
 }
 ONLY_FOR_RAYOP = (budget.__name__,)

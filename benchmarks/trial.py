@@ -10,10 +10,7 @@ from pathlib import Path
 
 import orjson
 from tests.rig import Cluster, Namespace, Operator, Proxy, until
-from tests.rig.cluster import ray_crds
 from tests.rig.proxy import WRITES
-
-from rayop.local.crds import Kind
 
 
 @dataclass(frozen=True)
@@ -63,9 +60,6 @@ def trial(command: str, *flags: str, proxied: bool = False, env: Mapping[str, st
     folder = Path(tempfile.mkdtemp(prefix="rayop-bench-"))
     try:
         with Cluster(folder, crds=["volcano"], audit=not proxied, lean=True) as cluster:
-            if all(crd["spec"]["names"]["kind"] != "RayService" for crd in ray_crds()):
-                # KubeRay does not start without it.
-                cluster.apply_crds([Kind(api="ray.io/v1", kind="RayService", namespaced=True).crd()])
             cluster.mirror("RayCluster")
             proxy = cluster.proxy() if proxied else None
             operator = cluster.operator("--batch-scheduler=volcano", *flags, command=command, proxy=proxy, env=env)

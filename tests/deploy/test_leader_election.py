@@ -6,7 +6,6 @@ from collections import Counter
 import pytest
 
 from rayop.config.settings import Config
-from rayop.local.crds import Kind
 from rayop.operator.main import lease_name
 from rig import dig, never, ray_job, until
 
@@ -111,7 +110,6 @@ def test_a_leader_that_cannot_renew_stops_writing_before_its_lease_runs_out(clus
 @pytest.mark.skipif(not shutil.which("kuberay-operator"), reason="kuberay-operator is not on PATH")
 def test_it_waits_for_a_kuberay_beside_it_and_kuberay_waits_for_it(cluster, ns, proxy):
     # KubeRay does not start without it.
-    cluster.apply_crds([Kind(api="ray.io/v1", kind="RayService", namespaced=True).crd()])
     kuberay = candidate(cluster, ns, command="kuberay-operator")
     until("KubeRay leads", lambda: ns.get("Lease", "ray-operator-leader"))
     ours = candidate(cluster, ns, proxy=proxy)

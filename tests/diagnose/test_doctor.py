@@ -21,17 +21,6 @@ def lease(name, holder):
     return {"kind": "Lease", "metadata": {"name": name}, "spec": spec}
 
 
-def ray_services():
-    version = {"name": "v1", "served": True, "storage": True, "schema": {"openAPIV3Schema": {"type": "object"}}}
-    names = {"kind": "RayService", "plural": "rayservices"}
-    return {
-        "apiVersion": "apiextensions.k8s.io/v1",
-        "kind": "CustomResourceDefinition",
-        "metadata": {"name": "rayservices.ray.io"},
-        "spec": {"group": "ray.io", "scope": "Namespaced", "names": names, "versions": [version]},
-    }
-
-
 def test_it_passes_a_sound_installation_and_names_each_fault(cluster, ns):
     def doctor(*flags):
         result = cluster.run("rayop", "doctor", "-ojson", *flags)
@@ -62,8 +51,8 @@ def test_it_passes_a_sound_installation_and_names_each_fault(cluster, ns):
     until("the pods are gone", lambda: not ns.all("Pod"))
     rules = [rule for rule in ns.read("ClusterRole", f"rayop:{ns.name}")["rules"] if "secrets" not in rule["resources"]]
     ns.patch("ClusterRole", f"rayop:{ns.name}", {"rules": rules})
-    cluster.apply_crds([ray_services()])
-    ns.create({"kind": "RayService", "metadata": {"name": "s"}})
+    kuberays = {"name": "s", "finalizers": ["ray.io/rayservice-finalizer"]}
+    ns.create({"kind": "RayService", "metadata": kuberays})
     ns.delete("CustomResourceDefinition", "raycronjobs.ray.io")
     code, lines = doctor("--admission=kueue")
     assert code == 1
@@ -73,7 +62,7 @@ def test_it_passes_a_sound_installation_and_names_each_fault(cluster, ns):
         f"error: permissions: ServiceAccount {ns.name}/rayop may not get, create secrets",
         "error: plugin kueue: the cluster does not serve workloads.kueue.x-k8s.io",
         "error: plugin volcano: no running pod and no held Lease has volcano in its name",
-        f"error: RayServices: nothing serves RayService {ns.name}/s",
+        f"warning: RayServices: rayop has not taken RayService {ns.name}/s over from KubeRay",
         f"warning: idle gangs: PodGroup {ns.name}/ray-done-pg may hold quota, and has no pods: RayJob done is Complete",
     )
 
@@ -84,6 +73,6 @@ def test_it_passes_a_sound_installation_and_names_each_fault(cluster, ns):
         doctor()[1],
         f"error: second operator: rayop (Lease {ns.name}/ray-operator-leader) and KubeRay (Lease kuberay/",
         f"error: operator: Deployment {ns.name}/rayop has no available pod",
-        "ok: RayServices: KubeRay is there",
+        f"note: RayServices: KubeRay serves RayService {ns.name}/s",
         "ok: idle gangs",
     )

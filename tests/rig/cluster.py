@@ -119,7 +119,8 @@ class Cluster:
         runner = web.ServerRunner(server, shutdown_timeout=0.1)
         await runner.setup()
         self._servers.push_async_callback(runner.cleanup)
-        await web.SockSite(runner, self.sandbox.listen("0.0.0.0", 8265), backlog=4096).start()  # in the sandbox only
+        for port in (8265, 8000):  # the dashboard's and the Serve proxy's, in the sandbox only
+            await web.SockSite(runner, self.sandbox.listen("0.0.0.0", port), backlog=4096).start()
         names = self.sandbox.listen("127.0.0.1", 53, socket.SOCK_DGRAM)
         transport, _ = await asyncio.get_running_loop().create_datagram_endpoint(Dns, sock=names)
         self._servers.callback(transport.close)

@@ -1,4 +1,4 @@
-"""Stands in for Ray's Jobs API. As in Ray, job records live in the head, and go when it does.
+"""Stands in for Ray's Jobs and Serve APIs. As in Ray, what they are sent lives in the head, and goes when it does.
 
 A job obeys its entrypoint: `sleep N` succeeds after N seconds, `sleep N; exit 1` fails after N seconds, and anything
 else runs until it is stopped or finished by hand.
@@ -9,7 +9,7 @@ import re
 import time
 import uuid
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Literal
 
@@ -66,6 +66,8 @@ class Head:
     keeps_records: bool
     session: str = field(default_factory=lambda: f"session_{uuid.uuid4().hex}")
     jobs: dict[str, Run] = field(default_factory=dict)
+    serve: Obj | None = None
+    """The last Serve config that it was sent."""
 
     def forget(self) -> None:
         for run in self.jobs.values():
@@ -92,6 +94,8 @@ class Ray:
     """Requests over HTTP. A stand-in submitter makes none."""
     fault: Fault | None = None
     """How the dashboards misbehave, until it is set back to None."""
+    deploys: Callable[[str], object] = bool
+    """Given a cluster's name, whether its Serve applications get to run. If not, they stay DEPLOYING."""
 
     def head_started(self, pod: Obj) -> None:
         meta = pod["metadata"]
@@ -181,6 +185,13 @@ def _answer(ray: Ray, head: Head, request: web.BaseRequest, body: bytes) -> web.
             return _json({"version": "4", "ray_version": "2.53.0", "ray_commit": "", "session_name": head.session})
         case "GET", ["api", "gcs_healthz" | "healthz" | "local_raylet_healthz"]:
             return web.Response(text="success")
+        case "GET", ["-", "healthz"]:
+            return web.Response(text="success") if head.serve else web.Response(status=503)
+        case "GET", ["api", "serve", "applications"]:
+            return _json(_serve_details(head.serve, running=bool(ray.deploys(head.cluster))))
+        case "PUT", ["api", "serve", "applications"]:
+            head.serve = orjson.loads(body)
+            return web.Response()
         case "GET", ["api", "jobs"]:
             return _json([run.details() for run in head.jobs.values()])
         case "POST", ["api", "jobs"]:
@@ -206,6 +217,22 @@ def _answer(ray: Ray, head: Head, request: web.BaseRequest, body: bytes) -> web.
                     del head.jobs[job_id]
                     return _json({"deleted": True})
     return web.Response(status=404, text=f"{request.path} does not exist")
+
+
+def _serve_details(config: Obj | None, running: bool) -> Obj:
+    """Each application has one deployment, with one replica on the head."""
+    if config is None:
+        return {"controller_info": {}, "proxies": {}, "applications": {}, "target_capacity": None}
+    has_replica = running and config.get("target_capacity") != 0
+    replicas = [{"state": "RUNNING", "node_id": "head"}] if has_replica else []
+    deployments = {"Ingress": {"status": "HEALTHY" if running else "UPDATING", "message": "", "replicas": replicas}}
+    state = {"status": "RUNNING" if running else "DEPLOYING", "message": "", "deployments": deployments}
+    return {
+        "controller_info": {"node_id": "head"},
+        "proxies": {"head": {"node_id": "head", "status": "HEALTHY"}},
+        "applications": {app["name"]: {**state, "deployed_app_config": app} for app in config["applications"]},
+        "target_capacity": config.get("target_capacity"),
+    }
 
 
 def _json(body: object) -> web.Response:

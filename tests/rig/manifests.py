@@ -1,5 +1,6 @@
 """The builders of `rayop.testing`, with the rig's defaults: short names, no namespace, a job that ends by itself."""
 
+import json
 from typing import Any
 
 from rayop import testing
@@ -7,18 +8,6 @@ from rayop import testing
 from .api import Obj
 
 GANG = {"ray.io/gang-scheduling-enabled": "true"}
-_ANYTHING = {"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": True}}
-RAY_SERVICE_CRD = {
-    "apiVersion": "apiextensions.k8s.io/v1",
-    "kind": "CustomResourceDefinition",
-    "metadata": {"name": "rayservices.ray.io"},
-    "spec": {
-        "group": "ray.io",
-        "scope": "Namespaced",
-        "names": {"kind": "RayService", "plural": "rayservices"},
-        "versions": [{"name": "v1", "served": True, "storage": True, "schema": _ANYTHING}],
-    },
-}
 
 
 def template(cpu: str = "1", memory: str = "1Gi", gpus: int = 0, **pod_spec: Any) -> Obj:
@@ -51,6 +40,15 @@ def ray_job(
     if "clusterSelector" not in spec:
         spec.setdefault("rayClusterSpec", cluster_spec(groups))
     return _in_any_namespace(testing.ray_job(name, **defaults | spec))
+
+
+def ray_service(name: str = "s", version: str = "one", *, groups: list[Obj] | None = None, **spec: Any) -> Obj:
+    defaults = {"serveConfigV2": serve_config(version), "rayClusterConfig": cluster_spec(groups)}
+    return {"apiVersion": "ray.io/v1", "kind": "RayService", "metadata": {"name": name}, "spec": defaults | spec}
+
+
+def serve_config(version: str) -> str:
+    return json.dumps({"applications": [{"name": "shop", "import_path": "shop:app", "args": {"version": version}}]})
 
 
 def node(name: str, cpu: str = "32", memory: str = "256Gi", gpus: int = 0, labels: Obj | None = None) -> Obj:

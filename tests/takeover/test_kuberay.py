@@ -5,7 +5,6 @@ import shutil
 import pytest
 
 from rig import GANG, dig, group, never, template, until
-from rig.manifests import RAY_SERVICE_CRD
 from rig.queues import VOLCANO_GROUP, volcano_queue
 from rig.reading import bound, condition, uids
 
@@ -21,9 +20,7 @@ HASHED_BY = "ray.io/kuberay-version"
 
 @pytest.fixture
 def kuberay(cluster):
-    """Starts KubeRay. It needs a RayService CRD, which only $RIG_RAY_CRDS brings."""
-    if "rayservices" not in cluster.kubectl("get", "crds", "-o", "name"):
-        cluster.apply_crds([RAY_SERVICE_CRD])
+    """Starts KubeRay."""
     return lambda *flags, **options: cluster.operator(*flags, command="kuberay-operator", **options)
 
 

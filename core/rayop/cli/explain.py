@@ -11,7 +11,7 @@ from rayop.errors import UserError
 
 if TYPE_CHECKING:
     from rayop.cli.screen import Screen
-    from rayop.diagnose.explain.tree import ExplainReport, Node
+    from rayop.diagnose.explain.report import ExplainReport, Node
 
 WATCH_INTERVAL_SECONDS = 2
 JOB_FAILED_EXIT_CODE = 3
@@ -90,7 +90,7 @@ def command(
 
     from rayop.cli.screen import Screen, print_data
     from rayop.diagnose.explain.last_seen import LastSeen
-    from rayop.diagnose.explain.lookup import find, invalid_parents, workloads
+    from rayop.diagnose.explain.lookup import find, parents, workloads
     from rayop.diagnose.explain.nodes import NODE
     from rayop.diagnose.explain.tree import explain
     from rayop.diagnose.installed import every_plugin
@@ -126,7 +126,7 @@ def command(
                 elif name:
                     objects = [find(snapshot, kind, scope, name)]
                 else:
-                    listed = [*workloads(snapshot), *invalid_parents(snapshot)]
+                    listed = [*workloads(snapshot), *parents(snapshot)]
                     objects = [obj for obj in listed if kind in ("", obj["kind"])]
                 if exit_status and not last_seen:
                     if objects[0]["kind"] != "RayJob":

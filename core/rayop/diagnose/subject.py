@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import dataclasses
 
-from rayop.api import kinds
+from rayop.api import kinds, names
 from rayop.cache.pod import Pod
-from rayop.controllers.cluster.cluster import Cluster
+from rayop.controllers.cluster.cluster import PROVISIONED, Cluster
 from rayop.controllers.cluster.standalone import select_plugins
+from rayop.controllers.cluster.status import HEAD_READY
 from rayop.controllers.job.attempt import Attempt
 from rayop.controllers.job.spec import State
-from rayop.kube.kinds import Obj, deleting, dig
+from rayop.kube.kinds import Obj, condition, deleting, dig
 from rayop.reconcile import selection
 from rayop.reconcile.plan import Plan
 from rayop.reconcile.record import stored_record
@@ -39,12 +40,21 @@ class Subject:
             return self.job.state.value or "New"
         if not self.obj.get("status"):
             return "New"
+        if self.serves and self.running:
+            return "Ready"
         return str(dig(self.obj, "status.state", "provisioning")).capitalize()
+
+    @property
+    def serves(self) -> bool:
+        """It is a RayService's cluster, whose workers are not ready until they host a replica."""
+        return bool(dig(self.obj, "metadata.labels", {}).get(names.ORIGIN_KIND) == kinds.RAY_SERVICE.name)
 
     @property
     def running(self) -> bool:
         if self.job:
             return self.job.state == State.RUNNING
+        if self.serves and condition(self.obj, PROVISIONED) and condition(self.obj, HEAD_READY):
+            return True
         return bool(dig(self.obj, "status.state") == "ready")
 
     @property

@@ -22,6 +22,13 @@ from rayop.reconcile.plan import Summary
 WAIT_BUCKETS = (1, 5, 15, 60, 300, 900, 3600, 4 * 3600, 24 * 3600)
 LATENCY_BUCKETS = (0.0001, 0.001, 0.01, 0.1, 1, 10)
 OBJECT_LABELS = ("name", "namespace", "uid")
+SERVICE_CONDITIONS = (
+    ("kuberay_service_condition_ready", "Ready", "Whether ready pods take its requests."),
+    ("kuberay_service_condition_upgrade_in_progress", "UpgradeInProgress", "Whether it has a second cluster."),
+    ("rayop_service_condition_applications_healthy", "ApplicationsHealthy", "Whether all its applications run."),
+    ("rayop_service_condition_edit_not_applied", "EditNotApplied", "Whether an edit waits for its owner."),
+)
+"""Each series, the condition that it shows, and its help text."""
 Labels = tuple[str, ...]
 
 
@@ -111,6 +118,7 @@ class Metrics(Collector):
         if self._per_object:
             yield from _cluster_gauges(list(self._cache.store.table(kinds.RAY_CLUSTER).items.values()))
             yield from _job_gauges(list(self._cache.store.table(kinds.RAY_JOB).items.values()))
+            yield from _service_gauges(list(self._cache.store.table(kinds.RAY_SERVICE).items.values()))
 
     def _watch_ages(self) -> GaugeMetricFamily:
         """A resource may have several watches. The one that has been quiet longest counts."""
@@ -185,6 +193,15 @@ def _job_gauges(jobs: list[Obj]) -> Iterator[GaugeMetricFamily]:
     yield _gauge("kuberay_job_deployment_status", "Each RayJob's state.", (*OBJECT_LABELS, "deployment_status"), states)
     labels = (*OBJECT_LABELS, "job_deployment_status", "retry_count")
     yield _gauge("kuberay_job_execution_duration_seconds", "How long the last attempt took.", labels, durations)
+
+
+def _service_gauges(services: list[Obj]) -> Iterator[GaugeMetricFamily]:
+    yield _gauge("kuberay_service_info", "RayServices.", OBJECT_LABELS, {_labels(service): 1 for service in services})
+    for name, condition_type, text in SERVICE_CONDITIONS:
+        values = {
+            _labels(service, "true" if condition(service, condition_type) else "false"): 1 for service in services
+        }
+        yield _gauge(name, text, (*OBJECT_LABELS, "condition"), values)
 
 
 def _labels(obj: Obj, *more: object) -> Labels:

@@ -86,6 +86,9 @@ class PluginChain:
         groups = [pod_index[pod_set.name] for pod_index in self.pod_indexes]
         holding, placed = sum(group.holding for group in groups), sum(group.placed for group in groups)
         ready = sum(group.ready for group in groups)
+        origin = dig(self.owner, "metadata.labels", {}).get(names.ORIGIN_KIND)
+        if origin == kinds.RAY_SERVICE.name and pod_set.role == "worker":  # unready until it hosts a replica, if ever
+            ready = sum(group.running for group in groups)
         return dataclasses.replace(pod_set, holding=holding, placed=placed, ready=ready)
 
     @property

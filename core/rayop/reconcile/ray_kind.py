@@ -16,6 +16,7 @@ from rayop.kube.kinds import Kind, Obj
 from rayop.reconcile.plan import Plan
 from rayop.reconcile.problems import Problem
 from rayop.reconcile.world import World
+from rayop.scheduling.workload import Workload
 
 
 @dataclass(frozen=True)
@@ -39,6 +40,39 @@ class Preview:
     child: Obj
     """The RayJob or RayCluster that the parent would make."""
     notes: tuple[str, ...]
+    others: tuple[Obj, ...] = ()
+    """What else the parent would make."""
+    errors: tuple[str, ...] = ()
+    """Why it would not run, though its spec is valid."""
+    describe_gang: Callable[[Workload], str] | None = None
+    """Gives one more note, once the child has been sized."""
+
+
+@dataclass(frozen=True)
+class Member:
+    """One of the clusters that a parent has at once."""
+
+    role: str
+    name: str
+    obj: Obj | None
+    """None if it has not been made yet."""
+    facts: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Overview:
+    """What `rayop explain` shows for a parent that has a state of its own."""
+
+    state: str
+    members: tuple[Member, ...]
+    blocker: Obj | None = None
+    """The parent's condition that says what is in its way."""
+    blocked_member: str = ""
+    """The name of the cluster that it waits for."""
+    advice: str = ""
+    advice_without_room: str = ""
+    """More advice, for when that cluster waits for quota or nodes."""
+    notes: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -47,8 +81,10 @@ class Parent:
 
     preview: Callable[[World, Obj], Preview]
     """For `rayop plan`. The parent is valid, and has not been stored, so it has no UID."""
-    current_child: Callable[[Reader, Obj], Obj]
-    """For `rayop explain`. Raises UserError, with the reason, if there is none."""
+    current_child: Callable[[Reader, Obj], Obj] | None = None
+    """For `rayop explain`, if one child stands for the parent. Raises UserError, with the reason, if there is none."""
+    overview: Callable[[Reader, Obj], Overview] | None = None
+    """For `rayop explain`, if the parent stands for itself."""
 
 
 @dataclass(frozen=True, kw_only=True)

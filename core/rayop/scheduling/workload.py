@@ -34,7 +34,7 @@ class PodSet:
     placed: int = 0
     """How many of its pods have a node and are not terminating."""
     ready: int = 0
-    """How many of its pods are ready and are not terminating."""
+    """How many of its pods are ready and are not terminating. A RayService's worker counts once it runs."""
     indexed: bool = False
     """Its pods carry their replica's labels. True for a worker group, unless the gate `RayMultiHostIndexing` is off."""
     priority_class: str = ""

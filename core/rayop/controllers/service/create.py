@@ -8,7 +8,7 @@ from rayop.controllers.cluster.render.children import auth_secret
 from rayop.controllers.service import render
 from rayop.controllers.service.service import Service
 from rayop.controllers.service.spec import UPGRADING, Strategy
-from rayop.controllers.service.state_store import shared_claim
+from rayop.controllers.service.state_store import fixed_claim
 from rayop.kube.clock import epoch
 from rayop.kube.kinds import condition
 from rayop.reconcile.plan import create
@@ -37,8 +37,8 @@ def _must_wait(service: Service) -> bool:
     if service.roles.active and admitted_as_a_whole(service):
         began = epoch(condition(service.obj, UPGRADING).get("lastTransitionTime"))
         return not service.has_passed(began + QUEUE_SETTLE_SECONDS)
-    has_room_for_one = service.strategy is Strategy.RECREATE or admitted_as_a_whole(service) or shared_claim(service)
-    if not service.roles.active and has_room_for_one and service.clusters:
+    has_room_for_one = service.strategy is Strategy.RECREATE or admitted_as_a_whole(service)
+    if not service.roles.active and service.clusters and (has_room_for_one or fixed_claim(service.cluster_config)):
         service.wait("OldClusterStopping", f"waiting for RayCluster {min(service.clusters)} to stop")
         return True
     return False

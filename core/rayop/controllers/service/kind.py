@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from rayop.api import kinds
 from rayop.api.rights import need
-from rayop.controllers.service.commands import newest_cluster, preview
+from rayop.controllers.service.commands import overview, preview
 from rayop.controllers.service.decide import decide_service
 from rayop.controllers.service.spec import GATE, GATEWAY, HTTP_ROUTE, INCREMENTAL_GATE, RayServiceSpec, RayServiceStatus
 from rayop.controllers.service.validation import read_service
@@ -29,5 +29,5 @@ KIND = RayKind(
     children=(kinds.RAY_CLUSTER, kinds.SERVICE),
     on_demand_children=((INCREMENTAL_GATE, GATEWAY), (INCREMENTAL_GATE, HTTP_ROUTE)),
     rights=(need(kinds.RAY_SERVICE, "patch", optional=True),),  # to take KubeRay's finalizer off
-    parent=Parent(preview=preview, current_child=newest_cluster),
+    parent=Parent(preview=preview, overview=overview),
 )

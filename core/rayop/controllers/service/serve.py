@@ -3,26 +3,23 @@
 from __future__ import annotations
 
 from rayop.api import kinds, names
-from rayop.controllers.cluster.render.children import dashboard_port
 from rayop.controllers.service.cluster import ServiceCluster, takes_requests
 from rayop.controllers.service.polls import ServeReply, ServeRequest
 from rayop.controllers.service.record import MAX_SERVE_CONFIG_BYTES
 from rayop.controllers.service.service import Service
 from rayop.reconcile.plan import Ref, Write
-from rayop.reconcile.polls import DashboardAddress
 
 
 def poll_serve(service: Service, cluster: ServiceCluster, config: str, capacity: int | None, urgent: bool) -> None:
     """Add the cluster's poll to the plan, and put the reply on `cluster`.
 
     It waits for the head alone: a worker is not ready until it hosts a replica, which takes the config."""
-    head, head_service = cluster.ready_head, cluster.ray.service
-    if head is None or head_service is None:
+    head, dashboard = cluster.ready_head, cluster.ray.dashboard_address
+    if head is None or dashboard is None:
         return
-    port = dashboard_port(cluster.ray.blueprint, head_service)
     request = ServeRequest(
         subject=f"{head.uid} {head.restarts}",
-        dashboard=DashboardAddress(service.namespace, head_service["metadata"]["name"], port, head.auth),
+        dashboard=dashboard,
         config=config,
         fallback=cluster.record.serve,
         capacity=capacity,

@@ -13,7 +13,7 @@ from rayop.controllers.service.spec import ROLLING_BACK, Strategy
 from rayop.controllers.service.validation import read_service, strategy_of
 from rayop.kube.kinds import Obj, condition, dig
 from rayop.reconcile.plan import Event, Plan, Ref
-from rayop.reconcile.waits import WaitReason
+from rayop.reconcile.waits import WaitReason, has_lasted
 from rayop.reconcile.world import World
 
 
@@ -96,6 +96,4 @@ class Service:
 
     def has_passed(self, deadline: float) -> bool:
         """If it has not, this plans a requeue for then."""
-        if self.world.now < deadline:
-            self.plan.wake(deadline)
-        return self.world.now >= deadline
+        return has_lasted(self.plan, self.world.now, since=deadline, seconds=0)

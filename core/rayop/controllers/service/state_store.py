@@ -40,6 +40,9 @@ def _fixed_namespaces(cluster: Obj) -> list[tuple[Obj, str]]:
 
 def shared_claim(service: Service) -> str:
     """The PersistentVolumeClaim that the active cluster and a new one would both keep their state on, if any."""
-    path = "gcsFaultToleranceOptions.storage.claimName"
-    claim = str(dig(service.cluster_config, path, ""))
-    return claim if service.active and dig(service.active.obj["spec"], path) == claim else ""
+    claim = fixed_claim(service.cluster_config)
+    return claim if service.active and fixed_claim(service.active.obj["spec"]) == claim else ""
+
+
+def fixed_claim(cluster_spec: Obj) -> str:
+    return str(dig(cluster_spec, "gcsFaultToleranceOptions.storage.claimName", ""))

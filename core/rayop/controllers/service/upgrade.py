@@ -50,7 +50,8 @@ def find_goal(service: Service) -> Goal:
         service.leave_unapplied("NeedsNewCluster", message)
         return Goal()
     is_not_made_yet = bool(service.roles.pending) and service.roles.pending.cluster not in service.clusters
-    return Goal(needs_new_cluster=True, keeps_pending=is_not_made_yet and not service.roles.pending.share)
+    was_lost_with_requests = bool(active and service.roles.pending.share)
+    return Goal(needs_new_cluster=True, keeps_pending=is_not_made_yet and not was_lost_with_requests)
 
 
 def _why_never_replaced(service: Service) -> str:
@@ -75,7 +76,10 @@ def next_roles(service: Service, goal: Goal, unrouted: WaitReason | None) -> Rol
         return Roles(active=_in_sole_charge(service, roles.pending))
     if roles.active and service.active is None:
         return _lose_active(service)
-    if roles != (weighted := _with_weights_for_strategy(service)):
+    if roles.weighted and not service.incremental:  # the strategy has been changed
+        unweighted = Roles(Role(roles.active.cluster), Role(roles.pending.cluster))
+        return unweighted if gateway.remove_gateway(service) else roles
+    if service.incremental and roles != (weighted := _with_weights(service)):
         return weighted
     if roles.pending and not goal.keeps_pending:
         return _cancel(service, unrouted)
@@ -105,13 +109,9 @@ def _lose_active(service: Service) -> Roles:
     return Roles(pending=_in_sole_charge(service, pending) if pending else Role())
 
 
-def _with_weights_for_strategy(service: Service) -> Roles:
-    """The roles have capacities and shares under the incremental strategy, and under no other."""
+def _with_weights(service: Service) -> Roles:
+    """The roles, each with a capacity and a share. They lack those if the strategy has only just become incremental."""
     active, pending = service.roles.active, service.roles.pending
-    if not service.incremental:
-        if service.roles.weighted and gateway.remove_gateway(service):
-            return Roles(Role(active.cluster), Role(pending.cluster))
-        return service.roles
     if not active or not pending:
         return Roles(*(_in_sole_charge(service, role) if role else role for role in (active, pending)))
     pending = pending.replace(capacity=pending.capacity or 0, share=pending.share or 0)

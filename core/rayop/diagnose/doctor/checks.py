@@ -11,7 +11,8 @@ from rayop.controllers import enabled_kinds
 from rayop.deploy import rbac
 from rayop.diagnose.doctor.installation import DEPLOYMENT, REINSTALL, Installation
 from rayop.diagnose.doctor.leftovers import check_idle_gangs
-from rayop.diagnose.doctor.operators import RAY_SERVICE, check_operator, check_ray_services, check_second_operator
+from rayop.diagnose.doctor.operators import check_operator, check_second_operator
+from rayop.diagnose.doctor.services import check_ray_services
 from rayop.diagnose.doctor.specs import check_parents
 from rayop.diagnose.findings import Finding
 from rayop.diagnose.installed import every_plugin
@@ -30,7 +31,7 @@ COMPANION_WORDS = ("admission", "webhook", "controller")
 
 async def run_checks(client: Client, installation: Installation) -> list[Finding]:
     snapshot = Snapshot(installation.config, every_plugin(installation.config))
-    await snapshot.take(client, "", extra=(DEPLOYMENT, RAY_SERVICE, OTHER_PODS))
+    await snapshot.take(client, "", extra=(DEPLOYMENT, OTHER_PODS))
     return [
         *_check_crds(snapshot, installation),
         *check_operator(snapshot, installation),

@@ -8,10 +8,8 @@ from rayop.api import names
 from rayop.diagnose.doctor.installation import DEPLOYMENT, REINSTALL, Installation
 from rayop.diagnose.findings import Finding
 from rayop.diagnose.snapshot import RAYOP_HOLDER, SHARED_LEASE, Snapshot, holder, title
-from rayop.kube.kinds import Kind, Obj, dig
+from rayop.kube.kinds import Obj, dig
 from rayop.kube.lease import LEASE
-
-RAY_SERVICE = Kind("ray.io/v1", "RayService", "rayservices")
 
 
 def check_operator(snapshot: Snapshot, installation: Installation) -> Iterator[Finding]:
@@ -40,7 +38,7 @@ def check_second_operator(snapshot: Snapshot, installation: Installation) -> Ite
     if deployment and _available(deployment) and not config.enable_leader_election:
         rayops.append(deployment)
     active = [f"rayop ({title(rayop)})" for rayop in rayops]
-    active += [f"KubeRay ({title(kuberay)})" for kuberay in _active_kuberays(snapshot)]
+    active += [f"KubeRay ({title(kuberay)})" for kuberay in active_kuberays(snapshot)]
     if rayops and len(active) > 1:
         # One that serves some namespaces may be meant to share the cluster. Its Lease has a name of its own.
         scoped = config.watch_namespace or all(rayop["metadata"]["name"].startswith("rayop-") for rayop in rayops)
@@ -52,23 +50,6 @@ def check_second_operator(snapshot: Snapshot, installation: Installation) -> Ite
     else:
         text = f"only {active[0]} is active" if len(active) == 1 else "none beside rayop"
         yield snapshot.unchecked(about, DEPLOYMENT, LEASE) or Finding("ok", about, text)
-
-
-def check_ray_services(snapshot: Snapshot) -> Iterator[Finding]:
-    about, services = "RayServices", snapshot.read.everywhere(RAY_SERVICE)
-    needed = (RAY_SERVICE, DEPLOYMENT, LEASE) if services else (RAY_SERVICE,)
-    if unchecked := snapshot.unchecked(about, *needed):
-        yield unchecked
-    elif not services:
-        yield Finding("ok", about, "there are none")
-    elif _active_kuberays(snapshot):
-        yield Finding("ok", about, "KubeRay is there to serve them")
-    else:
-        text = f"nothing serves {title(services[0])}"
-        if len(services) > 1:
-            text += f" and {len(services) - 1} more"
-        advice = "rayop does not serve RayServices. Run KubeRay for their namespaces, and rayop for the others."
-        yield Finding("error", about, text, advice)
 
 
 def _available(deployment: Obj) -> bool:
@@ -99,7 +80,7 @@ def _on_standby(snapshot: Snapshot, kuberay: Obj) -> bool:
     return elects_leader and lease in _rayop_leases(snapshot)
 
 
-def _active_kuberays(snapshot: Snapshot) -> list[Obj]:
+def active_kuberays(snapshot: Snapshot) -> list[Obj]:
     """The Deployment of each, or its Lease where no Deployment can be seen."""
     active = [kuberay for kuberay in _kuberay_deployments(snapshot) if not _on_standby(snapshot, kuberay)]
     namespaces = {kuberay["metadata"]["namespace"] for kuberay in active}

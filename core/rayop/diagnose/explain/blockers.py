@@ -338,8 +338,13 @@ def _why_unready(pod: Pod) -> str:
     return f"it has restarted {pod.restarts} times" if pod.restarts else "starting"
 
 
+def _only_lacks_a_replica(subject: Subject, pod: Pod) -> bool:
+    return subject.serves and pod.group != names.HEAD_GROUP and pod.phase == "Running" and not pod.terminating
+
+
 def _starting(subject: Subject, snapshot: Snapshot) -> Blocker | None:
-    if pod := next((pod for pod in subject.pods if not pod.ready and not pod.dead), None):
+    unready = (pod for pod in subject.pods if not pod.ready and not pod.dead)
+    if pod := next((pod for pod in unready if not _only_lacks_a_replica(subject, pod)), None):
         why = "shutting down" if pod.terminating else (_last_warning(snapshot, pod.uid) or _why_unready(pod))
         advice = f"If that lasts, see `kubectl describe pod -n {subject.namespace} {pod.name}`."
         return Blocker(pod.group, f"pod {pod.name} is not ready: {why}", advice, since=_unready_since(subject, pod))

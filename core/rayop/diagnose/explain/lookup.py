@@ -27,6 +27,13 @@ def invalid_parents(snapshot: Snapshot) -> list[Obj]:
     return [obj for obj in parents if spec_problems(snapshot, obj)]
 
 
+def parents(snapshot: Snapshot) -> list[Obj]:
+    """Those that stand for themselves: every RayService, and any other parent whose spec is invalid."""
+    rows = (row for row in KINDS.values() if row.parent and row.parent.overview)
+    with_overview = [obj for row in rows for obj in snapshot.read.everywhere(row.kind)]
+    return with_overview + [obj for obj in invalid_parents(snapshot) if obj not in with_overview]
+
+
 def spec_problems(snapshot: Snapshot, obj: Obj) -> str:
     _, problems = KINDS[obj["kind"]].read(obj, snapshot.config)
     return summary(problems)
@@ -45,7 +52,9 @@ def find(snapshot: Snapshot, kind_name: str, namespace: str, name: str) -> Obj:
 
 def _workload_for(snapshot: Snapshot, obj: Obj) -> Obj:
     if parent := KINDS[obj["kind"]].parent:
-        return obj if spec_problems(snapshot, obj) else parent.current_child(snapshot.read, obj)
+        if parent.current_child is None or spec_problems(snapshot, obj):
+            return obj
+        return parent.current_child(snapshot.read, obj)
     if obj["kind"] == kinds.RAY_CLUSTER.name:
         return owning_job(snapshot.read, obj) or obj
     return obj

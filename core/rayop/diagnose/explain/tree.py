@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections import Counter
-from dataclasses import dataclass, field
 
 from rayop.api import kinds, names
 from rayop.cache.pod import Pod
@@ -13,6 +12,8 @@ from rayop.controllers.job.attempt import Attempt
 from rayop.controllers.job.deletion_policy import succeeded
 from rayop.diagnose.explain.blockers import ADMISSION, CLUSTER, GANG, WORKLOAD, Blocker, find_blocker
 from rayop.diagnose.explain.lookup import spec_problems
+from rayop.diagnose.explain.overview import explain_overview
+from rayop.diagnose.explain.report import AttemptReport, ExplainReport, Node
 from rayop.diagnose.since import waiting_since
 from rayop.diagnose.snapshot import Snapshot, title
 from rayop.diagnose.subject import Subject
@@ -23,49 +24,18 @@ from rayop.scheduling.workload import PodSet
 MAX_PODS_SHOWN_PER_SET = 3
 
 
-@dataclass
-class Node:
-    text: str
-    blocks: bool = False
-    children: list[Node] = field(default_factory=list)
-
-
-@dataclass
-class AttemptReport:
-    attempt: int
-    queued: str | None
-    started: str | None
-    ended: str | None
-    reason: str
-    message: str
-    died: Obj | None
-    """The container that died: its `pod`, `name`, exit `code` and `reason`."""
-
-
-@dataclass
-class ExplainReport:
-    """`rayop explain -o json` prints these fields."""
-
-    kind: str
-    namespace: str
-    name: str
-    state: str
-    finished: bool
-    tree: Node
-    blocker: Blocker | None
-    outcome: str
-    """How it ended, if it has."""
-    unreadable: list[str]
-    waited: int | None = field(compare=False)
-    """In seconds."""
-    attempts: list[AttemptReport] = field(default_factory=list)
-    """Those that have ended, oldest first."""
-    succeeded: bool = False
-
-
 def explain(snapshot: Snapshot, obj: Obj) -> ExplainReport:
-    if KINDS[obj["kind"]].parent:
+    parent = KINDS[obj["kind"]].parent
+    if parent and parent.overview:
+        overview = parent.overview(snapshot.read, obj)
+        reports = {member.name: _explain_workload(snapshot, member.obj) for member in overview.members if member.obj}
+        return explain_overview(snapshot, obj, overview, reports)
+    if parent:
         return _explain_invalid_parent(snapshot, obj)
+    return _explain_workload(snapshot, obj)
+
+
+def _explain_workload(snapshot: Snapshot, obj: Obj) -> ExplainReport:
     subject = Subject(snapshot.world(), obj)
     subject.infer_plugins()
     blocker = find_blocker(subject, snapshot)

@@ -105,9 +105,7 @@ class Inputs:
             text = f"apiVersion: a {name} is in ray.io/v1, not {api}"
             self.findings.append(Finding("error", document.where("apiVersion"), text))
             return None
-        if (group, name) == ("ray.io", "RayService") and not kind:
-            self.findings.append(Finding("warning", document.where("kind"), "kind: rayop does not serve RayServices"))
-        elif group == "ray.io" and not kind:
+        if group == "ray.io" and not kind:
             text = f"kind: ray.io has no {name}{near(name, KINDS)}"
             self.findings.append(Finding("error", document.where("kind"), text))
         elif not kind and (meant := [known for known in self._known.values() if _resembles(known, group, name)]):

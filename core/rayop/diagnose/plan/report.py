@@ -130,8 +130,9 @@ class PlanReport:
         outcome = Outcome(f"{obj['kind']} {meta['namespace']}/{meta['name']}")
         key = Key(obj["kind"], meta["namespace"], meta["name"])
         first_shown = len(offline.server.objects)
-        if parent := KINDS[key.kind].parent:
-            preview = parent.preview(offline.world(key), obj)
+        parent = KINDS[key.kind].parent
+        preview = parent.preview(offline.world(key), obj) if parent else None
+        if preview:
             obj = preview.child
             key = Key(obj["kind"], meta["namespace"], obj["metadata"]["name"])
             outcome.notes += preview.notes
@@ -151,6 +152,11 @@ class PlanReport:
         gang = plugin_calls.submit(subject.chain)
         self._describe(outcome, subject, gang)
         outcome.objects = [_as_sent(made) for made in list(offline.server.objects.values())[first_shown:]]
+        if preview:
+            outcome.objects += preview.others
+            errors += [("error", text, "") for text in preview.errors]
+            if preview.describe_gang:
+                outcome.notes.append(preview.describe_gang(gang.workload))
         for level, text, advice in dict.fromkeys([*errors, *self._problems(subject, gang, outcome)]):
             self.findings.append(Finding(level, item.document.where(), f"{outcome.title}: {text}", advice))
         self.findings += label_mistakes(item, subject.chain.names, self._installed)
