@@ -207,7 +207,8 @@ def _lost_pod(subject: Subject, snapshot: Snapshot) -> Blocker | None:
         awaits_all = subject.job.state in (State.SUSPENDING, State.RETRYING)
     else:
         awaits_all = cluster is not None and cluster.awaits_last_pod
-    pod = first_lost(pod_indexes, snapshot.now) if awaits_all else cluster and cluster.pods.head
+    head = cluster.pods.head if cluster else None
+    pod = first_lost(pod_indexes, snapshot.now) if awaits_all else head
     if pod is None or not pod.is_lost(snapshot.now):
         return None
     advice = "Force its deletion only if you know that it has stopped: else two attempts could run at once."
