@@ -1,10 +1,15 @@
 """`rayop top`'s figures, with a scheduler that the core has never heard of."""
 
+import asyncio
 from types import SimpleNamespace
 
-from diagnose.offline_snapshot import top
+from diagnose.offline_snapshot import snapshot_of, top
 from rayop import Decision, Declaration, Queue, Queues, Resources, Verdict, hookimpl
 from rayop.api.kinds import PRIORITY_CLASS
+from rayop.diagnose.top import idleness
+from rayop.diagnose.top.queues import Described
+from rayop.diagnose.top.report import ordered_rows
+from rayop.offline.polling import MemoryDashboard
 from rayop.testing import Harness, group, manifest, ray_cluster, ray_job, template
 
 GI = 2**30
@@ -89,3 +94,19 @@ def test_a_plugin_that_answers_nonsense_is_named_and_the_rest_is_shown():
     report = top(harness)
     assert report.warnings == ["plugin stranger: describe_queues failed: TypeError: quota and used must be Resources"]
     assert report.queues[0].used["cpu"] == 3
+
+
+def test_idle_time_comes_from_the_operator_where_it_watches_and_else_from_ray(monkeypatch):
+    harness = Harness()
+    began = harness.now
+    harness.add(ray_cluster("watched", annotations={"rayop.io/suspend-after-idle-seconds": "900"}), ray_cluster("busy"))
+    harness.add(ray_job("left", mode="HTTPMode", shutdownAfterJobFinishes=False), ray_job("runs", mode="HTTPMode"))
+    harness._ray.session_of("default", "busy").actors.append({"state": "ALIVE"})
+    harness.advance(100)
+    harness.finish(job="left")
+    monkeypatch.setattr(idleness.http_dashboard, "HttpDashboard", lambda *_: MemoryDashboard(harness._ray.respond))
+    snapshot = snapshot_of(harness)
+    rows = ordered_rows(snapshot, Described())
+    asyncio.run(idleness.add_idle_times(rows, snapshot, harness._cluster.transport))
+    idle = {row.subject.name: row.idle_since for row in rows}
+    assert idle == {"watched": began, "left": began + 100, "busy": None, "runs": None}

@@ -201,7 +201,7 @@ def _show_one(screen: Screen, report: ExplainReport) -> None:
             screen.line(("What to do: ", "bold"), blocker.advice)
     else:
         screen.line(("It has ended." if report.finished else "Nothing blocks it.", "bold"))
-        for line in report.outcome.splitlines():
+        for line in report.outcome.expandtabs().splitlines():
             screen.line("  ", line)
     if report.unreadable:
         screen.line((f"You may not list {', '.join(report.unreadable)} here, so this is not the whole picture.", "dim"))
@@ -216,7 +216,7 @@ def _show_attempts(screen: Screen, report: ExplainReport) -> None:
             cause = f"exited with code {died['code']} ({died['reason'] or 'Error'})"
             screen.line("  ", f"container {died['name']} of pod {died['pod']} {cause}")
         is_outcome = report.finished and attempt is report.attempts[-1]  # printed whole, below
-        for line in [] if is_outcome else attempt.message.splitlines()[-MAX_MESSAGE_LINES:]:
+        for line in [] if is_outcome else attempt.message.expandtabs().splitlines()[-MAX_MESSAGE_LINES:]:
             screen.line("  ", line)
     if report.attempts:
         screen.line()

@@ -49,7 +49,7 @@ def command(
                 await snapshot.take(client, scope)
                 described = describe_queues(snapshot)
                 rows = ordered_rows(snapshot, described)
-                await add_idle_times(rows, client)
+                await add_idle_times(rows, snapshot, client)
                 report = build_report(snapshot, described, rows)
                 if output:
                     print_data(dataclasses.asdict(report), output)

@@ -164,7 +164,7 @@ def _cluster_node(subject: Subject) -> Node | None:
     if job.cluster:
         state = dig(job.cluster.obj, "status.state", "not ready")
     elif job.cluster_name and not subject.finished:
-        state = "does not exist yet"
+        state = "does not exist yet" if job.live else "deleted"
     else:
         return None
     shared = " (shared)" if job.shared else ""

@@ -6,12 +6,15 @@ import asyncio
 import contextlib
 from collections.abc import Sequence
 
+from rayop.api import kinds
 from rayop.config.settings import Config
 from rayop.controllers.cluster.cluster import IDLE, Cluster
 from rayop.controllers.cluster.idle import activity_request, belongs_to_service, ray_started_at
+from rayop.diagnose.snapshot import Snapshot
 from rayop.diagnose.top.rows import Row
 from rayop.kube.client import Client
 from rayop.kube.clock import epoch
+from rayop.kube.errors import ApiError
 from rayop.kube.kinds import condition
 from rayop.kube.runtime import REAL
 from rayop.operator import http_dashboard
@@ -22,7 +25,7 @@ MAX_SECONDS = 1.5
 MAX_CLUSTERS_AT_ONCE = 12
 
 
-async def add_idle_times(rows: Sequence[Row], client: Client) -> None:
+async def add_idle_times(rows: Sequence[Row], snapshot: Snapshot, client: Client) -> None:
     """Dashboards are reached through the API server, with this user's own rights, in the order of `rows`."""
     unwatched = []
     for row in rows:
@@ -42,6 +45,7 @@ async def add_idle_times(rows: Sequence[Row], client: Client) -> None:
 
         async def ask_in_turn() -> None:
             for row, cluster in remaining:
+                await _add_head_service(cluster, snapshot, client)
                 poller = ActivityPoller(http_dashboard.HttpDashboard(http, client, config), REAL)
                 row.idle_since = await _idle_since(cluster, poller)
 
@@ -49,6 +53,13 @@ async def add_idle_times(rows: Sequence[Row], client: Client) -> None:
             async with asyncio.timeout(MAX_SECONDS), asyncio.TaskGroup() as tasks:
                 for _ in range(MAX_CLUSTERS_AT_ONCE):
                     tasks.create_task(ask_in_turn())
+
+
+async def _add_head_service(cluster: Cluster, snapshot: Snapshot, client: Client) -> None:
+    """A snapshot has no Services, since few are needed."""
+    with contextlib.suppress(ApiError):
+        if service := await client.get(kinds.HEAD_SERVICE, cluster.namespace, cluster.blueprint.head_service):
+            snapshot.store.put(kinds.HEAD_SERVICE, service)
 
 
 async def _idle_since(cluster: Cluster, poller: ActivityPoller) -> float | None:
