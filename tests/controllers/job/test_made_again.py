@@ -28,3 +28,18 @@ def test_it_runs_and_gets_its_own_result(spec, left, monkeypatch):
     assert (harness.state(), harness.one("RayJob")["status"]["jobStatus"]) == ("Running", "RUNNING")
     harness.finish("FAILED")
     assert harness.state() == "Failed"
+
+
+def test_a_fixed_id_is_not_sent_unchecked_while_the_dashboard_is_away():
+    harness = Harness()
+    harness.add(ray_cluster(), ray_job(jobId="nightly", **SHARED))
+    harness.finish("SUCCEEDED")
+    harness.delete(harness.one("RayJob"))
+
+    harness._ray.reachable = False
+    harness.add(ray_job(jobId="nightly", **SHARED))
+    harness.advance(60)
+    assert "waiting for Ray's dashboard" in harness.message()
+    harness._ray.reachable = True
+    harness.advance(5)
+    assert (harness.state(), harness.one("RayJob")["status"]["reason"]) == ("Failed", "SubmissionFailed")

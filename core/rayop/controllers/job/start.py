@@ -221,8 +221,11 @@ def _send_after_preflight(job: Attempt) -> None:
     if reply is None:
         return
     deadline = reply.failing_since + PREFLIGHT_TIMEOUT_SECONDS
-    if reply.error and not reply.unauthorized and job.now < deadline:
-        job.plan.wake(deadline)
+    # Sent unchecked, such a job could take the result of an earlier one with its id.
+    id_may_be_taken = job.shared and bool(job.spec.job_id)
+    if reply.error and not reply.unauthorized and (job.now < deadline or id_may_be_taken):
+        if job.now < deadline:
+            job.plan.wake(deadline)
         report_wait(job, WaitReason("Blocked", f"waiting for Ray's dashboard: {reply.error}"))
     elif reply.known:
         job.fail("SubmissionFailed", f"Ray already has a job with the id {job.spec.job_id!r}: set another jobId")
