@@ -2,9 +2,11 @@
 
 import pytest
 
+import rayop_kueue
 from rayop.kube.clock import timestamp
-from rayop.kube.kinds import condition, dig
-from rayop.testing import Harness, ray_cluster, ray_job
+from rayop.kube.kinds import condition, dig, owner_reference
+from rayop.testing import Harness, manifest, ray_cluster, ray_job
+from rayop_kueue.api import WORKLOAD
 
 LIMIT = "rayop.io/suspend-after-idle-seconds"
 ACTOR = {"state": "ALIVE", "ray_namespace": "mine"}
@@ -130,3 +132,13 @@ def test_a_jobs_cluster_is_suspended_only_once_the_job_has_finished_and_can_be_r
     assert (harness.state(), harness.pods(), len(harness.events("SuspendedIdleCluster"))) == ("Complete", [], 1)
     harness.patch(harness.one("RayCluster"), {"spec": {"suspend": False}})
     assert len(harness.pods()) == 3
+
+
+def test_a_cluster_that_kueue_would_resume_at_once_gets_a_warning_instead():
+    harness = Harness(rayop_kueue)
+    harness.add(ray_cluster(annotations={LIMIT: "600"}))
+    theirs = manifest(WORKLOAD, "theirs", spec={}, status={"conditions": [{"type": "Admitted", "status": "True"}]})
+    theirs["metadata"]["ownerReferences"] = [owner_reference(harness.one("RayCluster"))]
+    harness.add(theirs)
+    assert not suspended_after(harness, 600)
+    assert ["kueue owns its spec.suspend" in event for event in harness.events("IdleNotSuspended")] == [True]
