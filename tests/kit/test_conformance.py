@@ -138,3 +138,22 @@ def test_a_plugin_may_keep_an_object_that_holds_nothing():
     run(keeper, JOB, holds=lambda obj: obj["spec"]["size"] > 0)
     with pytest.raises(AssertionError, match="still holds"):
         run(keeper, JOB)
+
+
+def lets_go_when_it_grows(workload):
+    return gang(workload) if workload.pod_sets[1].count <= 2 else Decision()
+
+
+def stops_growing_and_says_nothing(workload):
+    return Decision(intents=gang(workload).intents, limits={"headgroup": 1, "workers": 2})
+
+
+@pytest.mark.parametrize(
+    ("hook", "caught"),
+    [(lets_go_when_it_grows, "let go of its share"), (stops_growing_and_says_nothing, "neither grows nor says why")],
+)
+def test_it_catches_a_plugin_that_cannot_grow(hook, caught):
+    suite = Conformance()
+    suite.plugin = plugin(on_submission=hook)
+    with pytest.raises(AssertionError, match=caught):
+        suite.test_it_grows_or_says_why_not_and_runs_on_when_it_shrinks("RayCluster", autoscaling=False)

@@ -9,7 +9,7 @@ import pytest
 
 from rayop.api import names
 from rayop.controllers import KINDS
-from rayop.kube.kinds import Obj, dig
+from rayop.kube.kinds import Obj, condition, dig
 from rayop.scheduling.answers import Decision, Declaration, Verdict
 from rayop.scheduling.hookspecs import hookimpl
 from rayop.scheduling.plugin import Plugin
@@ -20,10 +20,12 @@ from rayop.testing.standins.kubelet import ended
 
 MODES = ("K8sJobMode", "HTTPMode", "SidecarMode", "InteractiveMode")
 ENDINGS = ("success", "failure", "retry", "suspension", "eviction", "deletion")
+PREEMPTIONS = ("preempted head", "broken gang")
 CASES = (
     # A RayJob in InteractiveMode may not have a backoffLimit.
     *((mode, end) for mode in MODES for end in ENDINGS if (mode, end) != ("InteractiveMode", "retry")),
     *(("RayCluster", end) for end in ("suspension", "eviction", "deletion")),
+    *((workload, end) for workload in ("K8sJobMode", "RayCluster") for end in PREEMPTIONS),
     ("RayCronJob", "success"),
     ("clusterSelector", "success"),
     ("ttlSecondsAfterFinished", "success"),
@@ -66,6 +68,11 @@ class Conformance:
         story.start()
         story.end()
         story.go_on()
+
+    @pytest.mark.parametrize("workload", ["HTTPMode", "RayCluster"])
+    @pytest.mark.parametrize("autoscaling", [False, True], ids=["scaled by hand", "autoscaled"])
+    def test_it_grows_or_says_why_not_and_runs_on_when_it_shrinks(self, workload: str, autoscaling: bool) -> None:
+        _Growth(self, workload, autoscaling).play()
 
 
 class _Evictor:
@@ -129,6 +136,11 @@ class _Story:
             harness.patch(it, {"spec": {"suspend": True}})
         elif self.ending == "deletion":
             harness.delete(it)
+        elif self.ending == "preempted head":
+            harness.preempt(harness.pods(names.HEAD_GROUP)[-1])
+        elif self.ending == "broken gang":
+            harness.patch(it, {"metadata": {"annotations": {names.REQUEUE_AFTER: str(STEP)}}})
+            harness.preempt(harness.pods("workers")[-1])
         elif self.evictor:
             self.evictor.evicting = True
         elif self.ending == "eviction":
@@ -144,7 +156,7 @@ class _Story:
         if self.ending == "suspension":
             self._holds_nothing("suspended")
             harness.patch(self._it(), {"spec": {"suspend": False}})
-        if self.ending in ("retry", "suspension", "eviction"):
+        if self.ending in ("retry", "suspension", "eviction", *PREEMPTIONS):
             self._until("its next attempt does not run", self._runs)
             if self.kind == "RayJob":
                 harness.finish(job=self._it()["metadata"]["name"])
@@ -209,3 +221,58 @@ class _Story:
     @property
     def _title(self) -> str:
         return f"{self.workload}, {self.ending}"
+
+
+class _Growth(_Story):
+    """A workload that is scaled from two workers to four and back, and then deleted."""
+
+    def __init__(self, suite: Conformance, workload: str, autoscaling: bool) -> None:
+        super().__init__(suite, workload, "growth")
+        self.autoscaling = autoscaling
+
+    def play(self) -> None:
+        harness = self.harness
+        harness.add(*self.suite.objects)
+        self.others = {obj["metadata"]["uid"] for kind in self.declaration.owns for obj in harness.all(kind)}
+        self.held_by_others = list(self.suite.held_elsewhere())
+        harness.add(self._manifest())
+        harness.advance(STEP)
+        if self._pods() or not (self.autoscaling and self._says_why()):  # a plugin may refuse autoscaling
+            self._grow_and_shrink()
+        self.ending = "deletion"
+        harness.delete(self._it())
+        self._until("it is not deleted", lambda: not self._it())
+        self._holds_nothing("deleted")
+
+    def _manifest(self) -> Obj:
+        manifest = super()._manifest()
+        manifest["spec"].get("rayClusterSpec", manifest["spec"])["enableInTreeAutoscaling"] = self.autoscaling
+        return manifest
+
+    def _grow_and_shrink(self) -> None:
+        self._until("it does not run", self._runs)
+        self.first_pods = {pod["metadata"]["uid"] for pod in self._pods()}
+        self.held_at_first = bool(self._held())
+        self._scale(4, going=[])
+        self._until("it neither grows nor says why", lambda: self._running_workers() == 4 or self._says_why())
+        workers = self.harness.pods("workers")
+        self._scale(2, going=[pod["metadata"]["name"] for pod in workers[2:]])
+        self._until("it does not run on two workers", lambda: self._runs() and self._running_workers() == 2)
+        if self.held_at_first and not self._held():
+            raise AssertionError(f"{self._title}: it has shrunk, and holds no share for the pods that are left")
+
+    def _scale(self, replicas: int, going: list[str]) -> None:
+        """As Ray's autoscaler does."""
+        for cluster in self.harness.all("RayCluster"):
+            [workers] = cluster["spec"]["workerGroupSpecs"]
+            changes = {"replicas": replicas, "scaleStrategy": {"workersToDelete": going}}
+            self.harness.patch(cluster, {"spec": {"workerGroupSpecs": [workers | changes]}})
+
+    def _running_workers(self) -> int:
+        return sum(dig(pod, "status.phase") == "Running" for pod in self.harness.pods("workers"))
+
+    def _says_why(self) -> bool:
+        """A running job's message may be Ray's own, so its cluster's condition is what counts."""
+        if clusters := self.harness.all("RayCluster"):
+            return bool(condition(clusters[-1], "Waiting"))
+        return bool(self.harness.message("it"))

@@ -8,6 +8,7 @@ from typing import Any
 from rayop.api import kinds
 from rayop.cache.pod import Pod
 from rayop.config.settings import Config
+from rayop.kube.clock import timestamp
 from rayop.kube.kinds import Kind, Obj, condition, dig, version
 from rayop.offline import OfflineCluster, address, merge
 from rayop.reconcile.plan import Plan
@@ -85,6 +86,13 @@ class Harness:
         """Say of a Pending pod what a scheduler would."""
         said = {"type": "PodScheduled", "status": "False", "reason": reason, "message": message}
         self.patch(pod, {"status": {"conditions": [said]}})
+
+    def preempt(self, pod: Mapping[str, Any]) -> None:
+        """Take a pod as a scheduler does: give it the condition `DisruptionTarget`, then delete it."""
+        conditions = dig(self._server.objects[address(pod)], "status.conditions", ())
+        said = {"type": "DisruptionTarget", "status": "True", "reason": "PreemptionByScheduler"}
+        self.patch(pod, {"status": {"conditions": [*conditions, {**said, "lastTransitionTime": timestamp(self.now)}]}})
+        self.delete(pod)
 
     def withhold(self, kind: Kind, why: str) -> None:
         """Make a kind impossible to list, as if its CRD were missing. An empty `why` brings it back."""
