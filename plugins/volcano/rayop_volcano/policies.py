@@ -58,9 +58,11 @@ def policies_for(workload: Workload, pod_sets: Sequence[PodSet], existing: Objec
         groups = ", ".join(pod_set.name for pod_set in in_need)
         warning = f"this Volcano has no subGroupPolicy (it needs 1.14), so the pods of {groups} are placed one by one"
         return Policies(sent=True, warnings=[f"{warning} above the minimum, and a topology on a template is ignored"])
+    warnings = [warning for pod_set in in_need for warning in _warnings(pod_set, existing)]
+    if all(_obstacle(pod_set, existing) for pod_set in in_need):
+        return Policies(warnings=warnings)
     # Every set gets one. Otherwise spare replicas of a higher pod priority take the room first, and the gang waits.
     items = [_policy(pod_set, existing) for pod_set in ray_sets]
-    warnings = [warning for pod_set in in_need for warning in _warnings(pod_set, existing)]
     return Policies(items, sent=True, warnings=warnings)
 
 

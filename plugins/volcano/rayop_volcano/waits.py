@@ -71,7 +71,7 @@ def _wait_for_more_quota(workload: Workload, view: View, group: Object, detailed
 
 def _has_unplaced_workers(pod_set: PodSet) -> bool:
     """`count` is not enough: a group whose maxReplicas has fallen has more pods than that."""
-    return pod_set.role == "worker" and pod_set.placed < min(pod_set.holding, pod_set.count)
+    return pod_set.role == "worker" and pod_set.placed < pod_set.holding
 
 
 def _who_holds(workload: Workload, view: View, queue: str, short: list[str]) -> str:

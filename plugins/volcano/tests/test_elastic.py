@@ -68,7 +68,7 @@ def test_a_bad_topology_on_a_template_is_named_and_makes_no_pod(k8s):
 def test_without_replica_labels_a_replicas_topology_is_dropped_with_a_warning():
     k8s = Harness(rayop_volcano, config={"featureGates": {"RayMultiHostIndexing": False}})
     k8s.add(ray_cluster(groups=[group(numOfHosts=2, template=RACK)]))
-    assert policies(k8s)["workers"] == ("ray.io/group", 4, 1, None)
+    assert policies(k8s) == {}
     assert "RayMultiHostIndexing" in k8s.events("BatchSchedulerWarning")[0]
 
 
