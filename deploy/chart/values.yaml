@@ -91,9 +91,8 @@ topologySpreadConstraints: []
 priorityClassName: ""
 podSecurityContext:
   runAsNonRoot: true
-  runAsGroup: 65532  # the image's, which some runtimes replace with 0
   seccompProfile: {type: RuntimeDefault}
-securityContext:
+securityContext:  # runAsGroup is the image's 65532, unless this or podSecurityContext sets it
   allowPrivilegeEscalation: false
   readOnlyRootFilesystem: true
   capabilities: {drop: [ALL]}

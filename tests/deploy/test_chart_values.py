@@ -104,6 +104,14 @@ def test_both_installers_tell_network_policies_where_the_operator_is():
         assert config.operator_labels == deployment["spec"]["template"]["metadata"]["labels"]
 
 
+def test_the_container_runs_in_the_images_group_unless_the_user_names_one():
+    pod = one(install({})[0], "Deployment")["spec"]["template"]["spec"]
+    assert pod["containers"][0]["securityContext"]["runAsGroup"] == 65532
+    assert "runAsGroup" not in pod["securityContext"]  # containerd would not start the pod
+    assert container({"securityContext": {"runAsGroup": 0}})["securityContext"]["runAsGroup"] == 0
+    assert "runAsGroup" not in container({"podSecurityContext": {"runAsUser": 7, "runAsGroup": 7}})["securityContext"]
+
+
 def test_values_left_empty_are_as_good_as_absent():
     empty = dict.fromkeys(("env", "labels", "annotations", "nodeSelector", "service", "livenessProbe", "featureGates"))
     assert install(empty) == install({})

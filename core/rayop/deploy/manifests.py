@@ -111,6 +111,7 @@ def _deployment(config: Config, install: Install, settings: str) -> Obj:
         # No CPU limit: a throttled leader renews its lease late.
         "resources": {"requests": {"cpu": "100m", "memory": "256Mi"}, "limits": {"memory": "1Gi"}},
         "securityContext": {
+            "runAsGroup": GROUP_ID,  # not on the pod, where containerd refuses a group without a user
             "allowPrivilegeEscalation": False,
             "readOnlyRootFilesystem": True,
             "capabilities": {"drop": ["ALL"]},
@@ -127,7 +128,7 @@ def _deployment(config: Config, install: Install, settings: str) -> Obj:
     pod = {
         "serviceAccountName": NAME,
         "enableServiceLinks": False,  # a Service named rayop-... would otherwise set RAYOP_* variables
-        "securityContext": {"runAsNonRoot": True, "runAsGroup": GROUP_ID, "seccompProfile": {"type": "RuntimeDefault"}},
+        "securityContext": {"runAsNonRoot": True, "seccompProfile": {"type": "RuntimeDefault"}},
         "containers": [container],
         "volumes": volumes,
     }

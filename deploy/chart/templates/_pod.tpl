@@ -7,6 +7,15 @@
 {{- end }}
 {{- end }}
 
+{{/* Some runtimes take only the user from an image. On the pod, containerd refuses a group without a user. */}}
+{{- define "rayop.securityContext" -}}
+{{- $context := deepCopy (.Values.securityContext | default dict) }}
+{{- if not (or (hasKey $context "runAsGroup") (hasKey (.Values.podSecurityContext | default dict) "runAsGroup")) }}
+  {{- $_ := set $context "runAsGroup" 65532 }}
+{{- end }}
+{{- toYaml $context }}
+{{- end }}
+
 {{/* A quantity of CPU or memory as a plain number. */}}
 {{- define "rayop.quantity" -}}
 {{- $units := dict "m" 0.001 "k" 1e3 "M" 1e6 "G" 1e9 "T" 1e12 "Ki" 1024 "Mi" 1048576 "Gi" 1073741824 "Ti" 1099511627776 }}

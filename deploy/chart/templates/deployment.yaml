@@ -42,7 +42,7 @@ spec:
             - {name: metrics, containerPort: 8080}
             - {name: probes, containerPort: 8082}
           resources: {{- include "rayop.resources" . | nindent 12 }}
-          securityContext: {{- toYaml $v.securityContext | nindent 12 }}
+          securityContext: {{- include "rayop.securityContext" . | nindent 12 }}
           {{- /* Under a CPU limit, Python can take longer to start than the liveness probe allows. */}}
           startupProbe:
             httpGet: {path: /healthz, port: probes}
