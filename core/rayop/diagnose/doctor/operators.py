@@ -15,7 +15,8 @@ from rayop.kube.lease import LEASE
 def check_operator(snapshot: Snapshot, installation: Installation) -> Iterator[Finding]:
     about, deployment = "operator", installation.deployment
     if deployment and not _available(deployment):
-        advice = f"See `kubectl describe pods -n {installation.namespace} -l {names.APP}=rayop`."
+        app = dig(deployment, "spec.selector.matchLabels", {}).get(names.APP, "rayop")
+        advice = f"See `kubectl describe pods -n {installation.namespace} -l {names.APP}={app}`."
         yield Finding("error", about, f"{title(deployment)} has no available pod", advice)
     elif installation.local_schedulers is not None:
         yield Finding("ok", about, "it is a process of `rayop local`")
