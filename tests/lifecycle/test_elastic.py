@@ -107,10 +107,15 @@ def test_a_job_that_starts_small_is_sent_once_its_minimum_is_ready(mode):
     k8s = Harness()
     k8s.starts_pods = False
     k8s.add(ray_job(mode=mode, groups=[group(replicas=6, minReplicas=2)], annotations={START_SMALL: "true"}))
-    for pod in k8s.pods("workers")[2:]:
-        k8s.patch(pod, {"spec": {"schedulingGates": [{"name": "no-room"}]}})
-    k8s.starts_pods = True
+    assert len(k8s.pods("workers")) == 2, "spare workers could take the room that the gang needs"
+
+    def no_room_for_more(k8s):
+        for pod in k8s.pods("workers")[2:]:
+            k8s.patch(pod, {"spec": {"schedulingGates": [{"name": "no-room"}]}})
+
+    k8s.scheduler, k8s.starts_pods = no_room_for_more, True
     k8s.settle()
+    assert (len(k8s.pods("workers")), len(let_through(k8s))) == (6, 2)
     assert (k8s.state(), k8s.one("RayJob")["status"]["jobStatus"]) == ("Running", "RUNNING")
     assert k8s.one("RayCluster")["status"]["state"] == "ready"
 

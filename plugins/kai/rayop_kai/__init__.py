@@ -10,7 +10,6 @@ from rayop import (
     Decision,
     Declaration,
     Ending,
-    Ensure,
     Object,
     PodEdit,
     PodSet,
@@ -131,24 +130,23 @@ def _template_annotations(workload: Workload, pod_set: PodSet) -> dict[str, str]
     return {TOPOLOGY: workload.annotations.get(TOPOLOGY, ""), **pod_set.template["metadata"].get("annotations", {})}
 
 
-def _subgroups(workload: Workload, view: View) -> tuple[list[segments.Subgroup], dict[str, str]]:
-    """The PodGroup's subgroups, and the annotations that say how many replicas they list."""
+def _subgroups(workload: Workload, view: View) -> tuple[list[segments.Subgroup], list[segments.Layout]]:
+    """The subgroups of whole pod sets, and what lies below those that are split."""
     pod_group = _pod_group(workload, view)
-    top_level, lower, annotations = [], [], {}
+    top_level, layouts = [], []
     for pod_set in _sets_with_a_subgroup(workload, view):
         written = _template_annotations(workload, pod_set)
         subgroup: segments.Subgroup = {"name": dns_label(pod_set.name)}
         if segments.is_split(workload, pod_set, pod_group):
             layout = segments.layout(pod_set, written[TOPOLOGY], pod_group)
             subgroup["minSubGroup"] = layout.needed_segments
-            lower += segments.lower_subgroups(layout)
-            annotations[segments.listed_annotation(pod_set)] = str(layout.replicas)
+            layouts.append(layout)
         else:
             subgroup["minMember"] = pod_set.minimum
         if topology := _topology(written):
             subgroup["topologyConstraint"] = topology
         top_level.append(subgroup)
-    return top_level + lower, annotations
+    return top_level, layouts
 
 
 def _problem(workload: Workload, view: View) -> str:
@@ -196,7 +194,7 @@ def on_submission(workload: Workload, view: View, settings: KaiSettings) -> Deci
         return Decision(queue=queue, warnings=warnings)
     if problem := _problem(workload, view):
         return Decision(verdict=Verdict.HOLD, reason=problem, queue=queue)
-    subgroups, annotations = _subgroups(workload, view)
+    subgroups, layouts = _subgroups(workload, view)
     spec = {
         "minMember": workload.members,
         "subGroups": subgroups,
@@ -206,9 +204,10 @@ def on_submission(workload: Workload, view: View, settings: KaiSettings) -> Deci
         "topologyConstraint": _topology(workload.annotations),
         **{field: workload.annotations.get(key) for field, key in DURATIONS.items()},
     }
-    metadata = {"name": _group_name(workload, view), "labels": _node_pool_label(workload), "annotations": annotations}
+    metadata = {"name": _group_name(workload, view), "labels": _node_pool_label(workload)}
     group = {"apiVersion": POD_GROUP.api_version, "kind": POD_GROUP.name, "metadata": metadata, "spec": spec}
-    return Decision(intents=[Ensure(group)], queue=queue, warnings=warnings)
+    intent = segments.intent_for(group, layouts, _pod_group(workload, view))
+    return Decision(intents=[intent], queue=queue, warnings=warnings)
 
 
 def _node_pool_label(workload: Workload) -> dict[str, str]:

@@ -6,19 +6,20 @@
 
 Where a segment is one replica, as it usually is, the replica stands in its place. They need KAI 0.15."""
 
-import functools
 import itertools
 import math
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import astuple, dataclass
 
-from rayop import EACH_REPLICA, Object, PodSet, Workload, dig, dns_label
+from rayop import EACH_REPLICA, Ensure, Intent, Keep, Object, PodSet, Workload, dig, digest, dns_label
 
 SIZE = "kai.scheduler/segment-size"
 LEVELS = {
     "requiredTopologyLevel": "kai.scheduler/segment-topology-required-placement",
     "preferredTopologyLevel": "kai.scheduler/segment-topology-preferred-placement",
 }
+FINGERPRINT = "rayop.io/subgroups-of"
+"""On the PodGroup: a digest of all that its subgroups were made from."""
 MAX_PREFIX_CHARS = 48
 """With `-replica-` and an index, a name still fits a label's value."""
 MAX_SIZE_DIGITS = 6
@@ -46,6 +47,11 @@ class Layout:
     @property
     def needed_segments(self) -> int:
         return math.ceil(self.needed / self.per_segment)
+
+    @property
+    def subgroups(self) -> int:
+        """How many lie below the group's own."""
+        return self.replicas + (math.ceil(self.replicas / self.per_segment) if self.per_segment > 1 else 0)
 
 
 def top_level(pod_group: Object | None) -> dict[str, Object]:
@@ -84,14 +90,14 @@ def replica_name(group: str, index: int | str = EACH_REPLICA) -> str:
     return f"{dns_label(group, MAX_PREFIX_CHARS)}-replica-{index}"
 
 
-def listed_annotation(pod_set: PodSet) -> str:
+def listed_annotation(group: str) -> str:
     """Where the PodGroup says how many of the group's replicas it lists."""
-    return f"rayop.io/replicas-of-{dns_label(pod_set.name, MAX_PREFIX_CHARS)}"
+    return f"rayop.io/replicas-of-{dns_label(group, MAX_PREFIX_CHARS)}"
 
 
 def layout(pod_set: PodSet, topology: str, pod_group: Object | None) -> Layout:
     """A new replica takes the lowest free index. The list never shrinks, since a pod keeps its index as others go."""
-    listed = dig(pod_group, "metadata.annotations", {}).get(listed_annotation(pod_set), "")
+    listed = dig(pod_group, "metadata.annotations", {}).get(listed_annotation(pod_set.name), "")
     allowed = math.ceil(max(pod_set.count, pod_set.holding) / pod_set.hosts)
     wanted = min(pod_set.declared // pod_set.hosts, allowed + MAX_REPLICAS_BEYOND_LIMIT)
     constraint = {"topology": topology, **levels(pod_set)} if levels(pod_set) else {}
@@ -106,10 +112,29 @@ def layout(pod_set: PodSet, topology: str, pod_group: Object | None) -> Layout:
     )
 
 
-@functools.lru_cache(maxsize=256)
-def lower_subgroups(layout: Layout) -> list[Subgroup]:
-    """Kept, since there may be thousands and a pass comes with each pod's change."""
-    return [each for first in range(0, layout.replicas, layout.per_segment) for each in _segment(layout, first)]
+def intent_for(group: Object, layouts: Sequence[Layout], existing: Object | None) -> Intent:
+    """`group` lists only its top level. The rest may be thousands, so they are written out only when they change."""
+    if not layouts:
+        return Ensure(group)
+    top = group["spec"]["subGroups"]
+    fingerprint = digest([group, [astuple(layout) for layout in layouts]])
+    listed = dig(existing, "spec.subGroups", ())
+    if (
+        existing
+        and dig(existing, "metadata.annotations", {}).get(FINGERPRINT) == fingerprint
+        and len(listed) == len(top) + sum(layout.subgroups for layout in layouts)
+        and all(existing["spec"].get(field) == group["spec"][field] for field in ("minMember", "queue"))
+    ):
+        return Keep(existing)
+    lower = [each for layout in layouts for each in _lower_subgroups(layout)]
+    annotations = {listed_annotation(layout.group): str(layout.replicas) for layout in layouts}
+    metadata = {**group["metadata"], "annotations": {**annotations, FINGERPRINT: fingerprint}}
+    return Ensure({**group, "metadata": metadata, "spec": {**group["spec"], "subGroups": top + lower}})
+
+
+def _lower_subgroups(layout: Layout) -> Iterator[Subgroup]:
+    for first in range(0, layout.replicas, layout.per_segment):
+        yield from _segment(layout, first)
 
 
 def _segment(layout: Layout, first: int) -> Iterator[Subgroup]:

@@ -51,19 +51,31 @@ def policies_for(workload: Workload, pod_sets: Sequence[PodSet], existing: Objec
     """The policies of the PodGroup that holds `pod_sets`. A gang that needs none has none, on any Volcano."""
     ray_sets = [pod_set for pod_set in pod_sets if pod_set.role != "submitter"]
     in_need = [pod_set for pod_set in ray_sets if _needs_policy(workload, pod_set)]
-    if not in_need:
-        return Policies()
     was_sent = SENT_ANNOTATION in dig(existing, "metadata.annotations", {})
     if was_sent and not dig(existing, "spec.subGroupPolicy"):
-        groups = ", ".join(pod_set.name for pod_set in in_need)
-        warning = f"this Volcano has no subGroupPolicy (it needs 1.14), so the pods of {groups} are placed one by one"
-        return Policies(sent=True, warnings=[f"{warning} above the minimum, and a topology on a template is ignored"])
+        return Policies(sent=True, warnings=[_too_old(in_need)] if in_need else [])
     warnings = [warning for pod_set in in_need for warning in _warnings(pod_set, existing)]
-    if all(_obstacle(pod_set, existing) for pod_set in in_need):
+    helpful = any(not _obstacle(pod_set, existing) for pod_set in in_need)
+    if not (helpful or was_sent or _starts_with_spare_pods(workload, ray_sets)):
         return Policies(warnings=warnings)
-    # Every set gets one. Otherwise spare replicas of a higher pod priority take the room first, and the gang waits.
+    # Every set gets one. Otherwise spare pods may take the room first, and the gang never starts.
     items = [_policy(pod_set, existing) for pod_set in ray_sets]
     return Policies(items, sent=True, warnings=warnings)
+
+
+def _too_old(in_need: Sequence[PodSet]) -> str:
+    groups = ", ".join(pod_set.name for pod_set in in_need)
+    return (
+        f"this Volcano has no subGroupPolicy (it needs 1.14), so the pods of {groups} are placed one by one above the"
+        " minimum, and a topology on a template is ignored"
+    )
+
+
+def _starts_with_spare_pods(workload: Workload, pod_sets: Sequence[PodSet]) -> bool:
+    """With no policy Volcano takes pods of the same second in any order, so spare workers can crowd out the head."""
+    if not workload.autoscaling or any(pod_set.placed for pod_set in workload.pod_sets):
+        return False
+    return any(pod_set.count > pod_set.minimum for pod_set in pod_sets if not pod_set.priority_class)
 
 
 def _needs_policy(workload: Workload, pod_set: PodSet) -> bool:

@@ -52,6 +52,11 @@ def test_when_replicas_can_be_added_the_head_and_every_group_get_a_policy_that_s
     assert k8s.one(POD_GROUP) == before
 
 
+def test_a_gang_that_starts_beside_spare_workers_gets_policies_so_that_they_cannot_crowd_it_out(k8s):
+    k8s.add(ray_cluster(groups=[group(replicas=6, minReplicas=2)], enableInTreeAutoscaling=True))
+    assert policies(k8s) == {"headgroup": ("ray.io/group", 1, 1, None), "workers": ("ray.io/group", 2, 1, None)}
+
+
 def test_a_templates_topology_is_for_each_replica_or_with_one_host_for_the_group(k8s):
     k8s.add(ray_cluster(groups=[group("wide", 2, numOfHosts=4, template=RACK), group("narrow", 3, template=RACK)]))
     assert policies(k8s)["wide"] == ("ray.io/worker-group-replica-name", 4, 2, ONE_RACK)

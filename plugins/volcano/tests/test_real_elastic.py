@@ -29,6 +29,19 @@ def test_groups_of_one_host_and_of_two_grow_in_whole_replicas_as_far_as_quota_al
     until("the last CPU is used", lambda: len(bound(ns.pods())) == 8)
 
 
+@pytest.mark.parametrize(
+    "elastic",
+    [{"enableInTreeAutoscaling": True}, {"annotations": {"rayop.io/start-at-min-replicas": "true"}}],
+    ids=["autoscaled", "starts small"],
+)
+def test_spare_workers_do_not_take_the_quota_that_the_gang_needs(ns, elastic):
+    ns.node()
+    ns.labels = volcano_queue(ns, cpu="4500m")
+    ns.ray_cluster(groups=[group(replicas=30, minReplicas=2)], **elastic)
+    until("the head and three workers are placed", lambda: bound(ns.pods("head")) and len(bound(ns.pods())) == 4)
+    says(ns, "no room for another replica of workers", "c")
+
+
 def test_a_preempted_gang_says_so_lets_go_and_runs_again(ns):
     ns.node(cpu="3")
     ns.labels = volcano_queue(ns, cpu="64")

@@ -82,6 +82,7 @@ def delete_pods(cluster: Cluster, why: str) -> None:
 def _scale_groups(cluster: Cluster, gang: Gang) -> Gang:
     allowed = {pod_set.name: pod_set for pod_set in gang.workload.pod_sets}
     may_create = gang.proceeds and not cluster.blocker
+    gang_is_placed = cluster.gang_is_placed(gang.workload.pod_sets)
     created = 0
     to_delete: list[Pod] = []
     for target in _targets(cluster):
@@ -89,8 +90,11 @@ def _scale_groups(cluster: Cluster, gang: Gang) -> Gang:
         # While a plugin holds the workload, failed pods are its evidence, and they hold nothing.
         leaving = [pod for pod in scaling.pods_to_delete(target, group) if gang.proceeds or not pod.finished]
         to_delete += leaving
-        if pod_set is None or (pod_set.priority_class and not cluster.gang_is_placed(gang.workload.pod_sets)):
+        if pod_set is None:
             continue
+        if not gang_is_placed and _spare_pods_come_later(cluster, pod_set):
+            pod_set = dataclasses.replace(pod_set, count=pod_set.minimum)
+            target = dataclasses.replace(target, wanted=pod_set.minimum)
         if gang.proceeds and group.gated:
             gang = _lift_gates(cluster, gang, target, pod_set, leaving)
         pod_set = gates.pods_to_make(cluster, target, pod_set)
@@ -108,6 +112,11 @@ def _scale_groups(cluster: Cluster, gang: Gang) -> Gang:
                 may_create = False  # workers come after the head
     _delete_batch(cluster, to_delete, "it is dead, surplus or listed in workersToDelete")
     return gang
+
+
+def _spare_pods_come_later(cluster: Cluster, pod_set: PodSet) -> bool:
+    """Beside the gang they could take the room that it needs. Ray's autoscaler must see its workers all the same."""
+    return bool(pod_set.priority_class) or (cluster.starts_small and not cluster.spec.enable_in_tree_autoscaling)
 
 
 def _lift_gates(cluster: Cluster, gang: Gang, target: scaling.Target, pod_set: PodSet, leaving: list[Pod]) -> Gang:
