@@ -28,6 +28,7 @@ def run(*argv, cwd, **options):
     ("flags", "choice"),
     [
         ([], "batchScheduler: fair-share"),
+        (["--role=admission"], "admission: [fair-share]"),
         (["--role=edit"], "edit: [fair-share]"),
     ],
 )

@@ -14,8 +14,9 @@ from rayop.scheduling.answers import Decision, Declaration, Verdict
 from rayop.scheduling.hookspecs import hookimpl
 from rayop.scheduling.plugin import Plugin
 from rayop.scheduling.workload import Workload
+from rayop.testing import traps
 from rayop.testing.harness import Harness
-from rayop.testing.manifests import ray_cluster, ray_cron_job, ray_job
+from rayop.testing.manifests import group, ray_cluster, ray_cron_job, ray_job, template
 from rayop.testing.standins.kubelet import ended
 
 MODES = ("K8sJobMode", "HTTPMode", "SidecarMode", "InteractiveMode")
@@ -30,7 +31,7 @@ CASES = (
     ("clusterSelector", "success"),
     ("ttlSecondsAfterFinished", "success"),
 )
-PATIENCE, STEP = 600, 30
+PATIENCE, STEP = traps.PATIENCE_SECONDS, traps.STEP_SECONDS
 
 
 class Conformance:
@@ -46,6 +47,12 @@ class Conformance:
     """For every workload, such as the one that names a queue."""
     objects: Sequence[Mapping[str, Any]] = ()
     """What exists beforehand, such as that queue."""
+    evicts: bool = True
+    """False for an admission plugin that never evicts. The suite's own plugin then does, so no case is skipped."""
+
+    def contender(self, name: str) -> Obj:
+        """One of eight equal workloads in a burst. They should ask for more than the plugin can give them all."""
+        return ray_job(name, mode="HTTPMode", groups=[group(template=template(gpus=1))], labels=self.labels)
 
     def holds(self, obj: Obj) -> bool:
         """Whether an object of a kind that the plugin owns holds quota. By default, any that exists does."""
@@ -69,6 +76,10 @@ class Conformance:
         story.end()
         story.go_on()
 
+    @pytest.mark.parametrize("case", traps.CASES, ids=lambda case: case.__name__)
+    def test_that(self, case: Callable[[Conformance], None]) -> None:
+        case(self)
+
     @pytest.mark.parametrize("workload", ["HTTPMode", "RayCluster"])
     @pytest.mark.parametrize("autoscaling", [False, True], ids=["scaled by hand", "autoscaled"])
     def test_it_grows_or_says_why_not_and_runs_on_when_it_shrinks(self, workload: str, autoscaling: bool) -> None:
@@ -76,7 +87,7 @@ class Conformance:
 
 
 class _Evictor:
-    """An admission plugin that evicts the first attempt when told to, for a placement plugin to run under."""
+    """An admission plugin that evicts the first attempt when told to, for a plugin that never evicts to run beside."""
 
     evicting = False
 
@@ -96,7 +107,8 @@ class _Story:
     def __init__(self, suite: Conformance, workload: str, ending: str) -> None:
         self.suite, self.workload, self.ending = suite, workload, ending
         self.declaration = Plugin(suite.plugin, suite.settings).declaration
-        self.evictor = _Evictor() if ending == "eviction" and self.declaration.role == "placement" else None
+        evicts_itself = self.declaration.role == "admission" and suite.evicts
+        self.evictor = _Evictor() if ending == "eviction" and not evicts_itself else None
         plugins = [suite.plugin, *filter(None, [self.evictor])]
         self.harness = Harness(*plugins, settings=suite.settings, scheduler=self._between_passes)
         self.kind = "RayCluster" if workload == "RayCluster" else "RayJob"
@@ -194,7 +206,9 @@ class _Story:
         objects = (obj for kind in self.declaration.owns for obj in self.harness.all(kind))
         mine = (obj for obj in objects if obj["metadata"]["uid"] not in self.others and self.suite.holds(obj))
         elsewhere = (each for each in self.suite.held_elsewhere() if each not in self.held_by_others)
-        return [*(f"{obj['kind']} {obj['metadata']['name']}" for obj in mine), *elsewhere]
+        claims = (claim for claim in self.harness.claims() if claim.kind == self.kind)
+        shares = (f"a share for {claim.name}" for claim in claims if claim.admitted)
+        return [*(f"{obj['kind']} {obj['metadata']['name']}" for obj in mine), *shares, *elsewhere]
 
     def _between_passes(self, harness: Harness) -> None:
         """The next attempt follows at once, so the moment in which nothing is held has to be seen as it passes."""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -12,6 +13,7 @@ from rayop.kube.clock import timestamp
 from rayop.kube.kinds import Kind, Obj, condition, dig, version
 from rayop.offline import OfflineCluster, address, merge
 from rayop.reconcile.plan import Plan
+from rayop.scheduling.lines import Claim
 from rayop.scheduling.registry import Plugins
 from rayop.testing import standins
 from rayop.testing.audit import Audited
@@ -19,12 +21,18 @@ from rayop.testing.audit import Audited
 MOST_ROUNDS = 200
 
 
-class Harness:
-    """`plugins` are modules, or any objects with hooks. The first placement plugin is the default.
+def _section(config: Config, plugin: Any) -> Mapping[str, Any] | None:
+    return config.plugins.get(plugin.declare().name) if config.plugins else None
 
-    `settings` is the first plugin's section of the config file, and `config` the rest of that file. `scheduler` is
-    called between passes, to do what the real one would. Unless `strict` is false, a plugin that fails or breaks a
-    rule of the hooks raises AssertionError, where the operator would hold the workload."""
+
+class Harness:
+    """`plugins` are modules, or any objects with hooks. Edit and admission plugins all run, in this order. The first
+    placement plugin is the default.
+
+    `settings` is the first plugin's section of the config file, and `config` the rest of that file, in which the
+    other plugins' sections stand under `plugins`. `scheduler` is called between passes, to do what the real one would.
+    Unless `strict` is false, a plugin that fails or breaks a rule of the hooks raises AssertionError, where the
+    operator would hold the workload."""
 
     def __init__(
         self,
@@ -34,15 +42,21 @@ class Harness:
         scheduler: Callable[[Harness], None] | None = None,
         strict: bool = True,
     ) -> None:
-        loaded = [Audited(plugin, None if number else settings) for number, plugin in enumerate(plugins)]
+        parsed = Config.model_validate(config or {})
+        sections = [_section(parsed, plugin) for plugin in plugins]
+        if settings is not None:
+            sections[:1] = [settings]
+        loaded = [Audited(plugin, section) for plugin, section in zip(plugins, sections, strict=False)]
         for plugin in loaded:
             plugin.strict = strict
+            for warning in plugin.warnings:
+                warnings.warn(warning, stacklevel=2)
         self.plugins, self.scheduler, self._strict = Plugins.of(*loaded), scheduler, strict
         self.starts_pods = True
         """Set it false, and new pods stay Pending."""
         self.removes_pods = True
         """Set it false, and deleted pods stay Terminating."""
-        self._cluster = OfflineCluster(Config.model_validate(config or {}), self.plugins)
+        self._cluster = OfflineCluster(parsed, self.plugins)
         self._server = self._cluster.server
         self.created: list[Obj] = []
         """All that the operator has made, in order, as it was made."""
@@ -50,7 +64,7 @@ class Harness:
         self._submitters = standins.Submitters(self._server, self._ray)
         self._cluster.dashboards = self._ray.respond
         self._withheld: set[str] = set()
-        self._settling = False
+        self._settling = self._overlapping = False
 
     @property
     def now(self) -> float:
@@ -61,6 +75,20 @@ class Harness:
         for obj in objects:
             self._server.put(obj)
         self.settle()
+
+    def restart(self, *objects: Mapping[str, Any]) -> None:
+        """Stop the operator, create `objects` a second apart, and start a new one that knows only what it lists.
+
+        As in a real burst, its passes overlap and are not in order: all decide before any of their writes lands."""
+        for obj in objects:
+            self._server.put(obj)
+            self._cluster.runtime.advance(1)
+        self._cluster.restart()
+        self._overlapping = True
+        try:
+            self.settle()
+        finally:
+            self._overlapping = False
 
     def patch(self, obj: Mapping[str, Any], changes: Mapping[str, Any]) -> None:
         """A merge patch of the object as it now is, status included."""
@@ -135,6 +163,11 @@ class Harness:
         """The messages of the operator's events so far."""
         return [event.message for event in self._cluster.events if reason in ("", event.reason)]
 
+    def claims(self) -> list[Claim]:
+        """Who holds or waits for what the plugins share out: line by line, and in each line's order."""
+        lines = (line for plugin in self.plugins.admissions for line in self._cluster.lines.claims(plugin).values())
+        return [claim for line in lines for claim in line]
+
     def settle(self) -> None:
         """Let the operator and the stand-ins work until nothing changes. Call it after setting a switch."""
         if self._settling:  # the scheduler is acting, between two passes
@@ -145,6 +178,8 @@ class Harness:
                 before = self._server.version
                 self._round()
                 requeued = self._cluster.take_requeued()
+                for gone in sorted(set(requeued).difference(self._cluster.workloads())):
+                    self._cluster.reconcile(gone)  # its last pass takes it out of any line
                 if self._server.version == before and not requeued:
                     return
             changed = (obj for obj in self._server.objects.values() if version(obj) > before)
@@ -158,8 +193,13 @@ class Harness:
         return self.one("RayJob" if is_job else "RayCluster", name)
 
     def _round(self) -> None:
-        for key in self._cluster.workloads():  # all, since a test may change its plugin, and that requeues nothing
-            self._check(self._cluster.reconcile(key))
+        keys = self._cluster.workloads()  # all, since a test may change its plugin, and that requeues nothing
+        if self._overlapping:
+            plans = self._cluster.reconcile_together(keys[::-1])
+        else:
+            plans = [self._cluster.reconcile(key) for key in keys]
+        for plan in plans:
+            self._check(plan)
         self.created += self._cluster.transport.created
         self._cluster.transport.created.clear()
         self._submitters.run()

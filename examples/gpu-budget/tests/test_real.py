@@ -60,8 +60,6 @@ def test_a_burst_and_five_kills_exceed_no_budget_and_keep_the_order(cluster, ns,
         mode = "K8sJobMode" if number % 5 == 0 else "HTTPMode"
         ns.job(name, mode=mode, groups=gpu_workers(1 + number % 3), labels=labels)
 
-    for kind in ("RayJob", "RayCluster", "Pod"):
-        cluster.mirror(kind)  # its history begins here
     operator = start(cluster, tmp_path, budgets, "--admission=gpu-budget", proxy=proxy, wait=False)
     for writes in (7, 53, 61, 79, 97):
         proxy.after_write(writes, operator.kill, namespace=ns.name)
@@ -87,8 +85,6 @@ def test_a_burst_and_five_kills_exceed_no_budget_and_keep_the_order(cluster, ns,
 def test_a_job_passes_an_edit_the_budget_kueue_and_volcano_and_each_says_when_it_holds(cluster, ns, tmp_path):
     flags = ("--edit=pool", "--admission=gpu-budget", "--admission=kueue", "--batch-scheduler=volcano")
     start(cluster, tmp_path, {"vision": 2}, *flags)
-    for kind in (KUEUE_WORKLOAD, VOLCANO_GROUP, "RayCluster"):
-        cluster.mirror(kind)  # its history begins here
     ns.node(gpus=8)  # outside the pool that the edit plugin selects
     queued = kueue_queue(ns, gpus=2)
     ns.job("has-gpus", "serve", groups=gpu_workers(2), labels={"team": "vision"})
