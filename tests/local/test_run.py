@@ -119,3 +119,12 @@ def test_under_kueue_that_manages_every_job_the_submitter_succeeds_with_its_firs
         assert "Ray has 3 nodes" in cluster.kubectl("logs", "job/on-kueue")
         owners = {ref["kind"] for item in cluster.list("workloads") for ref in item["metadata"]["ownerReferences"]}
         assert owners == {"RayJob"}
+
+
+@pytest.mark.slow
+def test_the_example_service_is_followed_until_it_answers():
+    done = run("--batch-scheduler=volcano", "examples/service.yaml")
+
+    assert done.returncode == 0, done.stdout
+    assert re.search(r"greeter \| Hello from greeter-\w{5}-workers-worker-", done.stdout)
+    assert done.stdout.endswith("RayService greeter answers\n")

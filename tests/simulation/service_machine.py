@@ -8,7 +8,7 @@ import rayop_volcano
 from rayop.kube.kinds import controller, deleting, dig
 from rayop.offline import Fault, address
 from simulation import kueue
-from simulation.serve import BROKEN, image, label
+from simulation.serve import BROKEN, image, uid
 from simulation.shop import CHORES, NEW, NEWER, OLD, Shop, apps, config, elastic, incremental
 
 LATE = st.sets(st.sampled_from(["Pod", "RayCluster", "RayService", "Service", "HTTPRoute", "Workload"]), max_size=2)
@@ -89,9 +89,9 @@ class ServiceMachine(RuleBasedStateMachine):
         assert all(sent["applications"][0]["args"]["version"] == build for build, sent in shop.serve.puts), (
             "a config met the wrong image"
         )
-        staying = {name for name, cluster in shop.clusters().items() if not deleting(cluster)}
+        staying = {uid(cluster) for cluster in shop.clusters().values() if not deleting(cluster)}
         for pod in shop.pods():
-            if label(pod, "cluster") in staying:
+            if controller(pod)["uid"] in staying:
                 assert self.gangs("PodGroup", pod), "a pod has no gang"
                 assert not self.queued or any(map(kueue.holds_quota, self.gangs("Workload", pod))), (
                     "a pod runs on no quota"

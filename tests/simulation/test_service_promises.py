@@ -31,9 +31,12 @@ def test_no_request_is_dropped_through_edits_and_faults_and_the_service_settles(
     run_state_machine_as_test(seed(SEED)(lambda: ServiceMachine()), settings=options)
 
 
-@pytest.mark.parametrize("strategy", STRATEGIES)
 @pytest.mark.parametrize(
-    "fault", [Fault.CRASH, *(pytest.param(f, marks=pytest.mark.slow) for f in (Fault.REFUSED, Fault.REPLY_LOST))]
+    ("strategy", "fault"),
+    [
+        pytest.param(*case, marks=[] if case == ("NewCluster", Fault.CRASH) else [pytest.mark.slow])
+        for case in itertools.product(STRATEGIES, Fault)
+    ],
 )
 def test_an_upgrade_is_done_once_whichever_of_its_writes_goes_wrong(strategy, fault):
     for number in itertools.count():

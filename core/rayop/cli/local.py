@@ -41,10 +41,10 @@ def run(
     capacity: Capacity = None,
     logs: Logs = None,
     timeout: Annotated[
-        float | None, typer.Option(min=0, metavar="SECONDS", help="Give up on the jobs after this.")
+        float | None, typer.Option(min=0, metavar="SECONDS", help="Give up on the jobs and services after this.")
     ] = None,
 ) -> None:
-    """Run the RayJobs in FILE on a new cluster, show their progress and output, and exit with their result."""
+    """Run the RayJobs in FILE to their end, and its RayServices until they answer, on a new cluster."""
     host.check()
     import asyncio
 
@@ -52,12 +52,16 @@ def run(
     from rayop.local.terminal import Terminal
 
     terminal, objects = Terminal(), _read(files)
-    if not any(item["kind"] == "RayJob" for item in objects):
-        raise UserError("these manifests have no RayJob to wait for. `rayop local up FILE` applies them and stays up.")
+    kinds = {item["kind"] for item in objects}
+    if not kinds & {"RayJob", "RayService"}:
+        advice = "`rayop local up FILE` applies them and stays up."
+        raise UserError(f"these manifests have no RayJob or RayService to wait for. {advice}")
     prepared = prepare.prepare(config, batch_scheduler, variant, capacity or [], once=True)
     try:
         with _cluster(prepared, objects, logs, terminal) as cluster:
-            succeeded = asyncio.run(progress.follow(cluster, prepared.kinds, terminal, timeout))
+            succeeded = asyncio.run(
+                progress.follow(cluster, prepared.kinds, terminal, timeout, has_jobs="RayJob" in kinds)
+            )
     except KeyboardInterrupt:
         raise typer.Exit(130) from None
     raise typer.Exit(0 if succeeded else 1)

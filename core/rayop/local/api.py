@@ -56,6 +56,11 @@ class Api:
         answer: Obj = json.loads(text)
         return answer
 
+    async def get_text(self, path: str) -> tuple[int, str]:
+        """The status and the body, whatever they are, of a reply that the API server passes on from a pod."""
+        async with self._session.get(path, allow_redirects=False) as reply:
+            return reply.status, await reply.text(errors="replace")
+
     async def list(self, path: str) -> list[Obj]:
         """Empty if the kind is not served."""
         try:

@@ -1,4 +1,4 @@
-"""Follows RayJobs to their end: their states and messages, their output, their pods' troubles, their gangs."""
+"""Follows a run to its end: its jobs' states, messages and output, its pods' troubles, its gangs, its services."""
 
 from __future__ import annotations
 
@@ -18,7 +18,8 @@ from rayop.kube.kinds import Kind, Obj
 from rayop.local import files
 from rayop.local.api import Api
 from rayop.local.launcher import Cluster
-from rayop.local.terminal import Terminal
+from rayop.local.service_progress import ServiceProgress
+from rayop.local.terminal import Terminal, short_name
 
 _FINAL_STATES = ("Complete", "Failed", "ValidationFailed")
 _POLL_SECONDS = 0.3
@@ -27,10 +28,13 @@ _RELEASE_SECONDS = 15
 """How long to stay after the last job, to show its scheduler's objects go."""
 
 
-async def follow(cluster: Cluster, kinds: Sequence[Kind], terminal: Terminal, timeout: float | None) -> bool:
-    """Whether every RayJob succeeded. `kinds` are the scheduler's objects to show."""
+async def follow(
+    cluster: Cluster, kinds: Sequence[Kind], terminal: Terminal, timeout: float | None, has_jobs: bool
+) -> bool:
+    """Whether every RayJob succeeded and every RayService answered. `kinds` are the scheduler's objects to show."""
     async with Api(cluster.url, cluster.ca, cluster.token) as api:
         progress = _Progress(api, cluster.folder / "pods", kinds, terminal)
+        services = ServiceProgress(api, terminal)
         watch = asyncio.create_task(progress.watch_jobs())
 
         async def poll() -> None:
@@ -38,14 +42,16 @@ async def follow(cluster: Cluster, kinds: Sequence[Kind], terminal: Terminal, ti
             if watch.done():
                 watch.result()
             await progress.poll()
+            await services.poll()
 
         try:
             deadline = time.monotonic() + (math.inf if timeout is None else timeout)
-            while (
-                waiting := [job for job in progress.jobs.values() if _state(job) not in _FINAL_STATES]
-            ) or not progress.jobs:
-                if waiting and time.monotonic() > deadline:
-                    raise UserError(f"{', '.join(map(_name, waiting))} did not end within {timeout:g} s (--timeout)")
+            await poll()
+            while progress.waiting or services.waiting or (has_jobs and not progress.jobs):
+                if progress.waiting and time.monotonic() > deadline:
+                    raise UserError(f"{', '.join(progress.waiting)} did not end within {timeout:g} s (--timeout)")
+                if services.waiting and time.monotonic() > deadline:
+                    raise UserError(f"{', '.join(services.waiting)} did not answer within {timeout:g} s (--timeout)")
                 await poll()
             deadline = time.monotonic() + _RELEASE_SECONDS
             while progress.objects and time.monotonic() < deadline:
@@ -58,7 +64,7 @@ async def follow(cluster: Cluster, kinds: Sequence[Kind], terminal: Terminal, ti
             raise
         finally:
             watch.cancel()
-    return progress.show_results()
+    return all([progress.show_results(), services.show_results()])
 
 
 class _Progress:
@@ -75,6 +81,11 @@ class _Progress:
         self._last_shown: dict[object, str] = {}
         self._log_offsets: dict[Path, int] = {}
 
+    @property
+    def waiting(self) -> list[str]:
+        """The names of the jobs that have not ended."""
+        return [short_name(job) for job in self.jobs.values() if _state(job) not in _FINAL_STATES]
+
     async def watch_jobs(self) -> None:
         """Jobs are watched, where the rest is polled, since one can delete itself as soon as it ends."""
         jobs: dict[str, Obj] = {}
@@ -88,13 +99,15 @@ class _Progress:
         for job in (job for jobs in changes for job in jobs.values()):
             status = job.get("status", {})
             if status.get("rayClusterName") and status.get("jobId"):
-                self._attempts[job["metadata"]["namespace"], status["rayClusterName"], status["jobId"]] = _name(job)
+                self._attempts[job["metadata"]["namespace"], status["rayClusterName"], status["jobId"]] = short_name(
+                    job
+                )
         self._show_output()
         await self._show_troubles()
         for jobs in changes:
             for uid, job in self.jobs.items():
                 if uid not in jobs and _state(job) not in _FINAL_STATES:
-                    raise UserError(f"RayJob {_name(job)} was deleted before it ended")
+                    raise UserError(f"RayJob {short_name(job)} was deleted before it ended")
             self.jobs |= jobs
             for job in jobs.values():
                 self._show_job(job)
@@ -118,9 +131,9 @@ class _Progress:
         for job in self.jobs.values():
             if job in failed:
                 why = job["status"].get("reason") or job["status"].get("jobStatus")
-                self._terminal.say(f"RayJob {_name(job)} did not succeed: {why}", "red")
+                self._terminal.say(f"RayJob {short_name(job)} did not succeed: {why}", "red")
             else:
-                self._terminal.say(f"RayJob {_name(job)} succeeded", "green")
+                self._terminal.say(f"RayJob {short_name(job)} succeeded", "green")
         return not failed
 
     def _show_if_changed(self, subject: object, text: str, colour: str | None = None) -> None:
@@ -137,7 +150,7 @@ class _Progress:
         # After its first line, Ray's message repeats the job's output.
         message = status.get("message", "").partition("\n")[0] if ray else status.get("message", "")
         self._show_if_changed(
-            job["metadata"]["uid"], f"RayJob {_name(job)}: {state}{ray}" + (f": {message}" if message else "")
+            job["metadata"]["uid"], f"RayJob {short_name(job)}: {state}{ray}" + (f": {message}" if message else "")
         )
 
     async def _show_objects(self) -> None:
@@ -145,7 +158,7 @@ class _Progress:
         for kind in self._kinds:
             objects |= _by_uid([item | {"kind": kind.name} for item in await self._api.list(kind.path())])
         for uid, item in objects.items():
-            title = f"{item['kind']} {_name(item)}"
+            title = f"{item['kind']} {short_name(item)}"
             spec = yaml.safe_dump(_without_templates(item.get("spec", {})), default_flow_style=None, width=100)
             self._show_if_changed((uid, "spec"), f"{title}\n{spec}", "magenta")
             status = item.get("status", {})
@@ -154,7 +167,7 @@ class _Progress:
                 self._show_if_changed((uid, "state"), f"{title}: {state}", "magenta")
         for uid, item in self.objects.items():
             if uid not in objects:
-                self._terminal.say(f"{item['kind']} {_name(item)}: released", "magenta")
+                self._terminal.say(f"{item['kind']} {short_name(item)}: released", "magenta")
         self.objects = objects
 
     async def _show_troubles(self) -> None:
@@ -167,7 +180,7 @@ class _Progress:
                     message = terminated["message"]
                 if message:
                     self._show_if_changed(
-                        (uid, status["name"]), f"Pod {_name(pod)}, {status['name']}: {message}", "yellow"
+                        (uid, status["name"]), f"Pod {short_name(pod)}, {status['name']}: {message}", "yellow"
                     )
         for event in await self._api.list("/api/v1/events?fieldSelector=reason=FailedMount"):
             self._show_if_changed(
@@ -197,17 +210,12 @@ class _Progress:
                 code = status["state"].get("terminated", {}).get("exitCode")
                 log = files.container_log(self._pods_folder / files.folder_name(pod), status)
                 if code and "deletionTimestamp" not in pod["metadata"] and log.exists():
-                    self._terminal.say(f"Pod {_name(pod)}, {status['name']}: exit code {code}", "yellow")
+                    self._terminal.say(f"Pod {short_name(pod)}, {status['name']}: exit code {code}", "yellow")
                     self._terminal.quote(status["name"], "\n".join(files.tail(log, 4096).splitlines()[-12:]))
 
 
 def _by_uid(objects: list[Obj]) -> dict[str, Obj]:
     return {item["metadata"]["uid"]: item for item in objects}
-
-
-def _name(item: Obj) -> str:
-    namespace, name = item["metadata"].get("namespace", "default"), item["metadata"]["name"]
-    return str(name) if namespace == "default" else f"{namespace}/{name}"
 
 
 def _state(job: Obj) -> str:

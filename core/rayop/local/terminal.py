@@ -5,6 +5,7 @@ import time
 
 import typer
 
+from rayop.kube.kinds import Obj
 from rayop.wording import printable
 
 _COLOUR = re.compile(r"\x1b\[[0-9;]*m")
@@ -14,6 +15,12 @@ def plain(text: str) -> str:
     """Drops colour codes, which Ray writes even to files, and spells out anything else that a terminal would obey."""
     lines = _COLOUR.sub("", text).replace("\r\n", "\n").expandtabs().split("\n")
     return "\n".join(map(printable, lines))
+
+
+def short_name(item: Obj) -> str:
+    """With its namespace, unless that is the default one."""
+    namespace, name = item["metadata"].get("namespace", "default"), item["metadata"]["name"]
+    return str(name) if namespace == "default" else f"{namespace}/{name}"
 
 
 class Terminal:
