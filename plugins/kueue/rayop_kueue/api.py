@@ -33,10 +33,6 @@ IMPLICIT_QUEUE = "default"
 """Kueue gives the LocalQueue of this name to whatever has no queue label, and no owner with one."""
 
 
-def is_ours(wl: Object) -> bool:
-    return bool(dig(wl, "metadata.labels", {}).get("rayop.io/plugin") == "kueue")
-
-
 def annotation(wl: Object, key: str) -> str:
     return str(dig(wl, "metadata.annotations", {}).get(key, ""))
 

@@ -18,7 +18,7 @@ def has_admitted(workload: Workload) -> bool:
 
 
 def has_made_a_workload(view: View) -> bool:
-    return not all(map(api.is_ours, view.owned(api.WORKLOAD)))
+    return not all(map(view.made, view.owned(api.WORKLOAD)))
 
 
 def decide(workload: Workload, view: View, queue: str) -> Decision:

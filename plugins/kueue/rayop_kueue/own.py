@@ -37,7 +37,7 @@ def decide(workload: Workload, view: View, queue: str, slices: Slices | None) ->
 
 def _enqueue(workload: Workload, view: View, queue: str, slices: Slices | None) -> Decision:
     """A Workload that waits is edited in place, so that it keeps its turn, its backoff and its `active`."""
-    withdrawn = [Release(wl) for wl in view.owned(api.WORKLOAD) if api.is_ours(wl)]
+    withdrawn = [Release(wl) for wl in view.owned(api.WORKLOAD) if view.made(wl)]
     if not queue or not workload.pod_sets:
         return Decision(intents=withdrawn, queue=queue)
     if refusal := request.refusal(workload):
@@ -131,7 +131,7 @@ def decide_ending(workload: Workload, ending: Ending, view: View, slices: Slices
         return _run(workload, view, slices)
     if not ending.over:
         return Decision(intents=slices.stop_growing())
-    others = [Release(other) for other in view.owned(api.WORKLOAD) if api.is_ours(other) and other is not wl]
+    others = [Release(other) for other in view.owned(api.WORKLOAD) if view.made(other) and other is not wl]
     return Decision(intents=[_free_quota(wl, ending, view), *others])
 
 

@@ -34,7 +34,7 @@ class Slices:
 
 
 def find(view: View) -> Slices | None:
-    ours = {wl["metadata"]["name"]: wl for wl in view.owned(api.WORKLOAD) if api.is_ours(wl)}
+    ours = {wl["metadata"]["name"]: wl for wl in view.owned(api.WORKLOAD) if view.made(wl)}
     if not ours:
         return None
     successors = {_replaced_name(wl): wl for wl in ours.values()}

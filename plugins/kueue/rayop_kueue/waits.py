@@ -57,7 +57,7 @@ def before_admission(workload: Workload, view: View, wl: Object, detailed: bool)
         return replace(wait, hopeless=_says_it_never_fits(message))
     asked = Resources()
     for pod_set in workload.pod_sets:
-        asked += pod_set.requests * (request.first_count(workload, pod_set) if api.is_ours(wl) else pod_set.count)
+        asked += pod_set.requests * (request.first_count(workload, pod_set) if view.made(wl) else pod_set.count)
     return _unless_hopeless(replace(wait, details=[f"asked: {asked}", *wait.details]), wl, asked, queue)
 
 
