@@ -1,0 +1,51 @@
+"""Quota, whole replicas and the user's spec survive any order of growth, shrinking, preemption and faults."""
+
+import dataclasses
+import os
+
+import pytest
+from hypothesis import HealthCheck, Phase, seed, settings
+from hypothesis.stateful import run_state_machine_as_test
+
+from rayop.controllers.cluster import fall_back, gates, preemption
+from simulation.elastic_machine import ElasticMachine
+
+EXAMPLES, SEED = int(os.environ.get("SIMULATION_EXAMPLES", 100)) // 4, int(os.environ.get("SIMULATION_SEED", 1))
+
+
+def simulate(examples, number, phases):
+    options = settings(
+        max_examples=examples,
+        stateful_step_count=20,
+        deadline=None,
+        database=None,
+        phases=phases,
+        report_multiple_bugs=False,
+        suppress_health_check=list(HealthCheck),
+    )
+    run_state_machine_as_test(seed(number)(lambda: ElasticMachine()), settings=options)
+
+
+@pytest.mark.timeout(0)
+def test_the_promises_hold_while_a_gang_grows_shrinks_and_is_preempted():
+    print(f"seed {SEED}")
+    simulate(EXAMPLES, SEED, [Phase.generate, Phase.shrink])
+
+
+def make_ungated(cluster, target, allowed):
+    return dataclasses.replace(allowed, count=target.wanted)
+
+
+@pytest.mark.parametrize(
+    ("module", "name", "fault", "found"),
+    [
+        (gates, "pods_to_make", make_ungated, "more workers run than quota"),
+        (preemption, "preempted_head", lambda cluster: None, "counted as a failure"),
+        (preemption, "_requeue_at", lambda cluster, gang: None, "sits on its nodes"),
+        (fall_back, "_while_capped", lambda *_: None, "maxReplicas is lost"),
+    ],
+)
+def test_it_finds_a_planted_fault(monkeypatch, module, name, fault, found):
+    monkeypatch.setattr(module, name, fault)
+    with pytest.raises(AssertionError, match=found):
+        simulate(100, 1, [Phase.generate])
