@@ -89,3 +89,14 @@ def test_a_stamp_of_kuberays_is_not_compared_with_ours():
 def test_only_an_edit_that_reaches_a_pod_changes_the_fingerprint(edit, restarts):
     before, after = (fingerprints(cluster_spec(enableInTreeAutoscaling=True, **fields)) for fields in ({}, edit))
     assert (before != after) is restarts
+
+
+def test_the_record_of_a_broken_gang_that_falls_back():
+    text = (
+        '{"v":1,"of":"u","preemption":{"pod":"p","uid":"v","group":"g","at":10.0},"preemptedHead":"h",'
+        '"belowMinimum":11.0,"fallBacks":{"g":{"since":12.0,"cap":0,"maxReplicas":8,"withdrawn":13.0}}}'
+    )
+    record = Record.model_validate_json(text)
+    assert (record.preemption.at, record.preempted_head, record.below_minimum) == (10, "h", 11)
+    assert (record.fall_backs["g"].cap, record.fall_backs["g"].max_replicas) == (0, 8)
+    assert record.dump() == text
