@@ -22,6 +22,9 @@ class DashboardError(Exception):
 class Dashboard(ABC):
     """The transport of one poll."""
 
+    max_reply_bytes = 2 * 2**20
+    """A longer reply is an error. A poller that expects longer ones raises it."""
+
     @abstractmethod
     def forget_token(self) -> None:
         """Read the Secret again before the next call, since its token may have been replaced."""

@@ -21,7 +21,6 @@ from rayop.reconcile.polls import DashboardAddress
 
 DEADLINE_SECONDS = 5
 DEADLINE_WITH_BODY_SECONDS = 20  # on a submission, Ray itself waits 10 s for its job agent
-MAX_REPLY_BYTES = 2 * 2**20
 
 
 def session() -> aiohttp.ClientSession:
@@ -64,7 +63,7 @@ class HttpDashboard(Dashboard):
                 if body:
                     headers["Content-Type"], data = "application/json", orjson.dumps(body)
                 async with self._open(address, method, path, data, headers) as reply:
-                    raw = await _read_body(reply)
+                    raw = await _read_body(reply, self.max_reply_bytes)
         except TimeoutError:
             raise DashboardError(f"no reply within {deadline} s") from None
         except (aiohttp.ClientError, ApiError, OSError, ValueError) as error:
@@ -110,10 +109,10 @@ class HttpDashboard(Dashboard):
             return ""
 
 
-async def _read_body(reply: aiohttp.ClientResponse) -> bytes:
+async def _read_body(reply: aiohttp.ClientResponse, limit: int) -> bytes:
     raw = bytearray()
     while chunk := await reply.content.readany():
         raw += chunk
-        if len(raw) > MAX_REPLY_BYTES:
-            raise DashboardError(f"its reply is larger than {MAX_REPLY_BYTES // 2**20} MiB")
+        if len(raw) > limit:
+            raise DashboardError(f"its reply is larger than {limit // 2**20} MiB")
     return bytes(raw)

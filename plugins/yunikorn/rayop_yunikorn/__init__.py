@@ -79,7 +79,8 @@ def _application(workload: Workload, view: View, settings: YuniKornSettings) -> 
         labels = first_pod.labels  # KubeRay writes the keys that have no prefix.
         return labels.get(APP_ID) or labels.get("applicationId", ""), labels.get(QUEUE) or labels.get("queue", "")
     given_id, queue = _label_or_annotation(workload, APP_ID_KEYS), _wanted_queue(workload, settings)
-    if given_id and workload.attempt == 1 and workload.members:
+    id_is_shared = workload.labels.get("ray.io/originated-from-crd") == "RayService"  # by all of its clusters
+    if given_id and workload.attempt == 1 and workload.members and not id_is_shared:
         return given_id, queue
     # A placeholder's name holds the id's first 28 characters.
     prefix = dns_label(given_id or f"ray-{workload.name}", 48)

@@ -207,3 +207,13 @@ def test_the_wait_says_whose_placeholders_wait_and_how_large_they_are(k8s, reaso
     k8s.add(placeholder := manifest(POD, "tg", labels=labels, annotations=annotations, spec={"containers": [{}]}))
     k8s.refuse(placeholder, "request is waiting", reason)
     assert all(text in k8s.message() for text in ("workers", "1Gi", words)), k8s.message()
+
+
+def test_two_clusters_of_one_service_are_two_applications():
+    labels = {"ray.io/originated-from-crd": "RayService", Y + "app-id": "shop"}
+    k8s = Harness(rayop_yunikorn)
+
+    k8s.add(ray_cluster("old", labels=labels), ray_cluster("new", labels=labels))
+
+    ids = {pod["metadata"]["labels"][Y + "app-id"] for pod in k8s.pods()}
+    assert len(ids) == 2 and all(each.startswith("shop-") for each in ids)

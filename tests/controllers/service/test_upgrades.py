@@ -336,3 +336,29 @@ def test_leaving_the_incremental_strategy_in_mid_upgrade_restores_the_capacity_a
     assert len(shop.serve.on(shop.active).hosts) == 4 and not shop.server.all("Gateway")
     shop.serve.held.clear()
     shop.settles(NEW)
+
+
+@pytest.mark.parametrize(
+    "mistake", [{"serveConfigV2": "applications: ["}, {"serveService": {"spec": {"type": "ExternalName"}}}]
+)
+def test_recreate_stops_nothing_for_an_edit_that_cannot_work(mistake):
+    shop = Shop().opens()
+    shop.begins_upgrade()
+
+    shop.edit(upgradeStrategy={"type": "Recreate"}, **mistake)
+    shop.run(30)
+
+    assert shop.heard == {(OLD, "one")} and shop.has("EditNotApplied")
+
+
+def test_with_the_old_cluster_deleted_in_mid_upgrade_the_new_one_serves_through_a_further_edit():
+    shop = by_steps()
+    shop.edit(rayClusterConfig=elastic(NEW))
+    shop.until(lambda: 25 in shop.weights().values())
+
+    shop.server.delete(address(shop.clusters()[shop.active]))
+    shop.edit(rayClusterConfig=elastic(NEWER))
+    shop.serve.held.add(NEWER)
+    shop.run(60)
+
+    assert shop.answers() == {(NEW, "one")} and "RollbackImpossible" in shop.reasons()

@@ -37,6 +37,8 @@ class ServeReply(PollReply):
     """As a RayService's status shows them."""
     kept: str = ""
     """For a request with no config: the one that Ray has, as JSON."""
+    capacity: float | None = None
+    """The `target_capacity` that Ray has."""
     replicas: int = 0
     """In any state, such as stopping."""
     running_replicas: int = 0

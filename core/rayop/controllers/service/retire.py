@@ -61,7 +61,9 @@ def _drain(service: Service, cluster: ServiceCluster) -> bool:
     reply = cluster.reply
     if reply and reply.error:
         return service.has_passed(reply.failing_since + UNREACHABLE_SECONDS)
-    return reply is not None and cluster.reply_is_current and (not reply.replicas or bool(reply.refused))
+    if reply is None or not cluster.reply_is_current:
+        return False
+    return reply.replicas == 0 or reply.capacity != 0  # the latter if Ray took no config that stops them
 
 
 def delete_cluster(service: Service, cluster: ServiceCluster, why: str) -> None:

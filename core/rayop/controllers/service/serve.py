@@ -63,10 +63,12 @@ def _announce(service: Service, cluster: ServiceCluster, reply: ServeReply) -> N
         message = f"Ray on RayCluster {cluster.name} refuses serveConfigV2: {reply.refused}"
         service.leave_unapplied("ServeConfigRefused", message)
         service.plan.warn(service.obj, "FailedToUpdateServeApplications", message)
+        if reply.request.capacity not in (None, reply.capacity):
+            service.plan.warn(service.obj, "FailedToUpdateTargetCapacity", message)
     elif cluster.stored and cluster.stored.serve != cluster.record.serve and reply.request.config:
         message = f"Ray on RayCluster {cluster.name} has accepted the Serve config"
         service.plan.events.append(service.event("UpdatedServeApplications", message))
-    if service.roles.upgrading and reply.request.capacity is not None and not reply.refused:
+    if service.roles.upgrading and reply.request.capacity is not None and reply.request.capacity == reply.capacity:
         message = f"RayCluster {cluster.name} is at a target capacity of {reply.request.capacity}%"
         service.plan.events.append(service.event("UpdatedServeTargetCapacity", message))
 

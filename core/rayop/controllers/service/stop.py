@@ -39,6 +39,7 @@ def wait_in_queue(service: Service) -> Outcome:
     if not service.roles.named:  # else that is stored first
         _delete_clusters(service, "rayClusterConfig.suspend is set")
     if not service.clusters:
+        service.plan.summary.waiting = "Held"  # at any other time, its cluster is the one that is counted
         service.wait("Held", _why_not_admitted(service) or "rayClusterConfig.suspend is true")
     return Outcome(Roles(), Phase.QUEUED)
 

@@ -42,6 +42,8 @@ def find_goal(service: Service) -> Goal:
         return Goal()
     if pending and service.is_up_to_date(pending):
         return Goal(needs_new_cluster=True, keeps_pending=True, takes_edits=pending)
+    if active and service.strategy is Strategy.RECREATE and service.serve_config.error:
+        return Goal()  # the new cluster could not serve, so the old one is not stopped for it
     if active and service.strategy is Strategy.NONE:
         service.leave_unapplied("NeedsNewCluster", _why_never_replaced(service))
         return Goal(takes_edits=active)
@@ -88,7 +90,11 @@ def next_roles(service: Service, goal: Goal, unrouted: WaitReason | None) -> Rol
     if service.pending and _is_ready_to_switch(service, service.pending, unrouted):
         _switch(service, service.pending)
         return roles
-    if service.active and service.strategy is Strategy.RECREATE:
+    if (
+        service.active
+        and service.strategy is Strategy.RECREATE
+        and not (service.problems or service.serve_config.error)
+    ):
         return Roles(pending=roles.pending)
     if service.active and service.pending:
         _give_up_if_late(service, service.active, service.pending)
@@ -106,6 +112,8 @@ def _lose_active(service: Service) -> Roles:
     if pending and service.incremental:
         message = f"RayCluster {service.roles.active.cluster} is gone, so the upgrade can only go on"
         service.plan.warn(service.obj, "RollbackImpossible", message)
+    if service.pending and service.pending.has_served:  # it has requests, so no later edit may simply let it go
+        return Roles(active=_in_sole_charge(service, pending))
     return Roles(pending=_in_sole_charge(service, pending) if pending else Role())
 
 

@@ -10,6 +10,7 @@ from typing import Any
 import orjson
 
 from rayop.controllers.service.polls import ServeReply, ServeRequest
+from rayop.controllers.service.serve_config import START_OPTIONS
 from rayop.kube.kinds import Obj, dig
 from rayop.kube.runtime import Runtime
 from rayop.operator.dashboard import Dashboard, DashboardError, json_object
@@ -22,12 +23,14 @@ MAX_INTERVAL_SECONDS = 10
 RESEND_REFUSED_SECONDS = 60
 """Ray also answers 400 when its own controller fails, so a refusal is not taken as final."""
 MAX_MESSAGE_CHARS = 4000
-KEPT_OPTIONS = ("proxy_location", "http_options", "grpc_options")
+MAX_REPLY_BYTES = 16 * 2**20
+"""Serve describes every replica and proxy, in about a kilobyte each."""
 
 
 class ServePoller(Poller[ServeRequest, ServeReply]):
     def __init__(self, dashboard: Dashboard, runtime: Runtime) -> None:
         super().__init__(dashboard, runtime)
+        dashboard.max_reply_bytes = MAX_REPLY_BYTES
         self._accepted: Obj | None = None
         """The last config that this Ray is known to have taken."""
         self._refused: Obj | None = None
@@ -51,7 +54,7 @@ class ServePoller(Poller[ServeRequest, ServeReply]):
     async def exchange(self, request: ServeRequest, reply: ServeReply) -> ServeReply:
         details = await self._get(request)
         if not request.config and details["applications"]:
-            self._kept = orjson.dumps(_config_in(details)).decode()
+            self._kept = orjson.dumps(_config_in(details, with_capacity=request.capacity is None)).decode()
         config, refusal = request.config or self._kept, ""
         if config and self._needs_sending(request, config, details):
             refusal = await self._send(request, config)
@@ -106,11 +109,13 @@ def _at_capacity(config: str, capacity: int | None) -> Obj:
     return body if capacity is None else body | {"target_capacity": capacity}
 
 
-def _config_in(details: Obj) -> Obj:
+def _config_in(details: Obj, with_capacity: bool = False) -> Obj:
     """The config that Ray has, as far as it shows it. An application that is being deleted is no longer in it."""
     staying = (app for app in _objects(details["applications"]) if app.get("status") != "DELETING")
     config: Obj = {"applications": [app["deployed_app_config"] for app in staying if app.get("deployed_app_config")]}
-    return config | {key: details[key] for key in KEPT_OPTIONS if details.get(key)}
+    if with_capacity and details.get("target_capacity") is not None:
+        config["target_capacity"] = details["target_capacity"]
+    return config | {key: details[key] for key in START_OPTIONS if details.get(key)}
 
 
 def _has_config(details: Obj, wanted: Obj) -> bool:
@@ -132,6 +137,7 @@ def _with_details(reply: ServeReply, details: Obj) -> ServeReply:
     return dataclasses.replace(
         reply,
         applications={name: _application_status(app) for name, app in applications.items()},
+        capacity=details.get("target_capacity"),
         replicas=len(replicas),
         running_replicas=len(running),
         proxied_workers=0 if details.get("proxy_location") in ("HeadOnly", "Disabled") else len(workers),
