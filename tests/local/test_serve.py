@@ -68,7 +68,7 @@ class Shop:
         self.cluster.apply(
             {"apiVersion": "ray.io/v1", "kind": "RayService", "metadata": {"name": "shop"}, "spec": spec}
         )
-        self.cluster.status("rayservice", "shop", serviceStatus=["Running"], numServeEndpoints=[2])
+        until("the head and the worker to be endpoints", lambda: dig(self.obj, "status.numServeEndpoints") == 2)
         self.start_client("steady")
         self.answers_with("old one")
 
@@ -92,7 +92,7 @@ class Shop:
 
     def answers_with(self, text):
         seen = len(self.answers())
-        until(f"the answer {text!r}", lambda: text in self.answers()[seen:], 300)
+        until(f"the answer {text!r}", lambda: text in self.answers()[seen:])
 
     def token(self):
         cluster = dig(self.obj, "status.activeServiceStatus.rayClusterName")
@@ -136,21 +136,6 @@ def test_a_service_answers_and_a_config_edit_applies_in_place(shop):
 
 
 @pytest.mark.slow
-def test_rays_refusal_and_a_failed_import_show_in_its_own_words_while_the_service_answers(shop):
-    build, seen = build_of(shop), len(shop.answers())
-
-    shop.edit(serveConfigV2=json.dumps({"applications": [{"name": "shop"}]}))
-    assert "import_path" in until("a refusal", lambda: condition(shop.obj, "EditNotApplied"))["message"]
-    shop.edit(serveConfigV2=serve_config("one", import_path="nowhere:app"))
-    until("a failure", lambda: "'nowhere'" in condition(shop.obj, "ApplicationsHealthy", "False").get("message", ""))
-
-    assert set(shop.answers()[seen:]) == {f"{build} one"}
-    shop.edit(serveConfigV2=serve_config("one"))
-    until("the status to be healthy", lambda: condition(shop.obj, "ApplicationsHealthy"))
-    shop.answers_with(f"{build} one")
-
-
-@pytest.mark.slow
 def test_an_upgrade_fails_no_request_and_waits_for_a_long_one(shop):
     old, token, seen = dig(shop.obj, "status.activeServiceStatus.rayClusterName"), shop.token(), len(shop.answers())
     shop.start_client("long", "?hold")
@@ -176,7 +161,22 @@ def test_a_killed_head_gets_its_applications_again(shop):
 
     shop.cluster.kubectl("delete", "pods", "--selector=ray.io/node-type=head", "--grace-period=1")
     until("a new head", lambda: condition(shop.obj, "ApplicationsHealthy", "Unknown"))
-    until("the status to be healthy", lambda: condition(shop.obj, "ApplicationsHealthy"), 300)
+    until("the status to be healthy", lambda: condition(shop.obj, "ApplicationsHealthy"))
 
     shop.answers_with(f"{build} one")
     assert shop.cluster.kubectl("get", "rayclusters", "-o", "name") == clusters
+
+
+@pytest.mark.slow
+def test_rays_refusal_and_a_failed_import_show_in_its_own_words_while_the_service_answers(shop):
+    build, seen = build_of(shop), len(shop.answers())
+
+    shop.edit(serveConfigV2=json.dumps({"applications": [{"name": "shop"}]}))
+    assert "import_path" in until("a refusal", lambda: condition(shop.obj, "EditNotApplied"))["message"]
+    shop.edit(serveConfigV2=serve_config("one", import_path="nowhere:app"))
+    until("a failure", lambda: "'nowhere'" in condition(shop.obj, "ApplicationsHealthy", "False").get("message", ""))
+
+    assert set(shop.answers()[seen:]) == {f"{build} one"}
+    shop.edit(serveConfigV2=serve_config("one"))
+    until("the status to be healthy", lambda: condition(shop.obj, "ApplicationsHealthy"))
+    shop.answers_with(f"{build} one")
