@@ -24,7 +24,7 @@ def uid(obj):
 
 
 def image(pod):
-    return pod["spec"]["containers"][0]["image"]
+    return pod["spec"]["containers"][0].get("image")
 
 
 def is_up(pod):
@@ -149,10 +149,12 @@ class Serve:
         """Size the first worker group to the replicas, by editing the RayCluster."""
         for cluster in self._server.all("RayCluster"):
             name = cluster["metadata"]["name"]
-            if not cluster["spec"].get("enableInTreeAutoscaling") or (instance := self.on(name)) is None:
+            groups, instance = cluster["spec"].get("workerGroupSpecs"), self.on(name)
+            if not (cluster["spec"].get("enableInTreeAutoscaling") and groups and instance):
                 continue
-            first, *others = cluster["spec"]["workerGroupSpecs"]
-            size = min(max(instance.wanted + len(instance.stopping), first["minReplicas"]), first["maxReplicas"])
+            first, *others = groups
+            size = max(instance.wanted + len(instance.stopping), first.get("minReplicas", 0))
+            size = min(size, first.get("maxReplicas", size))
             workers = [pod for pod in self.pods(name) if label(pod, "group") == first["groupName"]]
             idle = [pod["metadata"]["name"] for pod in workers if uid(pod) not in instance.hosts + instance.stopping]
             scaled = first | {"replicas": size}

@@ -16,8 +16,6 @@ from rayop.controllers.service.service import Service
 from rayop.kube.kinds import Obj, dig
 from rayop.reconcile.plan import difference
 
-WORKER_GROUP_COUNT = "ray.io/num-worker-groups"
-
 
 def update_in_place(service: Service, cluster: ServiceCluster) -> None:
     """For a cluster that is up to date, or that will never be replaced."""
@@ -75,8 +73,7 @@ def _changes(actual: Mapping[str, str], wanted: Mapping[str, str], copied: Colle
     return {**removed, **{key: text for key, text in wanted.items() if actual.get(key) != text}}
 
 
-def mark_active(service: Service, cluster: ServiceCluster) -> None:
-    """Keep the annotations true that other programs read on the active cluster."""
-    annotations = cluster.ray.annotations
-    if names.HASHED_BY not in annotations:  # else KubeRay stamped it, and its count belongs to its hash
-        cluster.set_annotation(WORKER_GROUP_COUNT, str(len(cluster.ray.spec.worker_group_specs)))
+def count_worker_groups(cluster: ServiceCluster) -> None:
+    """KubeRay's annotation, for the active cluster. One that KubeRay stamped keeps the count that goes with its hash."""
+    if names.HASHED_BY not in cluster.ray.annotations:
+        cluster.set_annotation(render.WORKER_GROUP_COUNT, str(len(cluster.ray.spec.worker_group_specs)))

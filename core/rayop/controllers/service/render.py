@@ -14,7 +14,9 @@ from rayop.kube.kinds import Obj, dig
 from rayop.reconcile.ensure import NEVER_COPIED
 
 USUAL_SERVE_PORT = {"name": "serve", "port": 8000}
-NOT_INHERITED = {*NEVER_COPIED, names.TAKEOVER, names.RECORD, names.SERVE_SERVICE}
+WORKER_GROUP_COUNT = "ray.io/num-worker-groups"
+SET_ON_CLUSTERS = (names.RECORD, names.UPGRADE_OF, names.TOKEN_FROM, names.HEAD_ONLY_PROXY, WORKER_GROUP_COUNT)
+NOT_INHERITED = {*NEVER_COPIED, *SET_ON_CLUSTERS, names.HASHED_BY, names.TAKEOVER, names.SERVE_SERVICE}
 """The service's annotations that would be false on a cluster, or make it claim the name of its serve Service."""
 
 

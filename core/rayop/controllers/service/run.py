@@ -44,7 +44,7 @@ def _keep_up(service: Service, cluster: ServiceCluster, goal: Goal, capacity: in
         in_place.update_in_place(service, cluster)
         cluster.record = cluster.record.replace(gave_up="")
     if cluster is service.active:
-        in_place.mark_active(service, cluster)
+        in_place.count_worker_groups(cluster)
     if cluster.ray.annotations.get(names.UPGRADE_OF, cluster.name) not in service.clusters:
         cluster.set_annotation(names.UPGRADE_OF, None)
     _resume_if_forgotten(service, cluster)
