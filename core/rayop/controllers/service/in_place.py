@@ -74,6 +74,6 @@ def _changes(actual: Mapping[str, str], wanted: Mapping[str, str], copied: Colle
 
 
 def count_worker_groups(cluster: ServiceCluster) -> None:
-    """KubeRay's annotation, for the active cluster. One that KubeRay stamped keeps the count that goes with its hash."""
+    """KubeRay's annotation, for the active cluster. One that KubeRay stamped keeps the count of its hash."""
     if names.HASHED_BY not in cluster.ray.annotations:
         cluster.set_annotation(render.WORKER_GROUP_COUNT, str(len(cluster.ray.spec.worker_group_specs)))
