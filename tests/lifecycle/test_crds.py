@@ -23,7 +23,7 @@ def apply_ours(cluster, *flags):
 
 @ours
 def test_they_are_small_enough_for_a_plain_apply(cluster):
-    assert apply_ours(cluster, "--dry-run=server").count("configured") == 3
+    assert apply_ours(cluster, "--dry-run=server").count("configured") == 4
 
 
 @ours
@@ -75,7 +75,7 @@ def pruned(wide, narrow, path):
 def test_ours_keep_every_field_that_kuberays_keep():
     def schemas(found):
         versions = [(crd["spec"]["names"]["kind"], v) for crd in found for v in crd["spec"]["versions"]]
-        return {f"{kind}.{v['name']}": v["schema"]["openAPIV3Schema"] for kind, v in versions if kind != "RayService"}
+        return {f"{kind}.{v['name']}": v["schema"]["openAPIV3Schema"] for kind, v in versions}
 
     wide, narrow = schemas(ray_crds()), schemas(crds())
     assert wide.keys() == narrow.keys()

@@ -8,7 +8,7 @@ from rayop.api import kinds, names
 from rayop.controllers.cluster.policy_spec import NetworkPolicyOptions, Rule, Rules
 from rayop.controllers.cluster.render.blueprint import Blueprint
 from rayop.controllers.cluster.render.children import USUAL_PORTS, make
-from rayop.controllers.cluster.render.pods import named_port, port_number
+from rayop.controllers.cluster.render.pods import port_number
 from rayop.kube.kinds import Obj
 
 DNS_PORT = 53
@@ -48,18 +48,16 @@ def _tcp(*ports: int) -> list[Obj]:
 
 def _dashboard_callers(cluster: Blueprint) -> Iterator[Obj]:
     """The rules that let a job's submitter in, and the operator."""
-    ports, config = [_dashboard_port(cluster)], cluster.config
+    ports, config = _tcp(_dashboard_port(cluster)), cluster.config
     if cluster.origin == "RayJob" and cluster.labels.get(names.SUBMISSION_MODE) == "K8sJobMode":
         of_job = {names.ORIGIN_NAME: cluster.labels.get(names.ORIGIN_NAME, ""), names.ORIGIN_KIND: "RayJob"}
-        yield {"from": [{"podSelector": {"matchLabels": of_job}}], "ports": _tcp(*ports)}
-    if cluster.origin == "RayService":  # the operator asks the head's proxy whether it can take requests
-        ports.append(named_port(cluster.spec.head_group_spec.containers[0], "serve") or USUAL_PORTS["serve"][1])
+        yield {"from": [{"podSelector": {"matchLabels": of_job}}], "ports": ports}
     if _knows_operator(cluster):
         operator = {
             "namespaceSelector": {"matchLabels": {NAMESPACE_NAME: config.operator_namespace}},
             "podSelector": {"matchLabels": dict(config.operator_labels)},
         }
-        yield {"from": [operator], "ports": _tcp(*ports)}
+        yield {"from": [operator], "ports": ports}
 
 
 def _knows_operator(cluster: Blueprint) -> bool:
