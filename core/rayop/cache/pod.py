@@ -119,6 +119,8 @@ class Pod:
     """When it got that condition."""
     gated_spec: Mapping[str, Any] = field(default_factory=FrozenDict)
     """Its `nodeSelector` and `tolerations`, while it is gated beyond a plugin's `limits`."""
+    exited: bool = False
+    """All its containers have ended. The kubelet takes another second or two to change its phase."""
     death: Death | None = None
     """Its main container's, or else the latest among the others. A SidecarMode submitter does not count."""
     node: str = ""
@@ -209,6 +211,7 @@ class Pod:
             sidecar_exit=sidecar_exit,
             auth=Auth.of(main),
             version=version(obj),
+            exited=bool(containers) and all("terminated" in entry.get("state", ()) for entry in containers.values()),
             death=_latest_death(meta["name"], [main_status]) or _latest_death(meta["name"], containers.values()),
             node=sys.intern(spec.get("nodeName", "")),
             lost_at=epoch(deleted_at) + LOST_AFTER_SECONDS if deleted_at else None,

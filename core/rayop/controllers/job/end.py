@@ -10,6 +10,7 @@ from rayop.controllers.job import history
 from rayop.controllers.job.attempt import Attempt
 from rayop.controllers.job.cluster import delete_cluster, delete_stray_clusters, own_clusters, reconcile_cluster
 from rayop.controllers.job.deletion_policy import deletions, strongest_due, succeeded
+from rayop.controllers.job.follow import is_succeeding
 from rayop.controllers.job.interruptions import EVICTED
 from rayop.controllers.job.ray import is_polling, last_reply, stop_in_ray
 from rayop.controllers.job.spec import Mode, State
@@ -149,8 +150,8 @@ def _end_submitter(job: Attempt) -> None:
         return
     if deleting(job.submitter) or job_ended(job.submitter):
         return
-    if any(pod.phase == "Succeeded" for pod in job.current_submitter_pods):
-        return
+    if any(map(is_succeeding, job.current_submitter_pods)):
+        return  # the Job is about to complete, and a deadline now would delete the pod with the job's log
     delay = SUBMITTER_END_DELAY_SECONDS if job.status.job_status == "SUCCEEDED" else 0
     changes = {"spec": {"activeDeadlineSeconds": 1}}
     write = patch(kinds.JOB, job.submitter, changes, job.obj, what="RayJobSubmitter", max_delay=delay)

@@ -7,7 +7,7 @@ from __future__ import annotations
 import dataclasses
 
 from rayop.api import names
-from rayop.cache.pod import NODE_NOT_READY
+from rayop.cache.pod import NODE_NOT_READY, Pod
 from rayop.controllers.job.attempt import Attempt
 from rayop.controllers.job.interruptions import interrupt_if_due
 from rayop.controllers.job.polls import JOB_POLL, JobReply
@@ -59,7 +59,15 @@ def _should_await_submitter(job: Attempt) -> bool:
     # A job queue suspends the children of a finished job, so under one the Job itself must end first.
     if job.record.admission and job.submitter and not job_ended(job.submitter):
         return True
+    # Whoever looks into a failure reads the Job, to tell the submitter's fault from the program's.
+    if job.status.job_status == "FAILED" and any(map(is_succeeding, job.current_submitter_pods)):
+        return job.submitter is not None and not job_ended(job.submitter)
     return not job.submitter_ended
+
+
+def is_succeeding(pod: Pod) -> bool:
+    """The submitter's pod has succeeded, or will be seen to without any help."""
+    return pod.phase == "Succeeded" or (pod.exited and pod.exit is not None and not pod.exit.code)
 
 
 def _finish(job: Attempt) -> None:

@@ -68,6 +68,8 @@ def how_head_was_lost(job: Attempt) -> str:
         return "The head pod was lost"
     if head.is_lost(job.now):
         return f"The head pod {head.name} was lost"
+    if head.dead and not head.reason:  # it was told to stop, and Ray exited cleanly
+        return f"The head pod {head.name} was stopped"
     if head.dead:
         return f"The head pod {head.name} died ({head.reason}: {head.message})"
     return f"The head pod {head.name} restarted"
