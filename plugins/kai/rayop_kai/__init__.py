@@ -137,9 +137,9 @@ def _subgroups(workload: Workload, view: View) -> tuple[list[segments.Subgroup],
     for pod_set in _sets_with_a_subgroup(workload, view):
         written = _template_annotations(workload, pod_set)
         subgroup: segments.Subgroup = {"name": dns_label(pod_set.name)}
-        if segments.is_split(workload, pod_set, pod_group):
-            layout = segments.layout(pod_set, written[TOPOLOGY], pod_group)
-            subgroup["minSubGroup"] = layout.needed_segments
+        if segments.is_split(pod_set, pod_group):
+            layout = segments.layout(workload, pod_set, written[TOPOLOGY], pod_group)
+            subgroup["minSubGroup"] = layout.segments
             layouts.append(layout)
         else:
             subgroup["minMember"] = pod_set.minimum
@@ -160,7 +160,7 @@ def _problem(workload: Workload, view: View) -> str:
         return unnamed
     for pod_set in _sets_with_a_subgroup(workload, view):
         written = _template_annotations(workload, pod_set)
-        split = segments.is_split(workload, pod_set, _pod_group(workload, view))
+        split = segments.is_split(pod_set, _pod_group(workload, view))
         if (_topology(written) or (split and segments.levels(pod_set))) and not written[TOPOLOGY]:
             return unnamed
         if split and (problem := segments.problem(pod_set)):
@@ -176,13 +176,15 @@ def _warnings(workload: Workload, view: View) -> Iterator[str]:
         ignored = f"the segments of group {pod_set.name} are ignored"
         if pod_set.priority_class:
             yield f"KAI preempts by the PodGroup's priority, so group {pod_set.name} is only spare, and no lower"
+        if pod_set.hosts > 1 and (workload.elastic or pod_set.priority_class):
+            yield f"KAI places spare pods one by one, so a replica of {pod_set.name} above the minimum may be in part"
         if not segments.asked_for(pod_set):
             continue
         if inherited:
             yield f"{ignored}: KAI's pod grouper has the pods, as it does for KubeRay's and before KAI 0.15"
         elif not pod_set.indexed:
             yield f"{ignored}: replicas cannot be told apart without the gate RayMultiHostIndexing"
-        elif not segments.is_split(workload, pod_set, _pod_group(workload, view)):
+        elif not segments.is_split(pod_set, _pod_group(workload, view)):
             yield f"{ignored} until the next attempt: its pods were made without them"
 
 
@@ -217,7 +219,7 @@ def _node_pool_label(workload: Workload) -> dict[str, str]:
 def _subgroup_name(workload: Workload, pod_set: PodSet, view: View) -> str:
     if pod_set.role == "submitter":  # it goes in with the head, since its own subgroup would have no minimum
         return "headgroup"
-    if segments.is_split(workload, pod_set, _pod_group(workload, view)):
+    if segments.is_split(pod_set, _pod_group(workload, view)):
         return segments.replica_name(pod_set.name)
     return dns_label(pod_set.name)
 
@@ -255,6 +257,19 @@ def _describe(group: Object) -> str:
     return f"queue {dig(group, 'spec.queue')}, {dig(group, 'spec.minMember')} pods"
 
 
+def _cause(group: Object, view: View) -> Object | None:
+    """A `reason` and a `message`. When quota refuses the spare pods of a gang that runs, only they are told why."""
+    conditions = [c for c in dig(group, "status.schedulingConditions", ()) if c.get("status") == "True"]
+    if conditions:
+        causes: list[Object] = conditions[-1].get("reasons") or [conditions[-1]]
+        return next((cause for cause in causes if cause.get("reason") in ADVICE), causes[0])
+    for pod in view.troubled_pods():
+        reason, _, message = pod.message.partition(": ")
+        if reason in ADVICE:
+            return {"reason": reason, "message": message}
+    return None
+
+
 @hookimpl
 def explain_wait(workload: Workload, view: View) -> Wait | None:
     if not workload.members or (group := _pod_group(workload, view)) is None:
@@ -263,11 +278,8 @@ def explain_wait(workload: Workload, view: View) -> Wait | None:
     if view.knows(QUEUE) and not view.get(QUEUE, queue):
         advice = f"Create it, or change {QUEUE_LABEL}."
         return Wait(message=f"KAI queue {queue} does not exist", advice=advice, hopeless=True)
-    conditions = [c for c in dig(group, "status.schedulingConditions", ()) if c.get("status") == "True"]
-    if not conditions:
+    if (cause := _cause(group, view)) is None:
         return None
-    causes = conditions[-1].get("reasons") or [conditions[-1]]
-    cause = next((cause for cause in causes if cause.get("reason") in ADVICE), causes[0])
     one_line = " ".join(cause.get("message", "").split())
     over_quota = cause.get("reason") in ADVICE and all(each.placed >= each.minimum for each in workload.pod_sets)
     unplaced = [each.name for each in workload.pod_sets if each.role == "worker" and each.placed < each.count]

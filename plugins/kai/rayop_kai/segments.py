@@ -1,10 +1,13 @@
-"""Subgroups below a worker group's own, which place each replica whole and keep each segment to one topology domain.
+"""Subgroups below a worker group's own, which keep each segment to one topology domain.
 
-    workers                      the group: needs its minimum of segments
+    workers                      the group: needs all its segments
       workers-segment-0          a segment: has the topology, and needs all its replicas
-        workers-replica-0        a replica: has the pods, and needs `numOfHosts` of them
+        workers-replica-0        a replica: has the pods, and needs `numOfHosts` of them, or none if it is spare
 
-Where a segment is one replica, as it usually is, the replica stands in its place. They need KAI 0.15."""
+Where a segment is one replica, as it usually is, the replica stands in its place. They need KAI 0.15.
+
+KAI evicts a whole gang once any subgroup with pods of its own has been under its `minMember` for a minute, whatever its
+parent's `minSubGroup` says. So only a replica that is sure to exist may have a minimum."""
 
 import itertools
 import math
@@ -37,21 +40,19 @@ class Layout:
     hosts: int
     replicas: int
     """How many are listed."""
-    wanted: int
-    """How many should run now."""
     needed: int
-    """How many of the replicas are in the gang's minimum."""
+    """How many of them, from index 0, have a minimum."""
     per_segment: int
     constraint: tuple[tuple[str, str], ...]
 
     @property
-    def needed_segments(self) -> int:
-        return math.ceil(self.needed / self.per_segment)
+    def segments(self) -> int:
+        return math.ceil(self.replicas / self.per_segment)
 
     @property
     def subgroups(self) -> int:
         """How many lie below the group's own."""
-        return self.replicas + (math.ceil(self.replicas / self.per_segment) if self.per_segment > 1 else 0)
+        return self.replicas + (self.segments if self.per_segment > 1 else 0)
 
 
 def top_level(pod_group: Object | None) -> dict[str, Object]:
@@ -70,13 +71,12 @@ def asked_for(pod_set: PodSet) -> bool:
     return pod_set.role == "worker" and (SIZE in _annotations(pod_set) or bool(levels(pod_set)))
 
 
-def is_split(workload: Workload, pod_set: PodSet, pod_group: Object | None) -> bool:
+def is_split(pod_set: PodSet, pod_group: Object | None) -> bool:
     """Whether each replica has a subgroup. Pods name theirs, so a group that has pods stays as it is."""
     listed = top_level(pod_group).get(dns_label(pod_set.name))
     if listed and pod_set.holding:
         return "minMember" not in listed
-    may_have_spare_replicas = workload.elastic or bool(pod_set.priority_class)
-    return pod_set.indexed and (asked_for(pod_set) or (pod_set.hosts > 1 and may_have_spare_replicas))
+    return pod_set.indexed and asked_for(pod_set)
 
 
 def problem(pod_set: PodSet) -> str:
@@ -95,18 +95,21 @@ def listed_annotation(group: str) -> str:
     return f"rayop.io/replicas-of-{dns_label(group, MAX_PREFIX_CHARS)}"
 
 
-def layout(pod_set: PodSet, topology: str, pod_group: Object | None) -> Layout:
+def layout(workload: Workload, pod_set: PodSet, topology: str, pod_group: Object | None) -> Layout:
     """A new replica takes the lowest free index. The list never shrinks, since a pod keeps its index as others go."""
     listed = dig(pod_group, "metadata.annotations", {}).get(listed_annotation(pod_set.name), "")
     allowed = math.ceil(max(pod_set.count, pod_set.holding) / pod_set.hosts)
     wanted = min(pod_set.declared // pod_set.hosts, allowed + MAX_REPLICAS_BEYOND_LIMIT)
     constraint = {"topology": topology, **levels(pod_set)} if levels(pod_set) else {}
+    replicas = max(allowed, wanted, int(listed) if listed.isdecimal() and len(listed) <= MAX_SIZE_DIGITS else 1)
+    needed = pod_set.minimum // pod_set.hosts
+    if replicas > needed and (workload.ready or pod_set.placed >= pod_set.minimum):
+        needed = 0  # once the gang has started, scaling down may take a replica of any index
     return Layout(
         group=pod_set.name,
         hosts=pod_set.hosts,
-        replicas=max(allowed, wanted, int(listed) if listed.isdecimal() and len(listed) <= MAX_SIZE_DIGITS else 1),
-        wanted=pod_set.count // pod_set.hosts,
-        needed=pod_set.minimum // pod_set.hosts,
+        replicas=replicas,
+        needed=needed,
         per_segment=int(_annotations(pod_set).get(SIZE, pod_set.hosts)) // pod_set.hosts,
         constraint=tuple(constraint.items()),
     )
@@ -143,15 +146,17 @@ def _segment(layout: Layout, first: int) -> Iterator[Subgroup]:
     if layout.constraint:
         placement["topologyConstraint"] = dict(layout.constraint)
     if layout.per_segment == 1:
-        yield {"name": replica_name(layout.group, first), "minMember": layout.hosts, **placement}
+        yield {**_replica(layout, first), **placement}
         return
     name = f"{dns_label(layout.group, MAX_PREFIX_CHARS)}-segment-{first // layout.per_segment}"
     members = range(first, min(first + layout.per_segment, layout.replicas))
-    # The minimum may end inside a segment, and then the rest of that segment is spare.
-    end = layout.needed if first < layout.needed else layout.wanted
-    yield {"name": name, "minSubGroup": max(min(len(members), end - first), 1), **placement}
+    yield {"name": name, "minSubGroup": len(members), **placement}
     for index in members:
-        yield {"name": replica_name(layout.group, index), "parent": name, "minMember": layout.hosts}
+        yield {**_replica(layout, index), "parent": name}
+
+
+def _replica(layout: Layout, index: int) -> Subgroup:
+    return {"name": replica_name(layout.group, index), "minMember": layout.hosts if index < layout.needed else 0}
 
 
 def _annotations(pod_set: PodSet) -> Mapping[str, str]:

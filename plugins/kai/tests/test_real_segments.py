@@ -1,4 +1,4 @@
-"""Segments, whole replicas and refused growth under the real KAI. Each worker asks for 1 CPU."""
+"""Segments and refused growth under the real KAI. Each worker asks for 1 CPU."""
 
 from collections import defaultdict
 
@@ -17,6 +17,11 @@ def add_racks(ns, **sizes):
     return {node["metadata"]["name"]: rack for node, rack in nodes}
 
 
+def add_topology(ns):
+    levels = [{"nodeLabel": RACK}, {"nodeLabel": "kubernetes.io/hostname"}]
+    ns.create({"kind": "Topology.kai.scheduler", "metadata": {"name": ns.name}, "spec": {"levels": levels}})
+
+
 def head_apart(ns):
     ns.node(cpu="2", labels={"head": ns.name}, memory="3Gi")
     return {"template": template(memory="2560Mi", nodeSelector={"head": ns.name})}
@@ -24,8 +29,7 @@ def head_apart(ns):
 
 @pytest.mark.parametrize(("replicas", "hosts"), [(3, 2), (6, 1)])
 def test_each_segment_lies_in_one_rack_and_the_gang_waits_until_all_do(ns, replicas, hosts):
-    levels = [{"nodeLabel": RACK}, {"nodeLabel": "kubernetes.io/hostname"}]
-    ns.create({"kind": "Topology.kai.scheduler", "metadata": {"name": ns.name}, "spec": {"levels": levels}})
+    add_topology(ns)
     racks = add_racks(ns, a=3, b=3)
     annotations = {
         "kai.scheduler/topology": ns.name,
@@ -46,19 +50,25 @@ def test_each_segment_lies_in_one_rack_and_the_gang_waits_until_all_do(ns, repli
     assert sorted(map(sorted, by_segment.values())) == [["a"], ["b"], ["c"]]
 
 
-def test_growth_comes_in_whole_replicas_and_falls_back_at_the_queues_limit(ns):
-    ns.node()
+def test_growth_falls_back_at_the_queues_limit_and_its_spare_segments_do_not_make_the_gang_stale(ns):
+    ns.node(labels={RACK: "a"})
+    add_topology(ns)
     free = {"quota": -1, "limit": -1, "overQuotaWeight": 1}
     resources = {"cpu": {**free, "quota": 6500, "limit": 6500}, "gpu": free, "memory": free}
     spec = {"parentQueue": "default-parent-queue", "resources": resources}
     ns.create({"kind": "Queue.scheduling.run.ai", "metadata": {"name": ns.name}, "spec": spec})
     ns.labels = {"kai.scheduler/queue": ns.name}
-    groups = [group("wide", 1, numOfHosts=2), group("other", 0)]
-    ns.ray_cluster(groups=groups, enableInTreeAutoscaling=True, annotations={"rayop.io/fall-back-after-seconds": "5"})
+    segments = {"kai.scheduler/topology": ns.name, "kai.scheduler/segment-topology-required-placement": RACK}
+    racked = {"metadata": {"annotations": segments}, **template()}
+    groups = [group("wide", 1, numOfHosts=2, template=racked), group("other", 0)]
+    ns.ray_cluster(
+        groups=groups,
+        enableInTreeAutoscaling=True,
+        annotations={"rayop.io/fall-back-after-seconds": "5", "kai.scheduler/staleness-grace-period": "3s"},
+    )
     ns.ready(pods=3)
     ns.patch("RayCluster", "c", [{"op": "replace", "path": "/spec/workerGroupSpecs/0/replicas", "value": 4}])
     says(ns, "OverLimit", "c")
     until("the group is capped", lambda: ns.get("RayCluster", "c")["spec"]["workerGroupSpecs"][0]["maxReplicas"] == 2)
-    assert sorted(pod["metadata"]["labels"][INDEX] for pod in bound(ns.pods("worker"))) in (
-        ["0", "0", index, index] for index in "123"
-    )
+    never("a pod is evicted", lambda: len(ns.pods(ever=True)) != 9, seconds=8)
+    assert len(bound(ns.pods("worker"))) == 5

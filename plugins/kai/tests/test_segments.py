@@ -3,7 +3,7 @@
 import pytest
 
 import rayop_kai
-from rayop.testing import Harness, group, ray_cluster, template
+from rayop.testing import Harness, group, manifest, ray_cluster, template
 from rayop_kai import POD_GROUP, SUBGROUP, TOPOLOGY
 
 SIZE, REQUIRED = "kai.scheduler/segment-size", "kai.scheduler/segment-topology-required-placement"
@@ -56,12 +56,32 @@ def test_a_larger_segment_holds_several_replicas_and_the_last_may_be_short(k8s):
     assert [found[f"w-replica-{n}"]["parent"] for n in range(3)] == ["w-segment-0", "w-segment-0", "w-segment-1"]
 
 
-def test_an_added_replica_gets_a_subgroup_that_stays_while_its_pods_do(k8s):
-    k8s.add(ray_cluster(groups=[group("w", 1, numOfHosts=2)], enableInTreeAutoscaling=True))
-    scale(k8s, 3)
+def minimums(k8s):
+    return [subgroup["minMember"] for name, subgroup in subgroups(k8s).items() if "replica" in name]
+
+
+def test_only_a_replica_that_is_sure_to_exist_has_a_minimum_since_kai_would_evict_the_gang_for_it(k8s):
+    cluster = racked(replicas=3, minReplicas=1, numOfHosts=2)
+    cluster["spec"]["enableInTreeAutoscaling"] = True
+    k8s.starts_pods = False
+    k8s.add(cluster)
+    assert minimums(k8s) == [2, 0, 0]
+    k8s.starts_pods = True
     scale(k8s, 1, going=k8s.pods("w")[:4])
     assert {pod["metadata"]["labels"][SUBGROUP] for pod in k8s.pods("w")} == {"w-replica-2"}
-    assert (subgroups(k8s)["w"], subgroups(k8s)["w-replica-2"]) == ({"minSubGroup": 1}, {"parent": "w", "minMember": 2})
+    assert minimums(k8s) == [0, 0, 0]
+
+
+def test_spare_replicas_get_a_warning_and_fall_back_when_their_pods_are_over_the_limit(k8s):
+    groups, annotations = [group("w", 1, numOfHosts=2), group("other", 0)], {"rayop.io/fall-back-after-seconds": "0"}
+    queue = manifest(rayop_kai.QUEUE, "default-queue")
+    k8s.add(queue, ray_cluster(groups=groups, enableInTreeAutoscaling=True, annotations=annotations))
+    assert subgroups(k8s)["w"] == {"minMember": 2}
+    assert "may be in part" in k8s.events("BatchSchedulerWarning")[0]
+    k8s.starts_pods = False
+    k8s.patch(k8s.one("RayCluster"), {"spec": {"workerGroupSpecs": [groups[0] | {"replicas": 2}, groups[1]]}})
+    k8s.refuse(k8s.pods("w")[-1], "OverLimit: default-queue quota has reached the allowable limit of CPU cores.")
+    assert k8s.one("RayCluster")["spec"]["workerGroupSpecs"][0]["maxReplicas"] == 1
 
 
 @pytest.mark.parametrize("size", ["3", "0", "two"])

@@ -43,14 +43,17 @@ def test_spare_workers_do_not_take_the_quota_that_the_gang_needs(ns, elastic):
 
 
 def test_a_preempted_gang_says_so_lets_go_and_runs_again(ns):
-    ns.node(cpu="3")
+    contested = {"contested": ns.name}
+    ns.node(cpu="3", labels=contested)
+    ns.node()  # Volcano admits no gang to a cluster that is full, and one that is not admitted preempts nobody
+    there = template(nodeSelector=contested)
     ns.labels = volcano_queue(ns, cpu="64")
     ns.create({"kind": "PriorityClass", "metadata": {"name": ns.name}, "value": 1000})
-    head = {"template": {"metadata": {"annotations": {"volcano.sh/preemptable": "false"}}, **template()}}
-    spec = {"headGroupSpec": {"rayStartParams": {}, **head}, "workerGroupSpecs": [group()]}
+    head = {"template": {"metadata": {"annotations": {"volcano.sh/preemptable": "false"}}, **there}}
+    spec = {"headGroupSpec": {"rayStartParams": {}, **head}, "workerGroupSpecs": [group(template=there)]}
     ns.job("j", "serve", mode="HTTPMode", rayClusterSpec=spec, annotations={"rayop.io/requeue-after-seconds": "8"})
     ns.in_ray()
-    ns.ray_cluster("urgent", groups=[], labels={"ray.io/priority-class-name": ns.name})
+    ns.ray_cluster("urgent", groups=[], head={"template": there}, labels={"ray.io/priority-class-name": ns.name})
     says(ns, "of workers was preempted at")
     until("the rest lets go", lambda: not bound(ns.pods(of="j")))
     ns.delete("RayCluster", "urgent")
