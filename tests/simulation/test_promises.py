@@ -132,7 +132,8 @@ class Anything:
 
 def the_head_is_lost():
     machine = started(mode="HTTPMode", retries=1)
-    machine.a_pod_dies(pick=0, how="vanishes")
+    machine.server.remove(machine.ray_pods()[0])  # not through `live_pods`, which one planted fault empties
+    machine.harmed = True
     machine.all_goes_well(2, stalled="stop_pods")
     machine.operator_restarts()
     machine.all_goes_well(12, stalled="stop_pods")
