@@ -163,6 +163,10 @@ def test_a_killed_head_gets_its_applications_again(shop):
     until("a new head", lambda: condition(shop.obj, "ApplicationsHealthy", "Unknown"))
     until("the status to be healthy", lambda: condition(shop.obj, "ApplicationsHealthy"))
 
+    # The old replica answers until its worker gives the lost head up, so only a restarted worker shows a recovery.
+    (worker,) = shop.cluster.list("pods", "ray.io/node-type=worker")
+    assert worker["status"]["containerStatuses"][0]["restartCount"] > 0
+    until("the head and the worker to be endpoints", lambda: dig(shop.obj, "status.numServeEndpoints") == 2)
     shop.answers_with(f"{build} one")
     assert shop.cluster.kubectl("get", "rayclusters", "-o", "name") == clusters
 

@@ -148,6 +148,19 @@ def test_a_lost_head_gets_its_applications_again(how):
     assert len(shop.made("RayCluster")) == 1
 
 
+def test_what_a_lost_head_said_is_not_reported_of_the_next_one():
+    shop = Shop().opens()
+    shop.stalled.add("start_pods")
+    shop.server.remove(*shop.pods(role="head"))
+    shop.run(5)
+
+    shop.stalled.clear()
+    shop.op.polls.send = lambda: None  # a new Serve takes seconds to give its first reply
+    shop.run(5)
+
+    assert not shop.has("ApplicationsHealthy") and not dig(shop.status, "activeServiceStatus.applicationStatuses")
+
+
 def test_a_deleted_cluster_is_replaced_behind_the_same_services():
     shop = Shop().opens()
 

@@ -129,10 +129,10 @@ def _stored_part(service: Service, cluster: ServiceCluster) -> Obj:
 
 
 def _applications(service: Service, cluster: ServiceCluster) -> Obj:
-    """What Ray last said, for as long as the head that said it may be there."""
+    """What Ray last said, for as long as the head that said it stays ready."""
     if cluster.reply and not cluster.reply.error:
         return dict(cluster.reply.applications)
-    if cluster.ray.pods.head is None:
+    if cluster.ready_head is None:
         return {}
     return dict(_stored_part(service, cluster).get("applicationStatuses", {}))
 
