@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from rayop.api import kinds, names
 from rayop.controllers.cluster.status import INVALID, WAITING
-from rayop.diagnose.explain.blockers import ADMISSION, ASK_FOR_DOCTOR, GANG, WORKLOAD, Blocker
+from rayop.diagnose.explain.blocker import ADMISSION, ASK_FOR_DOCTOR, GANG, WORKLOAD, Blocker
 from rayop.diagnose.explain.report import ExplainReport, Node
 from rayop.diagnose.snapshot import Snapshot, title
 from rayop.kube.clock import epoch

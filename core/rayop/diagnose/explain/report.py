@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field
 
-from rayop.diagnose.explain.blockers import Blocker
+from rayop.diagnose.explain.blocker import Blocker
 from rayop.kube.kinds import Obj
 
 

@@ -10,7 +10,8 @@ from rayop.controllers import KINDS
 from rayop.controllers.job import history
 from rayop.controllers.job.attempt import Attempt
 from rayop.controllers.job.deletion_policy import succeeded
-from rayop.diagnose.explain.blockers import ADMISSION, CLUSTER, GANG, WORKLOAD, Blocker, find_blocker
+from rayop.diagnose.explain.blocker import ADMISSION, CLUSTER, GANG, WORKLOAD, Blocker
+from rayop.diagnose.explain.blockers import find_blocker
 from rayop.diagnose.explain.lookup import spec_problems
 from rayop.diagnose.explain.overview import explain_overview
 from rayop.diagnose.explain.report import AttemptReport, ExplainReport, Node
