@@ -9,6 +9,7 @@ from rayop.controllers.cluster.owner import owning_job
 from rayop.controllers.cron import kind as cron
 from rayop.controllers.job import kind as job
 from rayop.controllers.service import kind as service
+from rayop.controllers.service.takeover import plan_for_contested_cluster
 from rayop.kube.kinds import Kind, dig
 from rayop.reconcile.plan import Plan
 from rayop.reconcile.ray_kind import RayKind
@@ -40,6 +41,8 @@ def decide(world: World, kind: str, namespace: str, name: str) -> Plan:
         return Plan()
     if world.read.unavailable(row.kind, namespace):  # the cached object may be out of date
         return Plan()
+    if row is cluster.KIND and (plan := plan_for_contested_cluster(world, obj)):
+        return plan
     return row.decide(world, obj)
 
 

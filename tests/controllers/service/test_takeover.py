@@ -81,9 +81,10 @@ def test_a_record_from_before_kuberay_last_ran_is_not_believed():
     assert shop.heard == {(OLD, "two")}
 
 
-def test_while_kuberay_puts_its_finalizer_back_rayop_does_nothing_else_to_the_service():
+def test_while_kuberay_puts_its_finalizer_back_rayop_does_nothing_else_to_the_service_or_its_cluster():
     shop = left_by_kuberay(Shop().opens())
     shop.edit(rayClusterConfig=config(NEW), serveConfigV2=apps("two"))
+    shop.server.remove(shop.pods(role="worker")[0])
     status, gets, tries = shop.status, shop.serve.gets, 0
 
     for _ in range(150):
@@ -93,7 +94,8 @@ def test_while_kuberay_puts_its_finalizer_back_rayop_does_nothing_else_to_the_se
             tries += 1
 
     assert (shop.status, shop.serve.gets, len(shop.made("RayCluster")), tries) == (status, gets, 1, 5)
-    shop.until(lambda: shop.pending, seconds=60 + 6 + 2)  # KubeRay has stopped
+    assert len(shop.pods()) == 2
+    shop.until(lambda: shop.pending and len(shop.pods(OLD)) == 3, seconds=60 + 6 + 2)  # KubeRay has stopped
 
 
 def test_a_kuberay_that_starts_later_stops_rayop_at_once():

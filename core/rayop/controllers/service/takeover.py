@@ -10,9 +10,9 @@ from rayop.api import kinds, names
 from rayop.controllers.service import fingerprint
 from rayop.controllers.service.cluster import ServiceCluster
 from rayop.controllers.service.service import Service
-from rayop.controllers.service.spec import NOT_APPLIED, ROLLING_BACK, Strategy
+from rayop.controllers.service.spec import GATE, NOT_APPLIED, ROLLING_BACK, Strategy
 from rayop.kube.clock import epoch, timestamp
-from rayop.kube.kinds import Obj, condition, deleting, dig
+from rayop.kube.kinds import Obj, condition, controller, deleting, dig
 from rayop.reconcile.plan import Event, Plan, Ref, patch
 from rayop.reconcile.world import World
 
@@ -28,12 +28,31 @@ def is_kuberays(obj: Obj) -> bool:
     return KUBERAY_FINALIZER in dig(obj, "metadata.finalizers", ())
 
 
-def claim(world: World, plan: Plan, obj: Obj) -> bool:
-    """Take the takeover one step on. Return whether the service is rayop's to act on."""
+def _next_step_at(world: World, obj: Obj) -> float:
+    """When to take the finalizer off again, if it is there; else when KubeRay's time to put it back is up."""
     claimed_at = epoch(dig(obj, "metadata.annotations", {}).get(names.TAKEOVER))
     if claimed_at > world.now + RETRY_SECONDS:  # no clock of ours wrote that
         claimed_at = 0
-    due = claimed_at + (RETRY_SECONDS if is_kuberays(obj) else ANSWER_SECONDS)
+    return claimed_at + (RETRY_SECONDS if is_kuberays(obj) else ANSWER_SECONDS)
+
+
+def plan_for_contested_cluster(world: World, cluster: Obj) -> Plan | None:
+    """A KubeRay that watches a service also watches its clusters. None if the cluster is rayop's to act on."""
+    owner, namespace = controller(cluster), cluster["metadata"]["namespace"]
+    if owner.get("kind") != kinds.RAY_SERVICE.name or deleting(cluster) or not world.config.gate(GATE):
+        return None
+    service = world.read.get(kinds.RAY_SERVICE, namespace, owner["name"])
+    if service is None or dig(service, "spec.managedBy") not in names.MANAGED_HERE:
+        return None
+    if is_kuberays(service):
+        return Plan()
+    due = _next_step_at(world, service)
+    return Plan(wake_at=due) if world.now < due else None
+
+
+def claim(world: World, plan: Plan, obj: Obj) -> bool:
+    """Take the takeover one step on. Return whether the service is rayop's to act on."""
+    due = _next_step_at(world, obj)
     if world.now >= due and not is_kuberays(obj):
         return True
     if not deleting(obj):
