@@ -5,7 +5,7 @@ BIN := $(VENV)/bin
 PLUGINS := $(wildcard plugins/*)
 export PATH := $(abspath $(BIN)):$(PATH)
 
-.PHONY: demo test test-all lint simulate bench soak dist clean
+.PHONY: demo test test-all e2e lint simulate bench soak dist clean
 
 demo: $(VENV)/installed
 	$(BIN)/rayop local run --config examples/demo/config.yaml examples/demo/job.yaml
@@ -17,6 +17,10 @@ test: $(VENV)/installed
 
 test-all: $(VENV)/installed
 	$(BIN)/pytest
+
+# It needs root and some of Debian's packages: see tests/e2e/README.md.
+e2e: $(VENV)/installed
+	$(BIN)/python -m tests.e2e.node $(BIN)/pytest tests/e2e $(ARGS)
 
 lint: $(VENV)/installed
 	$(BIN)/ruff check .

@@ -1,0 +1,31 @@
+"""`python -m tests.e2e.node COMMAND...` builds what is missing, starts the node, and runs the command against it."""
+
+import fcntl
+import signal
+import sys
+
+from . import images, programs
+from .node import Node, why_impossible
+
+
+def main(command):
+    if why := why_impossible():
+        sys.exit(f"The node cannot run here: {why}. See tests/e2e/README.md for how to use another cluster.")
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    images.CACHE.mkdir(exist_ok=True)
+    with (images.CACHE / "lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)  # there is one cache, and so one node at a time
+        programs.ensure()
+        built = {
+            "E2E_IMAGE": images.operator(),
+            "E2E_RELEASED_IMAGE": images.released_operator(),
+            "E2E_RAY_IMAGE": images.ray(),
+            "E2E_REDIS_IMAGE": images.redis(),
+        }
+        if not command:
+            return 0
+        with Node(list(built.values())) as node:
+            return node.run(command, built | {"E2E_RAY_VERSION": images.RAY_VERSION})
+
+
+sys.exit(main(sys.argv[1:]))
