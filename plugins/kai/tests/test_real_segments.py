@@ -51,7 +51,8 @@ def test_each_segment_lies_in_one_rack_and_the_gang_waits_until_all_do(ns, repli
 
 
 def test_growth_falls_back_at_the_queues_limit_and_its_spare_segments_do_not_make_the_gang_stale(ns):
-    ns.node(labels={RACK: "a"})
+    for rack in "ab":  # with one node in the topology, KAI finds no room in its rack
+        ns.node(labels={RACK: rack})
     add_topology(ns)
     free = {"quota": -1, "limit": -1, "overQuotaWeight": 1}
     resources = {"cpu": {**free, "quota": 6500, "limit": 6500}, "gpu": free, "memory": free}
