@@ -131,6 +131,7 @@ class TestOwnWorkload(EitherWay):
         never("it is evicted early", lambda: not ns.pods(), seconds=2)
         scale(ns, "j", 3)
         until("it has grown", lambda: len(ns.running("worker")) == 3)
+        until("the first slice is gone", lambda: len(ns.all(KUEUE_WORKLOAD)) == 1)
         assert dig(workload(ns, "j"), "status.accumulatedPastExecutionTimeSeconds") >= 2
         says(ns, "deactivated")
         until("its pods are gone", lambda: not ns.pods())
