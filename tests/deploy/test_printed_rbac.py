@@ -13,6 +13,14 @@ pytestmark = pytest.mark.plane(operator=False)
 POD_GROUP = "PodGroup.scheduling.volcano.sh"
 
 
+@pytest.fixture(autouse=True)
+def remove_the_lease(cluster):
+    """These operators lead in `default`. In a later test, `explain` would take a Lease left there for a dead one's."""
+    yield
+    cluster.stop_operators()
+    cluster.request("DELETE", "/apis/coordination.k8s.io/v1/namespaces/default/leases")
+
+
 def refusals(proxy):
     return {(request.verb, request.resource) for request in proxy.seen(status=403)}
 

@@ -52,7 +52,7 @@ def compare(ns, objects, config):
     ns.hold()
     accounts = set(re.findall(r'"serviceAccountName": "([^"]+)"', json.dumps(objects))) - {"default"}
     ns.create_all({"kind": "ServiceAccount", "metadata": {"name": name}} for name in accounts)
-    ns.create_all(obj for obj in objects if obj["kind"] in ("RayJob", "RayCluster"))
+    ns.create_all(obj for obj in objects if obj["kind"] in ("RayJob", "RayCluster", "RayService"))
     until("the operator has made as many pods", lambda: len(ns.pods()) >= len(planned))
     # A dry run gives a planned pod the defaults that the API server gave the real one.
     admitted = [
