@@ -7,7 +7,7 @@ from faults.test_crashes import counts, cut_off
 from rig import cluster_spec, dig, group, ray_service, serve_config, template, until
 from rig.reading import condition
 
-pytestmark = pytest.mark.plane(operator=False)
+pytestmark = [pytest.mark.slow, pytest.mark.plane(operator=False)]
 
 
 class Life:
