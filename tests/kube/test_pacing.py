@@ -40,3 +40,11 @@ def test_slow_workloads_keep_their_turns_and_share_half_of_the_time(clock):
     assert [pacer.claim_turn(key) for key in SLOW] == [0, 2, 4]
     pacer.record(SLOW[2], 0.005)
     assert pacer.claim_turn(SLOW[2]) == 0
+
+
+def test_a_workload_with_no_decision_yet_goes_before_one_known_to_be_slow():
+    pacer = Pacer(SimpleNamespace(monotonic=lambda: 100.0))
+    quick, new, slow = (Key("RayJob", "team", name) for name in ("quick", "new", "slow"))
+    pacer.record(quick, 0.001)
+    pacer.record(slow, 1)
+    assert pacer.pause_left(quick) < pacer.pause_left(new) < pacer.pause_left(slow)

@@ -18,6 +18,8 @@ SLOW_SECONDS = 0.1
 """Workloads whose decisions take this long go one after another, and together get half of the time."""
 MAX_COUNTED_SECONDS = 10
 """A longer decision says only that the process was paused."""
+NEWCOMERS_LEAD_SECONDS = 0.05
+"""Known slow workloads wait this much longer than those with no decision yet, which they could otherwise starve."""
 TIMER_SLACK_SECONDS = 0.002
 
 
@@ -44,9 +46,13 @@ class Pacer:
         return wait if wait > TIMER_SLACK_SECONDS else 0
 
     def pause_left(self, key: Key) -> float:
-        """A workload that has had no decision may be a slow one, so those known to be quick go before it."""
-        is_quick = self._last_seconds.get(key, SLOW_SECONDS) < SLOW_SECONDS
-        return (self._pause_ends if is_quick else max(self._pause_ends, self._slow_pause_ends)) - self._now()
+        """Quick workloads go first, then those with no decision yet, which may be slow, and then the slow ones."""
+        ends = self._pause_ends
+        if key not in self._last_seconds:
+            ends = max(ends, self._slow_pause_ends)
+        elif self._last_seconds[key] >= SLOW_SECONDS:
+            ends = max(ends, self._slow_pause_ends) + NEWCOMERS_LEAD_SECONDS
+        return ends - self._now()
 
     async def wait_out_pause(self, key: Key) -> None:
         while (seconds := self.pause_left(key)) > 0:  # again, since another may have been decided meanwhile
