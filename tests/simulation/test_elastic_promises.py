@@ -4,32 +4,19 @@ import dataclasses
 import os
 
 import pytest
-from hypothesis import HealthCheck, Phase, seed, settings
-from hypothesis.stateful import run_state_machine_as_test
+from hypothesis import Phase
 
 from rayop.controllers.cluster import fall_back, gates, preemption
 from simulation.elastic_machine import ElasticMachine
+from simulation.search import search
 
 EXAMPLES, SEED = int(os.environ.get("SIMULATION_EXAMPLES", 100)) // 4, int(os.environ.get("SIMULATION_SEED", 1))
-
-
-def simulate(examples, number, phases):
-    options = settings(
-        max_examples=examples,
-        stateful_step_count=20,
-        deadline=None,
-        database=None,
-        phases=phases,
-        report_multiple_bugs=False,
-        suppress_health_check=list(HealthCheck),
-    )
-    run_state_machine_as_test(seed(number)(lambda: ElasticMachine()), settings=options)
 
 
 @pytest.mark.timeout(0)
 def test_the_promises_hold_while_a_gang_grows_shrinks_and_is_preempted():
     print(f"seed {SEED}")
-    simulate(EXAMPLES, SEED, [Phase.generate, Phase.shrink])
+    search(ElasticMachine, 20, EXAMPLES, SEED, [Phase.generate, Phase.shrink])
 
 
 def make_ungated(cluster, target, allowed):
@@ -48,4 +35,4 @@ def make_ungated(cluster, target, allowed):
 def test_it_finds_a_planted_fault(monkeypatch, module, name, fault, found):
     monkeypatch.setattr(module, name, fault)
     with pytest.raises(AssertionError, match=found):
-        simulate(100, 1, [Phase.generate])
+        search(ElasticMachine, 20, 100, 1, [Phase.generate])

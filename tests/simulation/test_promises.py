@@ -4,8 +4,7 @@ import itertools
 import os
 
 import pytest
-from hypothesis import HealthCheck, Phase, seed, settings
-from hypothesis.stateful import run_state_machine_as_test
+from hypothesis import Phase
 
 from rayop.api import kinds
 from rayop.cache import pod as cached_pod
@@ -24,27 +23,15 @@ from rayop.reconcile import intents, plugin_calls
 from rayop.scheduling.view import View
 from rayop.scheduling.workload import Ending
 from simulation.machine import Machine, started
+from simulation.search import search
 
 EXAMPLES, SEED = int(os.environ.get("SIMULATION_EXAMPLES", 100)), int(os.environ.get("SIMULATION_SEED", 1))
-
-
-def simulate(examples, number, phases):
-    options = settings(
-        max_examples=examples,
-        stateful_step_count=30,
-        deadline=None,
-        database=None,
-        phases=phases,
-        report_multiple_bugs=False,
-        suppress_health_check=list(HealthCheck),
-    )
-    run_state_machine_as_test(seed(number)(lambda: Machine()), settings=options)
 
 
 @pytest.mark.timeout(0)
 def test_the_promises_hold_after_every_step_and_it_settles():
     print(f"seed {SEED}")
-    simulate(EXAMPLES, SEED, [Phase.generate, Phase.shrink])
+    search(Machine, 30, EXAMPLES, SEED, [Phase.generate, Phase.shrink])
 
 
 async def no_session(self, ask):
@@ -207,7 +194,7 @@ def test_a_fault_planted_on_purpose_is_found(monkeypatch, plant, story, finding)
 def test_the_random_search_reports_what_it_finds(monkeypatch):
     take_a_strangers_name(monkeypatch)  # about half of all runs show it
     with pytest.raises(AssertionError, match="a stranger's object was touched"):
-        simulate(400, 1, [Phase.generate])
+        search(Machine, 30, 400, 1, [Phase.generate])
 
 
 def start_with_each_write_going_wrong():
