@@ -69,7 +69,7 @@ class Watched(OfflineCluster):
     def decided(self, key, world, plan):
         super().decided(key, world, plan)
         for _, how, *where in world.read.topics:
-            assert how not in ("name", "in", "label", "pods") or where[0] in (NAMESPACE, "")
+            assert how not in ("name", "field", "in", "label", "pods") or where[0] in (NAMESPACE, "")
         for write in plan.writes:
             orjson.dumps(write.body)
             assert write.owner.namespace == dig(write.body, "metadata.namespace", NAMESPACE) == NAMESPACE

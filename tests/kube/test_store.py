@@ -68,6 +68,23 @@ def test_a_change_touches_the_topics_of_those_who_read_it_and_no_others():
     assert [name for name in reads if readers[name].topics & touched] == ["name", "old label", "new label", "owner"]
 
 
+def test_the_reader_of_a_field_is_touched_only_when_its_value_changes():
+    store = Store()
+    reader = Reader(store)
+
+    def touched(topics):
+        return bool(reader.topics & set(topics))
+
+    assert reader.field(GANG, *NAME, "spec.size") is None
+    assert not touched(store.put(GANG, obj(1)))
+    assert touched(store.put(GANG, obj(2) | {"spec": {"size": 0}}))
+    assert reader.field(GANG, *NAME, "spec.size") == 0
+    assert not touched(store.put(GANG, obj(3) | {"spec": {"size": 0, "other": 1}}))
+    assert not touched(store.put(GANG, obj(4, name="y") | {"spec": {"size": 1}}))
+    assert touched(store.put(GANG, obj(5) | {"spec": {"size": 1}}))
+    assert touched(store.drop(GANG, NAME))
+
+
 def test_an_owner_reference_from_another_namespace_does_not_count():
     store = Store()
     store.put(JOB, obj(1, namespace="b"))

@@ -45,6 +45,8 @@ class Table:
         self.unavailable: dict[str, str] = {}
         """Why the kind cannot be listed, by namespace; the key is empty for all of them."""
         self.index: dict[Topic, dict[Any, Any]] = {}
+        self.fields_read: set[str] = set()
+        """The dotted paths that readers have asked for. In each object, each of them is a topic of its own."""
         self._for_plugins = not kinds.used_by_core(kind)
 
     def slim(self, obj: Obj) -> Any:
@@ -73,6 +75,9 @@ class Table:
             if not self.index[key]:
                 del self.index[key]
         return self._topics(name, keys)
+
+    def changed_fields(self, name: Name, old: Any, new: Any) -> list[Topic]:
+        return [(self, "field", *name, path) for path in self.fields_read if dig(old, path) != dig(new, path)]
 
     def _index_keys(self, name: Name, item: Any) -> list[Topic]:
         meta, namespace = item["metadata"], name[0]
@@ -191,7 +196,7 @@ class Store:
         if new is not None:
             table.items[name] = new
             topics += table.add_to_index(name, new)
-        return topics
+        return topics + table.changed_fields(name, old, new)
 
 
 class Reader:
@@ -205,6 +210,13 @@ class Reader:
         table, namespace = self._store.table(kind), namespace if kind.namespaced else ""
         self.topics.add((table, "name", namespace, name))
         return table.items.get((namespace, name))
+
+    def field(self, kind: Kind, namespace: str, name: str, path: str) -> Any:
+        """The value at a dotted path in one object, or None. A change to the rest of the object is not its topic."""
+        table, namespace = self._store.table(kind), namespace if kind.namespaced else ""
+        table.fields_read.add(path)
+        self.topics.add((table, "field", namespace, name, path))
+        return dig(table.items.get((namespace, name)), path)
 
     def in_namespace(self, kind: Kind, namespace: str) -> list[Obj]:
         return _by_name(self._find(kind, "namespace", namespace if kind.namespaced else ""))

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import dataclasses
 import itertools
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
 from rayop.api import kinds, names
@@ -43,7 +44,7 @@ class View:
     _owners: Sequence[str]
     _pod_indexes: Sequence[PodIndex]
     _find_line: Callable[[], Line | None] = lambda: None
-    _lines: Lines = field(default_factory=Lines)
+    _lines: Lines = dataclasses.field(default_factory=Lines)
 
     @property
     def line(self) -> Line | None:
@@ -69,6 +70,17 @@ class View:
         """By name, in the workload's namespace unless the kind is cluster-scoped."""
         found: Object | None = freeze(self._reader.get(self._declared(kind), self._namespace, name))
         return found
+
+    def exists(self, kind: Kind, name: str) -> bool:
+        """Whether `get` would find it. Only its creation or deletion then wakes the workload."""
+        return self.field(kind, name, "metadata.name") is not None
+
+    def field(self, kind: Kind, name: str, path: str, default: Any = None) -> Any:
+        """As `dig(view.get(kind, name), path, default)`, but only a change at that path wakes the workload.
+
+        Prefer it for a busy object that many workloads read, such as a queue. Use the same paths for all of them."""
+        value = self._reader.field(self._declared(kind), self._namespace, name, path)
+        return default if value is None else freeze(value)
 
     def all(self, kind: Kind) -> Sequence[Object]:
         """From every namespace. Any change to any of them then wakes the workload, so prefer the other methods."""

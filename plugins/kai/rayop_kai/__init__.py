@@ -275,7 +275,7 @@ def explain_wait(workload: Workload, view: View) -> Wait | None:
     if not workload.members or (group := _pod_group(workload, view)) is None:
         return None
     queue = dig(group, "spec.queue", "")
-    if view.knows(QUEUE) and not view.get(QUEUE, queue):
+    if view.knows(QUEUE) and not view.exists(QUEUE, queue):
         advice = f"Create it, or change {QUEUE_LABEL}."
         return Wait(message=f"KAI queue {queue} does not exist", advice=advice, hopeless=True)
     if (cause := _cause(group, view)) is None:

@@ -68,7 +68,7 @@ def _would_be_charged_twice(workload: Workload, view: View) -> bool:
     """Kueue's pod integration takes a pod as paid for only if its owner has the queue label."""
     if api.QUEUE_LABEL in workload.labels or any(view.pods()):
         return False
-    return view.get(api.LOCAL_QUEUE, api.IMPLICIT_QUEUE) is not None
+    return view.exists(api.LOCAL_QUEUE, api.IMPLICIT_QUEUE)
 
 
 def _is_too_small_to_start(workload: Workload, wl: Object) -> bool:

@@ -7,7 +7,7 @@ from rayop_kueue import api
 
 
 def cluster_queue(wl: Object, view: View) -> Object | None:
-    name = dig(view.get(api.LOCAL_QUEUE, dig(wl, "spec.queueName", "")), "spec.clusterQueue", "")
+    name = view.field(api.LOCAL_QUEUE, dig(wl, "spec.queueName", ""), "spec.clusterQueue", "")
     # With no LocalQueue at hand, as in `rayop plan`, a lone ClusterQueue is the one that is meant.
     candidates = [queue for queue in view.all(api.CLUSTER_QUEUE) if not name or queue["metadata"]["name"] == name]
     return candidates[0] if len(candidates) == 1 else None

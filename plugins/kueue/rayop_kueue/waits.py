@@ -18,7 +18,7 @@ def _queue_is_missing(wl: Object, view: View) -> bool:
     """Only for an active Workload: a deactivated one waits whatever its queue is."""
     if dig(wl, "spec.active") is False:
         return False
-    return view.knows(api.LOCAL_QUEUE) and not view.get(api.LOCAL_QUEUE, dig(wl, "spec.queueName", ""))
+    return view.knows(api.LOCAL_QUEUE) and not view.exists(api.LOCAL_QUEUE, dig(wl, "spec.queueName", ""))
 
 
 def pending_reason(wl: Object, view: View) -> str:

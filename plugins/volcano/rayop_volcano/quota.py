@@ -13,12 +13,12 @@ HOLDING_PHASES = ("Inqueue", "Running", "Unknown")
 
 def capability(view: View, queue: str) -> Resources:
     """The queue's limits. Volcano reads a zero as no limit for CPU and memory, and only for those."""
-    written = Resources(dig(view.get(QUEUE, queue), "spec.capability"))
+    written = Resources(view.field(QUEUE, queue, "spec.capability"))
     return Resources({name: amount for name, amount in written.items() if amount or name not in ("cpu", "memory")})
 
 
 def allocated(view: View, queue: str) -> Resources:
-    return Resources(dig(view.get(QUEUE, queue), "status.allocated"))
+    return Resources(view.field(QUEUE, queue, "status.allocated"))
 
 
 def excess(requests: Resources, view: View, queue: str) -> str:
@@ -31,7 +31,9 @@ def excess(requests: Resources, view: View, queue: str) -> str:
 def shortage(more: Resources, view: View, queue: str) -> tuple[str, list[str]] | None:
     """The queue, or the parent of it, that has no room for `more`, and the resources that it is short of."""
     for name in _with_parents(view, queue):
-        over = (allocated(view, name) + more).over(capability(view, name))
+        if not (limits := capability(view, name)):
+            continue  # and its allocation, which changes often, is not read
+        over = (allocated(view, name) + more).over(limits)
         if short := [resource for resource in over if more.get(resource)]:
             return name, short
     return None
@@ -42,7 +44,7 @@ def _with_parents(view: View, queue: str) -> Iterator[str]:
     while queue not in seen:
         seen.add(queue)
         yield queue
-        queue = dig(view.get(QUEUE, queue), "spec.parent", "")
+        queue = view.field(QUEUE, queue, "spec.parent", "")
 
 
 def holds_quota_of(group: Object, queue: str) -> bool:

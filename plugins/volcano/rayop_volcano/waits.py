@@ -16,11 +16,10 @@ def explain(workload: Workload, view: View, detailed: bool) -> Wait | None:
     if not workload.members or (group := view.get(POD_GROUP, gang_name(workload, view))) is None:
         return None
     queue_name = dig(group, "spec.queue", "default")
-    queue = view.get(QUEUE, queue_name)
-    if queue is None and view.knows(QUEUE):
+    if not view.exists(QUEUE, queue_name) and view.knows(QUEUE):
         advice = f"Create it, or change {QUEUE_LABEL}."
         return Wait(message=f"Volcano queue {queue_name} does not exist", advice=advice, hopeless=True)
-    if (state := dig(queue, "status.state", "Open")) != "Open":
+    if (state := view.field(QUEUE, queue_name, "status.state", "Open")) != "Open":
         return Wait(message=f"Volcano queue {queue_name} is {state}", advice="Open it, or use another.")
     if quota.is_pending(group):
         return _wait_for_admission(view, group, queue_name, detailed)
