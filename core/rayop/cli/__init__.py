@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import importlib
 import sys
+from collections.abc import Iterable
 from pathlib import Path
 
 import typer
@@ -18,6 +19,12 @@ COMMANDS = ("run", "plan", "explain", "top", "doctor", "plugins", "manifests", "
 def build(completion: bool = True) -> typer.Typer:
     from rayop.cli import local
 
+    app = _app(COMMANDS, completion)
+    app.add_typer(local.app, name="local")
+    return app
+
+
+def _app(commands: Iterable[str], completion: bool) -> typer.Typer:
     app = typer.Typer(
         no_args_is_help=True,
         add_completion=completion,
@@ -32,10 +39,9 @@ def build(completion: bool = True) -> typer.Typer:
             print("rayop", importlib.import_module("importlib.metadata").version("rayop"))
             raise typer.Exit
 
-    for name in COMMANDS:
+    for name in commands:
         module = importlib.import_module(f"rayop.cli.{name}")
         app.command(name.replace("_", "-"), context_settings=getattr(module, "CONTEXT", None))(module.command)
-    app.add_typer(local.app, name="local")
     return app
 
 
@@ -43,11 +49,14 @@ def main() -> None:
     from rayop.cli.run import go_style
 
     arguments = sys.argv[1:]
-    if arguments[:1] == ["run"]:
-        arguments = ["run", *go_style(arguments[1:])]
     program = "kubectl rayop" if Path(sys.argv[0]).stem == "kubectl-rayop" else "rayop"
+    if arguments[:1] == ["run"]:  # the operator would keep the other commands in memory for as long as it runs
+        arguments = ["run", *go_style(arguments[1:])]
+        app = _app(["run"], completion=False)
+    else:
+        app = build(completion=program == "rayop")
     try:
-        build(completion=program == "rayop")(arguments, prog_name=program)
+        app(arguments, prog_name=program)
     except UserError as error:
         print("error:", "\n".join(map(printable, str(error).split("\n"))), file=sys.stderr)
         sys.exit(1)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import importlib
 import os
 import re
 import sys
@@ -38,6 +39,17 @@ def go_style(arguments: list[str]) -> list[str]:
         else:
             words.append(f"--{name}{assignment}")
     return words
+
+
+def _import_structlog_without_rich() -> None:
+    """structlog imports rich if it can, and with it pygments: 3 MB, for tracebacks that the operator prints plain."""
+    if "rich" in sys.modules:
+        return
+    sys.modules["rich"] = None  # type: ignore[assignment]  # makes its import fail
+    try:
+        importlib.import_module("structlog")
+    finally:
+        del sys.modules["rich"]
 
 
 def _option(text: str, metavar: str) -> Any:
@@ -85,6 +97,7 @@ def command(
     }
     settings = load_config(config, given | options.flags(batch_scheduler, admission, edit), os.environ)
 
+    _import_structlog_without_rich()
     from rayop.operator.main import run
 
     raise typer.Exit(run(settings, kubeconfig, context))

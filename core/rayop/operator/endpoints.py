@@ -2,13 +2,18 @@
 
 from __future__ import annotations
 
+import asyncio
 import contextlib
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
 
-from aiohttp import web
+# Not `aiohttp.web`, which also imports a whole framework of routes, middleware and static files.
+from aiohttp.web_request import BaseRequest
+from aiohttp.web_response import Response
+from aiohttp.web_server import Server
 
 from rayop.errors import UserError
 
+SHUTDOWN_SECONDS = 0.1
 Page = Callable[[], tuple[int, str]]
 
 
@@ -16,10 +21,10 @@ Page = Callable[[], tuple[int, str]]
 async def serve(pages: Mapping[str, Mapping[str, Page]]) -> AsyncIterator[None]:
     """`pages` is by address, then by path."""
 
-    def handler(by_path: Mapping[str, Page]) -> Callable[[web.BaseRequest], Awaitable[web.Response]]:
-        async def handle(request: web.BaseRequest) -> web.Response:
+    def handler(by_path: Mapping[str, Page]) -> Callable[[BaseRequest], Awaitable[Response]]:
+        async def handle(request: BaseRequest) -> Response:
             status, text = by_path[request.path]() if request.path in by_path else (404, "not found\n")
-            return web.Response(status=status, text=text)
+            return Response(status=status, text=text)
 
         return handle
 
@@ -28,13 +33,13 @@ async def serve(pages: Mapping[str, Mapping[str, Page]]) -> AsyncIterator[None]:
             if address in ("", "0"):
                 continue
             host, _, port = address.rpartition(":")
-            runner = web.ServerRunner(web.Server(handler(by_path), access_log=None), shutdown_timeout=0.1)
-            await runner.setup()
-            stack.push_async_callback(runner.cleanup)
+            server = Server(handler(by_path), access_log=None)
+            stack.push_async_callback(server.shutdown, SHUTDOWN_SECONDS)
             try:
-                await web.TCPSite(runner, host.strip("[]") or None, int(port)).start()
+                listener = await asyncio.get_running_loop().create_server(server, host.strip("[]") or None, int(port))
             except (OSError, ValueError, OverflowError) as error:
                 raise UserError(
                     f"cannot serve {' and '.join(by_path)} on {address!r} (write it as host:port): {error}"
                 ) from None
+            stack.callback(listener.close)
         yield
