@@ -18,6 +18,7 @@ from pathlib import Path
 from tests.rig import Obj, dig, group, ray_cluster, ray_job, ray_service, until
 from tests.rig.installing import as_installed
 
+from .copies import copy_of, remains, restore
 from .trial import Trial, trial
 
 Figures = dict[str, float]
@@ -135,6 +136,48 @@ def idle(command: str, times: float) -> Figures:
         t.wait("they run", lambda: _count(t, "RayJob", "jobStatus", "RUNNING") == running)
         t.wait("they are suspended", lambda: _count(t, "RayJob", "jobDeploymentStatus", "Suspended") == suspended)
         return _left_alone(t)
+
+
+def history(command: str, times: float) -> Figures:
+    """The operator starts with 10,000 finished jobs kept, copies of two that it ran. A new job arrives as it starts."""
+    count = _scaled(10_000, times)
+    with trial(command) as t:
+        resting_mb = t.operator.megabytes()
+        t.ns.create_all(_jobs("original", 2, "sleep 1"))
+        t.wait("they end", lambda: _count(t, "RayJob", "jobDeploymentStatus", "Complete") == 2)
+        t.wait("their clusters are gone", lambda: not t.ns.all("RayCluster") and not t.ns.pods())
+        time.sleep(3)  # for late writes
+        t.operator.kill()
+        originals = [remains(t, f"original{n}") for n in range(2)]
+        restore(t, (obj for n in range(2, count) for obj in copy_of(originals[n % 2], f"j{n:06}")))
+        until("the copies are served", lambda: len(t.ns.all("RayJob")) == count, 600)
+        _wait_until_quiet(t.api_server_cpu_seconds)
+
+        runs, began = len(t.ns.ray.runs), time.time()
+        t.operator.start(wait=False)
+        meter = t.meter()
+        t.ns.job(f"j{count // 2:06}-new", "serve", mode="HTTPMode")  # in a list, it stands amid the others
+        t.wait("Ray has the new job", lambda: len(t.ns.ray.runs) > runs)
+        _wait_until_quiet(t.operator.cpu_seconds)
+        spent, peak_mb = meter(), t.operator.megabytes(peak=True)
+        return {
+            "new job s": t.ns.ray.runs[-1].started - began,
+            "writes": spent.writes,
+            "cpu s": spent.cpu_seconds,
+            "peak MB": peak_mb,
+            "kB a finished job": (peak_mb - resting_mb) * 1024 / count,
+        }
+
+
+def _wait_until_quiet(cpu_seconds: Callable[[], float]) -> None:
+    """Until two seconds have passed in which it used less than a tenth of a core."""
+
+    def was_quiet() -> bool:
+        before = cpu_seconds()
+        time.sleep(2)
+        return cpu_seconds() - before < 0.2
+
+    until("it has nothing left to do", was_quiet, 600)
 
 
 def services(command: str, times: float) -> Figures:
@@ -268,6 +311,7 @@ def _event_cost(t: Trial, events: int = 100) -> float:
 
 
 LOADS: dict[str, Callable[[str, float], Figures]] = {
-    load.__name__: load for load in (latency, burst, wide, wider, idle, services, growth, fairness, backlog, budget)
+    load.__name__: load
+    for load in (latency, burst, wide, wider, idle, history, services, growth, fairness, backlog, budget)
 }
 ONLY_FOR_RAYOP = (budget.__name__,)

@@ -10,7 +10,10 @@ from pathlib import Path
 
 import orjson
 from tests.rig import Cluster, Namespace, Operator, Proxy, until
+from tests.rig.operator import cpu_seconds_of
 from tests.rig.proxy import WRITES
+
+from rayop.local.plane import Plane
 
 
 @dataclass(frozen=True)
@@ -43,6 +46,9 @@ class Trial:
 
         return spent
 
+    def api_server_cpu_seconds(self) -> float:
+        return cpu_seconds_of(self.cluster.sandbox.call(_api_server_pid))
+
     def wait(self, what: str, holds: Callable[[], object], seconds: float = 3600, every: float = 0.1) -> None:
         def holds_or_breaks() -> object:
             if self.cluster.loop.errors:
@@ -52,6 +58,10 @@ class Trial:
             return holds()
 
         until(what, holds_or_breaks, seconds, every=every)
+
+
+def _api_server_pid(plane: Plane) -> int:
+    return plane.processes["apiserver"].pid
 
 
 @contextlib.contextmanager

@@ -117,13 +117,17 @@ class Operator:
 
     def cpu_seconds(self) -> float:
         """Of the process and those that it started, as are the megabytes."""
-        stats = [(p / "stat").read_text().rpartition(")")[2].split() for p in _family(self.pid)]
-        return sum(int(ticks) for stat in stats for ticks in stat[11:15]) / os.sysconf("SC_CLK_TCK")
+        return cpu_seconds_of(self.pid)
 
     def megabytes(self, peak: bool = False) -> float:
         key = "VmHWM:" if peak else "VmRSS:"
         lines = [line for p in _family(self.pid) for line in (p / "status").read_text().splitlines()]
         return sum(int(line.split()[1]) for line in lines if line.startswith(key)) / 1024
+
+
+def cpu_seconds_of(pid: int) -> float:
+    stats = [(p / "stat").read_text().rpartition(")")[2].split() for p in _family(pid)]
+    return sum(int(ticks) for stat in stats for ticks in stat[11:15]) / os.sysconf("SC_CLK_TCK")
 
 
 def _family(pid: int) -> list[Path]:

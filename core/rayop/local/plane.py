@@ -91,7 +91,8 @@ class Plane:
         for user, token in self.tokens.items():
             self.write_kubeconfig(user, token)
         try:
-            self._flags = [*self._apiserver_flags(self._start_etcd()), *self._flags]
+            self.etcd_url = self._start_etcd()
+            self._flags = [*self._apiserver_flags(self.etcd_url), *self._flags]
             self.start_apiserver()
         except BaseException:
             self.__exit__()

@@ -1,0 +1,65 @@
+"""Multiplies a finished RayJob, with all that it left behind: its Service, and its submitter's Job and pod.
+
+The copies are written straight into etcd, as a backup is restored. Through the API server each object would take up to
+three writes, since it chooses the UIDs and takes no status with a creation."""
+
+import base64
+import itertools
+import re
+import uuid
+from collections.abc import Iterable, Iterator
+
+import orjson
+from tests.rig import Obj, dig
+
+from rayop.local.plane import Plane
+
+from .trial import Trial
+
+ETCD_FOLDERS = {"RayJob": "ray.io/rayjobs", "Service": "services/specs", "Job": "jobs", "Pod": "pods"}
+"""Where the API server stores each kind. Owners come before what they own."""
+MAX_PUTS_PER_TRANSACTION = 64
+
+
+def remains(t: Trial, job: str) -> list[Obj]:
+    """The RayJob and what it owns, directly or not, as the API server has them."""
+    found = [t.ns.read("RayJob", job)]
+    for kind in ("Service", "Job", "Pod"):
+        owners = {obj["metadata"]["uid"] for obj in found}
+        owned = [obj for obj in t.ns.list(kind) if dig(obj, "metadata.ownerReferences.0.uid") in owners]
+        found += [t.ns.read(kind, obj["metadata"]["name"]) for obj in owned]
+    return found
+
+
+def copy_of(objects: list[Obj], name: str) -> list[Obj]:
+    """With new UIDs, and `name` wherever the RayJob's name stood. That must be a word that means nothing else."""
+    replacements = {obj["metadata"]["uid"]: str(uuid.uuid4()) for obj in objects}
+    replacements[objects[0]["metadata"]["name"]] = name
+    text = re.sub("|".join(replacements), lambda found: replacements[found[0]], orjson.dumps(objects).decode())
+    copies: list[Obj] = orjson.loads(text)
+    for obj in copies:
+        del obj["metadata"]["resourceVersion"]
+    return copies
+
+
+def restore(t: Trial, objects: Iterable[Obj]) -> None:
+    url = f"{t.cluster.sandbox.call(_etcd_url)}/v3/kv/txn"
+    puts = _puts(objects)
+    while batch := list(itertools.islice(puts, MAX_PUTS_PER_TRANSACTION)):
+        status, text = t.cluster.fetch(url, "POST", seconds=60, data=orjson.dumps({"success": batch}))
+        if status != 200:
+            raise RuntimeError(f"etcd answers {status}: {text}")
+
+
+def _puts(objects: Iterable[Obj]) -> Iterator[Obj]:
+    for obj in objects:
+        key = f"/registry/{ETCD_FOLDERS[obj['kind']]}/{obj['metadata']['namespace']}/{obj['metadata']['name']}"
+        yield {"requestPut": {"key": _base64(key.encode()), "value": _base64(orjson.dumps(obj))}}
+
+
+def _base64(raw: bytes) -> str:
+    return base64.b64encode(raw).decode()
+
+
+def _etcd_url(plane: Plane) -> str:
+    return plane.etcd_url
