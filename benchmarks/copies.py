@@ -17,7 +17,7 @@ from rayop.local.plane import Plane
 from .trial import Trial
 
 ETCD_FOLDERS = {"RayJob": "ray.io/rayjobs", "Service": "services/specs", "Job": "jobs", "Pod": "pods"}
-"""Where the API server stores each kind. Owners come before what they own."""
+"""Where the API server stores each kind."""
 MAX_PUTS_PER_TRANSACTION = 64
 
 
@@ -43,12 +43,14 @@ def copy_of(objects: list[Obj], name: str) -> list[Obj]:
 
 
 def restore(t: Trial, objects: Iterable[Obj]) -> None:
-    url = f"{t.cluster.sandbox.call(_etcd_url)}/v3/kv/txn"
+    """The API server is stopped meanwhile. The controller manager stays stopped: it would only compete for the CPU."""
+    url = f"{t.cluster.sandbox.call(_stop_all_but_etcd)}/v3/kv/txn"
     puts = _puts(objects)
     while batch := list(itertools.islice(puts, MAX_PUTS_PER_TRANSACTION)):
         status, text = t.cluster.fetch(url, "POST", seconds=60, data=orjson.dumps({"success": batch}))
         if status != 200:
             raise RuntimeError(f"etcd answers {status}: {text}")
+    t.cluster.sandbox.call(Plane.start_apiserver)
 
 
 def _puts(objects: Iterable[Obj]) -> Iterator[Obj]:
@@ -61,5 +63,7 @@ def _base64(raw: bytes) -> str:
     return base64.b64encode(raw).decode()
 
 
-def _etcd_url(plane: Plane) -> str:
+def _stop_all_but_etcd(plane: Plane) -> str:
+    plane.processes["controllers"].kill()
+    plane.stop_apiserver()
     return plane.etcd_url

@@ -150,7 +150,7 @@ def history(command: str, times: float) -> Figures:
         t.operator.kill()
         originals = [remains(t, f"original{n}") for n in range(2)]
         restore(t, (obj for n in range(2, count) for obj in copy_of(originals[n % 2], f"j{n:06}")))
-        until("the copies are served", lambda: len(t.ns.all("RayJob")) == count, 600)
+        until("the copies are served", lambda: min(len(t.ns.all("RayJob")), len(t.ns.all("Service"))) == count, 600)
         _wait_until_quiet(t.api_server_cpu_seconds)
 
         runs, began = len(t.ns.ray.runs), time.time()

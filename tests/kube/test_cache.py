@@ -77,3 +77,27 @@ def test_a_shared_cluster_is_not_throttled_with_the_jobs_that_run_on_it():
             assert [*turns(queue, woken)][:1] == [shared]
 
     asyncio.run(check())
+
+
+def job(name, state):
+    return {"metadata": {"namespace": "a", "name": name, "uid": name}, "status": {"jobDeploymentStatus": state}}
+
+
+def cluster_of(name):
+    owner = {"kind": "RayJob", "name": name, "uid": name, "controller": True}
+    return {"metadata": {"namespace": "a", "name": f"{name}-c", "uid": f"{name}-c", "ownerReferences": [owner]}}
+
+
+def test_after_a_start_finished_jobs_wait_for_new_ones_unless_they_have_a_cluster_or_are_being_deleted():
+    cache = Cache(None, queue := WorkQueue(1, 1))
+    cache.store.put(kinds.RAY_CLUSTER, cluster_of("90"))
+    for n in range(100):
+        cache.on_update(kinds.RAY_JOB, job(str(n), ("Complete", "Failed")[n % 2]))
+    cache.on_update(kinds.RAY_CLUSTER, cluster_of("80"))
+    deleted = job("70", "Complete")
+    deleted["metadata"]["deletionTimestamp"] = "2027-01-01T00:00:00Z"
+    cache.on_update(kinds.RAY_JOB, deleted)
+    cache.on_update(kinds.RAY_JOB, job("new", ""))
+    served = [key.name for key in turns(queue, 101)]
+    assert served[:4] == ["90", "80", "70", "new"]
+    assert len(set(served)) == 101

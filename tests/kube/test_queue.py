@@ -6,9 +6,10 @@ from collections import Counter
 from hypothesis import given, seed, settings
 from hypothesis import strategies as st
 
-from rayop.kube.queue import PATIENT_EVERY, Key, WorkQueue
+from rayop.kube.queue import BACKGROUND_EVERY, PATIENT_EVERY, Key, WorkQueue
 
 A, B = Key("RayJob", "a", "j"), Key("RayJob", "b", "j")
+STEPS = ["add", "patient", "background", "take", "done"]
 KEYS = st.builds(Key, st.just("RayJob"), st.sampled_from("abc"), st.sampled_from("xyz"))
 
 
@@ -25,13 +26,16 @@ def offered(queue):
 
 @seed(1)
 @settings(deadline=None, database=None)
-@given(st.lists(st.tuples(st.sampled_from(["add", "patient", "take", "done"]), KEYS), min_size=20, max_size=80))
+@given(st.lists(st.tuples(st.sampled_from(STEPS), KEYS), min_size=20, max_size=80))
 def test_every_added_key_gets_one_later_turn_within_the_limits(steps):
     async def check():
         queue, owed, active = WorkQueue(per_namespace=2, total=3), set(), []
         for step, key in steps + [("done", A), ("take", A)] * 15:
             if step in ("add", "patient"):
                 queue.add(key, patient=step == "patient")
+                owed.add(key)
+            elif step == "background":
+                queue.add_to_background(key)
                 owed.add(key)
             elif step == "done" and active:
                 queue.done(active.pop(0))
@@ -81,3 +85,11 @@ def test_a_timer_wakes_a_waiting_taker_unless_it_was_cancelled():
         assert len(queue) == 0
 
     asyncio.run(check())
+
+
+def test_a_key_in_the_background_lets_even_patient_ones_go_first_but_is_not_starved():
+    queue = WorkQueue(1, 1)
+    queue.add_to_background(A)
+    for n in range(100):
+        queue.add(A._replace(name=str(n)), patient=True)
+    assert list(turns(queue, BACKGROUND_EVERY)).index(A) == BACKGROUND_EVERY - 1

@@ -157,3 +157,24 @@ def test_running_totals_equal_a_recount_and_nothing_is_left_behind(changes):
     for name in truth:
         store.drop(POD, ("a", name))
     assert store.table(POD).index == {}
+
+
+def test_the_cores_objects_are_kept_as_json_and_unpacked_once_for_a_reader():
+    store = Store()
+    store.put(JOB, obj(1))
+    read = Reader(store)
+    assert isinstance(store.table(JOB).items[NAME].json, bytes)
+    assert read.get(JOB, *NAME) is read.owned(JOB, "a", "owner")[0]
+    store.put(JOB, obj(2))
+    assert read.get(JOB, *NAME) == obj(2)
+
+
+def test_a_scan_finds_what_a_list_does_and_reads_the_same_topic():
+    store = Store()
+    for each in (obj(1, "z"), obj(1, "y"), obj(1, "other", owner="another"), obj(1, "away", namespace="b")):
+        store.put(JOB, each)
+    store.put(JOB, obj(1, "not-controlled", ownerReferences=[{"uid": "owner"}]))
+    lists, scans = Reader(store), Reader(store)
+    assert list(scans.scan(JOB, "a", "owner")) == lists.owned(JOB, "a", "owner") == [obj(1, "y"), obj(1, "z")]
+    assert list(scans.scan(JOB, "a")) == lists.in_namespace(JOB, "a")
+    assert scans.topics == lists.topics

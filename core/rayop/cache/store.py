@@ -6,8 +6,10 @@ by just the changes that could alter its decision, with no table of who watches 
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
+
+import orjson
 
 from rayop.api import kinds, names
 from rayop.cache.pod import Pod
@@ -56,11 +58,20 @@ class Table:
             del obj["metadata"]["annotations"][LAST_APPLIED]
         return freeze(obj) if self._for_plugins else obj
 
+    def unpack(self, item: Any) -> Any:
+        """What readers are given for an item."""
+        return item
+
+    def objects(self) -> Iterator[Any]:
+        """One at a time, in no order."""
+        return map(self.unpack, self.items.values())
+
     def identity(self, item: Any) -> Identity:
         return Identity(item["metadata"].get("uid", ""), version(item), deleting(item))
 
     def as_deleted(self, item: Any, at: str) -> Any:
-        return self.slim({**item, "metadata": {**item["metadata"], "deletionTimestamp": at}})
+        obj = self.unpack(item)
+        return self.slim({**obj, "metadata": {**obj["metadata"], "deletionTimestamp": at}})
 
     def add_to_index(self, name: Name, item: Any) -> list[Topic]:
         keys = self._index_keys(name, item)
@@ -77,6 +88,9 @@ class Table:
         return self._topics(name, keys)
 
     def changed_fields(self, name: Name, old: Any, new: Any) -> list[Topic]:
+        if not self.fields_read:
+            return []
+        old, new = (item and self.unpack(item) for item in (old, new))
         return [(self, "field", *name, path) for path in self.fields_read if dig(old, path) != dig(new, path)]
 
     def _index_keys(self, name: Name, item: Any) -> list[Topic]:
@@ -93,6 +107,32 @@ class Table:
 
     def _topics(self, name: Name, keys: list[Topic]) -> list[Topic]:
         return [(self, *key) for key in (*keys, ("name", *name), ("all",))]
+
+
+class Packed(NamedTuple):
+    json: bytes
+    identity: Identity
+    owners: tuple[str, ...]
+    """Their UIDs."""
+
+
+class PackedTable(Table):
+    """Objects are kept as JSON, which takes a fifth of the memory that dicts do, and microseconds to unpack."""
+
+    def slim(self, obj: Obj) -> Packed:
+        obj = super().slim(obj)
+        json = bytes(memoryview(orjson.dumps(obj)))  # a copy, without the spare room that orjson leaves at the end
+        owners = tuple(ref["uid"] for ref in obj["metadata"].get("ownerReferences") or ())
+        return Packed(json, super().identity(obj), owners)
+
+    def unpack(self, item: Packed) -> Any:
+        return orjson.loads(item.json)
+
+    def identity(self, item: Packed) -> Identity:
+        return item.identity
+
+    def _index_keys(self, name: Name, item: Packed) -> list[Topic]:
+        return [("namespace", name[0]), *(("owner", uid) for uid in item.owners)]
 
 
 class PodTable(Table):
@@ -130,6 +170,13 @@ class PodTable(Table):
         return "pods", name[0], pod.labels.get(parent_label)
 
 
+def _new_table(kind: Kind) -> Table:
+    if kind in (kinds.POD, kinds.SUBMITTER_POD):
+        return PodTable(kind)
+    grows_with_workloads = kinds.used_by_core(kind) and kind not in kinds.POD_DEFAULTS
+    return PackedTable(kind) if grows_with_workloads else Table(kind)
+
+
 class Store:
     """A table for each kind. Each method that changes one returns the topics that it touched."""
 
@@ -138,8 +185,7 @@ class Store:
 
     def table(self, kind: Kind) -> Table:
         if (table := self._tables.get(kind)) is None:
-            table = PodTable(kind) if kind in (kinds.POD, kinds.SUBMITTER_POD) else Table(kind)
-            self._tables[kind] = table
+            table = self._tables[kind] = _new_table(kind)
         return table
 
     def put(self, kind: Kind, obj: Obj) -> list[Topic]:
@@ -156,7 +202,7 @@ class Store:
         new = table.slim(obj)
         predates_our_delete = held.deleting and held.uid == obj["metadata"].get("uid") and not deleting(obj)
         if predates_our_delete:
-            new = table.as_deleted(new, dig(old, "metadata.deletionTimestamp", ""))
+            new = table.as_deleted(new, dig(table.unpack(old), "metadata.deletionTimestamp", ""))
         topics = self._replace(table, name, new)
         if is_pod and new == old:
             return []
@@ -205,45 +251,57 @@ class Reader:
     def __init__(self, store: Store) -> None:
         self._store = store
         self.topics: set[Topic] = set()
+        self._unpacked: dict[int, tuple[Packed, Obj]] = {}
+        """By the item's id. The item is held too, so that no other can get that id."""
 
     def get(self, kind: Kind, namespace: str, name: str) -> Obj | None:
         table, namespace = self._store.table(kind), namespace if kind.namespaced else ""
         self.topics.add((table, "name", namespace, name))
-        return table.items.get((namespace, name))
+        found: Obj | None = self._unpack(table, table.items.get((namespace, name)))
+        return found
 
     def field(self, kind: Kind, namespace: str, name: str, path: str) -> Any:
         """The value at a dotted path in one object, or None. A change to the rest of the object is not its topic."""
         table, namespace = self._store.table(kind), namespace if kind.namespaced else ""
         table.fields_read.add(path)
         self.topics.add((table, "field", namespace, name, path))
-        return dig(table.items.get((namespace, name)), path)
+        return dig(self._unpack(table, table.items.get((namespace, name))), path)
 
     def in_namespace(self, kind: Kind, namespace: str) -> list[Obj]:
-        return _by_name(self._find(kind, "namespace", namespace if kind.namespaced else ""))
+        return self._list(kind, self._find(kind, "namespace", namespace if kind.namespaced else ""))
 
     def everywhere(self, kind: Kind) -> list[Obj]:
         table = self._store.table(kind)
         self.topics.add((table, "all"))
-        return _by_name(table.items)
+        return self._list(kind, table.items)
 
     def labelled(self, kind: Kind, namespace: str, key: str, value: str) -> list[Obj]:
-        return _by_name(self._find(kind, "label", namespace if kind.namespaced else "", key, value))
+        return self._list(kind, self._find(kind, "label", namespace if kind.namespaced else "", key, value))
 
     def about(self, kind: Kind, uid: str) -> list[Obj]:
         """The Events whose `involvedObject` has that UID."""
-        return _by_name(self._find(kind, "about", uid))
+        return self._list(kind, self._find(kind, "about", uid))
 
     def owned(self, kind: Kind, namespace: str, uid: str, controlled: bool = True) -> list[Obj]:
         """An owner reference can name any UID, so only those in the owner's namespace count."""
-        referring = _by_name(self._find(kind, "owner", uid))
+        referring = self._list(kind, self._find(kind, "owner", uid))
         owned = [obj for obj in referring if obj["metadata"].get("namespace") == namespace]
         if controlled:
             return [obj for obj in owned if controller(obj).get("uid") == uid]
         return owned
 
+    def scan(self, kind: Kind, namespace: str, controller_uid: str = "") -> Iterator[Obj]:
+        """As `in_namespace`, or as `owned` if given a UID, but one at a time: for when there may be thousands."""
+        table = self._store.table(kind)
+        found = (
+            self._find(kind, "owner", controller_uid) if controller_uid else self._find(kind, "namespace", namespace)
+        )
+        objects = (table.unpack(found[name]) for name in sorted(found) if name[0] == namespace)
+        return (obj for obj in objects if not controller_uid or controller(obj).get("uid") == controller_uid)
+
     def orphans(self, kind: Kind, namespace: str) -> list[Obj]:
         """The objects that a plugin made, and that have lost their owner."""
-        return _by_name(self._find(kind, "orphan", namespace))
+        return self._list(kind, self._find(kind, "orphan", namespace))
 
     def pod_indexes(self, kind: Kind, namespace: str, parent: str) -> Mapping[str, PodIndex]:
         """The pods labelled with a cluster's or a Job's name, by the UID of their controller."""
@@ -267,6 +325,18 @@ class Reader:
         self.topics.add((table, *key))
         return table.index.get(key, {})
 
+    def _list(self, kind: Kind, found: Mapping[Name, Any]) -> list[Obj]:
+        table = self._store.table(kind)
+        return [self._unpack(table, found[name]) for name in sorted(found)]
+
+    def _unpack(self, table: Table, item: Any) -> Any:
+        """Each object is unpacked once for this reader, however often it is asked for."""
+        if not isinstance(item, Packed):
+            return item
+        if id(item) not in self._unpacked:
+            self._unpacked[id(item)] = item, table.unpack(item)
+        return self._unpacked[id(item)][1]
+
 
 def is_plugins_orphan(obj: Mapping[str, Any]) -> bool:
     meta = obj["metadata"]
@@ -275,7 +345,3 @@ def is_plugins_orphan(obj: Mapping[str, Any]) -> bool:
 
 def name_of(obj: Mapping[str, Any]) -> Name:
     return obj["metadata"].get("namespace", ""), obj["metadata"]["name"]
-
-
-def _by_name(found: Mapping[Name, Obj]) -> list[Obj]:
-    return [found[name] for name in sorted(found)]

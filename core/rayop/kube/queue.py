@@ -9,6 +9,7 @@ from rayop.kube.kinds import Key
 from rayop.kube.runtime import REAL, Runtime, Timer
 
 PATIENT_EVERY = 16
+BACKGROUND_EVERY = 33
 
 
 class _Line:
@@ -17,10 +18,14 @@ class _Line:
     def __init__(self) -> None:
         self.urgent: deque[Key] = deque()
         self.patient: OrderedDict[Key, None] = OrderedDict()
+        self.background: OrderedDict[Key, None] = OrderedDict()
         self.turns = 0
 
     def pop(self) -> Key:
         self.turns += 1
+        others_wait = self.urgent or self.patient
+        if self.background and (not others_wait or self.turns % BACKGROUND_EVERY == 0):
+            return self.background.popitem(last=False)[0]
         if self.patient and (not self.urgent or self.turns % PATIENT_EVERY == 0):
             return self.patient.popitem(last=False)[0]
         return self.urgent.popleft()
@@ -50,9 +55,20 @@ class WorkQueue:
             self._waiting.add(key)
             if key not in self._active:
                 self._enter(key, patient)
-        elif not patient and (line := self._lines.get(key.namespace)) and key in line.patient:
-            del line.patient[key]
-            line.urgent.append(key)
+        elif line := self._lines.get(key.namespace):
+            if key in line.background:
+                del line.background[key]
+                self._enter(key, patient)
+            elif not patient and key in line.patient:
+                del line.patient[key]
+                line.urgent.append(key)
+
+    def add_to_background(self, key: Key) -> None:
+        """It lets even patient keys go first, until it is added in the usual way."""
+        if key not in self._waiting and key not in self._active:
+            self._line(key).background[key] = None
+            self._changed.set()
+        self._waiting.add(key)
 
     def add_after(self, key: Key, seconds: float | None) -> None:
         """Replace the key's timer; None only cancels it."""
@@ -67,7 +83,7 @@ class WorkQueue:
             if len(self._active) < self._total and (namespace := next(free, None)) is not None:
                 line = self._lines.pop(namespace)
                 key = line.pop()
-                if line.urgent or line.patient:
+                if line.urgent or line.patient or line.background:
                     self._lines[namespace] = line
                 self._waiting.discard(key)
                 self._active.add(key)
@@ -85,8 +101,11 @@ class WorkQueue:
             self._enter(key, patient=False)
         self._changed.set()
 
+    def _line(self, key: Key) -> _Line:
+        return self._lines.get(key.namespace) or self._lines.setdefault(key.namespace, _Line())
+
     def _enter(self, key: Key, patient: bool) -> None:
-        line = self._lines.get(key.namespace) or self._lines.setdefault(key.namespace, _Line())
+        line = self._line(key)
         if patient:
             line.patient[key] = None
         else:

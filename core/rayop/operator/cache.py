@@ -6,9 +6,9 @@ from typing import Protocol
 
 from rayop.api import kinds
 from rayop.cache.store import Name, Reader, Store, Topic, name_of
-from rayop.controllers import REQUIRED, WATCHED, owning_job
+from rayop.controllers import KINDS, REQUIRED, WATCHED, owning_job
 from rayop.kube.clock import timestamp
-from rayop.kube.kinds import Key, Kind, Obj, version
+from rayop.kube.kinds import Key, Kind, Obj, deleting, version
 from rayop.kube.queue import WorkQueue
 from rayop.kube.runtime import REAL, Runtime
 from rayop.kube.transport import Transport
@@ -69,19 +69,31 @@ class Cache:
         key = Key(kind.name, *name_of(obj))
         if key in self._subscriptions:
             return
-        if kind is kinds.RAY_CLUSTER and owning_job(Reader(self.store), obj):
+        if kind is kinds.RAY_CLUSTER and (job := owning_job(Reader(self.store), obj)):
+            self._enqueue_if_new(kinds.RAY_JOB, job)  # it may wait in the background, from before its cluster was seen
             return
         self.unseen.add(key)
-        self._queue.add(key, patient=True)
+        if self._is_history(kind, obj):
+            self._queue.add_to_background(key)
+        else:
+            self._queue.add(key, patient=True)
+
+    def _is_history(self, kind: Kind, obj: Obj) -> bool:
+        """It has ended and left no cluster, so no one is likely to be waiting for its pass."""
+        if not KINDS[kind.name].has_ended(obj) or deleting(obj):
+            return False
+        meta = obj["metadata"]
+        return not Reader(self.store).owned(kinds.RAY_CLUSTER, meta["namespace"], meta["uid"])
 
     def on_delete(self, kind: Kind, obj: Obj) -> None:
         self._drop(kind, name_of(obj), version(obj))
 
     def _drop(self, kind: Kind, name: Name, gone_at_version: int) -> None:
-        cached = self.store.table(kind).items.get(name)
+        table = self.store.table(kind)
+        cached = table.items.get(name)
         self._subscriptions.notify(self.store.drop(kind, name, gone_at_version))
         if cached and kind is kinds.RAY_JOB:  # its clusters are on their own from here
-            for cluster in Reader(self.store).owned(kinds.RAY_CLUSTER, name[0], cached["metadata"]["uid"]):
+            for cluster in Reader(self.store).owned(kinds.RAY_CLUSTER, name[0], table.identity(cached).uid):
                 self._queue.add(Key(kinds.RAY_CLUSTER.name, *name_of(cluster)))
 
     def _watch_of(self, kind: Kind, namespace: str) -> Watch | None:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import collections
 import time
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 from prometheus_client import CollectorRegistry, Counter, Histogram, ProcessCollector
@@ -116,9 +116,9 @@ class Metrics(Collector):
         yield from self._queue_gauges()
         yield from self._trouble_gauges()
         if self._per_object:
-            yield from _cluster_gauges(list(self._cache.store.table(kinds.RAY_CLUSTER).items.values()))
-            yield from _job_gauges(list(self._cache.store.table(kinds.RAY_JOB).items.values()))
-            yield from _service_gauges(list(self._cache.store.table(kinds.RAY_SERVICE).items.values()))
+            yield from _cluster_gauges(self._cache.store.table(kinds.RAY_CLUSTER).objects())
+            yield from _job_gauges(self._cache.store.table(kinds.RAY_JOB).objects())
+            yield from _service_gauges(list(self._cache.store.table(kinds.RAY_SERVICE).objects()))
 
     def _watch_ages(self) -> GaugeMetricFamily:
         """A resource may have several watches. The one that has been quiet longest counts."""
@@ -156,7 +156,7 @@ class Metrics(Collector):
         yield _gauge("rayop_longest_wait_seconds", "The longest ordinary wait for a first node.", by_queue, longest)
 
 
-def _cluster_gauges(clusters: list[Obj]) -> Iterator[GaugeMetricFamily]:
+def _cluster_gauges(clusters: Iterable[Obj]) -> Iterator[GaugeMetricFamily]:
     owners, provisioned, durations = {}, {}, {}
     for cluster in clusters:
         owner_kind = dig(cluster, "metadata.labels", {}).get(names.ORIGIN_KIND, "None")
@@ -178,9 +178,10 @@ def _cluster_gauges(clusters: list[Obj]) -> Iterator[GaugeMetricFamily]:
     )
 
 
-def _job_gauges(jobs: list[Obj]) -> Iterator[GaugeMetricFamily]:
-    states, durations = {}, {}
+def _job_gauges(jobs: Iterable[Obj]) -> Iterator[GaugeMetricFamily]:
+    known, states, durations = {}, {}, {}
     for job in jobs:
+        known[_labels(job)] = 1
         status = job.get("status") or {}
         state = status.get("jobDeploymentStatus", "")
         states[_labels(job, state)] = 1
@@ -189,7 +190,7 @@ def _job_gauges(jobs: list[Obj]) -> Iterator[GaugeMetricFamily]:
             if state == "Failed":  # the last failure was not retried
                 retries = max(0, retries - 1)
             durations[_labels(job, state, retries)] = epoch(status["endTime"]) - epoch(status.get("startTime"))
-    yield _gauge("kuberay_job_info", "RayJobs.", OBJECT_LABELS, {_labels(job): 1 for job in jobs})
+    yield _gauge("kuberay_job_info", "RayJobs.", OBJECT_LABELS, known)
     yield _gauge("kuberay_job_deployment_status", "Each RayJob's state.", (*OBJECT_LABELS, "deployment_status"), states)
     labels = (*OBJECT_LABELS, "job_deployment_status", "retry_count")
     yield _gauge("kuberay_job_execution_duration_seconds", "How long the last attempt took.", labels, durations)

@@ -103,6 +103,8 @@ class Reconciler:
             until_wake = max(plan.wake_at - self.runtime.now(), 0) + TIMER_SLACK_SECONDS
             outcome.requeue_within(min(until_wake, MAX_REQUEUE_SECONDS))
         self.queue.add_after(key, outcome.requeue_after)
+        if _needs_no_state(plan):
+            del self._states[key]
 
     def back_off(self, key: Key, max_seconds: float) -> WorkloadState:
         """Requeue a workload whose pass raised."""
@@ -148,7 +150,7 @@ class Reconciler:
             plan = decide(world, *key)
         except Exception:  # its own pass meets the same fault, and reports it
             return None
-        state.memo = world.kept
+        state.memo = {} if plan.dormant else world.kept
         return plan
 
     def _is_stuck(self, key: Key) -> bool:
@@ -164,8 +166,9 @@ class Reconciler:
 
     def _sync_state(self, key: Key) -> WorkloadState | None:
         """Return the workload's state; None once it is gone. A new object of the same name starts afresh."""
-        obj = self.cache.store.table(KINDS[key.kind].kind).items.get((key.namespace, key.name))
-        uid = obj["metadata"]["uid"] if obj else None
+        table = self.cache.store.table(KINDS[key.kind].kind)
+        item = table.items.get((key.namespace, key.name))
+        uid = table.identity(item).uid if item else None
         if key in self._states and self._states[key].uid != uid:
             self._states.pop(key).polls.close()
         if uid is None:
@@ -180,3 +183,8 @@ class Reconciler:
 
     def _new_state(self, key: Key, uid: str) -> WorkloadState:
         return WorkloadState(uid, WorkloadPolls(self.polling, functools.partial(self.queue.add, key)))
+
+
+def _needs_no_state(plan: Plan) -> bool:
+    """Nothing is left to write, poll or keep from being announced twice. Most of a long history is like that."""
+    return plan.dormant and not (plan.writes or plan.polls or plan.calls or plan.events or plan.recording)

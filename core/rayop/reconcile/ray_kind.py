@@ -102,6 +102,9 @@ class RayKind:
     """Gives an object's spec, and what is wrong with it."""
     decide: Callable[[World, Obj], Plan]
 
+    has_ended: Callable[[Obj], bool] = lambda obj: False
+    """Whether it will never run again. After a restart, others get their passes first."""
+
     gate: str = ""
     """The feature gate that turns it off, if it has one."""
     optional: bool = False

@@ -106,7 +106,7 @@ def _queue_in_charge(chain: PluginChain) -> str:
 
 def _awaits_job(cluster: Cluster) -> bool:
     """A RayJob has selected the cluster, and Ray may not have its job yet."""
-    for job in cluster.world.read.in_namespace(kinds.RAY_JOB, cluster.namespace):
+    for job in cluster.world.read.scan(kinds.RAY_JOB, cluster.namespace):
         selects = dig(job, "status.rayClusterName") == cluster.name
         if selects and dig(job, "status.jobDeploymentStatus") in SENDING_STATES:
             return True

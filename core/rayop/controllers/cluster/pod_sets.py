@@ -12,7 +12,7 @@ from rayop.controllers.cluster.own_priority import own_priorities, with_own_prio
 from rayop.controllers.cluster.render.blueprint import Blueprint
 from rayop.controllers.cluster.render.pods import pod_template
 from rayop.controllers.cluster.spec import WorkerGroupSpec
-from rayop.kube.frozen import freeze
+from rayop.kube.frozen import freeze_sharing
 from rayop.kube.kinds import Obj, dig
 from rayop.kube.quantity import Resources
 from rayop.reconcile.problems import Problem
@@ -72,7 +72,7 @@ def _head_pod_set(cluster: Blueprint, defaults: ServerDefaults) -> PodSet:
         count=1,
         minimum=1,
         declared=1,
-        template=freeze(template),
+        template=freeze_sharing(template),
         requests=defaults.requests(template),
     )
 
@@ -88,7 +88,7 @@ def _worker_pod_set(cluster: Blueprint, group: WorkerGroupSpec, defaults: Server
         hosts=group.num_of_hosts,
         declared=group.replicas * group.num_of_hosts,
         indexed=cluster.config.gate("RayMultiHostIndexing"),
-        template=freeze(template),
+        template=freeze_sharing(template),
         requests=defaults.requests(template),
     )
 
@@ -103,7 +103,7 @@ def submitter_pod_set(world: World, namespace: str, template: Obj) -> PodSet:
             count=1,
             minimum=0,
             declared=1,
-            template=freeze(template),
+            template=freeze_sharing(template),
             requests=defaults.requests(template),
         )
 

@@ -2,8 +2,13 @@
 
 from __future__ import annotations
 
+import hashlib
 from collections import Counter
 from collections.abc import Iterator, Mapping
+from typing import Any
+from weakref import WeakValueDictionary
+
+import orjson
 
 from rayop.api import names
 from rayop.config.settings import Config
@@ -18,15 +23,28 @@ MAX_GROUPS = 500
 MAX_NAME_CHARS = 53
 """Leaves room for the longest suffix of a Service's name, `-serve-svc`."""
 SIZING_PARAMS = ("num-cpus", "num-gpus", "memory", "resources")
+_SPECS_IN_USE: WeakValueDictionary[bytes, RayClusterSpec] = WeakValueDictionary()
+"""By the digest of their JSON."""
 
 
 def fault_tolerant(spec: RayClusterSpec, annotations: Mapping[str, str]) -> bool:
     return spec.gcs_fault_tolerance_options is not None or names.is_true(annotations.get(names.FT_ENABLED))
 
 
+def parse_cluster_spec(stored: Any) -> tuple[RayClusterSpec, list[Problem]]:
+    """Equal specs share one model, as do a RayJob and its cluster, or the jobs that one template made."""
+    digest = hashlib.sha256(orjson.dumps(stored)).digest()
+    if (spec := _SPECS_IN_USE.get(digest)) is not None:
+        return spec, []
+    spec, problems = parse(RayClusterSpec, stored)
+    if not problems:
+        _SPECS_IN_USE[digest] = spec
+    return spec, problems
+
+
 def read_cluster(obj: Obj, config: Config) -> tuple[RayClusterSpec, list[Problem]]:
     meta = obj["metadata"]
-    spec, problems = parse(RayClusterSpec, obj.get("spec"))
+    spec, problems = parse_cluster_spec(obj.get("spec"))
     if not problems:
         owned = dig(meta, "labels", {}).get(names.ORIGIN_KIND) in ("RayJob", "RayService")
         problems += name_problems(meta["name"], MAX_NAME_CHARS)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
+from typing import NamedTuple
 
 from rayop.api import kinds
 from rayop.controllers.cluster.render.children import make
@@ -15,7 +16,7 @@ from rayop.controllers.job.spec import State
 from rayop.controllers.job.status import Status
 from rayop.kube.clock import epoch, timestamp
 from rayop.kube.kinds import Obj, deleting, dig
-from rayop.reconcile.plan import Event, Plan, Ref, create, patch, remove
+from rayop.reconcile.plan import Event, Plan, Ref, create, delete, patch
 from rayop.reconcile.problems import summary
 from rayop.reconcile.world import World
 from rayop.scheduling.plugin import Plugin
@@ -24,6 +25,19 @@ PARENT_LABEL = "ray.io/cronjob-name"
 TICK_ANNOTATION = "ray.io/cronjob-scheduled-timestamp"
 FINISHED = (State.COMPLETE, State.FAILED)
 MAX_DELETIONS_PER_PASS = 48
+
+
+class Run(NamedTuple):
+    """All that is read of one of its RayJobs. With no limit on the history, there may be thousands."""
+
+    name: str
+    uid: str
+    state: State
+    deleting: bool
+
+    @staticmethod
+    def of(job: Obj) -> Run:
+        return Run(job["metadata"]["name"], job["metadata"]["uid"], Status.of(job).state, deleting(job))
 
 
 def decide_cron_job(world: World, cron_job: Obj) -> Plan:
@@ -38,23 +52,23 @@ def decide_cron_job(world: World, cron_job: Obj) -> Plan:
     policy = Policy.of(meta.get("annotations") or {})
     since = epoch(dig(cron_job, "status.lastScheduleTime") or meta.get("creationTimestamp"))
     due_tick, next_tick = Schedule(spec.schedule, spec.time_zone).around(since, world.now)
-    jobs = world.read.owned(kinds.RAY_JOB, meta["namespace"], meta["uid"])
+    jobs = [Run.of(job) for job in world.read.scan(kinds.RAY_JOB, meta["namespace"], meta["uid"])]
     if due_tick is not None:  # its job may exist already, if the operator crashed before it stored the tick
-        jobs = [job for job in jobs if job["metadata"]["name"] != _job_name(cron_job, due_tick)]
+        jobs = [job for job in jobs if job.name != _job_name(cron_job, due_tick)]
     _delete_old_jobs(plan, cron_job, policy, jobs)
     if spec.suspend:
         plan.events.append(Event(Ref.to(cron_job), "SuspendedRayCronJob", "Suspended: no RayJob is made"))
         return plan
 
     if due_tick is not None:
-        active = [job for job in jobs if Status.of(job).state not in FINISHED]
+        active = [job for job in jobs if job.state not in FINISHED]
         if not active or policy.concurrency is Concurrency.ALLOW:
             _run_tick(plan, cron_job, due_tick, world.plugins)
         elif policy.concurrency is Concurrency.REPLACE:
             # The tick stays due, and runs once they have stopped and are gone.
             _delete_jobs(plan, cron_job, active, "to replace it")
         else:
-            message = f"The run of {timestamp(due_tick)} is put off: RayJob {active[0]['metadata']['name']} is active"
+            message = f"The run of {timestamp(due_tick)} is put off: RayJob {active[0].name} is active"
             plan.events.append(Event(Ref.to(cron_job), "JobAlreadyActive", message))
     if next_tick is not None:
         plan.wake(next_tick)
@@ -69,19 +83,19 @@ def _run_tick(plan: Plan, cron_job: Obj, tick: float, plugins: Iterable[Plugin])
     plan.stage(patch(RAY_CRON_JOB, cron_job, {"status": {"lastScheduleTime": timestamp(tick)}}, cron_job))
 
 
-def _delete_old_jobs(plan: Plan, cron_job: Obj, policy: Policy, jobs: list[Obj]) -> None:
+def _delete_old_jobs(plan: Plan, cron_job: Obj, policy: Policy, jobs: list[Run]) -> None:
     """`jobs` are in the order of their names, which is that of their ticks."""
     for state, limit in ((State.COMPLETE, policy.successful_limit), (State.FAILED, policy.failed_limit)):
         if limit is not None:
-            alike = [job for job in jobs if not deleting(job) and Status.of(job).state == state]
+            alike = [job for job in jobs if not job.deleting and job.state == state]
             surplus = alike[: max(len(alike) - limit, 0)]
             _delete_jobs(plan, cron_job, surplus, f"to keep at most {limit} {state} jobs")
 
 
-def _delete_jobs(plan: Plan, cron_job: Obj, jobs: list[Obj], purpose: str) -> None:
-    for job in [job for job in jobs if not deleting(job)][:MAX_DELETIONS_PER_PASS]:
-        deleted = Event(Ref.to(cron_job), "DeletedRayJob", f"Deleted RayJob {job['metadata']['name']}, {purpose}")
-        plan.independent.append(remove(kinds.RAY_JOB, job, cron_job, done=deleted))
+def _delete_jobs(plan: Plan, cron_job: Obj, jobs: list[Run], purpose: str) -> None:
+    for job in [job for job in jobs if not job.deleting][:MAX_DELETIONS_PER_PASS]:
+        deleted = Event(Ref.to(cron_job), "DeletedRayJob", f"Deleted RayJob {job.name}, {purpose}")
+        plan.independent.append(delete(kinds.RAY_JOB, job.name, job.uid, cron_job, done=deleted))
 
 
 def _job_name(cron_job: Obj, tick: float) -> str:

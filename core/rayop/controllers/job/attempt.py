@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import weakref
 from functools import cached_property
 
 from rayop.api import kinds, names
@@ -197,12 +198,13 @@ class Attempt:
     def chain(self) -> PluginChain:
         owners = [self.uid, self.own.uid] if self.own else [self.uid]
         submitter_suspended = bool(dig(self.submitter, "spec.suspend")) and not self.submitter_ended
+        job = weakref.proxy(self)  # a cycle would keep all that the pass read until the garbage collector came
         return PluginChain(
             self.world,
             self.plan,
             self.obj,
             self.record,
-            lambda: describe_workload(self),
+            lambda: describe_workload(job),
             owners,
             self.pod_indexes,
             self._selection_error,

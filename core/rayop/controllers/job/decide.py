@@ -29,6 +29,7 @@ STEPS: dict[State, Callable[[Attempt], None]] = {
     State.COMPLETE: reconcile_finished,
     State.FAILED: reconcile_finished,
 }
+DORMANT_STATES = (State.SUSPENDED, State.COMPLETE, State.FAILED)
 
 
 def decide_job(world: World, obj: Obj) -> Plan:
@@ -43,7 +44,14 @@ def decide_job(world: World, obj: Obj) -> Plan:
     track_lost_pods(job.plan, obj, job.pod_indexes, job.now)
     _note_shares(job)
     save_job(job)
+    job.plan.dormant = _is_dormant(job)
     return job.plan
+
+
+def _is_dormant(job: Attempt) -> bool:
+    if job.state not in DORMANT_STATES or job.plan.summary.waiting:
+        return False
+    return not job.own and not job.pods_holding_resources
 
 
 def _note_shares(job: Attempt) -> None:

@@ -5,10 +5,10 @@ from __future__ import annotations
 from rayop.api import kinds
 from rayop.api.rights import need
 from rayop.controllers.job.decide import decide_job
-from rayop.controllers.job.spec import RayJobSpec, RayJobStatus
+from rayop.controllers.job.spec import RayJobSpec, RayJobStatus, State
 from rayop.controllers.job.unlistable import hold_if_unlistable
 from rayop.controllers.job.validation import read_job
-from rayop.kube.kinds import Obj
+from rayop.kube.kinds import Obj, dig
 from rayop.reconcile.plan import Plan
 from rayop.reconcile.ray_kind import AGE, Column, RayKind
 from rayop.reconcile.world import World
@@ -16,6 +16,10 @@ from rayop.reconcile.world import World
 
 def _decide_unless_held(world: World, job: Obj) -> Plan:
     return hold_if_unlistable(world, job) or decide_job(world, job)
+
+
+def _has_ended(job: Obj) -> bool:
+    return dig(job, "status.jobDeploymentStatus") in (State.COMPLETE, State.FAILED)
 
 
 KIND = RayKind(
@@ -36,6 +40,7 @@ KIND = RayKind(
     deprecated_versions=("v1alpha1",),
     read=read_job,
     decide=_decide_unless_held,
+    has_ended=_has_ended,
     children=(kinds.RAY_CLUSTER, kinds.JOB, kinds.SUBMITTER_POD, kinds.SERVICE),
     reads=(kinds.JOB_REFUSAL,),
     rights=(need(kinds.RAY_JOB, "patch", "delete"),),

@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import itertools
 from collections.abc import Iterator, Mapping
+from typing import Any
 
 import orjson
 
@@ -12,7 +13,7 @@ from rayop.api import names
 from rayop.config.settings import Config, near
 from rayop.config.yamltext import Limits, parse_value
 from rayop.controllers.cluster.spec import RayClusterSpec
-from rayop.controllers.cluster.validation import cluster_problems
+from rayop.controllers.cluster.validation import cluster_problems, parse_cluster_spec
 from rayop.controllers.job.spec import POLICIES_BY_STRENGTH, DeletionStrategy, Mode, RayJobSpec
 from rayop.errors import UserError
 from rayop.kube.kinds import Obj, dig
@@ -53,11 +54,19 @@ def has_own_submit_command(spec: RayJobSpec) -> bool:
 
 def read_job(obj: Obj, config: Config) -> tuple[RayJobSpec, list[Problem]]:
     meta = obj["metadata"]
-    spec, problems = parse(RayJobSpec, obj.get("spec"))
+    spec, problems = parse(RayJobSpec, _with_cluster_parsed(obj.get("spec")))
     if not problems:
         problems += name_problems(meta["name"], MAX_NAME_CHARS)
         problems += job_problems(spec, meta.get("annotations") or {}, config, ("spec",))
     return spec, problems
+
+
+def _with_cluster_parsed(spec: Any) -> Any:
+    """So that the model is shared. One with problems is left as it is, to be reported under its path in the job."""
+    if not isinstance(stored := dig(spec, "rayClusterSpec"), dict):
+        return spec
+    cluster, problems = parse_cluster_spec(stored)
+    return spec if problems else {**spec, "rayClusterSpec": cluster}
 
 
 def job_problems(spec: RayJobSpec, annotations: Mapping[str, str], config: Config, at: Path) -> Iterator[Problem]:
