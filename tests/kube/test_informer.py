@@ -91,3 +91,24 @@ def test_a_kind_whose_lists_keep_failing_is_unavailable_and_the_operator_goes_on
     assert ("conversion webhook failed" in Reader(cache.store).unavailable(queue, "")) == given_up
     assert watch.last_contact == (lists if status else 0)
     assert not cache.why_undecidable()
+
+
+class SilentWatch(ShortWatches):
+    """Its first watch reports nothing, and never ends."""
+
+    async def events(self):
+        self.watches = WATCHES
+        self.opened()
+        await asyncio.Event().wait()
+        yield
+
+
+@pytest.mark.parametrize(("silence", "writes"), [(0.01, False), (3600, True)])
+def test_a_silent_watch_is_started_again_and_sooner_after_our_own_write(monkeypatch, silence, writes):
+    monkeypatch.setattr(informer, "SILENCE_SECONDS", silence)
+    monkeypatch.setattr(informer, "OWN_WRITE_SECONDS", 0.01)
+    server = SilentWatch(delivers=False)
+    watcher = informer.Informer(server, kinds.POD, "", SimpleNamespace(on_listed=lambda *_: None))
+    server.opened = watcher.expect_event if writes else lambda: None
+    with pytest.raises(EOFError):  # from the second watch
+        asyncio.run(asyncio.wait_for(watcher.run(), 30))

@@ -47,22 +47,35 @@ class Informer:
         self.last_contact = time.monotonic()
         self._client, self._handler = client, handler
         self._watch_timeout: asyncio.Timeout | None = None
+        self._silent_at = 0.0
+        """When the watch is given up, unless it reports something first."""
+        self._silence_timer: asyncio.TimerHandle | None = None
         self._needs_list = True
         self._logged_error = ""
         self._failing_since: float | None = None
 
     def expect_event(self) -> None:
         """We changed an object, so a watch that stays quiet now is broken."""
-        if self._watch_timeout and not self._watch_timeout.expired():
-            soon = asyncio.get_running_loop().time() + OWN_WRITE_SECONDS
-            self._watch_timeout.reschedule(min(self._watch_timeout.when() or 0, soon))
+        self._silent_at = min(self._silent_at, time.monotonic() + OWN_WRITE_SECONDS)
 
     def relist(self) -> None:
         """Start over. `synced` is set again only after a list that began after this call."""
         self._needs_list = True
         self.synced.clear()
+        self._end_watch()
+
+    def _end_watch(self) -> None:
         if self._watch_timeout and not self._watch_timeout.expired():
             self._watch_timeout.reschedule(0)
+
+    def _end_watch_when_silent(self) -> None:
+        """Each event and each write moves `_silent_at`, so this looks now and then: moving a timer costs far more."""
+        seconds = self._silent_at - time.monotonic()
+        if seconds > 0:
+            loop = asyncio.get_running_loop()
+            self._silence_timer = loop.call_later(min(seconds, OWN_WRITE_SECONDS), self._end_watch_when_silent)
+        else:
+            self._end_watch()
 
     async def run(self) -> None:
         backoff = 0.0
@@ -135,10 +148,12 @@ class Informer:
             "timeoutSeconds": str(random.randint(300, 600)),
             **self.kind.selectors(),
         }
-        framer, clock = Framer(), asyncio.get_running_loop().time
+        framer = Framer()
+        self._silent_at = time.monotonic() + SILENCE_SECONDS
+        self._end_watch_when_silent()
         try:
             async with (
-                asyncio.timeout(SILENCE_SECONDS) as self._watch_timeout,
+                asyncio.timeout(None) as self._watch_timeout,
                 self._client.open("GET", self._client.served(self.kind).path(self.namespace), query) as reply,
             ):
                 if reply.status != 200:
@@ -148,14 +163,15 @@ class Informer:
                 async for chunk in reply.content.iter_any():
                     if self._needs_list:
                         return
-                    if not self._watch_timeout.expired():
-                        self._watch_timeout.reschedule(clock() + SILENCE_SECONDS)
                     self.last_contact = time.monotonic()
+                    self._silent_at = self.last_contact + SILENCE_SECONDS
                     for line in framer.feed(chunk):
                         self._deliver(line)
                         self._failing_since = None
         finally:
             self._watch_timeout = None
+            if self._silence_timer:
+                self._silence_timer.cancel()
 
     def _deliver(self, line: bytes) -> None:
         change, obj, self.version = parse_event(line)
