@@ -28,6 +28,8 @@ CONFLICTS_BEFORE_BACKOFF = 3
 """A conflict usually means only that the cache was behind, so the first few are retried at once and not reported."""
 DELAY_FACTOR_UNDER_LOAD = 5
 """While the queue is long, a write that may wait does so for this many times its `max_delay`."""
+MIN_RECHECK_UNDER_LOAD_SECONDS = 2
+"""Such a write is sent sooner if the queue is short by then. Looking costs a pass, so it is not done more often."""
 TIMER_SLACK_SECONDS = 0.01
 """A timer may fire this much early."""
 MAX_MESSAGE_CHARS = 2000
@@ -227,7 +229,8 @@ class Writer:
                 waited = now - state.wanted_since.setdefault(write.slot, now)
                 delay = write.max_delay * DELAY_FACTOR_UNDER_LOAD if busy else write.max_delay
                 if waited < delay - TIMER_SLACK_SECONDS:
-                    outcome.requeue_within(write.max_delay - waited % write.max_delay)
+                    recheck = max(write.max_delay, MIN_RECHECK_UNDER_LOAD_SECONDS)
+                    outcome.requeue_within(min(delay - waited, recheck - waited % recheck))
                     continue
             due.append(write)
         return due
