@@ -151,6 +151,9 @@ class PodIndex:
     def __len__(self) -> int:
         return sum(map(len, self.groups.values()))
 
+    def __bool__(self) -> bool:
+        return bool(self.groups)
+
     def __getitem__(self, name: str) -> Group:
         return self.groups.get(name, _EMPTY)
 
@@ -168,7 +171,9 @@ class PodIndex:
     def head(self) -> Pod | None:
         """Of several, the oldest that is neither terminating nor dead, if there is one."""
         heads = self[names.HEAD_GROUP].pods.values()
-        return min(heads, key=lambda pod: (pod.terminating, pod.dead, pod.created, pod.name), default=None)
+        if len(heads) < 2:
+            return next(iter(heads), None)
+        return min(heads, key=lambda pod: (pod.terminating, pod.dead, pod.created, pod.name))
 
     def troubled(self) -> Iterator[Pod]:
         """One pod for each distinct thing that is wrong in each group, up to a limit. The head comes first."""

@@ -94,7 +94,11 @@ def version(obj: Mapping[str, Any]) -> int:
 
 def controller(obj: Mapping[str, Any]) -> Obj:
     """The owner reference that controls `obj`; empty if none does."""
-    return next((ref for ref in obj["metadata"].get("ownerReferences") or () if ref.get("controller")), {})
+    references: list[Obj] = obj["metadata"].get("ownerReferences") or []
+    for reference in references:
+        if reference.get("controller"):
+            return reference
+    return {}
 
 
 def deleting(obj: Mapping[str, Any]) -> bool:
@@ -103,8 +107,11 @@ def deleting(obj: Mapping[str, Any]) -> bool:
 
 def condition(obj: Mapping[str, Any] | None, name: str, status: str | None = "True") -> Obj:
     """The status condition of that type, if it has that status (None: any); else empty."""
-    found: Obj = next((c for c in dig(obj, "status.conditions", ()) if c.get("type") == name), {})
-    return found if status in (None, found.get("status")) else {}
+    conditions: list[Obj] = dig(obj, "status.conditions", [])
+    for found in conditions:
+        if found.get("type") == name:
+            return found if status in (None, found.get("status")) else {}
+    return {}
 
 
 def job_ended(job: Mapping[str, Any]) -> bool:

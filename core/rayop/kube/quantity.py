@@ -5,12 +5,13 @@ from __future__ import annotations
 import functools
 import math
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import ItemsView, Iterator, Mapping
 from dataclasses import dataclass, field
 from fractions import Fraction
 
 BINARY = {"Ei": 2**60, "Pi": 2**50, "Ti": 2**40, "Gi": 2**30, "Mi": 2**20, "Ki": 2**10}
 DECIMAL = {"E": 18, "P": 15, "T": 12, "G": 9, "M": 6, "k": 3, "": 0, "m": -3, "u": -6, "n": -9}
+DECIMAL_MULTIPLES = {suffix: 10**power for suffix, power in DECIMAL.items() if power > 0}
 SPELLING = re.compile(
     r"([+-]?(?:\d{1,40}(?:\.\d{0,40})?|\.\d{1,40}))(?:([KMGTPE]i|[numkMGTPE]?)|[eE]([+-]?\d{1,2}))", re.ASCII
 )
@@ -52,7 +53,7 @@ class Quantity:
             return f"{self.milli}m"
         if not whole:
             return "0"
-        units = BINARY if self.binary else {suffix: 10**power for suffix, power in DECIMAL.items() if power > 0}
+        units = BINARY if self.binary else DECIMAL_MULTIPLES
         for suffix, unit in units.items():  # largest first
             if whole % unit == 0:
                 return f"{whole // unit}{suffix}"
@@ -81,8 +82,18 @@ class Resources(Mapping[str, Quantity]):
     def __init__(self, amounts: Mapping[str, object] | None = None) -> None:
         self._amounts = {k: v if isinstance(v, Quantity) else Quantity.parse(v) for k, v in (amounts or {}).items()}
 
+    @staticmethod
+    def _of(amounts: dict[str, Quantity]) -> Resources:
+        """For amounts that need no parsing, in a dict that no one else has."""
+        resources = Resources.__new__(Resources)
+        resources._amounts = amounts
+        return resources
+
     def __getitem__(self, name: str) -> Quantity:
         return self._amounts[name]
+
+    def __contains__(self, name: object) -> bool:
+        return name in self._amounts
 
     def __iter__(self) -> Iterator[str]:
         return iter(self._amounts)
@@ -90,19 +101,28 @@ class Resources(Mapping[str, Quantity]):
     def __len__(self) -> int:
         return len(self._amounts)
 
+    def items(self) -> ItemsView[str, Quantity]:
+        return self._amounts.items()
+
     def __add__(self, other: Resources) -> Resources:
-        mine = self._amounts
-        return Resources(mine | {k: mine[k] + v if k in mine else v for k, v in other._amounts.items()})
+        if not self._amounts:
+            return other
+        total = self._amounts.copy()
+        for name, amount in other._amounts.items():
+            total[name] = total[name] + amount if name in total else amount
+        return Resources._of(total)
 
     def __sub__(self, other: Resources) -> Resources:
         return self + other * -1
 
     def __or__(self, other: Resources) -> Resources:
         mine = self._amounts
-        return Resources(mine | {k: max(mine.get(k, v), v) for k, v in other._amounts.items()})
+        return Resources._of(mine | {k: max(mine.get(k, v), v) for k, v in other._amounts.items()})
 
     def __mul__(self, times: int) -> Resources:
-        return Resources({name: amount * times for name, amount in self._amounts.items()})
+        if times == 1:
+            return self
+        return Resources._of({name: amount * times for name, amount in self._amounts.items()})
 
     def over(self, limit: Resources) -> list[str]:
         """The names, among those that `limit` has, of which this asks for more."""

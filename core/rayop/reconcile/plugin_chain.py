@@ -6,7 +6,8 @@ from __future__ import annotations
 
 import dataclasses
 from collections.abc import Callable, Iterator, Sequence
-from functools import cached_property
+
+from propcache.api import cached_property
 
 from rayop.api import kinds, names
 from rayop.cache.pod_index import PodIndex
@@ -44,12 +45,12 @@ class PluginChain:
     """Why the plugin that the workload's label names cannot be used. It holds the workload."""
     submitter_suspended: bool = False
 
-    @property
+    @cached_property
     def names(self) -> list[str]:
         """The plugins in calling order: edit, admission, placement."""
         return list(self.record.plugins)
 
-    @property
+    @cached_property
     def loaded(self) -> list[Plugin]:
         """The plugins in calling order, without any that failed to load."""
         loaded = self.world.plugins.loaded
@@ -62,17 +63,23 @@ class PluginChain:
     @cached_property
     def workload(self) -> Workload:
         """The workload as the first plugin sees it, before any plugin's edits or limits."""
-        workload = self.describe()
-        workload = dataclasses.replace(
-            workload,
-            pod_sets=tuple(map(self._with_pods_counted, workload.pod_sets)),
-            elastic=workload.elastic or workload.autoscaling,
-            created=epoch(self.owner["metadata"].get("creationTimestamp")),
-            priority=self.priority_of(workload.pod_sets),
-        )
-        if self._priority_class and not self.missing_priority_class:
-            return dataclasses.replace(workload, priority_class=self._priority_class)
-        return workload
+        described = self.describe()
+        counts = [self._count_pods(pod_set) for pod_set in described.pod_sets]
+        priority = self.priority_of(described.pod_sets)
+        priority_class = "" if self.missing_priority_class else self._priority_class
+
+        def complete() -> Workload:
+            pod_sets = zip(described.pod_sets, counts, strict=True)
+            return dataclasses.replace(
+                described,
+                pod_sets=tuple(dataclasses.replace(pod_set, **counted) for pod_set, counted in pod_sets),
+                elastic=described.elastic or described.autoscaling,
+                created=epoch(self.owner["metadata"].get("creationTimestamp")),
+                priority=priority,
+                priority_class=priority_class,
+            )
+
+        return self.world.memo("workload", (described, counts, priority, priority_class), complete)
 
     def priority_of(self, pod_sets: Sequence[PodSet]) -> int:
         labelled = dig(self.owner, "metadata.labels", {}).get(names.PRIORITY_CLASS)
@@ -82,14 +89,18 @@ class PluginChain:
                 return int(priority_class.get("value", 0))
         return 0
 
-    def _with_pods_counted(self, pod_set: PodSet) -> PodSet:
-        groups = [pod_index[pod_set.name] for pod_index in self.pod_indexes]
-        holding, placed = sum(group.holding for group in groups), sum(group.placed for group in groups)
-        ready = sum(group.ready for group in groups)
+    def _count_pods(self, pod_set: PodSet) -> Obj:
+        """The fields of a PodSet that count its pods."""
         origin = dig(self.owner, "metadata.labels", {}).get(names.ORIGIN_KIND)
-        if origin == kinds.RAY_SERVICE.name and pod_set.role == "worker":  # unready until it hosts a replica, if ever
-            ready = sum(group.running for group in groups)
-        return dataclasses.replace(pod_set, holding=holding, placed=placed, ready=ready)
+        # A service's worker is unready until it hosts a replica, if ever.
+        running_is_enough = origin == kinds.RAY_SERVICE.name and pod_set.role == "worker"
+        holding = placed = ready = 0
+        for pod_index in self.pod_indexes:
+            group = pod_index[pod_set.name]
+            holding += group.holding
+            placed += group.placed
+            ready += group.running if running_is_enough else group.ready
+        return {"holding": holding, "placed": placed, "ready": ready}
 
     @property
     def _priority_class(self) -> str:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import itertools
 import math
 from collections.abc import Mapping
 from typing import Any
@@ -109,7 +110,7 @@ def _check_text_maps(*maps: Mapping[str, str]) -> None:
 
 
 def _is_list_of(items: object, item_type: Any) -> bool:
-    return isinstance(items, list | tuple) and all(isinstance(item, item_type) for item in items)
+    return isinstance(items, (list, tuple)) and all(map(isinstance, items, itertools.repeat(item_type)))
 
 
 def _require(field: str, must_be: str, satisfied: bool) -> None:

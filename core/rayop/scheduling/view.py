@@ -96,8 +96,8 @@ class View:
     def owned(self, kind: Kind, controlled: bool = True) -> Sequence[Object]:
         """Those that the workload or its cluster controls (or merely owns), whoever made them."""
         self._declared(kind)
-        found = (obj for uid in self._owners for obj in self._reader.owned(kind, self._namespace, uid, controlled))
-        return _read_only(found)
+        read, namespace = self._reader, self._namespace
+        return [freeze(obj) for uid in self._owners for obj in read.owned(kind, namespace, uid, controlled)]
 
     def made(self, obj: Object) -> bool:
         """Whether this plugin made the object, and not a scheduler, another plugin or another operator."""
@@ -112,6 +112,8 @@ class View:
             if names.ADOPTED in dig(obj, "metadata.annotations", {}):
                 return str(obj["metadata"]["name"])
             owned_names.add(obj["metadata"]["name"])
+        if owned_names == {wanted}:
+            return wanted
         suffix = "-" + names.digest(self._owners[0], 5)
         suffixed = wanted[: MAX_NAME_CHARS - len(suffix)] + suffix
         existing = self.get(kind, wanted)

@@ -94,8 +94,9 @@ def _template_problems(workload: Workload) -> Iterator[str]:
 
 def _unless_too_large(decision: Decision, workload: Workload, view: View) -> Decision:
     """A gang that can never start gets no pods: Volcano sets a share aside for pending pods, at other queues' cost."""
-    excess = quota.excess(workload.requests, view, decision.queue)
-    if not excess or workload.ready or any(pod_set.placed for pod_set in workload.pod_sets):
+    if workload.ready or any(pod_set.placed for pod_set in workload.pod_sets):
+        return decision
+    if not (excess := quota.excess(workload.requests, view, decision.queue)):
         return decision
     return replace(decision, verdict=Verdict.EVICT if any(view.pods()) else Verdict.HOLD, reason=excess)
 

@@ -25,6 +25,8 @@ def adopt_orphans(cluster: Cluster, chain: PluginChain) -> bool:
 
 
 def _pod_adoptions(cluster: Cluster) -> list[Write]:
+    if not cluster.ownerless_pods:
+        return []
     orphans = (pod for pod in cluster.ownerless_pods if pod.orphan and not pod.terminating)
     done = Event(Ref.to(cluster.obj), "AdoptedPods", "Adopted pods of this cluster that had no owner")
     return [

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import dataclasses
 from collections.abc import Callable
-from functools import cached_property
+
+from propcache.api import cached_property
 
 from rayop.api import kinds, names
 from rayop.cache.pod import Pod

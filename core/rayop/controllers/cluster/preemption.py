@@ -116,5 +116,7 @@ def _record_time_below_minimum(cluster: Cluster, gang: Gang, short: list[PodSet]
 
 
 def _requeue_at(cluster: Cluster, gang: Gang) -> float | None:
-    since, seconds = cluster.record.below_minimum, timers_of(gang).requeue_after_seconds
-    return None if since is None or seconds is None else since + seconds
+    if (since := cluster.record.below_minimum) is None:
+        return None
+    seconds = timers_of(gang).requeue_after_seconds
+    return None if seconds is None else since + seconds

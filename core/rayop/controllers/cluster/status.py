@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -275,6 +276,7 @@ def _merge_conditions(obj: Obj, conditions: list[Condition], now: str) -> list[O
     return merged + [other for other in dig(obj, "status.conditions", ()) if other["type"] not in ours]
 
 
+@functools.lru_cache(maxsize=64)
 def _valid_reason(text: str) -> str:
     """The API server takes only letters and digits, a letter first, and a scheduler's reason may be any text."""
     return re.sub(r"^[^A-Za-z]+|[^A-Za-z0-9]", "", text)[:MAX_REASON_CHARS] or "Unknown"
