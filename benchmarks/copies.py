@@ -5,7 +5,6 @@ three writes, since it chooses the UIDs and takes no status with a creation."""
 
 import base64
 import itertools
-import re
 import uuid
 from collections.abc import Iterable, Iterator
 
@@ -33,9 +32,9 @@ def remains(t: Trial, job: str) -> list[Obj]:
 
 def copy_of(objects: list[Obj], name: str) -> list[Obj]:
     """With new UIDs, and `name` wherever the RayJob's name stood. That must be a word that means nothing else."""
-    replacements = {obj["metadata"]["uid"]: str(uuid.uuid4()) for obj in objects}
-    replacements[objects[0]["metadata"]["name"]] = name
-    text = re.sub("|".join(replacements), lambda found: replacements[found[0]], orjson.dumps(objects).decode())
+    text = orjson.dumps(objects).decode().replace(objects[0]["metadata"]["name"], name)
+    for obj in objects:
+        text = text.replace(obj["metadata"]["uid"], str(uuid.uuid4()))
     copies: list[Obj] = orjson.loads(text)
     for obj in copies:
         del obj["metadata"]["resourceVersion"]
