@@ -1,4 +1,4 @@
-"""Multiplies a finished RayJob, with all that it left behind: its Service, and its submitter's Job and pod.
+"""Multiplies a finished RayJob, with all that it left behind: its Service, its submitter, and any PodGroup.
 
 The copies are written straight into etcd, as a backup is restored. Through the API server each object would take up to
 three writes, since it chooses the UIDs and takes no status with a creation."""
@@ -15,7 +15,13 @@ from rayop.local.plane import Plane
 
 from .trial import Trial
 
-ETCD_FOLDERS = {"RayJob": "ray.io/rayjobs", "Service": "services/specs", "Job": "jobs", "Pod": "pods"}
+ETCD_FOLDERS = {
+    "RayJob": "ray.io/rayjobs",
+    "PodGroup": "scheduling.volcano.sh/podgroups",
+    "Service": "services/specs",
+    "Job": "jobs",
+    "Pod": "pods",
+}
 """Where the API server stores each kind."""
 MAX_PUTS_PER_TRANSACTION = 64
 
@@ -23,7 +29,7 @@ MAX_PUTS_PER_TRANSACTION = 64
 def remains(t: Trial, job: str) -> list[Obj]:
     """The RayJob and what it owns, directly or not, as the API server has them."""
     found = [t.ns.read("RayJob", job)]
-    for kind in ("Service", "Job", "Pod"):
+    for kind in ("PodGroup", "Service", "Job", "Pod"):
         owners = {obj["metadata"]["uid"] for obj in found}
         owned = [obj for obj in t.ns.list(kind) if dig(obj, "metadata.ownerReferences.0.uid") in owners]
         found += [t.ns.read(kind, obj["metadata"]["name"]) for obj in owned]
