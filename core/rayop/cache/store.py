@@ -284,8 +284,9 @@ class Reader:
 
     def owned(self, kind: Kind, namespace: str, uid: str, controlled: bool = True) -> list[Obj]:
         """An owner reference can name any UID, so only those in the owner's namespace count."""
-        referring = self._list(kind, self._find(kind, "owner", uid))
-        owned = [obj for obj in referring if obj["metadata"].get("namespace") == namespace]
+        if not (referring := self._find(kind, "owner", uid)):
+            return []
+        owned = [obj for obj in self._list(kind, referring) if obj["metadata"].get("namespace") == namespace]
         if controlled:
             return [obj for obj in owned if controller(obj).get("uid") == uid]
         return owned

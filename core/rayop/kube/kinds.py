@@ -39,6 +39,10 @@ class Kind:
         label_terms(self.labels)
         field_terms(self.fields)
 
+    def __hash__(self) -> int:
+        """Of one field only, since each read of the cache looks a kind up."""
+        return hash(self.labels or self.fields or self.plural)
+
     @staticmethod
     def events(fields: str) -> Kind:
         """The Events that match a field selector, such as `involvedObject.kind=PodGroup`."""

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import collections
+import functools
 import time
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
@@ -30,6 +31,12 @@ SERVICE_CONDITIONS = (
 )
 """Each series, the condition that it shows, and its help text."""
 Labels = tuple[str, ...]
+
+
+@functools.lru_cache(maxsize=256)
+def _series(metric: Counter | Histogram, *labels: object) -> Any:
+    """Finding a series by its labels costs more than updating it does."""
+    return metric.labels(*labels)
 
 
 class Metrics(Collector):
@@ -73,16 +80,16 @@ class Metrics(Collector):
         registry.register(self)
 
     def observe_hook(self, plugin: str, hook: str, seconds: float, failed: bool) -> None:
-        self._hooks.labels(plugin, hook).observe(seconds)
+        _series(self._hooks, plugin, hook).observe(seconds)
         if failed:
             self._hook_errors.labels(plugin, hook).inc()
 
     def observe_request(self, method: str, status: int, seconds: float) -> None:
-        self._requests.labels(method, status).observe(seconds)
+        _series(self._requests, method, status).observe(seconds)
 
     def observe_pass(self, kind: str, result: str, seconds: float) -> None:
-        self._passes.labels(kind.lower(), result).inc()
-        self._pass_time.labels(kind.lower()).observe(seconds)
+        _series(self._passes, kind.lower(), result).inc()
+        _series(self._pass_time, kind.lower()).observe(seconds)
 
     def observe_summary(self, key: Key, summary: Summary) -> None:
         before, since = self._summaries.pop(key, (summary, time.monotonic()))

@@ -117,6 +117,8 @@ def _with_removals(desired: Obj, previous_fields: Any) -> Obj:
 
 
 def _without_nulls(value: Any) -> Any:
+    if isinstance(value, str):  # most are, and the test for a Mapping is slow
+        return value
     if isinstance(value, Mapping):
         return {key: _without_nulls(item) for key, item in value.items() if item is not None}
     if isinstance(value, list | tuple):

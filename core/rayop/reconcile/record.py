@@ -8,7 +8,7 @@ import functools
 from collections.abc import Sequence
 from typing import Any
 
-from pydantic import BaseModel, ConfigDict, ValidationError, field_validator
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator
 from pydantic.alias_generators import to_camel
 
 from rayop.api import names
@@ -113,7 +113,7 @@ class Record(_Stored):
     """The last admission plugin. It is stored apart from those before it, since the first release reads one name."""
     placement: str = ""
     """With the three fields above: the plugins that made the attempt's pods."""
-    grants: dict[str, Grant] = {}
+    grants: dict[str, Grant] = Field(default_factory=dict)
     """By plugin."""
     placed: float | None = None
     """When the wait for admission and for the gang ended."""
@@ -125,16 +125,16 @@ class Record(_Stored):
     """With `head` and `restarts`: which Ray got the job, by its pod's UID, its restart count and its session name."""
     stopped: bool = False
     """Ray has confirmed that a failed job runs no more."""
-    crashes: dict[str, Crashes] = {}
+    crashes: dict[str, Crashes] = Field(default_factory=dict)
     """By group."""
     preemption: Preemption | None = None
     preempted_head: str = ""
     """The UID of the last head whose preemption evicted the cluster. The jobs that it ran are evicted too."""
     below_minimum: float | None = None
     """Since when a gang that was whole has had fewer placed pods than its minimum."""
-    fall_backs: dict[str, FallBack] = {}
+    fall_backs: dict[str, FallBack] = Field(default_factory=dict)
     """By group."""
-    history: list[EndedAttempt] = []
+    history: list[EndedAttempt] = Field(default_factory=list)
     """A RayJob's latest attempts that have ended, oldest first."""
 
     def replace(self, **changes: Any) -> Record:
@@ -143,8 +143,9 @@ class Record(_Stored):
     @property
     def admissions(self) -> tuple[str, ...]:
         """All the admission plugins, in order."""
-        earlier = (name for name in self.earlier_admission if name != self.admission)
-        return (*earlier, self.admission) if self.admission else ()
+        if not self.admission:
+            return ()
+        return (*(name for name in self.earlier_admission if name != self.admission), self.admission)
 
     @property
     def plugins(self) -> tuple[str, ...]:

@@ -56,8 +56,6 @@ class World:
     def memo(self, slot: Hashable, inputs: object, compute: Callable[[], T]) -> T:
         """`compute()`, unless the last pass did that for equal inputs."""
         entry = self.kept.get(slot) or self.remembered.get(slot)
-        if entry is None or entry[0] != inputs:
-            entry = (inputs, compute())
-        self.kept[slot] = entry
-        value: T = entry[1]
+        value: T = compute() if entry is None or entry[0] != inputs else entry[1]
+        self.kept[slot] = inputs, value  # the latest, which the next pass's are most likely to share parts with
         return value

@@ -100,7 +100,7 @@ class Cluster:
         problems = self.problems
         if problems and self.pods and self.service and applied(self.service):
             problems = [problem for problem in problems if not problem.unused]
-        return cluster_pod_sets(self.world, self.blueprint, problems, self.revision, self.pods)
+        return cluster_pod_sets(self.world, self.blueprint, problems, self.pods)
 
     @cached_property
     def service(self) -> Obj | None:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from rayop.api import kinds, names
 from rayop.cache.pod_index import NO_PODS, PodIndex
@@ -42,11 +42,14 @@ class ServerDefaults:
 
 
 def cluster_pod_sets(
-    world: World, cluster: Blueprint, problems: Sequence[Problem], revision: object, pods: PodIndex = NO_PODS
+    world: World, cluster: Blueprint, problems: Sequence[Problem], pods: PodIndex = NO_PODS
 ) -> tuple[PodSet, ...]:
-    """The sets that are free of problems. `revision` changes whenever the blueprint does."""
+    """The sets that are free of problems."""
     if any(problem.group is None for problem in problems):
         return ()
+    # Only fault tolerance puts the UID in a pod. Without it, a job's cluster is rendered once: before it exists.
+    if cluster.uid and not cluster.fault_tolerant:
+        cluster = replace(cluster, uid="")
     spec, invalid = cluster.spec, {problem.group for problem in problems}
     workers = [group for group in spec.worker_group_specs if group.group_name not in invalid]
     templates = (group.template for group in (spec.head_group_spec, *workers))
@@ -61,7 +64,7 @@ def cluster_pod_sets(
             pod_sets.append(with_own_priority(pod_set, priority) if priority else pod_set)
         return tuple(pod_sets)
 
-    return world.memo(("pod sets", cluster.name), (revision, defaults, priorities), build)
+    return world.memo(("pod sets", cluster.name), (cluster, invalid, defaults, priorities), build)
 
 
 def _head_pod_set(cluster: Blueprint, defaults: ServerDefaults) -> PodSet:

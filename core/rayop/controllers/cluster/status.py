@@ -129,13 +129,16 @@ def _missing_rules(cluster: Cluster) -> str:
     return f"In networkPolicy, {'; '.join(missing)}" if missing else ""
 
 
-def without_times(value: object) -> object:
-    """A status without its times, to tell whether two say the same."""
-    if isinstance(value, dict):
-        return {key: without_times(item) for key, item in value.items() if key not in TIME_FIELDS}
-    if isinstance(value, list):
-        return [without_times(item) for item in value]
-    return value
+def only_times_differ(old: object, new: object) -> bool:
+    """Whether two statuses say the same, but for their times."""
+    if old == new:
+        return True
+    if isinstance(old, dict) and isinstance(new, dict):
+        keys = old.keys() - TIME_FIELDS
+        return keys == new.keys() - TIME_FIELDS and all(only_times_differ(old[key], new[key]) for key in keys)
+    if isinstance(old, list) and isinstance(new, list):
+        return len(old) == len(new) and all(map(only_times_differ, old, new))
+    return False
 
 
 def _as_obj(part: DesiredTotals | Observed | Head) -> Obj:

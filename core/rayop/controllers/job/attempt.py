@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import weakref
-from functools import cached_property
+
+from propcache.api import cached_property
 
 from rayop.api import kinds, names
 from rayop.cache.pod import Pod
 from rayop.cache.pod_index import PodIndex
 from rayop.controllers.cluster.cluster import Cluster
-from rayop.controllers.cluster.status import without_times
+from rayop.controllers.cluster.status import only_times_differ
 from rayop.controllers.job.record import current_record
 from rayop.controllers.job.render import job_cluster
 from rayop.controllers.job.spec import Mode, RayJobSpec, State
@@ -85,7 +86,7 @@ class Attempt:
     def problems(self) -> list[Problem]:
         return self._parsed[1]
 
-    @property
+    @cached_property
     def mode(self) -> str:
         """The submission mode. An attempt keeps the one that its cluster was made for."""
         if self.own:
@@ -225,7 +226,7 @@ class Attempt:
 
     def copy_cluster_status(self, status: Obj) -> None:
         """A change of times alone is not worth a write."""
-        if without_times(status) != without_times(self.stored.ray_cluster_status):
+        if not only_times_differ(self.stored.ray_cluster_status, status):
             self.status.ray_cluster_status = status
 
     def hold_finalizer(self) -> None:

@@ -71,12 +71,12 @@ def _needs_submitter_pod(job: Attempt) -> bool:
 def _new_cluster_pod_sets(job: Attempt) -> tuple[PodSet, ...]:
     """The pod sets of a cluster that is still to be made."""
     meta = job.new_cluster["metadata"]
-    revision = (job.revision, job.key)
     if job.mode == Mode.SIDECAR:  # the head has a container that the user's spec lacks
+        revision = (job.revision, job.key)
         spec = job.world.memo("new spec", revision, lambda: RayClusterSpec.model_validate(job.new_cluster["spec"]))
     else:
         spec = _cluster_spec(job)
     auth = choose_auth(meta["name"], spec, NO_PODS)
     annotations = meta.get("annotations", {})
     blueprint = Blueprint(meta["name"], job.namespace, "", meta["labels"], annotations, spec, job.world.config, auth)
-    return cluster_pod_sets(job.world, blueprint, (), revision)
+    return cluster_pod_sets(job.world, blueprint, ())

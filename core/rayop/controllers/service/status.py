@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from rayop.api import kinds
-from rayop.controllers.cluster.status import MAX_MESSAGE_CHARS, PROGRESS_DELAY_SECONDS, without_times
+from rayop.controllers.cluster.status import MAX_MESSAGE_CHARS, PROGRESS_DELAY_SECONDS, only_times_differ
 from rayop.controllers.service import readiness, traffic
 from rayop.controllers.service.cluster import ServiceCluster
 from rayop.controllers.service.roles import Role, Roles
@@ -117,7 +117,7 @@ def _cluster_status(service: Service, role: Role) -> Obj:
         return status
     copied, current = _stored_part(service, cluster).get("rayClusterStatus"), cluster.obj.get("status")
     if current:
-        status["rayClusterStatus"] = copied if without_times(copied) == without_times(current) else current
+        status["rayClusterStatus"] = copied if only_times_differ(copied, current) else current
     if applications := _applications(service, cluster):
         status["applicationStatuses"] = applications
     return status

@@ -59,7 +59,7 @@ def _why_not_admitted(service: Service) -> str:
         cluster = render.blueprint(service, service.name)
         return Workload(
             **identity(service.obj),
-            pod_sets=cluster_pod_sets(world, cluster, service.problems, (service.revision, service.labels)),
+            pod_sets=cluster_pod_sets(world, cluster, service.problems),
             suspended=True,
             autoscaling=cluster.spec.enable_in_tree_autoscaling,
         )
