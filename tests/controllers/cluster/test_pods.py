@@ -57,7 +57,7 @@ def test_ray_is_told_where_the_head_is_unless_the_user_says_otherwise():
 def test_probes_follow_the_version_of_ray(version, http):
     head = Offline(ray_cluster(rayVersion=version)).ray("head")
     live, ready = head["livenessProbe"], head["readinessProbe"]
-    assert [(p["initialDelaySeconds"], p["failureThreshold"]) for p in (live, ready)] == [(30, 120), (10, 10)]
+    assert [(p["initialDelaySeconds"], p["failureThreshold"]) for p in (live, ready)] == [(30, 120), (2, 10)]
     assert live.get("httpGet") == ({"path": "/api/healthz", "port": 52365} if http else None)
     assert ("8265/api/gcs_healthz" in str(live)) is not http
 

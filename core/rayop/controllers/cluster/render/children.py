@@ -8,7 +8,7 @@ from collections.abc import Iterator, Mapping
 from rayop.api import kinds, names
 from rayop.controllers.cluster.ray_version import claimed_versions
 from rayop.controllers.cluster.render.blueprint import Blueprint
-from rayop.controllers.cluster.render.pods import port_number
+from rayop.controllers.cluster.render.ports import port_number
 from rayop.kube.kinds import Kind, Obj, dig
 
 INGRESS_CLASS = "kubernetes.io/ingress.class"

@@ -4,8 +4,6 @@ The spec is never changed: the pod and its containers are shallow copies, whose 
 
 from __future__ import annotations
 
-import re
-
 from rayop.api import names
 from rayop.controllers.cluster.render import start
 from rayop.controllers.cluster.render.blueprint import Blueprint
@@ -19,12 +17,14 @@ from rayop.controllers.cluster.render.containers import (
     mount,
     value,
 )
+from rayop.controllers.cluster.render.ports import port_number
+from rayop.controllers.cluster.render.probes import add_probes
 from rayop.controllers.cluster.render.storage import mount_storage
+from rayop.controllers.cluster.render.wait_for_gcs import add_wait_for_gcs
 from rayop.controllers.cluster.spec import GroupSpec
 from rayop.kube.kinds import Obj, dig
 from rayop.kube.quantity import Resources
 
-MAX_PORT = 65535
 CLUSTER_NAME = env_from_field("RAY_CLUSTER_NAME", f"metadata.labels['{names.CLUSTER}']")
 CLUSTER_NAMESPACE = env_from_field("RAY_CLUSTER_NAMESPACE", "metadata.namespace")
 AUTOSCALER = "ray kuberay-autoscaler --cluster-name $(RAY_CLUSTER_NAME) --cluster-namespace $(RAY_CLUSTER_NAMESPACE)"
@@ -33,12 +33,6 @@ SERVE_ENV = {
     "RAY_gcs_server_request_timeout_seconds": "5",
     "RAY_SERVE_KV_TIMEOUT_S": "5",
 }
-WAIT_FOR_GCS = """\
-echo "Waiting for the GCS at {address}."
-until said=`ray health-check --address {address} 2>&1`; do
-  if [ "$SECONDS" -ge 120 ]; then echo "No answer after $SECONDS s: $said"; fi
-  if [ "$SECONDS" -ge 30 ]; then sleep 5; else sleep 1; fi
-done"""
 
 
 def pod_template(cluster: Blueprint, name: str, group: GroupSpec) -> Obj:
@@ -54,7 +48,7 @@ def pod_template(cluster: Blueprint, name: str, group: GroupSpec) -> Obj:
         _add_autoscaling(cluster, pod, ray, head)
     append(pod, "containers", config.head_sidecar_containers if head else config.worker_sidecar_containers)
     if not head and config.init_container_injection:
-        _add_wait_for_gcs(cluster, pod, ray)
+        add_wait_for_gcs(cluster, pod, ray)
     _add_head_address(cluster, pod, ray, head)
     keeps_own_command = names.is_true(metadata["annotations"].get(names.OWN_COMMAND))
     if not keeps_own_command and (script := start.script(ray, command)):
@@ -74,20 +68,8 @@ def pod_template(cluster: Blueprint, name: str, group: GroupSpec) -> Obj:
     if "plasma-directory" not in params:
         _mount_shared_memory(pod, ray)
     if config.probes_injection:
-        _add_probes(cluster, ray, params, head, takes_requests=metadata["labels"].get(names.SERVE) == "true")
+        add_probes(cluster, ray, params, head, takes_requests=metadata["labels"].get(names.SERVE) == "true")
     return {"metadata": metadata, "spec": pod}
-
-
-def port_number(params: dict[str, str], name: str, usual: int) -> int:
-    """The port that a start param names. `usual` if it is absent or no plain number, such as `$PORT`."""
-    text = params.get(name, "")
-    if re.fullmatch(r"[0-9]{1,5}", text) and 1 <= int(text) <= MAX_PORT:
-        return int(text)
-    return usual
-
-
-def named_port(container: Obj, name: str) -> int | None:
-    return next((port["containerPort"] for port in container.get("ports", ()) if port.get("name") == name), None)
 
 
 def _metadata(cluster: Blueprint, name: str, group: GroupSpec) -> Obj:
@@ -198,19 +180,6 @@ def _add_fault_tolerance(cluster: Blueprint, ray: Obj, annotations: Obj, params:
     append_missing(ray, "env", env)
 
 
-def _add_wait_for_gcs(cluster: Blueprint, pod: Obj, ray: Obj) -> None:
-    inherited = ("image", "imagePullPolicy", "securityContext", "env", "envFrom", "volumeMounts")
-    container = {
-        "name": "wait-gcs-ready",
-        **{key: ray[key] for key in inherited if key in ray},
-        "command": cluster.shell,
-        "args": [WAIT_FOR_GCS.format(address=f"{cluster.host}:{cluster.gcs_port}")],
-        "resources": fixed_size("200m", "256Mi"),
-    }
-    authenticate(pod, container, cluster.auth)
-    append(pod, "initContainers", [container])
-
-
 def _add_autoscaling(cluster: Blueprint, pod: Obj, ray: Obj, head: bool) -> None:
     options = cluster.spec.autoscaler_options
     if options.version == "v2":
@@ -247,33 +216,3 @@ def _add_autoscaling(cluster: Blueprint, pod: Obj, ray: Obj, head: bool) -> None
         mount(pod, container, "/tmp/ray", {"name": "ray-logs", "emptyDir": {}})
     authenticate(pod, sidecar, cluster.auth)
     append(pod, "containers", [sidecar])
-
-
-def _add_probes(cluster: Blueprint, ray: Obj, params: dict[str, str], head: bool, takes_requests: bool) -> None:
-    """Add the liveness and the readiness probe, each unless the user wrote one."""
-    agent_port = port_number(params, "dashboard-agent-listen-port", 52365)
-    raylet_check = _wget(agent_port, "api/local_raylet_healthz", timeout_seconds=2)
-    if cluster.spec.ray_at_least(2, 53):
-        health: Obj = {"httpGet": {"path": "/api/healthz", "port": agent_port}}
-    elif head:
-        gcs_check = _wget(port_number(params, "dashboard-port", 8265), "api/gcs_healthz", timeout_seconds=10)
-        health = _exec_probe(raylet_check, gcs_check)
-    else:
-        health = _exec_probe(raylet_check)
-    timing = {"periodSeconds": 5, "successThreshold": 1, "timeoutSeconds": 5 if head else 2}
-    ray.setdefault("livenessProbe", {**health, **timing, "initialDelaySeconds": 30, "failureThreshold": 120})
-
-    readiness, failures = health, 10
-    if cluster.origin == "RayService" and takes_requests and not head:  # so one failure must take it out
-        proxy_check = _wget(named_port(ray, "serve") or 8000, "-/healthz", timeout_seconds=10)
-        readiness, failures = _exec_probe(raylet_check, proxy_check), 1
-    ray.setdefault("readinessProbe", {**readiness, **timing, "initialDelaySeconds": 10, "failureThreshold": failures})
-
-
-def _wget(port: int, path: str, timeout_seconds: int) -> str:
-    """The pod's proxy cannot reach its localhost. BusyBox's wget has no `--no-proxy`, so the variable is cleared."""
-    return f"http_proxy= wget --tries 1 -T {timeout_seconds} -q -O- http://localhost:{port}/{path} | grep success"
-
-
-def _exec_probe(*checks: str) -> Obj:
-    return {"exec": {"command": ["bash", "-c", " && ".join(checks)]}}

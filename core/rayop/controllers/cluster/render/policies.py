@@ -8,7 +8,7 @@ from rayop.api import kinds, names
 from rayop.controllers.cluster.policy_spec import NetworkPolicyOptions, Rule, Rules
 from rayop.controllers.cluster.render.blueprint import Blueprint
 from rayop.controllers.cluster.render.children import USUAL_PORTS, make
-from rayop.controllers.cluster.render.pods import port_number
+from rayop.controllers.cluster.render.ports import port_number
 from rayop.kube.kinds import Obj
 
 DNS_PORT = 53
