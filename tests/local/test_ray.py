@@ -40,9 +40,12 @@ def succeeds(cluster, job):
     return status
 
 
-def test_a_job_runs_through_a_submitter_pod(cluster):
-    succeeds(cluster, ray_job("by-pod", 'python -c "print(6 * 7)"', submissionMode="K8sJobMode"))
-    assert "\n42\n" in cluster.kubectl("logs", "job/by-pod")
+def test_a_job_runs_through_a_submitter_pod_that_copies_its_whole_log(cluster):
+    program = "import time; [(print('line', n, flush=True), time.sleep(0.2 * (n < 20))) for n in range(500)]"
+    succeeds(cluster, ray_job("by-pod", f'python -c "{program}"', submissionMode="K8sJobMode"))
+    log = cluster.kubectl("logs", "job/by-pod").splitlines()
+    assert [line for line in log if line.startswith("line ")] == [f"line {n}" for n in range(500)]
+    assert "succeeded" in log[-1]
 
 
 def test_a_job_runs_over_http_with_token_auth(cluster, tmp_path):

@@ -9,6 +9,7 @@ from rayop.cache.pod import Auth
 from rayop.config.settings import Config
 from rayop.controllers.job.spec import RayJobSpec
 from rayop.controllers.job.submitter import submission, submitter_template, with_script
+from rayop.controllers.job.submitter_script import NO_SDK
 from rayop.testing import Harness, manifests
 from rig import ray_job
 from rig.offline import Offline, env, ray_template
@@ -22,9 +23,10 @@ def submitter(**fields):
     return pod["spec"]["containers"][0]
 
 
-def calls(container, answer=0):
+def calls(container, answer=0, followed=NO_SDK):
     """The arguments of each call of `ray`. The kubelet turns `$$` into `$` first."""
-    stand_ins = f'python() {{ return {answer}; }}; ray() {{ printf "%s\\t" "$@"; echo; }}; WHO=shell\n'
+    python = f'python() {{ if [ "$3" = ready ]; then return {answer}; fi; return {followed}; }}'
+    stand_ins = f'{python}; ray() {{ printf "%s\\t" "$@"; echo; }}; WHO=shell\n'
     script = stand_ins + container["args"][0].replace("$$", "$")
     done = subprocess.run(["bash", "-c", script], capture_output=True, text=True)
     return [line.split("\t")[:-1] for line in done.stdout.splitlines()]
@@ -45,6 +47,11 @@ def test_the_entrypoint_is_read_by_the_shell_and_everything_else_stays_text():
 def test_a_retried_submitter_only_follows_and_one_at_another_head_does_nothing():
     assert [call[1] for call in calls(submitter(), answer=3)] == ["logs"]
     assert calls(submitter(), answer=1) == []
+
+
+@pytest.mark.parametrize("followed", [0, 1])
+def test_the_cli_does_not_repeat_a_log_that_the_sdk_has_begun_to_copy(followed):
+    assert [call[1] for call in calls(submitter(), followed=followed)] == ["submit"]
 
 
 def test_a_template_keeps_its_own_command_and_learns_the_address():

@@ -6,6 +6,7 @@ from __future__ import annotations
 
 import dataclasses
 import itertools
+from collections.abc import Iterable
 
 from rayop.api import kinds, names
 from rayop.cache.pod import Pod
@@ -73,7 +74,15 @@ def _why_no_new_head(cluster: Cluster) -> str:
 
 def delete_pods(cluster: Cluster, why: str) -> None:
     """Plan the deletion of all its pods."""
-    groups = (group for group in cluster.pods.groups.values() if group.staying)
+    _delete_groups(cluster, cluster.pods.groups, why)
+
+
+def delete_workers(cluster: Cluster, why: str) -> None:
+    _delete_groups(cluster, (name for name in cluster.pods.groups if name != names.HEAD_GROUP), why)
+
+
+def _delete_groups(cluster: Cluster, group_names: Iterable[str], why: str) -> None:
+    groups = (cluster.pods[name] for name in group_names if cluster.pods[name].staying)
     staying = (pod for group in groups for pod in group.pods.values() if not pod.terminating)
     # One pod beyond the batch shows that its group has more to come.
     _delete_batch(cluster, list(itertools.islice(staying, MAX_PODS_PER_PASS + 1)), why)

@@ -13,7 +13,8 @@ from rayop.controllers.job.interruptions import interrupt_if_due
 from rayop.controllers.job.polls import JOB_POLL, JobReply
 from rayop.controllers.job.ray import how_head_was_lost, is_polling, last_reply, poll_ray
 from rayop.controllers.job.spec import RAY_ENDED, Mode, State
-from rayop.controllers.job.submitter import RAY_STATUS_PREFIX, submission
+from rayop.controllers.job.submitter import submission
+from rayop.controllers.job.submitter_script import RAY_STATUS_PREFIX
 from rayop.kube.clock import timestamp
 from rayop.kube.kinds import condition, dig, job_ended
 from rayop.reconcile.gang import Gang

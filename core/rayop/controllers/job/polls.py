@@ -28,6 +28,8 @@ class JobRequest(PollRequest):
     body: Obj | None = field(default=None, compare=False)
     has_submitter: bool = field(default=False, compare=False)
     """A submitter's exit will tell of the job's end, so polls can be rare."""
+    frees_workers: bool = field(default=False, compare=False)
+    """Workers go as soon as the job's end is known, and a submitter takes seconds longer to tell of it."""
     started: float = field(default=0, compare=False)
     """When the job started in Ray, if the status says. An older job is polled less often."""
 
@@ -42,10 +44,12 @@ class JobReply(PollReply):
     known: bool | None = None
     """Whether Ray knows the job; None if it did not say."""
     status: str = ""
-    """From here to `ended`: Ray's last record of the job, even if it has none now."""
+    """From here to `driver_host`: Ray's last record of the job, even if it has none now."""
     message: str = ""
     started: float = 0
     ended: float = 0
+    driver_host: str = ""
+    """The address of the node that ran the job's driver, and so has its log. Empty if none did."""
     session: str = ""
     refused: str = ""
     """Why Ray will never take the submission."""

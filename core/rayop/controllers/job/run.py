@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 from rayop.api import kinds
+from rayop.controllers.cluster.pods import delete_workers
 from rayop.controllers.job.attempt import Attempt
 from rayop.controllers.job.cluster import delete_stray_clusters, reconcile_cluster, reconcile_service
+from rayop.controllers.job.deletion_policy import end_frees_workers
 from rayop.controllers.job.follow import copy_reply_to_status, finish_after_submitter, follow_job
 from rayop.controllers.job.interruptions import (
     deadlines,
@@ -14,7 +16,7 @@ from rayop.controllers.job.interruptions import (
     track_deadline,
 )
 from rayop.controllers.job.messages import report_wait
-from rayop.controllers.job.ray import last_reply
+from rayop.controllers.job.ray import last_reply, poll_ray
 from rayop.controllers.job.record import sent_to
 from rayop.controllers.job.render import submitter_job
 from rayop.controllers.job.spec import Mode, State
@@ -58,7 +60,12 @@ def reconcile_running(job: Attempt) -> None:
     if not job.live:
         return
 
-    why = _reconcile_children(job, gang)
+    why = None
+    # The result is stored first. Else an operator that restarts would take the job for running, and make new workers.
+    if job.stored.ended_in_ray and end_frees_workers(job, job.status.job_status):
+        _free_workers(job)
+    else:
+        why = _reconcile_children(job, gang)
     if not _lacks_submitter(job):
         job.state = State.RUNNING
         if entering or job.status.job_status != job.stored.job_status:
@@ -107,6 +114,14 @@ def _ray_message(job: Attempt, entering: bool) -> str:
         return reply.message
     # Before Running, the stored message is about a wait that is now over.
     return "" if entering else job.stored.message
+
+
+def _free_workers(job: Attempt) -> None:
+    """Only the submitter's copy of the log is still awaited, and that comes from the node that ran the driver."""
+    poll_ray(job, "follow")
+    reply = last_reply(job)
+    if job.own and job.head and reply and reply.status and reply.driver_host in ("", job.head.address):
+        delete_workers(job.own, "the job has ended")
 
 
 def _reconcile_children(job: Attempt, gang: Gang) -> WaitReason | None:

@@ -1,21 +1,16 @@
-"""What hands a job to Ray: the submitter's script, its pod or sidecar, and the body of an HTTP submission.
-
-The entrypoint goes into the script as written, as manifests rely on that. Everything else goes in as plain text."""
+"""What hands a job to Ray: the submitter's pod or sidecar, and the body of an HTTP submission."""
 
 from __future__ import annotations
-
-import shlex
-
-import orjson
 
 from rayop.api import names
 from rayop.cache.pod import Auth
 from rayop.config.settings import Config
 from rayop.controllers.cluster.render.blueprint import shell
 from rayop.controllers.cluster.render.containers import append, authenticate, literal, value
-from rayop.controllers.cluster.render.pods import named_port, port_number
+from rayop.controllers.cluster.render.ports import named_port, port_number
 from rayop.controllers.cluster.spec import RayClusterSpec
 from rayop.controllers.job.spec import RayJobSpec
+from rayop.controllers.job.submitter_script import submitter_script
 from rayop.controllers.job.validation import entrypoint_resources, runtime_env
 from rayop.kube.kinds import Obj, dig
 
@@ -24,61 +19,6 @@ INHERITED_BY_POD = ("securityContext", "imagePullSecrets")
 INHERITED_BY_CONTAINER = ("securityContext", "imagePullPolicy")
 """The default submitter runs the head's image, so it needs what lets the head be pulled and pass Pod Security."""
 ATTEMPT_VARIABLE = "RAYOP_ATTEMPT"
-RAY_STATUS_PREFIX = "ray-job-status="
-"""The submitter's termination message is this, followed by the job's last status in Ray."""
-SUBMIT_FLAGS = {
-    "runtime_env": "--runtime-env-json",
-    "metadata": "--metadata-json",
-    "entrypoint_num_cpus": "--entrypoint-num-cpus",
-    "entrypoint_num_gpus": "--entrypoint-num-gpus",
-    "entrypoint_resources": "--entrypoint-resources",
-}
-"""The flag of `ray job submit` for each field of an HTTP submission."""
-
-# The script runs this in Python, since not every image has curl or wget. It has two steps:
-# - `ready` waits for Ray. It exits with 0 if the job is still to be submitted, and with 3 if Ray already has it.
-# - `verdict` writes the job's status to the termination message, where it outlives the head.
-QUERY_RAY_PROGRAM = f"""\
-import json, os, sys, time, urllib.error, urllib.parse, urllib.request
-step, address, job, session, nodes = sys.argv[1:]
-direct = urllib.request.build_opener(urllib.request.ProxyHandler({{}}))
-def get(path):
-    token, file = os.environ.get("RAY_AUTH_TOKEN"), "/var/run/secrets/ray.io/serviceaccount/token"
-    if not token and os.path.exists(file):
-        token = open(file).read().strip()
-    on = token and os.environ.get("RAY_AUTH_MODE") == "token"
-    headers = {{"x-ray-authorization": "Bearer " + token}} if on else {{}}
-    return direct.open(urllib.request.Request(address + path, headers=headers), timeout=10).read()
-def status():
-    return json.loads(get("/api/jobs/" + urllib.parse.quote(job, safe="")))["status"]
-def joined():
-    return sum(node["raylet"]["state"] == "ALIVE" for node in json.loads(get("/nodes?view=summary"))["data"]["summary"])
-def wait(what, holds):
-    for tries in range(sys.maxsize):
-        try:
-            if holds():
-                return
-        except Exception as error:
-            if getattr(error, "code", 0) in (401, 403):
-                return
-        if tries % 30 == 2:
-            print("Waiting for " + what + ".", file=sys.stderr)
-        time.sleep(1)
-if step == "verdict":
-    with open("/dev/termination-log", "w") as log:
-        log.write("{RAY_STATUS_PREFIX}" + status())
-    sys.exit()
-wait("Ray at " + address, lambda: b"success" in get("/api/gcs_healthz"))
-if int(nodes) > 1:
-    wait(nodes + " Ray nodes", lambda: joined() >= int(nodes))
-if session and json.loads(get("/api/version")).get("session_name") != session:
-    sys.exit("The head that this job was sent to is gone. The job is not submitted again.")
-try:
-    status()
-    sys.exit(3)
-except urllib.error.URLError:
-    pass
-"""
 
 
 def submission(spec: RayJobSpec, job_id: str, attempt: int) -> Obj:
@@ -100,35 +40,6 @@ def _with_attempt(env: Obj, attempt: int) -> Obj:
     if not isinstance(variables, dict):
         return env  # Ray refuses it, and says why
     return {**env, "env_vars": {**variables, ATTEMPT_VARIABLE: str(attempt)}}
-
-
-def _quoted(*words: str) -> str:
-    """Words that neither the shell nor the kubelet's `$(VAR)` expansion will change."""
-    return literal(shlex.join(words))
-
-
-def _script(body: Obj, address: str, *, session: str, nodes: int, is_sidecar: bool) -> str:
-    """The shell script that submits `body`, unless Ray already has it, and copies its log.
-
-    It first waits until Ray has `nodes` nodes. Given a `session`, it refuses a Ray with any other session name."""
-    job_id = body["submission_id"]
-    flags = [f"{flag}={orjson.dumps(body[field]).decode()}" for field, flag in SUBMIT_FLAGS.items() if field in body]
-    if not is_sidecar:
-        flags.append("--no-wait")  # `ray job logs` follows instead, which also works for a retried submitter
-    submit = _quoted("ray", "job", "submit", "--address", address, f"--submission-id={job_id}", *flags)
-    arguments = _quoted(address, job_id, session, str(nodes))
-    lines = [
-        "set -e",
-        f'rayop_ask() {{ python -c {_quoted(QUERY_RAY_PROGRAM)} "$1" {arguments}; }}',
-        "trap 'rayop_ask verdict 2>/dev/null || true' EXIT",
-        "rayop_known=0; rayop_ask ready || rayop_known=$?",
-        'if [ "$rayop_known" = 0 ]; then',
-        f"{submit} -- {body['entrypoint'].strip()}",
-        'elif [ "$rayop_known" != 3 ]; then exit 1; fi',
-    ]
-    if not is_sidecar:
-        lines.append(_quoted("ray", "job", "logs", "--address", address, "--follow", "--", job_id))
-    return "\n".join(lines)
 
 
 def _default_container(cluster: RayClusterSpec) -> Obj:
@@ -171,7 +82,7 @@ def with_script(
     first, *others = pod["containers"]
     first = dict(first)
     if not first.get("command"):
-        script = _script(
+        script = submitter_script(
             submission(spec, job_id, attempt), f"http://{dashboard}", session=session, nodes=0, is_sidecar=False
         )
         first.update(command=shell(config), args=[script])
@@ -185,7 +96,7 @@ def sidecar(spec: RayJobSpec, cluster: RayClusterSpec, config: Config, job_id: s
     head = cluster.head_group_spec
     port = named_port(head.containers[0], "dashboard") or port_number(head.ray_start_params, "dashboard-port", 8265)
     nodes = 1 + workers
-    script = _script(
+    script = submitter_script(
         submission(spec, job_id, attempt), f"http://127.0.0.1:{port}", session="", nodes=nodes, is_sidecar=True
     )
     container = {**_default_container(cluster), "command": shell(config), "args": [script]}

@@ -15,6 +15,8 @@ MIN_INTERVAL_SECONDS = 0.1
 MIN_RETRY_SECONDS = 0.5
 MAX_INTERVAL_SECONDS = 3
 MAX_INTERVAL_WITH_SUBMITTER_SECONDS = 30
+MAX_INTERVAL_AHEAD_OF_SUBMITTER_SECONDS = 4
+"""A submitter exits about this long after its job has ended."""
 MAX_MESSAGE_CHARS = 30_000
 MAX_REFUSAL_CHARS = 1000
 DUPLICATE_ID_PHRASES = ("already exists", "use a different submission_id")
@@ -48,6 +50,8 @@ class JobPoller(Poller[JobRequest, JobReply]):
         awaits_submitter = request.has_submitter and reply.status != "RUNNING"
         if reply.error or request.action == "stop" or awaits_submitter:
             return _clamp(age / 2, MIN_RETRY_SECONDS, MAX_INTERVAL_SECONDS)
+        if request.has_submitter and request.frees_workers:
+            return _clamp(age / 8, MIN_RETRY_SECONDS, MAX_INTERVAL_AHEAD_OF_SUBMITTER_SECONDS)
         if request.has_submitter:
             return _clamp(age, 1, MAX_INTERVAL_WITH_SUBMITTER_SECONDS)
         return _clamp(age / 8, MIN_INTERVAL_SECONDS, MAX_INTERVAL_SECONDS)
@@ -121,7 +125,13 @@ def _with_record(reply: JobReply, raw: bytes) -> JobReply:
         message=str(record.get("message") or "")[-MAX_MESSAGE_CHARS:],
         started=_seconds(record.get("start_time")),
         ended=_seconds(record.get("end_time")),
+        driver_host=_host(record.get("driver_agent_http_address")),
     )
+
+
+def _host(url: object) -> str:
+    """Of `http://HOST:PORT`. Whatever else a dashboard sends is no pod's address."""
+    return str(url or "").removeprefix("http://").rpartition(":")[0].strip("[]")
 
 
 def _seconds(milliseconds: object) -> float:
