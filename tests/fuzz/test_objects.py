@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from fuzz import objects
 from fuzz.objects import NAMESPACE, UID
 from rayop.api import names
-from rayop.cache.store import LAST_APPLIED
+from rayop.cache.tables import LAST_APPLIED
 from rayop.config.settings import Config
 from rayop.controllers.job.polls import JOB_POLL
 from rayop.kube.kinds import Key, dig

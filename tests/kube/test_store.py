@@ -7,7 +7,8 @@ from hypothesis import strategies as st
 from rayop.api import names
 from rayop.api.kinds import JOB, POD
 from rayop.cache.pod import Pod
-from rayop.cache.store import LAST_APPLIED, Reader, Store
+from rayop.cache.store import Reader, Store
+from rayop.cache.tables import LAST_APPLIED
 from rayop.kube.kinds import Kind, deleting
 
 GANG = Kind("example.com/v1", "Gang", "gangs")

@@ -102,6 +102,7 @@ class Resources(Mapping[str, Quantity]):
         return len(self._amounts)
 
     def items(self) -> ItemsView[str, Quantity]:
+        """Each name, with its amount."""
         return self._amounts.items()
 
     def __add__(self, other: Resources) -> Resources:

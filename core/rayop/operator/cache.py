@@ -5,7 +5,8 @@ from __future__ import annotations
 from typing import Protocol
 
 from rayop.api import kinds
-from rayop.cache.store import Name, Reader, Store, Topic, name_of
+from rayop.cache.store import Reader, Store, name_of
+from rayop.cache.tables import Name, Topic
 from rayop.controllers import KINDS, REQUIRED, WATCHED, owning_job
 from rayop.kube.clock import timestamp
 from rayop.kube.kinds import Key, Kind, Obj, deleting, version

@@ -8,7 +8,8 @@ from collections.abc import Iterable, Sequence
 
 import structlog
 
-from rayop.cache.store import NOT_LISTED_YET, Name, Reader
+from rayop.cache.store import NOT_LISTED_YET, Reader
+from rayop.cache.tables import Name
 from rayop.controllers import REQUIRED
 from rayop.kube.client import Client
 from rayop.kube.errors import ApiError

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Collection
 
 from rayop.api import kinds
-from rayop.cache.store import Topic
+from rayop.cache.tables import Topic
 from rayop.kube.kinds import Key
 from rayop.kube.queue import WorkQueue
 from rayop.kube.runtime import Runtime

@@ -8,7 +8,8 @@ from dataclasses import dataclass, field
 from weakref import WeakValueDictionary
 
 from rayop.api import kinds
-from rayop.cache.store import Name, Reader
+from rayop.cache.store import Reader
+from rayop.cache.tables import Name
 from rayop.controllers import KINDS, WATCHED
 from rayop.kube.clock import duration
 from rayop.kube.errors import ApiError

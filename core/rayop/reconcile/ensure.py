@@ -12,7 +12,7 @@ from typing import Any
 import orjson
 
 from rayop.api import names
-from rayop.cache.store import LAST_APPLIED
+from rayop.cache.tables import LAST_APPLIED
 from rayop.kube.kinds import Kind, Obj, deleting
 from rayop.kube.quantity import Quantity
 from rayop.reconcile.plan import Write, create, patch, remove

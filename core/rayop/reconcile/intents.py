@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from rayop.api import names
-from rayop.cache.store import is_plugins_orphan
+from rayop.cache.tables import is_plugins_orphan
 from rayop.kube.clock import duration, epoch
 from rayop.kube.kinds import Kind, Obj, controller, deleting, dig, version
 from rayop.reconcile.ensure import Desired, ensure

@@ -10,7 +10,7 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
-from rayop.cache.store import Topic
+from rayop.cache.tables import Topic
 from rayop.kube.kinds import Key
 from rayop.kube.quantity import Resources
 

@@ -11,7 +11,8 @@ from typing import Any
 from rayop.api import kinds, names
 from rayop.cache.pod import Pod
 from rayop.cache.pod_index import PodIndex
-from rayop.cache.store import Reader, is_plugins_orphan
+from rayop.cache.store import Reader
+from rayop.cache.tables import is_plugins_orphan
 from rayop.kube.frozen import freeze
 from rayop.kube.kinds import Kind, controller, dig
 from rayop.scheduling.answers import Declaration, Reply

@@ -12,7 +12,7 @@ from typing import Any
 from pydantic import ValidationError
 
 from rayop.api import kinds, names, shapes
-from rayop.cache.store import LAST_APPLIED
+from rayop.cache.tables import LAST_APPLIED
 from rayop.config.documents import Document
 from rayop.config.settings import Config, complaint, near
 from rayop.controllers import KINDS
