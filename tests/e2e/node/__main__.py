@@ -1,21 +1,17 @@
 """`python -m tests.e2e.node COMMAND...` builds what is missing, starts the node, and runs the command against it."""
 
-import fcntl
 import signal
 import sys
 
-from . import images, programs
-from .node import Node, why_impossible
+from . import images
+from .node import Node, reserved, why_impossible
 
 
 def main(command):
     if why := why_impossible():
         sys.exit(f"The node cannot run here: {why}. See tests/e2e/README.md for how to use another cluster.")
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    images.CACHE.mkdir(exist_ok=True)
-    with (images.CACHE / "lock").open("w") as lock:
-        fcntl.flock(lock, fcntl.LOCK_EX)  # there is one cache, and so one node at a time
-        programs.ensure()
+    with reserved():
         built = {
             "E2E_IMAGE": images.operator(),
             "E2E_RELEASED_IMAGE": images.released_operator(),

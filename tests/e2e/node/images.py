@@ -45,6 +45,15 @@ def archive(image):
     return CACHE / "images" / f"{image.removeprefix('localhost/').replace(':', '_')}.tar"
 
 
+def remove_outdated(wanted):
+    """Delete the archives of other builds of these images."""
+    current = set(map(archive, wanted))
+    for path in current:
+        name = path.name.partition("_")[0]
+        for outdated in set(path.parent.glob(f"{name}_*")) - current:
+            outdated.unlink()
+
+
 def pause():
     return _stand_in("pause", PAUSE)
 

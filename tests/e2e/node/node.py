@@ -1,6 +1,7 @@
 """Makes the node's cgroups and namespaces, runs etc/init.sh in them, and takes them away again."""
 
 import contextlib
+import fcntl
 import os
 import shutil
 import subprocess
@@ -8,7 +9,7 @@ from pathlib import Path
 
 from tests.rig.waiting import until
 
-from . import images
+from . import images, programs
 from .images import CACHE
 from .programs import PREFIX
 
@@ -27,6 +28,16 @@ DEBIAN_PACKAGES = {
 }
 
 
+@contextlib.contextmanager
+def reserved():
+    """Hold this while you build images or run a node. There is one cache, and so one node at a time."""
+    CACHE.mkdir(exist_ok=True)
+    with (CACHE / "lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        programs.ensure()
+        yield
+
+
 def why_impossible():
     if os.geteuid() != 0:
         return "it needs root"
@@ -38,9 +49,12 @@ def why_impossible():
 
 
 class Node:
-    """A context manager. `wanted` names images of `images.py`, which are loaded into the node."""
+    """A context manager. `wanted` names images of `images.py`, which are loaded into the node.
 
-    def __init__(self, wanted):
+    The kubelet enforces containers' CPU limits only with `cpu_limits`."""
+
+    def __init__(self, wanted, cpu_limits=False):
+        self._cpu_limits = cpu_limits
         self._pause = images.pause()
         self._wanted = [self._pause, *wanted]
 
@@ -68,8 +82,7 @@ class Node:
         (CACHE / "containerd").mkdir(exist_ok=True)  # kept, so that an image is unpacked only once
         for path in (CACHE / "containerd", FOLDER, *FOLDER.rglob("*")):
             os.chown(path, ROOT_ID, ROOT_ID)
-        for archive in set(CACHE.glob("images/*")) - set(map(images.archive, self._wanted)):
-            archive.unlink()
+        images.remove_outdated(self._wanted)
 
     @contextlib.contextmanager
     def _start(self, cgroups):
@@ -90,6 +103,7 @@ class Node:
         ]
         init = ["bash", "etc/init.sh", *(f"{image}={images.archive(image)}" for image in self._wanted)]
         env = {"PATH": f"{PREFIX}/bin:/usr/sbin:/usr/bin:/sbin:/bin", "PREFIX": PREFIX, "PAUSE": self._pause}
+        env["CPU_LIMITS"] = str(self._cpu_limits).lower()
         # The node lasts until its standard input is closed, so it ends even if this process is killed.
         options = {"cwd": FOLDER, "env": env, "stdin": subprocess.PIPE, "start_new_session": True}
         with _user_namespace() as holder, (FOLDER / "init.log").open("w") as log:

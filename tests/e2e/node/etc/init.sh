@@ -41,7 +41,8 @@ echo 1 >/proc/sys/net/bridge/bridge-nf-call-iptables
 for name in {ip,ip6}tables{,-save,-restore}; do ln -s "$(command -v xtables-legacy-multi)" "bin/$name"; done
 PATH=$here/bin:$PATH
 
-sed -i "s|@HERE@|$here|; s|@PREFIX@|$PREFIX|; s|@PAUSE@|$PAUSE|; s|@VERSION@|$(kubeadm version -o short)|" etc/*.{yaml,toml} etc/Corefile
+sed -i -e "s|@HERE@|$here|; s|@PREFIX@|$PREFIX|; s|@PAUSE@|$PAUSE|; s|@CPU_LIMITS@|$CPU_LIMITS|" \
+  -e "s|@VERSION@|$(kubeadm version -o short)|" etc/*.{yaml,toml} etc/Corefile
 start containerd --config etc/containerd.toml
 # This etcd is too old to be asked for progress, and without any the API server fails some watches of quiet kinds.
 start etcd --data-dir /run/etcd --experimental-watch-progress-notify-interval 1s
@@ -56,10 +57,10 @@ start kube-apiserver --etcd-servers http://127.0.0.1:2379 --advertise-address $a
 
 export CONTAINERD_NAMESPACE=k8s.io
 await ctr version
-# Unpacked images are kept from run to run, until a build outdates one. Each also has a name that is its digest.
-ctr images list | awk -v wanted=" $* " '
+# An unpacked image is kept from run to run, for as long as its archive is. Each also has a name that is its digest.
+ctr images list | awk -v archives="$(ls ../images)" '
   { names[$3] = names[$3] " " $1 }
-  $1 ~ /^localhost/ && !index(wanted, " " $1 "=") { outdated[$3] }
+  $1 ~ /^localhost/ && !index(archives, substr($1, index($1, ":") + 1) ".tar") { outdated[$3] }
   END { for (digest in outdated) print names[digest] }' | xargs --no-run-if-empty ctr images remove
 for image; do
   [[ $(ctr images check --quiet "name==${image%=*}") ]] || ctr images import "${image#*=}"

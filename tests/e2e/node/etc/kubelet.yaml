@@ -8,7 +8,7 @@ clusterDNS: [10.88.0.1]
 clusterDomain: cluster.local
 resolvConf: ""
 cgroupDriver: cgroupfs
-cpuCFSQuota: false  # CPU limits are not enforced
+cpuCFSQuota: @CPU_LIMITS@
 failSwapOn: false
 localStorageCapacityIsolation: false
 makeIPTablesUtilChains: false
