@@ -14,6 +14,7 @@ from rayop.cache.pod import NO_AUTH
 from rayop.config.settings import Config
 from rayop.controllers.cluster.render.start import ray_start
 from rayop.controllers.job.submitter import sidecar, submitter_template, with_script
+from rayop.controllers.job.submitter_script import NO_SDK
 from rayop.controllers.job.validation import read_job
 from rayop.kube.kinds import segment
 from rayop.local.node.environment import expand
@@ -32,7 +33,9 @@ def run(tmp_path_factory):
     """Run a container's command, and return the arguments of each call to a stub."""
     folder = tmp_path_factory.mktemp("stubs")
     for name in ("ray", "python"):
-        (folder / name).write_text(f"#!/bin/sh\nprintf '%s\\0' {name} \"$@\" END-OF-CALL\n")
+        record = f"printf '%s\\0' {name} \"$@\" END-OF-CALL"
+        lack_the_sdk = f'case "$2" in *JobSubmissionClient*) exit {NO_SDK};; esac'  # so that the CLI is called too
+        (folder / name).write_text(f"#!/bin/sh\n{record}\n{lack_the_sdk}\n")
         (folder / name).chmod(0o755)
 
     def run(words):
@@ -72,7 +75,9 @@ def test_ids_metadata_and_runtime_env_reach_ray_as_text(run, mode, job_id, sessi
         "--entrypoint-resources": resources,
     }
     assert ready[5:7] == verdict[5:7] == [job_id, session if mode == "K8sJobMode" else ""]
-    assert [call[-2:] for call in follow] == ([["--", job_id]] if mode == "K8sJobMode" else [])
+    assert [call[-2:] for call in follow] == (
+        [["http://head:8265", job_id], ["--", job_id]] if mode == "K8sJobMode" else []
+    )
     given_env = {entry["name"]: expand(entry["value"], VARIABLES) for entry in container["env"]}
     assert given_env["RAY_JOB_SUBMISSION_ID"] == job_id
 
