@@ -5,6 +5,6 @@ metadata:
   name: volume-@NUMBER@
 spec:
   accessModes: [ReadWriteOnce]
-  capacity: {storage: 1Gi}
+  capacity: {storage: 10Gi}
   hostPath:
     path: /var/lib/volumes/@NUMBER@
