@@ -72,6 +72,9 @@ def fresh(rng, schema, field=""):
     """A small value that fits the schema."""
     if "enum" in schema:
         return rng.choice(schema["enum"])
+    if "type" not in schema and "additionalProperties" in schema:  # a map, though the API server takes any value
+        as_map = {"type": "object", "additionalProperties": schema["additionalProperties"]}
+        return fresh(rng, as_map, field) if rng.randrange(8) else rng.choice([*TEXTS, 1, True, ["a"]])
     match schema.get("type"):
         case "object":
             made = {key: fresh(rng, schema["properties"][key], key) for key in schema.get("required", ())}

@@ -8,7 +8,7 @@ import pytest
 from rayop.deploy.crds import crds
 from rig import ApiError, dig, group, ray_cluster, ray_job, template
 from rig.cluster import ray_crds
-from rig.reading import uids
+from rig.reading import says, uids
 
 pytestmark = pytest.mark.plane
 KUBERAYS = os.environ.get("RIG_RAY_CRDS")
@@ -42,6 +42,24 @@ def test_the_defaults_are_kuberays(ns):
     assert (job["submissionMode"], job["backoffLimit"], job["ttlSecondsAfterFinished"]) == ("K8sJobMode", 0, 0)
     sizes = [workers[key] for key in ("replicas", "minReplicas", "maxReplicas", "numOfHosts", "priority")]
     assert sizes == [0, 0, 2147483647, 1, 0]
+
+
+def test_a_go_clients_null_is_dropped_since_rays_autoscaler_cannot_read_it(ns):
+    made = ray_cluster(managedBy=ELSEWHERE)
+    made["spec"]["headGroupSpec"]["rayStartParams"] = made["spec"]["workerGroupSpecs"][0]["rayStartParams"] = None
+    spec = ns.create(made)["spec"]
+    assert "rayStartParams" not in spec["headGroupSpec"] | spec["workerGroupSpecs"][0]
+
+
+def test_a_start_parameter_must_be_text(ns):
+    with pytest.raises(ApiError, match=r"422.*rayStartParams\.num-cpus"):
+        ns.ray_cluster(groups=[group(rayStartParams={"num-cpus": 0})])
+
+
+@ours
+def test_start_parameters_that_are_no_map_are_named(ns):
+    ns.ray_cluster(groups=[group(rayStartParams=["--num-cpus=0"])])
+    says(ns, "workerGroupSpecs[0].rayStartParams", "c")
 
 
 def test_the_api_server_refuses_what_it_refuses_under_kuberay(ns):

@@ -13,8 +13,15 @@ MAX_INT32 = 2**31 - 1
 Defaulted = Schema({"default": ...})
 """The API server stores the field's default, as it does under KubeRay's CRDs."""
 Required = Schema({"required": ...})
-NullableMap = Annotated[dict[str, str], BeforeValidator(lambda v: {} if v is None else v), Schema({"nullable": True})]
-"""Kueue's webhook writes null for a map that the user left out."""
+NullableMap = Annotated[
+    dict[str, str],
+    BeforeValidator(lambda v: {} if v is None else v),
+    Schema({"type": None, "x-kubernetes-preserve-unknown-fields": True}),
+]
+"""Go clients write null for a map that the user left out, and Ray's autoscaler crashes if it reads that.
+
+With a type, the API server would refuse the null of Kueue's webhook. With `nullable` it would keep it. With neither, it
+accepts the null and drops it."""
 IMMUTABLE = {"rule": "self == oldSelf", "message": "the field is immutable"}
 Time = Annotated[str, Schema({"format": "date-time"})]
 Int64 = Annotated[int, Schema({"format": "int64"})]

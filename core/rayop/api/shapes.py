@@ -15,7 +15,7 @@ from rayop.kube.quantity import Quantity
 
 @dataclass(frozen=True)
 class Schema:
-    """OpenAPI keywords for the CRD that a field's type does not imply."""
+    """OpenAPI keywords for the CRD that a field's type does not imply. `None` takes a keyword away."""
 
     keywords: Obj
 

@@ -93,7 +93,7 @@ def _schema(annotation: Any, marks: tuple[Any, ...] = ()) -> Obj:
     for mark in marks:
         if isinstance(mark, Schema):
             schema.update(mark.keywords)
-    return schema
+    return {keyword: value for keyword, value in schema.items() if value is not None}
 
 
 def _model_schema(model: type[BaseModel]) -> Obj:

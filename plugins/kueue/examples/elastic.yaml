@@ -81,7 +81,7 @@ spec:
       - groupName: cpu
         minReplicas: 0
         maxReplicas: 3
-        rayStartParams: {}  # where it is absent, Kueue's webhook writes a null, which a CRD may refuse
+        rayStartParams: {}  # where it is absent, Kueue's webhook writes a null, which KubeRay's CRDs refuse
         template:
           spec:
             containers:

@@ -39,7 +39,7 @@ spec:
   rayClusterSpec:
     rayVersion: "2.61.0"
     headGroupSpec:
-      rayStartParams: {}  # where it is absent, Kueue's webhook writes a null, which a CRD may refuse
+      rayStartParams: {}  # where it is absent, Kueue's webhook writes a null, which KubeRay's CRDs refuse
       template:
         spec:
           containers:

@@ -94,7 +94,11 @@ class EitherWay:
 
 @pytest.mark.plane(real=["kueue:built-in"])
 class TestBuiltIn(EitherWay):
-    pass
+    def test_the_null_that_its_webhook_writes_for_no_start_parameters_is_accepted_and_dropped(self, ns):
+        workers = {"groupName": "g", "replicas": 1, "template": template()}
+        ns.ray_cluster(groups=[workers], labels=kueue_queue(ns))
+        ns.ready(pods=2)
+        assert "rayStartParams" not in ns.read("RayCluster", "c")["spec"]["workerGroupSpecs"][0]
 
 
 @external

@@ -330,10 +330,9 @@ spec:
                     x-kubernetes-preserve-unknown-fields: true
                     description: The pod template. Its first container runs Ray.
                   rayStartParams:
-                    type: object
                     additionalProperties:
                       type: string
-                    nullable: true
+                    x-kubernetes-preserve-unknown-fields: true
                     description: Flags for `ray start`, without their dashes. The shell expands them.
                   resources:
                     type: object
@@ -677,10 +676,9 @@ spec:
                       x-kubernetes-preserve-unknown-fields: true
                       description: The pod template. Its first container runs Ray.
                     rayStartParams:
-                      type: object
                       additionalProperties:
                         type: string
-                      nullable: true
+                      x-kubernetes-preserve-unknown-fields: true
                       description: Flags for `ray start`, without their dashes. The shell expands them.
                     resources:
                       type: object
