@@ -7,7 +7,8 @@ import pytest
 from hypothesis import Phase
 
 from rayop.controllers.cluster import fall_back, gates, preemption
-from simulation.elastic_machine import ElasticMachine
+from rayop.offline import Fault
+from simulation.elastic_machine import ElasticMachine, gated
 from simulation.search import search
 
 EXAMPLES, SEED = int(os.environ.get("SIMULATION_EXAMPLES", 100)) // 4, int(os.environ.get("SIMULATION_SEED", 1))
@@ -17,6 +18,22 @@ EXAMPLES, SEED = int(os.environ.get("SIMULATION_EXAMPLES", 100)) // 4, int(os.en
 def test_the_promises_hold_while_a_gang_grows_shrinks_and_is_preempted():
     print(f"seed {SEED}")
     search(ElasticMachine, 20, EXAMPLES, SEED, [Phase.generate, Phase.shrink])
+
+
+def test_a_replica_that_is_half_through_when_its_quota_is_taken_back_is_gated_again_whole():
+    state = ElasticMachine()
+    state.create(mode="K8sJobMode", hosts=2)
+    state.ray_scales(replicas=2)
+    state.quota_changes(replicas=2)
+    state.a_write_goes_wrong(at=0, fault=Fault.REPLY_LOST)
+    assert sorted(map(gated, state.workers())) == [False, False, False, True]
+    running = [pod for pod in state.workers() if pod["spec"].get("nodeName")]
+
+    state.quota_changes(replicas=1)
+    state.settle()
+
+    assert sorted(map(gated, state.workers())) == [False, False, True, True]
+    assert [pod for pod in state.workers() if not gated(pod)] == running
 
 
 def make_ungated(cluster, target, allowed):

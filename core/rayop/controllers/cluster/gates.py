@@ -58,6 +58,16 @@ def lifts(cluster: Cluster, gang: Gang, target: Target, allowed: PodSet, leaving
     return [_lift(cluster, pod, edits) for pod in pods[:MAX_LIFTS_PER_GROUP]]
 
 
+def stranded(target: Target, group: Group, allowed: PodSet, leaving: Container[str]) -> list[Pod]:
+    """The pods of a replica that is partly through, if the limit has since fallen too far for the rest of it."""
+    rest = next(_gated_replicas(target, group, leaving), [])
+    soon_free = sum(not pod.finished and pod.name not in group.gated for pod in group.terminating.values())
+    if len(rest) in (0, target.hosts) or group.holding - soon_free + len(rest) <= allowed.count:
+        return []
+    replica = group.replicas[rest[0].labels[names.REPLICA_NAME]]
+    return [pod for pod in replica.values() if not pod.terminating and pod.name not in leaving]
+
+
 def _gated_replicas(target: Target, group: Group, leaving: Container[str]) -> Iterator[list[Pod]]:
     """The gated pods of each whole replica. One that is partly through comes first, then the lowest index."""
     by_replica: dict[str, list[Pod]] = {}

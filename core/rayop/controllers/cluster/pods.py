@@ -105,7 +105,9 @@ def _scale_groups(cluster: Cluster, gang: Gang) -> Gang:
             pod_set = dataclasses.replace(pod_set, count=pod_set.minimum)
             target = dataclasses.replace(target, wanted=pod_set.minimum)
         if gang.proceeds and group.gated:
-            gang = _lift_gates(cluster, gang, target, pod_set, leaving)
+            leaving_names = {pod.name for pod in leaving}
+            gang = _lift_gates(cluster, gang, target, pod_set, leaving_names)
+            to_delete += gates.stranded(target, group, pod_set, leaving_names)
         pod_set = gates.pods_to_make(cluster, target, pod_set)
         if len(group) - len(target.lost) >= pod_set.count:
             continue
@@ -128,9 +130,9 @@ def _spare_pods_come_later(cluster: Cluster, pod_set: PodSet) -> bool:
     return bool(pod_set.priority_class) or (cluster.starts_small and not cluster.spec.enable_in_tree_autoscaling)
 
 
-def _lift_gates(cluster: Cluster, gang: Gang, target: scaling.Target, pod_set: PodSet, leaving: list[Pod]) -> Gang:
+def _lift_gates(cluster: Cluster, gang: Gang, target: scaling.Target, pod_set: PodSet, leaving: set[str]) -> Gang:
     try:
-        _stage_creations(cluster, gates.lifts(cluster, gang, target, pod_set, {pod.name for pod in leaving}))
+        _stage_creations(cluster, gates.lifts(cluster, gang, target, pod_set, leaving))
     except PluginError as error:
         return plugin_calls.hold(gang, error)
     return gang
