@@ -15,6 +15,7 @@ from .dashboard import Dashboard
 from .loop import Loop
 from .mirror import Mirror
 
+POD_GC_SECONDS = 20
 SUBMITTER = "ray-job-submitter"
 
 
@@ -46,8 +47,9 @@ class Kubelet:
         elif "deletionTimestamp" in meta:
             self._stop(pod)
             if meta.get("deletionGracePeriodSeconds"):
-                options = {"gracePeriodSeconds": 0, "preconditions": {"uid": meta["uid"]}}
-                self._loop.spawn(self._api.insist("DELETE", self._path(pod), options))
+                self._loop.spawn(self._remove(pod))
+            elif not meta.get("finalizers"):
+                self._loop.spawn(self._remove_if_left(pod))
         elif pod["status"].get("phase") in ("Failed", "Succeeded"):
             self._stop(pod)
         elif meta["uid"] not in self._running and not spec.get("schedulingGates"):
@@ -95,6 +97,18 @@ class Kubelet:
         await self._api.insist(
             "PATCH", f"{self._path(pod)}/status", {"metadata": {"uid": meta["uid"]}, "status": status}
         )
+
+    async def _remove(self, pod: Obj) -> None:
+        options = {"gracePeriodSeconds": 0, "preconditions": {"uid": pod["metadata"]["uid"]}}
+        await self._api.insist("DELETE", self._path(pod), options)
+
+    async def _remove_if_left(self, pod: Obj) -> None:
+        """The API server marks a pod and then removes it, and stops half-way if its client goes away.
+
+        In a real cluster the kubelet, or the pod garbage collector for a pod with no node, then deletes it again."""
+        await asyncio.sleep(POD_GC_SECONDS)
+        if pod["metadata"]["uid"] in self._running:
+            await self._remove(pod)
 
     async def _run(self, pod: Obj) -> None:
         meta, containers = pod["metadata"], pod["spec"]["containers"]
