@@ -34,6 +34,8 @@ class Kubelet:
         """By namespace: which pods to leave Pending."""
         self._loop, self._api, self._pods, self._dashboard = loop, api, pods, dashboard
         self._running: dict[str, asyncio.Task[Any] | None] = {}
+        self._restarting = asyncio.Lock()
+        """A restart's report says that the sidecar runs, which the API server refuses once it has ended."""
         self._entrypoints: dict[tuple[str, str], str] = {}
         self._addresses = itertools.count(int(ipaddress.IPv4Address("10.128.0.1")))
         pods.listeners.append(self.consider)
@@ -68,9 +70,10 @@ class Kubelet:
 
     async def restart(self, pod: Obj) -> None:
         """The pod's first container dies and comes back."""
-        if _is_head(pod):
-            self._dashboard.namespaces[pod["metadata"]["namespace"]].head_started(pod)
-        await self.report(pod, "Running", restarted=True)
+        async with self._restarting:
+            if _is_head(pod):
+                self._dashboard.namespaces[pod["metadata"]["namespace"]].head_started(pod)
+            await self.report(pod, "Running", restarted=True)
 
     async def report(
         self, pod: Obj, phase: str, states: Mapping[str, Obj] | None = None, restarted: bool = False, **status: Any
@@ -121,7 +124,9 @@ class Kubelet:
             code = await self._submit(pod, containers[0])
             await self.report(pod, "Failed" if code else "Succeeded", {c["name"]: _ended(code) for c in containers})
         elif sidecar := next((c for c in containers if c["name"] == SUBMITTER), None):
-            await self.report(pod, "Running", {SUBMITTER: _ended(await self._submit(pod, sidecar))})
+            code = await self._submit(pod, sidecar)
+            async with self._restarting:
+                await self.report(pod, "Running", {SUBMITTER: _ended(code)})
 
     async def _submit(self, pod: Obj, container: Obj) -> int:
         """Submit unless Ray has the job, and follow it. Like `ray job logs --follow`, exit 0 even if the job fails."""
