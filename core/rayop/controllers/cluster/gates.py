@@ -60,6 +60,8 @@ def lifts(cluster: Cluster, gang: Gang, target: Target, allowed: PodSet, leaving
 
 def stranded(target: Target, group: Group, allowed: PodSet, leaving: Container[str]) -> list[Pod]:
     """The pods of a replica that is partly through, if the limit has since fallen too far for the rest of it."""
+    if target.hosts == 1:
+        return []
     rest = next(_gated_replicas(target, group, leaving), [])
     soon_free = sum(not pod.finished and pod.name not in group.gated for pod in group.terminating.values())
     if len(rest) in (0, target.hosts) or group.holding - soon_free + len(rest) <= allowed.count:
