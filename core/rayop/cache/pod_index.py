@@ -33,6 +33,8 @@ class Group:
         """The pods that are not finished, by their `sizing` if that is known."""
         self.gated: dict[str, Pod] = {}
         """The pods that have the operator's own scheduling gate, and are not finished."""
+        self.partly_gated: set[str] = set()
+        """The multi-host replicas that have some of their pods in `gated`, and some not."""
 
         # The rest leave out pods that are terminating.
         self.dead: dict[str, Pod] = {}
@@ -72,10 +74,11 @@ class Group:
         self.pods[pod.name] = pod
         if (index := pod.labels.get(names.REPLICA_INDEX)) is not None:
             self.indexes[index] = self.indexes.get(index, 0) + 1
-        if replica := pod.labels.get(names.REPLICA_NAME):
-            self.replicas.setdefault(replica, {})[pod.name] = pod
         if names.LIMIT_GATE in pod.gates and not pod.finished:
             self.gated[pod.name] = pod
+        if replica := pod.labels.get(names.REPLICA_NAME):
+            self.replicas.setdefault(replica, {})[pod.name] = pod
+            self._note_gates(replica)
         if pod.lost_at is not None:
             self.by_lost_at.setdefault(pod.lost_at, {})[pod.name] = pod
         if pod.sizing and not pod.finished:
@@ -102,6 +105,7 @@ class Group:
                 del self.indexes[index]
         if replica := pod.labels.get(names.REPLICA_NAME):
             _remove_from_bucket(self.replicas, replica, pod)
+            self._note_gates(replica)
         if pod.lost_at is not None:
             _remove_from_bucket(self.by_lost_at, pod.lost_at, pod)
         if pod.sizing and not pod.finished:
@@ -114,6 +118,13 @@ class Group:
             if pod.reason:
                 _remove_from_bucket(self.troubled, (pod.reason, pod.message), pod)
         self._adjust_totals(pod, -1)
+
+    def _note_gates(self, replica: str) -> None:
+        pods = self.replicas.get(replica, {})
+        if self.gated and 0 < len(pods.keys() & self.gated.keys()) < len(pods):
+            self.partly_gated.add(replica)
+        else:
+            self.partly_gated.discard(replica)
 
     def _adjust_totals(self, pod: Pod, change: int) -> None:
         if pod.finished:

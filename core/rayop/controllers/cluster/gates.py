@@ -58,16 +58,15 @@ def lifts(cluster: Cluster, gang: Gang, target: Target, allowed: PodSet, leaving
     return [_lift(cluster, pod, edits) for pod in pods[:MAX_LIFTS_PER_GROUP]]
 
 
-def stranded(target: Target, group: Group, allowed: PodSet, leaving: Container[str]) -> list[Pod]:
+def stranded(group: Group, allowed: PodSet, leaving: Container[str]) -> list[Pod]:
     """The pods of a replica that is partly through, if the limit has since fallen too far for the rest of it."""
-    if target.hosts == 1:
-        return []
-    rest = next(_gated_replicas(target, group, leaving), [])
-    soon_free = sum(not pod.finished and pod.name not in group.gated for pod in group.terminating.values())
-    if len(rest) in (0, target.hosts) or group.holding - soon_free + len(rest) <= allowed.count:
-        return []
-    replica = group.replicas[rest[0].labels[names.REPLICA_NAME]]
-    return [pod for pod in replica.values() if not pod.terminating and pod.name not in leaving]
+    for name in sorted(group.partly_gated):
+        staying = [pod for pod in group.replicas[name].values() if not pod.terminating and pod.name not in leaving]
+        still_gated = sum(pod.name in group.gated for pod in staying)
+        soon_free = sum(not pod.finished and pod.name not in group.gated for pod in group.terminating.values())
+        if still_gated and group.holding - soon_free + still_gated > allowed.count:
+            return staying
+    return []
 
 
 def _gated_replicas(target: Target, group: Group, leaving: Container[str]) -> Iterator[list[Pod]]:

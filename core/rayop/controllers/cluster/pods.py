@@ -107,7 +107,7 @@ def _scale_groups(cluster: Cluster, gang: Gang) -> Gang:
         if gang.proceeds and group.gated:
             leaving_names = {pod.name for pod in leaving}
             gang = _lift_gates(cluster, gang, target, pod_set, leaving_names)
-            to_delete += gates.stranded(target, group, pod_set, leaving_names)
+            to_delete += gates.stranded(group, pod_set, leaving_names)
         pod_set = gates.pods_to_make(cluster, target, pod_set)
         if len(group) - len(target.lost) >= pod_set.count:
             continue
