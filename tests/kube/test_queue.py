@@ -6,7 +6,8 @@ from collections import Counter
 from hypothesis import given, seed, settings
 from hypothesis import strategies as st
 
-from rayop.kube.queue import BACKGROUND_EVERY, PATIENT_EVERY, Key, WorkQueue
+from rayop.kube.queue import BACKGROUND_EVERY, PATIENT_EVERY, QUICK_SECONDS, Key, WorkQueue
+from rayop.offline.runtime import ManualRuntime
 
 A, B = Key("RayJob", "a", "j"), Key("RayJob", "b", "j")
 STEPS = ["add", "patient", "background", "take", "done"]
@@ -64,6 +65,28 @@ def test_a_crowded_namespace_does_not_keep_another_waiting():
         queue.add(A._replace(name=str(n)))
     queue.add(B)
     assert B in list(turns(queue, 2))
+
+
+def test_a_namespace_uses_a_quarter_of_its_limit_and_the_rest_only_as_work_turns_out_slow():
+    async def check():
+        clock = ManualRuntime(0, seed=0)
+        queue = WorkQueue(20, 80, clock)
+        for n in range(100):
+            queue.add(A._replace(name=str(n)))
+
+        async def take_all():
+            while True:
+                await queue.take()
+
+        taker, counts = asyncio.create_task(take_all()), []
+        for _ in range(5):
+            await asyncio.sleep(0)
+            counts.append(queue.active)
+            clock.advance(QUICK_SECONDS)
+        taker.cancel()
+        assert counts == [5, 10, 15, 20, 20]
+
+    asyncio.run(check())
 
 
 def test_a_patient_key_lets_others_go_first_but_is_not_starved():

@@ -21,12 +21,14 @@ def obj(version, name="x", namespace="a", owner="owner", **meta):
     return {"metadata": {**identity, "ownerReferences": owners, **meta}}
 
 
-def pod(version, name, group="workers", phase="Running", terminating=False, owner="owner", replica="0"):
+def pod(version, name, group="workers", phase="Running", terminating=False, owner="owner", replica="0", gated=False):
     labels = {names.CLUSTER: "c", names.NODE_TYPE: "head" if group == names.HEAD_GROUP else "worker"}
     labels |= {names.GROUP: group, names.REPLICA_INDEX: replica, names.REPLICA_NAME: replica}
     status = {"phase": phase, "conditions": [{"type": "Ready", "status": "True"}]}
     status |= {"reason": "Evicted"} if phase == "Failed" else {}
-    return {**obj(version, name, owner=owner, labels=labels, deletionTimestamp=terminating and NOW), "status": status}
+    spec = {"schedulingGates": [{"name": names.LIMIT_GATE}]} if gated else {}
+    meta = obj(version, name, owner=owner, labels=labels, deletionTimestamp=terminating and NOW)
+    return {**meta, "spec": spec, "status": status}
 
 
 def test_an_older_state_or_deletion_changes_nothing():
@@ -125,7 +127,15 @@ def test_the_head_is_the_one_that_lives_and_comes_first():
     assert next(pod_index["workers"].free_indexes()) == "1"
 
 
-CHOICES = ["pqrs", ["workers", names.HEAD_GROUP], ["Pending", "Running", "Failed"], [False, True], "AB", "01"]
+CHOICES = [
+    "pqrs",
+    ["workers", names.HEAD_GROUP],
+    ["Pending", "Running", "Failed"],
+    [False, True],
+    "AB",
+    "01",
+    [False, True],
+]
 
 
 @seed(1)
@@ -150,6 +160,8 @@ def test_running_totals_equal_a_recount_and_nothing_is_left_behind(changes):
             assert group.running == group.ready == group.placed == sum(each.phase == "Running" for each in staying)
             assert set(group.dead) == {each.name for each in staying if each.dead}
             assert bool(group.troubled) == bool(group.dead)
+            gates = {replica: {name in group.gated for name in pods} for replica, pods in group.replicas.items()}
+            assert group.partly_gated == {replica for replica, found in gates.items() if len(found) == 2}
             assert (
                 set(group.indexes)
                 == set(group.replicas)

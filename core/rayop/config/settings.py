@@ -112,7 +112,7 @@ class Config(Settings):
     leader_election_id: str = ""
     """The Lease's name. Absent: KubeRay's, or one derived from `watchNamespace` if that is set."""
     reconcile_concurrency: int = Field(16, ge=1)
-    """Workloads worked on at once in one namespace. Four times as many are, over all namespaces."""
+    """The most workloads worked on at once in one namespace. Four times as many may be, over all namespaces."""
     qps: float = Field(0, ge=0)
     """A limit on API requests a second. 0: only the bound on requests in flight, and the server's own 429s."""
     burst: int = Field(200, ge=0)

@@ -3,13 +3,19 @@
 from __future__ import annotations
 
 import asyncio
-from collections import Counter, OrderedDict, deque
+from collections import OrderedDict, deque
 
 from rayop.kube.kinds import Key
 from rayop.kube.runtime import REAL, Runtime, Timer
 
 PATIENT_EVERY = 16
 BACKGROUND_EVERY = 33
+MIN_QUICK_KEYS = 4
+"""While work is quick, a namespace uses a quarter of its limit, or this many keys if that is more.
+
+Changes to the other keys gather in the queue meanwhile, and one turn serves several. The rest of the limit keeps slow
+work, as behind a webhook that hangs, from holding them up."""
+QUICK_SECONDS = 0.25
 
 
 class _Line:
@@ -35,10 +41,12 @@ class WorkQueue:
     def __init__(self, per_namespace: int, total: int, runtime: Runtime = REAL) -> None:
         self._runtime = runtime
         self._per_namespace, self._total = per_namespace, total
+        self._quick_per_namespace = max(per_namespace // 4, MIN_QUICK_KEYS)
         self._lines: dict[str, _Line] = {}
         self._waiting: set[Key] = set()
         self._active: set[Key] = set()
-        self._busy: Counter[str] = Counter()
+        self._taken_at: dict[str, dict[Key, float]] = {}
+        """By namespace, when each active key was taken."""
         self._timers: dict[Key, Timer] = {}
         self._changed = asyncio.Event()
 
@@ -79,7 +87,7 @@ class WorkQueue:
 
     async def take(self) -> Key:
         while True:
-            free = (name for name in self._lines if self._busy[name] < self._per_namespace)
+            free = filter(self._has_room, self._lines)
             if len(self._active) < self._total and (namespace := next(free, None)) is not None:
                 line = self._lines.pop(namespace)
                 key = line.pop()
@@ -87,16 +95,28 @@ class WorkQueue:
                     self._lines[namespace] = line
                 self._waiting.discard(key)
                 self._active.add(key)
-                self._busy[namespace] += 1
+                self._taken_at.setdefault(namespace, {})[key] = self._runtime.monotonic()
                 return key
-            self._changed.clear()
-            await self._changed.wait()
+            await self._wait_for_change()
+
+    def _has_room(self, namespace: str) -> bool:
+        taken_at, now = self._taken_at.get(namespace, {}), self._runtime.monotonic()
+        quick = sum(now - at < QUICK_SECONDS for at in taken_at.values())
+        return len(taken_at) < self._per_namespace and quick < self._quick_per_namespace
+
+    async def _wait_for_change(self) -> None:
+        """If keys wait, it is a change that the active ones turn out to be slow."""
+        self._changed.clear()
+        timer = self._runtime.call_later(QUICK_SECONDS, self._changed.set) if self._lines else None
+        await self._changed.wait()
+        if timer:
+            timer.cancel()
 
     def done(self, key: Key) -> None:
         self._active.discard(key)
-        self._busy[key.namespace] -= 1
-        if not self._busy[key.namespace]:
-            del self._busy[key.namespace]
+        del self._taken_at[key.namespace][key]
+        if not self._taken_at[key.namespace]:
+            del self._taken_at[key.namespace]
         if key in self._waiting:
             self._enter(key, patient=False)
         self._changed.set()
