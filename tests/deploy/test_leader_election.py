@@ -52,6 +52,32 @@ def test_the_leases_name_is_kuberays_or_follows_the_set_of_namespaces_or_the_fla
     assert name(leaderElectionId="mine") == name(leaderElectionId="mine", watchNamespace="a") == "mine"
 
 
+def lease_held_by(holder):
+    spec = {"holderIdentity": holder, "leaseDurationSeconds": 1}
+    return {"kind": "Lease", "metadata": {"name": "ray-operator-leader"}, "spec": spec}
+
+
+@plane
+@pytest.mark.parametrize(("holder", "lists"), [(None, 1), ("", 1), ("another", 2)])
+def test_a_new_leader_lists_a_second_time_only_if_the_lease_was_held_when_it_began(cluster, ns, proxy, holder, lists):
+    if holder is not None:
+        ns.create(lease_held_by(holder))
+    operator = candidate(cluster, ns, proxy=proxy)
+    until("it leads", lambda: leads(operator), every=0.2)
+    assert len(proxy.seen(verb="list", resource="rayjobs")) == lists
+
+
+@plane
+def test_it_lists_a_second_time_if_another_led_and_left_during_the_first(cluster, ns, proxy):
+    refusal = proxy.answer(500, times=None, verb="list", resource="rayjobs")
+    operator = candidate(cluster, ns, proxy=proxy, wait=False)
+    until("it has begun to list", lambda: refusal.hits)
+    ns.create(lease_held_by(""))
+    proxy.clear()
+    until("it leads", lambda: leads(operator), every=0.2)
+    assert len(proxy.seen(verb="list", resource="rayjobs", status=200)) == 2
+
+
 @plane
 def test_sigterm_gives_the_lease_up_so_the_standby_need_not_wait_it_out(cluster, ns, proxy):
     cluster.mirror("Lease")

@@ -17,7 +17,7 @@ import structlog
 
 from rayop.kube.client import Client
 from rayop.kube.errors import ApiError
-from rayop.kube.kinds import Kind, Obj
+from rayop.kube.kinds import Kind, Obj, dig
 
 log = structlog.get_logger()
 LEASE = Kind("coordination.k8s.io/v1", "Lease", "leases")
@@ -38,11 +38,20 @@ class Lease:
         """When we last saw the lease change."""
         self._safe_until = -math.inf
         """Until then, no one else can be leading."""
+        self.others_may_have_led = True
+        """Since `observe`. They cannot have if the lease was free then, and we were the next to change it."""
 
     def fence(self) -> None:
         """Raise ApiError unless it is safe to write."""
         if time.monotonic() >= self._safe_until:
             raise ApiError(0, "this operator does not hold the lease")
+
+    async def observe(self) -> None:
+        """Read the lease, and leave it as it is. If it is held, the wait for it to run out starts here."""
+        with contextlib.suppress(ApiError, TimeoutError):
+            async with asyncio.timeout(RENEW_INTERVAL_SECONDS):
+                await self._read()
+            self.others_may_have_led = bool(dig(self._lease, "spec.holderIdentity"))
 
     async def acquire(self) -> None:
         logged = None
@@ -81,9 +90,7 @@ class Lease:
         try:
             async with asyncio.timeout(seconds):
                 if reread:
-                    lease = await self._client.get(LEASE, self._namespace, self._name)
-                    if lease != self._lease:
-                        self._lease, self._changed_at = lease, time.monotonic()
+                    await self._read()
                 spec = (self._lease or {}).get("spec", {})
                 holder = spec.get("holderIdentity")
                 expires = self._changed_at + spec.get("leaseDurationSeconds", DURATION_SECONDS)
@@ -94,6 +101,12 @@ class Lease:
         except (ApiError, TimeoutError) as error:
             return str(error) or "the API server did not answer in time"
         return None
+
+    async def _read(self) -> None:
+        lease = await self._client.get(LEASE, self._namespace, self._name)
+        if lease != self._lease:
+            self._lease, self._changed_at = lease, time.monotonic()
+            self.others_may_have_led = True
 
     async def _write(self, spec: Obj) -> None:
         sent, now = time.monotonic(), datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%S.%fZ")

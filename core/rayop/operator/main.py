@@ -104,6 +104,8 @@ async def _operate(config: Config, plugins: Plugins, guard: HookGuard, credentia
         renewing: list[asyncio.Task[None]] = []
 
         async def lead(tasks: asyncio.TaskGroup) -> None:
+            if config.enable_leader_election:
+                await lease.observe()
             await _fill_cache(cache, config, plugins, guard, tasks)
             ready.set()
             log.info("ready")
@@ -111,7 +113,8 @@ async def _operate(config: Config, plugins: Plugins, guard: HookGuard, credentia
                 client.fence = lease.fence
                 await lease.acquire()
                 renewing.append(tasks.create_task(renew_lease()))
-                await cache.catch_up()
+                if lease.others_may_have_led:
+                    await cache.catch_up()
             metrics.leading = True
             await Loop(config, plugins, client, http, queue, cache, metrics, tasks).run()
 
