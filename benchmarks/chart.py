@@ -8,7 +8,7 @@ from pathlib import Path
 Results = dict[str, dict[str, dict[str, float]]]
 """By load, operator and figure."""
 
-_LEFT, _UNIT, _LONGEST, _ROW, _TOP = 250, 200, 2.0, 22, 44
+_LEFT, _UNIT, _LONGEST, _ROW, _TOP = 300, 200, 2.0, 22, 44
 
 
 def svg(results: Results, operator: str, baseline: str) -> str:
