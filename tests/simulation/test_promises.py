@@ -15,7 +15,7 @@ from rayop.controllers.job.decide import STEPS
 from rayop.controllers.job.spec import State
 from rayop.controllers.job.status import Status
 from rayop.kube.errors import ApiError
-from rayop.offline import Fault
+from rayop.offline import Fault, address
 from rayop.operator.cache import Cache
 from rayop.operator.pollers.job import JobPoller
 from rayop.operator.writer import Writer
@@ -204,6 +204,24 @@ def start_with_each_write_going_wrong():
         machine.a_write_goes_wrong(fault, number, late={"Pod"})
         machine.all_goes_well(6, late={"Pod"})
         machine.teardown()
+
+
+@pytest.mark.parametrize("finalizers", [[], ["example.com/slow"]])
+@pytest.mark.parametrize("late", [set(), {"Pod"}])
+def test_a_sidecar_that_starts_after_its_cluster_was_deleted_does_not_run_again(finalizers, late):
+    machine = started(mode="SidecarMode", head_start=0)
+    machine.all_goes_well(3, stalled="start_pods")
+    [cluster] = machine.server.all("RayCluster")
+    machine.server.patch(address(cluster), {"metadata": {"finalizers": finalizers}})
+    machine.someone_deletes("RayCluster")
+    machine.all_goes_well(1, stalled="collect_garbage", late=late)
+    assert list(machine.ray.runs.values()) == [1]
+    for pod in machine.ray_pods():
+        machine.server.remove(pod)
+    if finalizers:
+        machine.server.patch(address(cluster), {"metadata": {"finalizers": None}})
+    machine.all_goes_well(12)
+    assert (machine.top["status"]["reason"], list(machine.ray.runs.values())) == ("AppFailed", [1])
 
 
 def test_the_promises_hold_whichever_write_of_a_start_goes_wrong():

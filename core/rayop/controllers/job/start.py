@@ -179,8 +179,9 @@ def _sidecar_may_have_run(job: Attempt) -> bool:
     """The head is lost, and nothing shows that its sidecar was still waiting for workers."""
     cluster = job.own
     had_head = bool(dig(job.stored.ray_cluster_status, "head.podIP"))
-    if cluster is None:
-        return had_head
+    if cluster is None or deleting(cluster.obj):
+        # A deleted cluster's pods may yet start, and go, between two passes. Orphaned ones stay, and are adopted.
+        return had_head or any(pod_index.head and pod_index.head.owner for pod_index in job.cluster_pods)
     head = cluster.pods.head
     if head and (not head.dead or head.placed is None):
         return False  # it is alive, or it never had a node
