@@ -6,6 +6,7 @@ import pytest
 
 from rayop.kube.quantity import Resources
 from rig import dig, group, template, until
+from rig.cluster import OTHER_RAY_CRDS
 from rig.queues import kueue_queue, volcano_queue
 from rig.reading import says
 
@@ -52,7 +53,7 @@ def check(cluster, ns, schedulers_use):
         ("sweep", ns.name, 0, 1),
     ]
     assert (queue["quota"][GPU], queue["waiting"][GPU], queue["waiters"]) == (8, 4, 1)
-    assert ns.status("sweep")["queue"] == next(iter(ns.labels.values()))
+    assert ns.status("sweep").get("queue") == (None if OTHER_RAY_CRDS else next(iter(ns.labels.values())))
 
 
 @pytest.mark.plane(real=["volcano"], flags=["--batch-scheduler=volcano"])

@@ -1,23 +1,22 @@
 """A RayJob's conditions and history on the real API server, under rayop's CRDs or those in $RIG_RAY_CRDS."""
 
 import json
-import os
 import time
 
 import pytest
 
 from rig import until
+from rig.cluster import OTHER_RAY_CRDS
 from rig.reading import event
 
 pytestmark = pytest.mark.plane(flags=["--batch-scheduler=volcano"])
-KUBERAYS = os.environ.get("RIG_RAY_CRDS")
 
 
 def explain(cluster, ns, *arguments):
     return cluster.run("rayop", "explain", "-n", ns.name, *arguments)
 
 
-@pytest.mark.skipif(bool(KUBERAYS), reason="$RIG_RAY_CRDS replaces our CRDs")
+@pytest.mark.skipif(bool(OTHER_RAY_CRDS), reason="$RIG_RAY_CRDS replaces our CRDs")
 def test_kubectl_waits_for_a_job_and_shows_its_queue(cluster, ns):
     ns.job("j", "sleep 1", mode="HTTPMode", labels={"volcano.sh/queue-name": "team-a"})
     cluster.kubectl("wait", "-n", ns.name, "rayjob/j", "--for=condition=Complete", "--timeout=60s")
@@ -40,7 +39,7 @@ def test_the_history_outlives_the_cluster_and_a_job_at_rest_is_not_written(clust
     time.sleep(3)
     assert before and writes() == before
     assert "dropped the change" not in operator.log()
-    assert ("conditions" in ns.status("j")) == (not KUBERAYS)
+    assert ("conditions" in ns.status("j")) == (not OTHER_RAY_CRDS)
 
 
 @pytest.mark.parametrize(("entrypoint", "code"), [("sleep 8", 0), ("sleep 0; exit 1", 3)])

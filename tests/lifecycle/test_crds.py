@@ -1,19 +1,17 @@
 """Our CRDs on the real API server. $RIG_RAY_CRDS names a folder of KubeRay's, for the tests that compare the two."""
 
 import json
-import os
 
 import pytest
 
 from rayop.deploy.crds import crds
 from rig import ApiError, dig, group, ray_cluster, ray_job, template
-from rig.cluster import ray_crds
+from rig.cluster import OTHER_RAY_CRDS, ray_crds
 from rig.reading import says, uids
 
 pytestmark = pytest.mark.plane
-KUBERAYS = os.environ.get("RIG_RAY_CRDS")
-ours = pytest.mark.skipif(bool(KUBERAYS), reason="$RIG_RAY_CRDS replaces our CRDs")
-theirs = pytest.mark.skipif(not KUBERAYS, reason="$RIG_RAY_CRDS does not name KubeRay's CRDs")
+ours = pytest.mark.skipif(bool(OTHER_RAY_CRDS), reason="$RIG_RAY_CRDS replaces our CRDs")
+theirs = pytest.mark.skipif(not OTHER_RAY_CRDS, reason="$RIG_RAY_CRDS does not name KubeRay's CRDs")
 ELSEWHERE = "kueue.x-k8s.io/multikueue"
 
 

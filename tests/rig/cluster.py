@@ -31,17 +31,19 @@ from .operator import Operator
 from .proxy import Proxy
 from .sandbox import Sandbox, Unavailable
 
-__all__ = ["PLUGINS", "Cluster", "Unavailable", "ray_crds", "setup_of"]
+__all__ = ["OTHER_RAY_CRDS", "PLUGINS", "Cluster", "Unavailable", "ray_crds", "setup_of"]
 
 PLUGINS = ("volcano", "yunikorn", "scheduler-plugins", "kueue", "kai")
+OTHER_RAY_CRDS = os.environ.get("RIG_RAY_CRDS")
+"""A folder of CRDs to use in place of ours. KubeRay's drop the status fields that only rayop has."""
 STOCK = "default-scheduler"
 _ALWAYS_MIRRORED = ("Job", "Event", "Secret", "ConfigMap", "ServiceAccount", "Role", "RoleBinding")
 
 
 def ray_crds() -> list[Obj]:
     """Ours, or those in the folder that $RIG_RAY_CRDS names, such as KubeRay's."""
-    if folder := os.environ.get("RIG_RAY_CRDS"):
-        return [yaml.load(path.read_text(), yaml.CSafeLoader) for path in sorted(Path(folder).glob("*.yaml"))]
+    if OTHER_RAY_CRDS:
+        return [yaml.load(path.read_text(), yaml.CSafeLoader) for path in sorted(Path(OTHER_RAY_CRDS).glob("*.yaml"))]
     return our_crds()
 
 
