@@ -10,7 +10,7 @@ from rayop.controllers.cron import kind as cron
 from rayop.controllers.job import kind as job
 from rayop.controllers.service import kind as service
 from rayop.controllers.service.takeover import plan_for_contested_cluster
-from rayop.kube.kinds import Kind, dig
+from rayop.kube.kinds import Kind, Obj, controller, deleting, dig
 from rayop.reconcile.plan import Plan
 from rayop.reconcile.ray_kind import RayKind
 from rayop.reconcile.world import World
@@ -37,13 +37,19 @@ def decide(world: World, kind: str, namespace: str, name: str) -> Plan:
     obj = world.read.get(row.kind, namespace, name)
     if obj is None or not row.enabled(world.config):
         return Plan()
-    if dig(obj, "spec.managedBy") not in names.MANAGED_HERE:
+    if dig(obj, "spec.managedBy") not in names.MANAGED_HERE and not _is_departing_child_cluster(obj):
         return Plan()
     if world.read.unavailable(row.kind, namespace):  # the cached object may be out of date
         return Plan()
     if row is cluster.KIND and (plan := plan_for_contested_cluster(world, obj)):
         return plan
     return row.decide(world, obj)
+
+
+def _is_departing_child_cluster(obj: Obj) -> bool:
+    """A job's or a service's cluster has its template's `managedBy`, but our finalizers, which only we take off."""
+    parent = controller(obj).get("kind")
+    return bool(deleting(obj)) and parent in (kinds.RAY_JOB.name, kinds.RAY_SERVICE.name)
 
 
 def enabled_kinds(config: Config) -> list[RayKind]:
