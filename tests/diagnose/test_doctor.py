@@ -54,6 +54,7 @@ def test_it_passes_a_sound_installation_and_names_each_fault(cluster, ns):
     kuberays = {"name": "s", "finalizers": ["ray.io/rayservice-finalizer"]}
     ns.create({"kind": "RayService", "metadata": kuberays})
     ns.delete("CustomResourceDefinition", "raycronjobs.ray.io")
+    until("it is no longer served", lambda: cluster.run("kubectl", "get", "raycronjobs").returncode, every=0.2)
     code, lines = doctor("--admission=kueue")
     assert code == 1
     has(
