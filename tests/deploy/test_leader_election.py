@@ -1,6 +1,7 @@
 """Two operators and one Lease: whatever befalls the leader, one writes at a time and every job runs once."""
 
 import shutil
+import time
 from collections import Counter
 
 import pytest
@@ -103,8 +104,12 @@ def test_the_standby_finishes_the_burst_of_a_leader_that_was_killed(cluster, ns,
 @plane
 @pytest.mark.slow
 def test_a_leader_frozen_in_mid_burst_wakes_to_write_nothing_and_exit(cluster, ns, proxy):
+    def freeze_between_writes():
+        time.sleep(1)  # the proxy stands still, so the leader's other writes come to wait for replies or handshakes
+        leader.freeze()
+
     leader, standby = pair(cluster, ns, proxy)
-    rule = proxy.after_write(10, leader.freeze, resource="pods")
+    rule = proxy.after_write(10, freeze_between_writes, resource="pods")
     burst(ns)
     until("the standby leads", lambda: leads(standby), every=0.2)
     before = len(proxy.writes())

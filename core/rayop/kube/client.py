@@ -13,6 +13,7 @@ from urllib.parse import urlencode
 
 import aiohttp
 import orjson
+from aiohttp.connector import Connection
 from yarl import URL
 
 from rayop.kube.credentials import Credentials
@@ -44,7 +45,7 @@ class Client:
     async def __aenter__(self) -> Self:
         await self.credentials.refresh()
         self._http = aiohttp.ClientSession(
-            connector=aiohttp.TCPConnector(limit=0, keepalive_timeout=60),
+            connector=_FencedConnector(self),
             timeout=aiohttp.ClientTimeout(total=None),
             cookie_jar=aiohttp.DummyCookieJar(),
             headers={"User-Agent": "rayop", "Accept-Encoding": "identity"},
@@ -117,8 +118,6 @@ class Client:
     ) -> tuple[int, bytes, float]:
         if self._request_interval:
             await self._wait_for_rate_limit()
-        if method != "GET":
-            self.fence()
         began, status = time.monotonic(), 0
         try:
             async with asyncio.timeout(DEADLINE_SECONDS), self.open(method, path, query, data, headers) as reply:
@@ -179,6 +178,26 @@ class Client:
 
     async def list(self, kind: Kind, namespace: str = "") -> list[Obj]:
         return [item async for page in self.pages(kind, namespace) for item in page["items"]]
+
+
+class _FencedConnector(aiohttp.TCPConnector):
+    """Calls the client's fence once a write has its connection, since a handshake can outlast the Lease."""
+
+    def __init__(self, client: Client) -> None:
+        super().__init__(limit=0, keepalive_timeout=60)
+        self._client = client
+
+    async def connect(
+        self, req: aiohttp.ClientRequest, traces: list[Any], timeout: aiohttp.ClientTimeout
+    ) -> Connection:
+        connection = await super().connect(req, traces, timeout)
+        try:
+            if req.method != "GET":
+                self._client.fence()
+        except ApiError:
+            connection.release()
+            raise
+        return connection
 
 
 @functools.lru_cache(maxsize=8)
