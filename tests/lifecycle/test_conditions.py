@@ -6,7 +6,7 @@ import time
 import pytest
 
 from rig import until
-from rig.cluster import OTHER_RAY_CRDS
+from rig.cluster import OTHER_RAY_CRDS, needs_our_crds
 from rig.reading import event
 
 pytestmark = pytest.mark.plane(flags=["--batch-scheduler=volcano"])
@@ -16,7 +16,7 @@ def explain(cluster, ns, *arguments):
     return cluster.run("rayop", "explain", "-n", ns.name, *arguments)
 
 
-@pytest.mark.skipif(bool(OTHER_RAY_CRDS), reason="$RIG_RAY_CRDS replaces our CRDs")
+@needs_our_crds
 def test_kubectl_waits_for_a_job_and_shows_its_queue(cluster, ns):
     ns.job("j", "sleep 1", mode="HTTPMode", labels={"volcano.sh/queue-name": "team-a"})
     cluster.kubectl("wait", "-n", ns.name, "rayjob/j", "--for=condition=Complete", "--timeout=60s")

@@ -6,12 +6,11 @@ import pytest
 
 from rayop.deploy.crds import crds
 from rig import ApiError, dig, group, ray_cluster, ray_job, template
-from rig.cluster import OTHER_RAY_CRDS, ray_crds
+from rig.cluster import OTHER_RAY_CRDS, needs_our_crds, ray_crds
 from rig.reading import says, uids
 
 pytestmark = pytest.mark.plane
-ours = pytest.mark.skipif(bool(OTHER_RAY_CRDS), reason="$RIG_RAY_CRDS replaces our CRDs")
-theirs = pytest.mark.skipif(not OTHER_RAY_CRDS, reason="$RIG_RAY_CRDS does not name KubeRay's CRDs")
+needs_kuberays_crds = pytest.mark.skipif(not OTHER_RAY_CRDS, reason="$RIG_RAY_CRDS does not name KubeRay's CRDs")
 ELSEWHERE = "kueue.x-k8s.io/multikueue"
 
 
@@ -19,12 +18,12 @@ def apply_ours(cluster, *flags):
     return cluster.kubectl("apply", "-f", "-", *flags, stdin="\n".join(map(json.dumps, crds())))
 
 
-@ours
+@needs_our_crds
 def test_they_are_small_enough_for_a_plain_apply(cluster):
     assert apply_ours(cluster, "--dry-run=server").count("configured") == 4
 
 
-@ours
+@needs_our_crds
 def test_kubectl_explains_the_fields_and_shows_the_usual_columns(cluster, ns):
     ns.ray_cluster()
     ns.ready()
@@ -54,7 +53,7 @@ def test_a_start_parameter_must_be_text(ns):
         ns.ray_cluster(groups=[group(rayStartParams={"num-cpus": 0})])
 
 
-@ours
+@needs_our_crds
 def test_start_parameters_that_are_no_map_are_named(ns):
     ns.ray_cluster(groups=[group(rayStartParams=["--num-cpus=0"])])
     says(ns, "workerGroupSpecs[0].rayStartParams", "c")
@@ -87,7 +86,7 @@ def pruned(wide, narrow, path):
             yield f"{path}[]"
 
 
-@theirs
+@needs_kuberays_crds
 def test_ours_keep_every_field_that_kuberays_keep():
     def schemas(found):
         versions = [(crd["spec"]["names"]["kind"], v) for crd in found for v in crd["spec"]["versions"]]
@@ -98,7 +97,7 @@ def test_ours_keep_every_field_that_kuberays_keep():
     assert [field for name in wide for field in pruned(wide[name], narrow[name], name)] == []
 
 
-@theirs
+@needs_kuberays_crds
 @pytest.mark.slow
 @pytest.mark.plane(private=True)
 def test_replacing_kuberays_with_ours_loses_nothing_and_restarts_nothing(cluster, ns):

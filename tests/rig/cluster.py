@@ -13,6 +13,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, Self
 
+import pytest
 import yaml
 from aiohttp import web
 
@@ -35,6 +36,7 @@ __all__ = ["OTHER_RAY_CRDS", "PLUGINS", "Cluster", "Unavailable", "ray_crds", "s
 
 PLUGINS = ("volcano", "yunikorn", "scheduler-plugins", "kueue", "kai")
 OTHER_RAY_CRDS = os.environ.get("RIG_RAY_CRDS")
+needs_our_crds = pytest.mark.skipif(bool(OTHER_RAY_CRDS), reason="$RIG_RAY_CRDS replaces our CRDs")
 """A folder of CRDs to use in place of ours. KubeRay's drop the status fields that only rayop has."""
 STOCK = "default-scheduler"
 _ALWAYS_MIRRORED = ("Job", "Event", "Secret", "ConfigMap", "ServiceAccount", "Role", "RoleBinding")

@@ -49,7 +49,7 @@ def decide(world: World, kind: str, namespace: str, name: str) -> Plan:
 def _is_departing_child_cluster(obj: Obj) -> bool:
     """A job's or a service's cluster has its template's `managedBy`, but our finalizers, which only we take off."""
     parent = controller(obj).get("kind")
-    return bool(deleting(obj)) and parent in (kinds.RAY_JOB.name, kinds.RAY_SERVICE.name)
+    return deleting(obj) and parent in (kinds.RAY_JOB.name, kinds.RAY_SERVICE.name)
 
 
 def enabled_kinds(config: Config) -> list[RayKind]:

@@ -7,7 +7,7 @@ import pytest
 import rayop_kueue
 from rayop.local import schedulers
 from rig import cluster_spec, dig, group, never, template, until
-from rig.cluster import OTHER_RAY_CRDS
+from rig.cluster import needs_our_crds
 from rig.queues import KUEUE_WORKLOAD, VOLCANO_GROUP, kueue_queue
 from rig.reading import bound, condition, says, states
 
@@ -95,7 +95,7 @@ class EitherWay:
 
 @pytest.mark.plane(real=["kueue:built-in"])
 class TestBuiltIn(EitherWay):
-    @pytest.mark.skipif(bool(OTHER_RAY_CRDS), reason="$RIG_RAY_CRDS replaces our CRDs, and KubeRay's refuse the null")
+    @needs_our_crds  # KubeRay's refuse the null
     def test_the_null_that_its_webhook_writes_for_no_start_parameters_is_accepted_and_dropped(self, ns):
         workers = {"groupName": "g", "replicas": 1, "template": template()}
         ns.ray_cluster(groups=[workers], labels=kueue_queue(ns))
