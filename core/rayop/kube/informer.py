@@ -9,6 +9,7 @@ from typing import Protocol
 
 import structlog
 
+from rayop.kube.backoff import backoff_seconds
 from rayop.kube.client import Client, decode, retry_after
 from rayop.kube.errors import ApiError
 from rayop.kube.framing import Framer, parse_event
@@ -22,8 +23,8 @@ OWN_WRITE_SECONDS = 10
 FAILING_SECONDS = 5
 """A kind whose lists have failed for this long is unavailable, as when its conversion webhook is down."""
 MAX_BACKOFF_SECONDS = 10
-MAX_RECONNECT_BACKOFF_SECONDS = 0.4
-"""The limit when watches end early, but with no error."""
+MAX_COUNTED_EARLY_ENDS = 2
+"""Watches that end early, but with no error, count as this many failures at most."""
 
 
 class Rewound(Exception):
@@ -78,10 +79,10 @@ class Informer:
             self._end_watch()
 
     async def run(self) -> None:
-        backoff = 0.0
+        failures = 0
         while True:
             began, watched_from = time.monotonic(), self.version
-            max_backoff = MAX_RECONNECT_BACKOFF_SECONDS
+            failed = False
             try:
                 while self._needs_list:
                     await self._list()
@@ -90,13 +91,16 @@ class Informer:
             except TimeoutError:
                 pass
             except ApiError as error:
-                max_backoff = MAX_BACKOFF_SECONDS
+                failed = True
                 self._handle_error(error, began)
             # A busy server ends the watches that it cannot feed fast enough, just when there are most events.
             delivered = self.version > watched_from and not self._needs_list
             lasted = time.monotonic() - began > 2
-            backoff = 0 if delivered or lasted else min(max(backoff * 2, 0.2), max_backoff)
-            await asyncio.sleep(backoff * random.uniform(0.5, 1))
+            failures = 0 if delivered or lasted else failures + 1
+            if not failed:
+                failures = min(failures, MAX_COUNTED_EARLY_ENDS)
+            pause = backoff_seconds(failures, first=0.2, limit=MAX_BACKOFF_SECONDS)
+            await asyncio.sleep(pause * random.uniform(0.5, 1))
 
     def _handle_error(self, error: ApiError, began: float) -> None:
         list_failed, keeps_failing = self._needs_list, False

@@ -16,6 +16,7 @@ from typing import Any
 
 import structlog
 
+from rayop.kube.backoff import backoff_seconds
 from rayop.scheduling import plugin as plugin_module
 from rayop.scheduling import registry
 from rayop.scheduling.plugin import PluginError
@@ -42,6 +43,8 @@ class Suspension:
     until: float
     seconds: float
     why: str
+    streak: int
+    """How many the plugin has had in a row, with this one."""
 
 
 class HookGuard:
@@ -88,11 +91,10 @@ class HookGuard:
     def _suspend(self, plugin: str, hook: str, began: float, deadline: float) -> Suspension:
         """Each suspension is twice as long as the last, unless the plugin has behaved for a long time since."""
         last = self._suspensions.get(plugin)
-        seconds: float = FIRST_SUSPENSION_SECONDS
-        if last and began < last.until + MAX_SUSPENSION_SECONDS:
-            seconds = min(last.seconds * 2, MAX_SUSPENSION_SECONDS)
+        streak = last.streak + 1 if last and began < last.until + MAX_SUSPENSION_SECONDS else 1
+        seconds = backoff_seconds(streak, first=FIRST_SUSPENSION_SECONDS, limit=MAX_SUSPENSION_SECONDS)
         why = f"it is set aside, since {hook} did not return within {deadline:g} s"
-        self._suspensions[plugin] = Suspension(time.monotonic() + seconds, seconds, why)
+        self._suspensions[plugin] = Suspension(time.monotonic() + seconds, seconds, why, streak)
         log.error("plugin set aside", plugin=plugin, hook=hook, seconds=seconds)
         return self._suspensions[plugin]
 

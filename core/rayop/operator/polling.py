@@ -10,6 +10,7 @@ from collections.abc import Awaitable, Callable, Coroutine, Mapping
 from dataclasses import dataclass
 from typing import Any, Protocol
 
+from rayop.kube.backoff import backoff_seconds
 from rayop.kube.runtime import Runtime
 from rayop.operator.dashboard import Dashboard
 from rayop.operator.pollers import POLLERS
@@ -160,4 +161,4 @@ class _CallTask:
             self._failures = 0
             return self._call.every
         self._failures += 1
-        return min(0.5 * 2.0 ** min(self._failures, 10), MAX_CALL_BACKOFF_SECONDS)
+        return backoff_seconds(self._failures, first=1, limit=MAX_CALL_BACKOFF_SECONDS)

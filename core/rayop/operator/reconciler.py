@@ -9,6 +9,7 @@ from typing import Protocol
 from rayop.cache.store import Reader
 from rayop.config.settings import Config
 from rayop.controllers import KINDS, decide
+from rayop.kube.backoff import backoff_seconds
 from rayop.kube.kinds import Key
 from rayop.kube.queue import WorkQueue
 from rayop.kube.runtime import Runtime
@@ -110,7 +111,7 @@ class Reconciler:
         """Requeue a workload whose pass raised."""
         state = self._states.setdefault(key, self._new_state(key, ""))
         state.failed_passes += 1
-        pause = min(0.5 * 2 ** min(state.failed_passes, 10), max_seconds)
+        pause = backoff_seconds(state.failed_passes, first=1, limit=max_seconds)
         self.queue.add_after(key, pause * self.runtime.uniform(0.5, 1))
         return state
 

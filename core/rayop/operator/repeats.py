@@ -7,6 +7,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import dataclass
 
+from rayop.kube.backoff import backoff_seconds
 from rayop.kube.kinds import Kind
 from rayop.reconcile.plan import Write
 
@@ -14,7 +15,6 @@ UNDONE_WITHIN_SECONDS = 60
 """A write that lasted longer than this ends a streak."""
 REPEATS_WITHOUT_PAUSE = 3
 MAX_PAUSE_SECONDS = 300
-MAX_DOUBLINGS = 10
 
 
 @dataclass
@@ -29,10 +29,9 @@ class LastWrite:
     @property
     def pause(self) -> float:
         """It doubles, from 1 s to 5 min."""
-        if not self.undone or self.streak <= REPEATS_WITHOUT_PAUSE:
+        if not self.undone:
             return 0
-        seconds: int = 2 ** min(self.streak - REPEATS_WITHOUT_PAUSE - 1, MAX_DOUBLINGS)
-        return min(seconds, MAX_PAUSE_SECONDS)
+        return backoff_seconds(self.streak - REPEATS_WITHOUT_PAUSE, first=1, limit=MAX_PAUSE_SECONDS)
 
 
 class Repeats:

@@ -11,6 +11,7 @@ from rayop.api import kinds
 from rayop.cache.store import Reader
 from rayop.cache.tables import Name
 from rayop.controllers import KINDS, WATCHED
+from rayop.kube.backoff import backoff_seconds
 from rayop.kube.clock import duration
 from rayop.kube.errors import ApiError
 from rayop.kube.kinds import Kind, Obj, controller, deleting, version
@@ -271,7 +272,7 @@ class Writer:
         if conflict and backoff.tries <= CONFLICTS_BEFORE_BACKOFF:
             outcome.requeue_within(0)
             return
-        pause = min(0.25 * 2 ** min(backoff.tries - 1, 10), MAX_BACKOFF_SECONDS) * self._runtime.uniform(0.8, 1)
+        pause = backoff_seconds(backoff.tries, first=0.25, limit=MAX_BACKOFF_SECONDS) * self._runtime.uniform(0.8, 1)
         backoff.retry_at = self._runtime.monotonic() + pause
         outcome.requeue_within(pause if backoff.failure else 0)  # the first time, at once: the status has to say so
         failure = Failure(write, error.message[:MAX_MESSAGE_CHARS], error.causes)

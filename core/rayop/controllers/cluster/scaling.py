@@ -12,12 +12,12 @@ from dataclasses import dataclass
 from rayop.api import names
 from rayop.cache.pod import Pod
 from rayop.cache.pod_index import Group
+from rayop.kube.backoff import backoff_seconds
 from rayop.reconcile.record import Crashes
 
 EARLY_DEATH_SECONDS = 60
 """A pod that dies younger than this counts as a crash."""
 MAX_BACKOFF_SECONDS = 300
-MAX_BACKOFF_DOUBLINGS = 10
 CRASH_STREAK_GAP_SECONDS = 4 * MAX_BACKOFF_SECONDS
 """A crash that comes this long after the last one starts a new streak."""
 MAX_CRASH_MESSAGE_CHARS = 300
@@ -188,6 +188,4 @@ def backoff_ends_at(crashes: Crashes | None) -> float:
     """The first death costs nothing. After that the pause doubles, from 1 s to 5 min."""
     if crashes is None or crashes.count < 2:
         return 0
-    doublings = min(crashes.count - 2, MAX_BACKOFF_DOUBLINGS)
-    seconds: int = 2**doublings
-    return crashes.at + min(seconds, MAX_BACKOFF_SECONDS)
+    return crashes.at + backoff_seconds(crashes.count - 1, first=1, limit=MAX_BACKOFF_SECONDS)
