@@ -8,6 +8,7 @@ from collections.abc import Iterator, Mapping
 from rayop.api import kinds, names
 from rayop.controllers.cluster.ray_version import claimed_versions
 from rayop.controllers.cluster.render.blueprint import Blueprint
+from rayop.controllers.cluster.render.exposure import derived_service
 from rayop.controllers.cluster.render.ports import port_number
 from rayop.kube.kinds import Kind, Obj, dig
 
@@ -43,7 +44,7 @@ def children(cluster: Blueprint) -> Iterator[tuple[Kind, Obj]]:
     if any(group.num_of_hosts > 1 for group in spec.worker_group_specs):
         yield kinds.HEADLESS_SERVICE, _headless_service(cluster)
     if names.is_true(cluster.annotations.get(names.SERVE_SERVICE)):
-        yield kinds.SERVICE, _serve_service(cluster)
+        yield kinds.SERVICE, _serve_service(cluster, service)
 
 
 def serve_service_name(cluster: str) -> str:
@@ -111,31 +112,27 @@ def dashboard_port(cluster: Blueprint, service: Obj) -> int:
 
 def job_service(job: str, cluster: Blueprint) -> Obj:
     """A name for the head that lasts across attempts."""
-    body = head_service(cluster)["spec"]
-    # Addresses and node ports that the user fixed belong to the cluster's own Service.
-    fixed = ["clusterIPs", "loadBalancerIP", "healthCheckNodePort"]
-    if body.get("clusterIP") != "None":
-        fixed.append("clusterIP")
-    body = {key: value for key, value in body.items() if key not in fixed}
-    body["ports"] = [{key: value for key, value in port.items() if key != "nodePort"} for port in body["ports"]]
     labels = {
         names.ORIGIN_NAME: job,
         names.ORIGIN_KIND: "RayJob",
         names.NODE_TYPE: "head",
         names.IDENTIFIER: f"{job}-head",
     }
-    return make(kinds.SERVICE, f"{job}-head-svc", labels, spec=body)
+    return derived_service(head_service(cluster), f"{job}-head-svc", labels)
 
 
-def _serve_service(cluster: Blueprint) -> Obj:
+def _serve_service(cluster: Blueprint, head: Obj) -> Obj:
     ports = [port for port in _ports(cluster, [], exposed=False) if port["name"].partition("-")[0] == "serve"]
-    body = {
+    body: Obj = {
         "type": cluster.spec.head_group_spec.service_type or "ClusterIP",
         "selector": {names.CLUSTER: cluster.name},
         "ports": [{"name": port["name"], "port": port["port"]} for port in ports] or [{"name": "serve", "port": 8000}],
     }
     labels = {names.ORIGIN_NAME: cluster.name, names.ORIGIN_KIND: "RayCluster", names.SERVE: f"{cluster.name}-serve"}
-    return make(kinds.SERVICE, serve_service_name(cluster.name), labels, spec=body)
+    name = serve_service_name(cluster.name)
+    if body["type"] == "ClusterIP":
+        return make(kinds.SERVICE, name, labels, spec=body)
+    return derived_service(head, name, labels, **body)
 
 
 def _ingress(cluster: Blueprint, service: Obj) -> Obj:
