@@ -27,8 +27,7 @@ from rayop.config.settings import (
     variable,
 )
 from rayop.deploy import rbac
-from rayop.deploy.crds import crds
-from rayop.deploy.manifests import dump
+from rayop.deploy.manifests import dump, kept_crds
 from rayop.kube.kinds import Obj
 from rayop.scheduling.registry import Plugins
 
@@ -54,7 +53,7 @@ NO_EFFECT = {
 def files() -> dict[Path, str]:
     page = REFERENCE.read_text().partition(f"<!-- {NOTICE} -->")[0]
     return {
-        **{CHART / f"files/crds/{crd['metadata']['name']}.yaml": f"# {NOTICE}\n{dump([crd])}" for crd in crds()},
+        **{CHART / f"files/crds/{crd['metadata']['name']}.yaml": f"# {NOTICE}\n{dump([crd])}" for crd in kept_crds()},
         CHART / "files/rights.yaml": f"# {NOTICE}\n{dump([_rights()])}",
         CHART / "files/no-effect.yaml": f"# {NOTICE}\n{dump([_without_effect()])}",
         CHART / "values.schema.json": json.dumps(_schema(), indent=2) + "\n",
@@ -110,7 +109,7 @@ def _schema() -> Obj:
         return {"type": ["array", "null"], "items": items}
 
     text, switch, anything = {"type": "string"}, {"type": "boolean"}, {"type": "object"}
-    texts, encoder = {"type": "object", "additionalProperties": text}, {"enum": ["json", "console"]}
+    texts, encoder = {"type": "object", "additionalProperties": text}, {"enum": ["", "json", "console"]}
     words = many(text)
     rules = {
         "type": "array",
@@ -166,7 +165,11 @@ def _schema() -> Obj:
                 namespace=text,
             ),
             prometheusRule=only(
-                enabled=switch, longWaitSeconds=count | {"minimum": 1}, additionalLabels=texts, namespace=text
+                "longWaitSeconds",
+                enabled=switch,
+                longWaitSeconds=count | {"minimum": 1},
+                additionalLabels=texts,
+                namespace=text,
             ),
             grafanaDashboard=only(enabled=switch, additionalLabels=texts, namespace=text),
         ),

@@ -45,7 +45,7 @@ def rayop(*arguments, **options):
 
 def manifests(settings=None, **install):
     config = Config.model_validate(settings or {})
-    return objects(config, activate(config), Install(**{"image": "rayop:0.1.0", "crds": False} | install))
+    return objects(config, activate(config), Install(**{"image": "rayop:0.1.0"} | install))
 
 
 def load(text):

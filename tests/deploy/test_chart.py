@@ -11,6 +11,7 @@ import yaml
 
 from deploy.printed import REPOSITORY, load, manifests, one, rights
 from rayop.config.settings import Config
+from rayop.deploy.manifests import kept_crds
 
 CHART = REPOSITORY / "deploy/chart"
 FORTY = {"name": "RAYJOB_STATUS_CHECK_TIMEOUT_SECONDS", "value": "40"}
@@ -36,8 +37,6 @@ def meaning(found):
             obj["data"] = Config.model_validate(yaml.safe_load(obj["data"]["config.yaml"]))
         elif obj["kind"] == "Deployment":
             assert obj["spec"]["template"]["metadata"]["annotations"].pop("rayop.io/config")
-        elif obj["kind"] == "CustomResourceDefinition":
-            obj["metadata"].setdefault("annotations", {}).pop("helm.sh/resource-policy", None)
         elif "rules" in obj:
             obj["rules"] = rights([obj])
     return {(obj["kind"], obj["metadata"].get("namespace"), obj["metadata"]["name"]): obj for obj in found}
@@ -66,6 +65,7 @@ def test_the_generated_files_are_current():
             {"admission": "kueue", "alsoEnabled": ["volcano"], "watchNamespace": ["a", "123"]},
             {"replicas": 2},
         ),
+        ({"logging": {"stdoutEncoder": "", "fileEncoder": ""}}, {}, {}),
         ({"watchNamespace": "a, b"}, {"watchNamespace": ["a", "b"]}, {}),
         ({"logging": {"baseDir": "/var/log"}, "configuration": {"probesInjection": False}}, {}, {}),
         ({"admission": ["default", "kueue"]}, {"admission": "default,kueue"}, {}),
@@ -104,8 +104,8 @@ def test_the_generated_files_are_current():
 def test_the_chart_makes_what_rayop_manifests_prints(values, settings, install):
     made = meaning(chart(values))
     del made["Service", "ops", "rayop-metrics"]
-    usual = {"namespace": "ops", "crds": True, "image": f"rayop:{version('rayop')}"}
-    assert made == meaning(manifests({"enableMetrics": True, **settings}, **usual | install))
+    usual = {"namespace": "ops", "image": f"rayop:{version('rayop')}"}
+    assert made == meaning([*kept_crds(), *manifests({"enableMetrics": True, **settings}, **usual | install)])
 
 
 def test_the_crds_can_be_left_out():

@@ -156,3 +156,11 @@ def test_an_upgrade_rolls_only_while_the_lease_stays_the_same(cluster, ns):
     assert upgrade("watchNamespace={a}", "image.tag=v3") == ("RollingUpdate", False)
     assert upgrade("leaderElectionEnabled=false") == ("Recreate", True)
     assert upgrade("leaderElectionEnabled=false", "image.tag=v4") == ("Recreate", False)
+
+    cluster.kubectl("scale", "--namespace", ns.name, "deployment/rayop", "--replicas=1")
+    rollback = ("helm", "rollback", "rayop", "1", "--namespace", ns.name)
+    if cluster.run("helm", "version", "--short").stdout.startswith("v4"):
+        assert "conflict" in cluster.run(*rollback).stderr
+        rollback += ("--force-conflicts",)
+    assert cluster.run(*rollback).returncode == 0
+    assert ns.read("Deployment", "rayop")["spec"]["replicas"] == 0

@@ -7,9 +7,9 @@ import pytest
 
 from deploy.printed import load, manifests, one, rayop, rights, third_party
 from rayop.config.settings import Config, load_config
-from rayop.deploy.crds import crds
 from rayop.deploy.manifests import dump
 from rayop.errors import UserError
+from rig import ray_job, until
 
 
 def verbs(found, resource):
@@ -18,11 +18,18 @@ def verbs(found, resource):
 
 def test_it_prints_everything_in_an_order_that_kubectl_can_apply():
     found = load(rayop("manifests", check=True).stdout)
-    assert found[:4] == crds()
-    assert [obj["kind"] for obj in found[4:]] == [
-        *("Namespace", "ServiceAccount", "ClusterRole", "ClusterRoleBinding", "Role", "RoleBinding"),
+    assert [obj["kind"] for obj in found] == [
+        *("Namespace", "ResourceQuota", "ServiceAccount", "ClusterRole", "ClusterRoleBinding", "Role", "RoleBinding"),
         *("ConfigMap", "Deployment"),
     ]
+
+
+def test_the_crds_are_printed_apart_and_no_tool_prunes_them():
+    found = load(rayop("manifests", "--crds", check=True).stdout)
+    assert [obj["kind"] for obj in found] == ["CustomResourceDefinition"] * 4
+    for crd in found:
+        tools = {key.partition("/")[0] for key in crd["metadata"]["annotations"]}
+        assert tools == {"helm.sh", "argocd.argoproj.io", "kustomize.toolkit.fluxcd.io"}
     assert all(len(orjson.dumps(obj)) < 256 * 1024 for obj in found)  # the limit of client-side apply
 
 
@@ -59,10 +66,28 @@ def test_confined_it_writes_only_in_its_namespaces_and_the_cluster_role_only_rea
     assert rights(manifests(settings, cluster_role=False)) == granted - everywhere
 
 
-@pytest.mark.parametrize(("settings", "namespace"), [({}, "default"), ({"watchNamespace": "rayop-system"}, None)])
-def test_deleting_what_it_prints_takes_no_namespace_that_may_hold_work(settings, namespace):
-    found = manifests(settings, namespace=namespace or "rayop-system")
-    assert "Namespace" not in [obj["kind"] for obj in found]
+@pytest.mark.parametrize(
+    ("settings", "install"),
+    [({}, {"namespace": "default"}), ({"watchNamespace": "rayop-system"}, {}), ({}, {"create_namespace": False})],
+)
+def test_deleting_what_it_prints_takes_no_namespace_that_may_hold_work(settings, install):
+    assert not {"Namespace", "ResourceQuota"} & {obj["kind"] for obj in manifests(settings, **install)}
+
+
+@pytest.mark.plane(operator=False)
+def test_the_namespace_that_it_prints_admits_no_workload_and_its_deletion_takes_none(cluster, ns, tmp_path):
+    (printed := tmp_path / "rayop.yaml").write_text(rayop("manifests", "--replicas=0", check=True).stdout)
+    (job := tmp_path / "job.yaml").write_text(dump([ray_job()]))
+    cluster.kubectl("apply", "-f", printed)
+    ns.job()
+
+    def refusal():
+        return cluster.run("kubectl", "create", "-n", "rayop-system", "--dry-run=server", "-f", job).stderr
+
+    assert "run-ray-in-another-namespace" in until("the quota applies", refusal, every=0.2)
+    cluster.kubectl("delete", "--wait=false", "-f", printed)
+    assert "deletionTimestamp" not in ns.read("CustomResourceDefinition", "rayjobs.ray.io")["metadata"]
+    assert "deletionTimestamp" not in ns.read("RayJob", "j")["metadata"]
 
 
 def test_the_pod_reads_the_config_that_was_given_and_restarts_when_it_changes(tmp_path):

@@ -11,10 +11,12 @@ from deploy.printed import REPOSITORY
 from rayop.api import kinds
 from rayop.config.settings import Config
 from rayop.kube.informer import Informer
+from rayop.kube.kinds import Key
 from rayop.kube.queue import WorkQueue
 from rayop.operator.informed_cache import InformedCache
 from rayop.operator.main import _pages
 from rayop.operator.metrics import Metrics
+from rayop.reconcile.plan import Summary
 from rig import until
 
 
@@ -60,6 +62,29 @@ def test_the_series_follow_a_job_from_its_wait_to_its_deletion(operator, ns):
     exported = set(re.findall(r"^# TYPE (?!process_)(\w+)(?<!_created) ", operator.metrics(), re.MULTILINE))
     assert documented == exported
     assert operator.probe("/healthz") == (200, "ok\n")
+
+
+def test_made_up_queues_get_a_bounded_number_of_series_and_every_workload_still_counts():
+    queue = WorkQueue(1, 1)
+    metrics = Metrics(InformedCache(None, queue, []), queue, False)
+
+    def by_queue(series):
+        found = (sample for family in metrics.registry.collect() for sample in family.samples)
+        return {sample.labels["queue"]: sample.value for sample in found if sample.name == series}
+
+    queues = [*(f"made-up-{number}" for number in range(300)), "a" * 100_000, "real", "real"]
+    keys = [Key("RayJob", "a", str(number)) for number in range(len(queues))]
+    for key, name in zip(keys, queues, strict=True):
+        metrics.observe_summary(key, Summary("acme", name, "Queued", hopeless=True))
+    for series in ("rayop_waiting_workloads", "rayop_hopeless_workloads"):
+        shown = by_queue(series)
+        assert (len(shown), sum(shown.values()), shown["real"], shown["(other)"]) == (201, 303, 2, 102)
+        assert max(map(len, shown)) == 253
+
+    for key in keys:
+        metrics.forget(key)
+    ended = by_queue("rayop_wait_seconds_count")
+    assert (len(ended), ended["real"], by_queue("rayop_waiting_workloads")) == (200, 2, {})
 
 
 def test_healthz_fails_while_a_watch_has_been_silent_for_three_minutes():

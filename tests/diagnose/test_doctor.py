@@ -32,7 +32,7 @@ def test_it_passes_a_sound_installation_and_names_each_fault(cluster, ns):
             assert any(line.startswith(words) for line in lines), (words, lines)
 
     config = Config(batchScheduler="volcano")
-    ns.create_all(objects(config, activate(config), Install(image="rayop", namespace=ns.name, crds=False)))
+    ns.create_all(objects(config, activate(config), Install(image="rayop", namespace=ns.name)))
     counts = dict.fromkeys(("replicas", "readyReplicas", "availableReplicas"), 1)
     ns.patch("Deployment", "rayop/status", {"status": counts})
     operator = cluster.operator("--batch-scheduler=volcano", f"--leader-election-namespace={ns.name}", elect=True)

@@ -38,7 +38,7 @@ def test_a_service_with_a_token_serves_under_the_printed_rights_and_has_kuberays
 
 def test_an_operator_whose_rights_predate_services_serves_the_rest_and_says_what_it_lacks(cluster, ns):
     before = Config.model_validate({"featureGates": {"RayService": False}})
-    rights = objects(before, activate(before), Install(image="rayop", namespace=ns.name, crds=False))
+    rights = objects(before, activate(before), Install(image="rayop", namespace=ns.name))
     operator = cluster.operator(token=sign_up(cluster, rights))
 
     service = ns.create(ray_service())

@@ -26,18 +26,25 @@ def command(
     ] = "rayop-system",
     image: Annotated[str | None, _option("The operator's image. Default: rayop:VERSION.", "NAME")] = None,
     replicas: Annotated[int, typer.Option(min=0, metavar="N", help="One leads, and the others stand by.")] = 1,
-    crds: Annotated[bool, typer.Option(help="Leave them out to keep those that the cluster has.")] = True,
+    crds: Annotated[bool, typer.Option(help="Print the CRDs alone. Deleting them deletes every workload.")] = False,
+    create_namespace: Annotated[
+        bool, typer.Option(help="Print rayop-system, with a quota that keeps workloads out of it.")
+    ] = True,
     cluster_role: Annotated[
         bool, typer.Option(help="With --watch-namespace: the right to read queues, priority classes and their kin.")
     ] = True,
 ) -> None:
-    """Print the CRDs, ServiceAccount, RBAC, config and Deployment, for `kubectl apply -f -`."""
+    """Print the ServiceAccount, RBAC, config and Deployment, or with --crds the CRDs, for `kubectl apply -f -`."""
     from importlib.metadata import version
 
     from rayop.config.settings import load_config
-    from rayop.deploy.manifests import Install, dump, objects
+    from rayop.deploy.manifests import Install, dump, kept_crds, objects
     from rayop.scheduling.registry import activate
 
+    if crds:
+        print("# Deleting these deletes every Ray workload in the cluster.")
+        print(dump(kept_crds()), end="")
+        return
     flags = {
         **options.flags(batch_scheduler, admission, edit),
         "alsoEnabled": also_enabled,
@@ -46,5 +53,13 @@ def command(
     # This shell's variables are not the pod's, so they are left out.
     settings = load_config(config, {key: value for key, value in flags.items() if value is not None})
     image = f"rayop:{version('rayop')}" if image is None else image
-    install = Install(image=image, namespace=namespace, replicas=replicas, crds=crds, cluster_role=cluster_role)
-    print(dump(objects(settings, activate(settings), install)), end="")
+    install = Install(
+        image=image,
+        namespace=namespace,
+        replicas=replicas,
+        create_namespace=create_namespace,
+        cluster_role=cluster_role,
+    )
+    printed = objects(settings, activate(settings), install)
+    print("# The CRDs are apart: `rayop manifests --crds` prints them.")
+    print(dump(printed), end="")

@@ -1,4 +1,6 @@
-"""The objects that install the operator, in the order in which to apply them. The Helm chart makes the same ones."""
+"""The objects that install the operator, in the order in which to apply them. The Helm chart makes the same ones.
+
+Deleting them must delete no workload. So the CRDs come apart, and the one namespace among them admits no workload."""
 
 from __future__ import annotations
 
@@ -12,6 +14,7 @@ import yaml
 from rayop.api import kinds, names
 from rayop.api.rights import Need
 from rayop.config.settings import Config
+from rayop.controllers import KINDS
 from rayop.deploy import rbac
 from rayop.deploy.crds import crds
 from rayop.errors import UserError
@@ -24,6 +27,12 @@ LOCAL_SCHEDULERS = "rayop.io/local-schedulers"
 """Marks the ConfigMap of `rayop local`, and names the plugins whose real scheduler runs there."""
 GROUP_ID = 65532
 """The image's group. Some runtimes take only the user from an image, and would run it in group 0."""
+NEVER_DELETED = {
+    "helm.sh/resource-policy": "keep",
+    "argocd.argoproj.io/sync-options": "Prune=false,Delete=false",
+    "kustomize.toolkit.fluxcd.io/prune": "disabled",
+}
+"""The CRDs' annotations. Deleting a CRD deletes every object of its kind."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -31,9 +40,14 @@ class Install:
     image: str
     namespace: str = NAMESPACE
     replicas: int = 1
-    crds: bool = True
+    create_namespace: bool = True
+    """Only rayop-system is ever made, and not if the config names it among those to serve."""
     cluster_role: bool = True
     """Whether an operator that serves some namespaces may read the kinds that have none."""
+
+
+def kept_crds() -> list[Obj]:
+    return [crd | {"metadata": crd["metadata"] | {"annotations": NEVER_DELETED}} for crd in crds()]
 
 
 def objects(config: Config, plugins: Plugins, install: Install) -> list[Obj]:
@@ -41,16 +55,21 @@ def objects(config: Config, plugins: Plugins, install: Install) -> list[Obj]:
     if config.gate("RayClusterNetworkPolicy") and not config.operator_namespace:
         config = config.model_copy(update={"operator_namespace": install.namespace})
     settings = dump([config.model_dump(mode="json", by_alias=True, exclude_unset=True)])
-    # Only our own: `kubectl delete -f` of this output must not take a namespace that holds someone's work.
-    makes_namespace = install.namespace == NAMESPACE and NAMESPACE not in config.watch_namespace
+    is_ours = install.namespace == NAMESPACE and NAMESPACE not in config.watch_namespace
     return [
-        *(crds() if install.crds else ()),
-        *([_object("v1", "Namespace", NAMESPACE)] if makes_namespace else ()),
+        *(_own_namespace() if is_ours and install.create_namespace else ()),
         _object("v1", "ServiceAccount", NAME, install.namespace),
         *_rights(config, rbac.needs(config, plugins), install),
         _object("v1", "ConfigMap", CONFIG_MAP, install.namespace, data={CONFIG_KEY: settings}),
         _deployment(config, install, settings),
     ]
+
+
+def _own_namespace() -> Iterator[Obj]:
+    yield _object("v1", "Namespace", NAMESPACE)
+    # The API server's refusal quotes the name.
+    hard = {f"count/{row.kind.resource}": "0" for row in KINDS.values()}
+    yield _object("v1", "ResourceQuota", "run-ray-in-another-namespace", NAMESPACE, spec={"hard": hard})
 
 
 def _check(config: Config, plugins: Plugins, install: Install) -> None:
@@ -135,7 +154,7 @@ def _deployment(config: Config, install: Install, settings: str) -> Obj:
     metadata = {"labels": {names.APP: NAME}, "annotations": {"rayop.io/config": names.digest(settings)}}
     spec = {
         "replicas": install.replicas,
-        # A change of watchNamespace changes the Lease's name, so an old pod and a new one could both lead.
+        # A change of watchNamespace changes the Lease's name, and the new pod would not wait for the old one's.
         "strategy": {"type": "Recreate"},
         "selector": {"matchLabels": {names.APP: NAME}},
         "template": {"metadata": metadata, "spec": pod},

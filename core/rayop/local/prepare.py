@@ -87,7 +87,7 @@ def prepare(
 
 def _rights(config: Config, plugins: Plugins) -> list[Obj]:
     """The operator's ServiceAccount and RBAC as `rayop manifests` prints them, after the namespaces that hold them."""
-    printed = manifests.objects(config, plugins, manifests.Install(image="unused", crds=False))
+    printed = manifests.objects(config, plugins, manifests.Install(image="unused"))
     rights = [item for item in printed if item["kind"] == "ServiceAccount" or "Role" in item["kind"]]
     namespaces = {item["metadata"].get("namespace", "default") for item in rights} - {"default"}
     return [*({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name}} for name in namespaces), *rights]

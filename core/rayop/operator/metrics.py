@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import collections
 import functools
+import operator
 import time
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any
 
 from prometheus_client import CollectorRegistry, Counter, Histogram, ProcessCollector
@@ -30,6 +31,11 @@ SERVICE_CONDITIONS = (
     ("rayop_service_condition_edit_not_applied", "EditNotApplied", "Whether an edit waits for its owner."),
 )
 """Each series, the condition that it shows, and its help text."""
+MAX_LABEL_VALUES = 200
+MAX_LABEL_CHARS = 253
+OTHER = "(other)"
+"""Tenants name queues, resources and plugins, so a label has only so many values, and this stands for the rest."""
+OWNER_KINDS = (kinds.RAY_JOB.name, kinds.RAY_SERVICE.name)
 Labels = tuple[str, ...]
 
 
@@ -46,6 +52,8 @@ class Metrics(Collector):
         """For each workload that a gauge counts: its summary, and since when it has had that reason to wait."""
         self._waiting_to_start: dict[Key, float] = {}
         """Since when each workload has waited with no node, for whatever reasons."""
+        self._wait_reasons: dict[Labels, set[str]] = {}
+        """The series of `rayop_wait_seconds`, by plugin and queue. The one whose last wait ended first is first."""
         self.leading = False
         self.registry = registry = CollectorRegistry()
         ProcessCollector(registry=registry)
@@ -95,7 +103,7 @@ class Metrics(Collector):
         before, since = self._summaries.pop(key, (summary, time.monotonic()))
         if before.waiting != summary.waiting:
             if before.waiting:
-                self._waited.labels(before.plugin, before.queue, before.waiting).observe(time.monotonic() - since)
+                self._observe_wait(before, time.monotonic() - since)
             since = time.monotonic()
         if summary.waiting or summary.held or summary.hopeless or summary.below_minimum or summary.failed_plugin:
             self._summaries[key] = summary, since
@@ -103,6 +111,16 @@ class Metrics(Collector):
             self._waiting_to_start.setdefault(key, time.monotonic())
         else:
             self._waiting_to_start.pop(key, None)
+
+    def _observe_wait(self, summary: Summary, seconds: float) -> None:
+        """A histogram outlives its workloads, so a new queue takes the place of the one that has been quiet longest."""
+        line = _shortened((summary.plugin, summary.queue))
+        self._waited.labels(*line, summary.waiting).observe(seconds)
+        self._wait_reasons[line] = self._wait_reasons.pop(line, set()) | {summary.waiting}
+        if len(self._wait_reasons) > MAX_LABEL_VALUES:
+            quietest = next(iter(self._wait_reasons))
+            for reason in self._wait_reasons.pop(quietest):
+                self._waited.remove(*quietest, reason)
 
     def forget(self, key: Key) -> None:
         self.observe_summary(key, Summary())
@@ -143,31 +161,42 @@ class Metrics(Collector):
                 waiting[summary.plugin, summary.queue, summary.waiting] += 1
             for resource, amount in (summary.held or {}).items():
                 held[summary.plugin, summary.queue, resource] += float(amount)
-        yield _gauge("rayop_waiting_workloads", "Workloads that wait now.", ("plugin", "queue", "reason"), waiting)
-        yield _gauge("rayop_gang_resources", "What placed gangs hold.", ("plugin", "queue", "resource"), held)
+        yield _gauge(
+            "rayop_waiting_workloads", "Workloads that wait now.", ("plugin", "queue", "reason"), _bounded(waiting)
+        )
+        yield _gauge("rayop_gang_resources", "What placed gangs hold.", ("plugin", "queue", "resource"), _bounded(held))
 
     def _trouble_gauges(self) -> Iterator[GaugeMetricFamily]:
         summaries = [summary for summary, _ in self._summaries.values()]
         by_queue = ("plugin", "queue")
         hopeless = collections.Counter((each.plugin, each.queue) for each in summaries if each.hopeless)
-        yield _gauge("rayop_hopeless_workloads", "Workloads that no amount of waiting will start.", by_queue, hopeless)
+        yield _gauge(
+            "rayop_hopeless_workloads", "Workloads that no amount of waiting will start.", by_queue, _bounded(hopeless)
+        )
         short = collections.Counter((each.plugin, each.queue) for each in summaries if each.below_minimum)
-        yield _gauge("rayop_gangs_below_minimum", "Gangs that hold nodes and lack pods.", by_queue, short)
+        yield _gauge("rayop_gangs_below_minimum", "Gangs that hold nodes and lack pods.", by_queue, _bounded(short))
         failed = collections.Counter((each.failed_plugin,) for each in summaries if each.failed_plugin)
-        yield _gauge("rayop_plugin_failed_workloads", "Workloads for which a plugin fails.", ("plugin",), failed)
+        yield _gauge(
+            "rayop_plugin_failed_workloads", "Workloads for which a plugin fails.", ("plugin",), _bounded(failed)
+        )
         longest: dict[Labels, float] = defaultdict(float)
         for key, since in self._waiting_to_start.items():
             summary, _ = self._summaries[key]
             labels = (summary.plugin, summary.queue)
             longest[labels] = max(longest[labels], time.monotonic() - since)
-        yield _gauge("rayop_longest_wait_seconds", "The longest ordinary wait for a first node.", by_queue, longest)
+        yield _gauge(
+            "rayop_longest_wait_seconds",
+            "The longest ordinary wait for a first node.",
+            by_queue,
+            _bounded(longest, max),
+        )
 
 
 def _cluster_gauges(clusters: Iterable[Obj]) -> Iterator[GaugeMetricFamily]:
     owners, provisioned, durations = {}, {}, {}
     for cluster in clusters:
-        owner_kind = dig(cluster, "metadata.labels", {}).get(names.ORIGIN_KIND, "None")
-        owners[_labels(cluster, owner_kind)] = 1
+        owner_kind = dig(cluster, "metadata.labels", {}).get(names.ORIGIN_KIND)
+        owners[_labels(cluster, owner_kind if owner_kind in OWNER_KINDS else "None")] = 1
         found = condition(cluster, "RayClusterProvisioned")
         provisioned[_labels(cluster, "true" if found else "false")] = 1
         if found:
@@ -214,6 +243,24 @@ def _service_gauges(services: list[Obj]) -> Iterator[GaugeMetricFamily]:
 
 def _labels(obj: Obj, *more: object) -> Labels:
     return (*(obj["metadata"][key] for key in OBJECT_LABELS), *map(str, more))
+
+
+def _shortened(labels: Labels) -> Labels:
+    return tuple(label[:MAX_LABEL_CHARS] for label in labels)
+
+
+def _bounded(values: Mapping[Any, float], merge: Callable[[float, float], float] = operator.add) -> dict[Labels, float]:
+    """Each label keeps the values that its largest series have. The other series are merged, so no alert is lost."""
+    kept: dict[int, set[str]] = defaultdict(set)
+    bounded: dict[Labels, float] = defaultdict(float)
+    for labels, value in sorted(values.items(), key=lambda series: (-series[1], series[0])):
+        shown = []
+        for position, label in enumerate(_shortened(labels)):
+            if len(kept[position]) < MAX_LABEL_VALUES:
+                kept[position].add(label)
+            shown.append(label if label in kept[position] else OTHER)
+        bounded[tuple(shown)] = merge(bounded[tuple(shown)], value)
+    return bounded
 
 
 def _gauge(name: str, text: str, labels: Labels, values: Mapping[Any, float]) -> GaugeMetricFamily:

@@ -1,5 +1,3 @@
-{{/* Values that 0.1.0 lacked are read with a default here and elsewhere: `--reuse-values` does not bring them. */}}
-
 {{/* The label app.kubernetes.io/name of the pod and the Service. The other objects keep `rayop`, for `rayop doctor`. */}}
 {{- define "rayop.name" -}}
 {{ .Values.nameOverride | default "rayop" | trunc 63 | trimSuffix "-" }}

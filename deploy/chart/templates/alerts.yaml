@@ -1,6 +1,6 @@
-{{- $alerts := .Values.metrics.prometheusRule | default dict }}
+{{- $alerts := .Values.metrics.prometheusRule }}
 {{- if $alerts.enabled }}
-{{- $longWait := printf "> %d" ($alerts.longWaitSeconds | default 3600 | int) }}
+{{- $longWait := printf "> %d" (int $alerts.longWaitSeconds) }}
 apiVersion: monitoring.coreos.com/v1
 kind: PrometheusRule
 metadata:

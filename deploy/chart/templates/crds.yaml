@@ -6,9 +6,8 @@
 {{- $name := dig "metadata" "annotations" "meta.helm.sh/release-name" "" $found }}
 {{- $namespace := dig "metadata" "annotations" "meta.helm.sh/release-namespace" "" $found }}
 {{- if or (not $found) (and (eq $name $.Release.Name) (eq $namespace $.Release.Namespace)) }}
-{{- /* Deleting a CRD would delete every object of its kind. */}}
 ---
-{{ merge (dict "metadata" (dict "annotations" (dict "helm.sh/resource-policy" "keep"))) $crd | toYaml }}
+{{ toYaml $crd }}
 {{- end }}
 {{- end }}
 {{- end }}

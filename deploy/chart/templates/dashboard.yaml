@@ -1,4 +1,4 @@
-{{- $board := .Values.metrics.grafanaDashboard | default dict }}
+{{- $board := .Values.metrics.grafanaDashboard }}
 {{- if $board.enabled }}
 apiVersion: v1
 kind: ConfigMap

@@ -25,6 +25,7 @@ from rayop.scheduling.plugin import Plugin
 
 OTHER_PODS = Kind("v1", "Pod", "pods", labels=f"!{names.CLUSTER},!job-name", fields="status.phase=Running")
 REVIEW = Kind("authorization.k8s.io/v1", "SubjectAccessReview", "subjectaccessreviews", namespaced=False)
+INSTALL_CRDS = "Apply the output of `rayop manifests --crds`, or upgrade the Helm release."
 COMPANION_WORDS = ("admission", "webhook", "controller")
 """A placement scheduler's webhook and controller share its name, and run on without it."""
 
@@ -49,7 +50,7 @@ def _check_crds(snapshot: Snapshot, installation: Installation) -> Iterator[Find
     for row in rows:
         if row.kind in snapshot.absent:
             text = f"{row.kind.resource} is not installed"
-            yield Finding("warning" if row.optional else "error", "CRDs", text, REINSTALL)
+            yield Finding("warning" if row.optional else "error", "CRDs", text, INSTALL_CRDS)
     wanted = [row.kind for row in rows]
     if unchecked := snapshot.unchecked("CRDs", *wanted):
         yield unchecked
