@@ -2,7 +2,7 @@
 
 import pytest
 
-from rayop.testing import Harness, ray_cron_job
+from rayop.testing import Harness, ray_cron_job, ray_job
 
 POLICY = "rayop.io/concurrency-policy"
 
@@ -36,6 +36,35 @@ def test_forbid_puts_runs_off_and_then_makes_up_only_the_latest():
     assert [first in message for message in harness.events("JobAlreadyActive")] == [True, True]
     harness.finish("FAILED", first)
     assert jobs(harness) == [first, third]
+    assert len(harness.events("SkippedRuns")) == 1
+
+
+@pytest.mark.parametrize(
+    ("hours", "skipped"),
+    [
+        (1, None),
+        (2, "the run of 2027-01-15T09:00:00Z"),
+        (4, "the 3 runs from 2027-01-15T09:00:00Z to 2027-01-15T11:00:00Z"),
+        (24 * 365, "over 100 runs, from 2027-01-15T09:00:00Z on"),
+    ],
+)
+@pytest.mark.parametrize("schedule", ["@hourly", "@every 1h"])
+def test_the_runs_that_a_suspension_skipped_are_named(schedule, hours, skipped):
+    harness = hourly()  # at 08:00
+    harness.patch(harness.one("RayCronJob"), {"spec": {"suspend": True, "schedule": schedule, "timeZone": "UTC"}})
+    harness.advance(hours * 3600)
+    harness.patch(harness.one("RayCronJob"), {"spec": {"suspend": False}})
+
+    assert len(jobs(harness)) == 1
+    assert [f"Skipped {skipped}:" in message for message in harness.events("SkippedRuns")] == [True] * bool(skipped)
+
+
+def test_a_run_whose_name_someone_elses_job_has_is_named():
+    harness = hourly()
+    name = f"cron-{int(harness.now // 60 + 60)}"
+    harness.add(ray_job(name, mode="HTTPMode", groups=[]))
+
+    assert tick(harness) == name and name in harness.events("NameTaken")[0]
 
 
 def test_replace_deletes_the_active_job_and_spares_a_finished_one():

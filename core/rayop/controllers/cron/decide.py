@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Iterable
 from typing import NamedTuple
 
@@ -15,7 +16,7 @@ from rayop.controllers.cron.validation import read_cron_job
 from rayop.controllers.job.spec import State
 from rayop.controllers.job.status import Status
 from rayop.kube.clock import epoch, timestamp
-from rayop.kube.kinds import Obj, deleting, dig
+from rayop.kube.kinds import Obj, controller, deleting, dig
 from rayop.reconcile.plan import Event, Plan, Ref, create, delete, patch
 from rayop.reconcile.problems import summary
 from rayop.reconcile.world import World
@@ -25,6 +26,8 @@ PARENT_LABEL = "ray.io/cronjob-name"
 TICK_ANNOTATION = "ray.io/cronjob-scheduled-timestamp"
 FINISHED = (State.COMPLETE, State.FAILED)
 MAX_DELETIONS_PER_PASS = 48
+MAX_SKIPPED_COUNTED = 100
+"""Finding each takes time, and a long suspension may have skipped a million."""
 
 
 class Run(NamedTuple):
@@ -51,7 +54,8 @@ def decide_cron_job(world: World, cron_job: Obj) -> Plan:
     meta = cron_job["metadata"]
     policy = Policy.of(meta.get("annotations") or {})
     since = epoch(dig(cron_job, "status.lastScheduleTime") or meta.get("creationTimestamp"))
-    due_tick, next_tick = Schedule(spec.schedule, spec.time_zone).around(since, world.now)
+    schedule = Schedule(spec.schedule, spec.time_zone)
+    due_tick, next_tick = schedule.around(since, world.now)
     jobs = [Run.of(job) for job in world.read.scan(kinds.RAY_JOB, meta["namespace"], meta["uid"])]
     if due_tick is not None:  # its job may exist already, if the operator crashed before it stored the tick
         jobs = [job for job in jobs if job.name != _job_name(cron_job, due_tick)]
@@ -61,9 +65,10 @@ def decide_cron_job(world: World, cron_job: Obj) -> Plan:
         return plan
 
     if due_tick is not None:
+        _name_skipped_runs(plan, cron_job, schedule, since, due_tick)
         active = [job for job in jobs if job.state not in FINISHED]
         if not active or policy.concurrency is Concurrency.ALLOW:
-            _run_tick(plan, cron_job, due_tick, world.plugins)
+            _run_tick(world, plan, cron_job, due_tick)
         elif policy.concurrency is Concurrency.REPLACE:
             # The tick stays due, and runs once they have stopped and are gone.
             _delete_jobs(plan, cron_job, active, "to replace it")
@@ -75,9 +80,26 @@ def decide_cron_job(world: World, cron_job: Obj) -> Plan:
     return plan
 
 
-def _run_tick(plan: Plan, cron_job: Obj, tick: float, plugins: Iterable[Plugin]) -> None:
-    job = job_for_tick(cron_job, tick, plugins)
-    created = Event(Ref.to(cron_job), "CreatedRayJob", f"Created RayJob {job['metadata']['name']}")
+def _name_skipped_runs(plan: Plan, cron_job: Obj, schedule: Schedule, since: float, due_tick: float) -> None:
+    skipped = list(itertools.islice(schedule.between(since, due_tick), MAX_SKIPPED_COUNTED + 1))
+    if not skipped:
+        return
+    if len(skipped) == 1:
+        runs = f"the run of {timestamp(skipped[0])}"
+    elif len(skipped) <= MAX_SKIPPED_COUNTED:
+        runs = f"the {len(skipped)} runs from {timestamp(skipped[0])} to {timestamp(skipped[-1])}"
+    else:
+        runs = f"over {MAX_SKIPPED_COUNTED} runs, from {timestamp(skipped[0])} on"
+    plan.warn(cron_job, "SkippedRuns", f"Skipped {runs}: only the latest missed run, {timestamp(due_tick)}, is made up")
+
+
+def _run_tick(world: World, plan: Plan, cron_job: Obj, tick: float) -> None:
+    job, meta = job_for_tick(cron_job, tick, world.plugins), cron_job["metadata"]
+    name = job["metadata"]["name"]
+    existing = world.read.get(kinds.RAY_JOB, meta["namespace"], name)
+    if existing and controller(existing).get("uid") != meta["uid"]:
+        plan.warn(cron_job, "NameTaken", f"RayJob {name} is not its own, and stands for the run of {timestamp(tick)}")
+    created = Event(Ref.to(cron_job), "CreatedRayJob", f"Created RayJob {name}")
     # The job is named after its tick, so a crash between these two writes makes no second one.
     plan.stage(create(kinds.RAY_JOB, job, cron_job, may_exist=True, done=created))
     plan.stage(patch(RAY_CRON_JOB, cron_job, {"status": {"lastScheduleTime": timestamp(tick)}}, cron_job))

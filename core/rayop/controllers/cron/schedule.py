@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Iterator
 from datetime import datetime, tzinfo
 from decimal import Decimal
 from zoneinfo import ZoneInfo
@@ -48,6 +49,16 @@ class Schedule:
             latest = since + max(0, now - since) // interval * interval
             return (latest if latest > since else None), latest + interval
         return self._due_tick(since, now), self._next_tick(now)
+
+    def between(self, since: float, until: float) -> Iterator[float]:
+        """The ticks after `since` and before `until`, in order."""
+        tick = self._tick_after(since)
+        while tick is not None and tick < until:
+            yield tick
+            tick = self._tick_after(tick)
+
+    def _tick_after(self, tick: float) -> float | None:
+        return tick + self._interval_seconds if self._interval_seconds else self._next_tick(tick)
 
     def _due_tick(self, since: float, now: float) -> float | None:
         earlier_ticks = CronSim(self._fields, datetime.fromtimestamp(int(now) + 1, self._zone), reverse=True)
