@@ -126,7 +126,8 @@ def test_the_api_server_may_be_away_for_a_minute(cluster, spaces):
 @pytest.mark.slow
 @pytest.mark.plane(private=True, crds=["volcano"])
 def test_a_crd_may_be_removed_and_put_back(cluster, spaces):
-    operator, held, plain, later = cluster.operator(VOLCANO), spaces(), spaces(), spaces()
+    operator = cluster.operator(VOLCANO, "--also-enabled=default")
+    held, plain, later = spaces(), spaces(), spaces()
     cluster.kubectl("delete", "crd", "podgroups.scheduling.volcano.sh")
     held.create(small_job())
     plain.create(small_job(labels={"ray.io/scheduler-name": "default"}))

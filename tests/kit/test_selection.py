@@ -2,14 +2,16 @@
 
 import pytest
 
+import rayop_kai
 import rayop_scheduler_plugins
 import rayop_volcano
 import rayop_yunikorn
 from rayop.api import kinds
-from rayop.testing import Harness, group, manifest, ray_cluster, ray_job
+from rayop.testing import Harness, group, manifest, ray_cluster, ray_job, template
 from rayop_volcano import POD_GROUP
 
 PICK = "ray.io/scheduler-name"
+LEAVE = {"alsoEnabled": ["default"]}
 
 
 @pytest.fixture
@@ -29,7 +31,8 @@ def scale(k8s, cluster, replicas):
     ("labels", "scheduler"),
     [({}, "volcano"), ({PICK: "yunikorn"}, "yunikorn"), ({PICK: "default"}, "default-scheduler")],
 )
-def test_a_workload_gets_the_default_picks_another_or_opts_out(k8s, labels, scheduler):
+def test_a_workload_gets_the_default_picks_another_or_opts_out_with_leave(labels, scheduler):
+    k8s = Harness(rayop_volcano, rayop_yunikorn, config=LEAVE)
     k8s.add(ray_job(labels=labels))
     assert schedulers(k8s) == [scheduler] * 4
     assert len(k8s.all(POD_GROUP)) == (scheduler == "volcano")
@@ -42,6 +45,80 @@ def test_a_name_that_is_not_enabled_holds_the_workload_and_lists_the_enabled_one
     assert all(words in k8s.message("it") for words in ("'kai'", "volcano, yunikorn"))
     k8s.patch(it, {"metadata": {"labels": {PICK: "yunikorn"}}})
     assert (set(schedulers(k8s)), k8s.message("it")) == ({"yunikorn"}, "")
+
+
+@pytest.mark.parametrize("workload", [ray_job, ray_cluster])
+@pytest.mark.parametrize("name", ["default", "default-scheduler", ""])
+def test_the_stock_scheduler_needs_the_operators_leave(k8s, workload, name):
+    k8s.add(workload("it", labels={PICK: name}))
+    assert not k8s.pods()
+    assert k8s.message("it").endswith(f"names {name!r}, which is not enabled: use one of volcano, yunikorn")
+
+
+@pytest.mark.parametrize("workload", [ray_job, ray_cluster])
+def test_a_workload_that_opted_out_before_that_needed_leave_keeps_its_pods_and_heals(k8s, workload):
+    k8s.plugins.default = ""
+    k8s.add(workload("it", labels={PICK: "default"}))
+    pods = k8s.pods()
+    k8s.plugins.default = "volcano"
+    k8s.restart()
+    assert k8s.pods() == pods
+    k8s.delete(k8s.pods("workers")[0])
+    assert schedulers(k8s) == ["default-scheduler"] * len(pods)
+
+
+@pytest.mark.parametrize("shared", [False, True])
+@pytest.mark.parametrize(
+    ("plugin", "scheduler"),
+    [
+        (rayop_volcano, "volcano"),
+        (rayop_yunikorn, "yunikorn"),
+        (rayop_kai, "kai-scheduler"),
+        (rayop_scheduler_plugins, "scheduler-plugins-scheduler"),
+    ],
+)
+def test_no_template_picks_another_scheduler(plugin, scheduler, shared):
+    k8s, stock = Harness(plugin), template(schedulerName="default-scheduler")
+    templates = {"head": stock, "groups": [group(template=stock)]}
+    if shared:
+        k8s.add(ray_cluster(**templates))
+        templates = {"clusterSelector": {"ray.io/cluster": "cluster"}}
+    k8s.add(ray_job(submitterPodTemplate=stock, **templates))
+    assert schedulers(k8s) == [scheduler] * 4
+
+
+@pytest.mark.parametrize(
+    ("pod_set", "fields"),
+    [
+        ("headgroup", {"head": template(nodeName="big")}),
+        ("workers", {"groups": [group(template=template(nodeName="big"))]}),
+        ("submittergroup", {"submitterPodTemplate": template(nodeName="big")}),
+    ],
+)
+def test_a_template_that_names_its_node_needs_the_same_leave(k8s, pod_set, fields):
+    k8s.add(ray_job(**fields))
+    assert (k8s.pods(), k8s.all(POD_GROUP)) == ([], [])
+    assert f"the template of {pod_set} sets nodeName" in k8s.message()
+    lenient = Harness(rayop_volcano, config=LEAVE)
+    lenient.add(ray_job(**fields))
+    assert lenient.state() == "Running"
+
+
+@pytest.mark.parametrize("ended", [False, True])
+def test_a_node_that_is_named_later_adds_no_pod_and_costs_none(k8s, ended):
+    k8s.add(ray_job(mode="HTTPMode", shutdownAfterJobFinishes=False))
+    if ended:
+        k8s.finish()
+    pods = k8s.pods()
+    pinned = group(replicas=8, template=template(nodeName="big"))
+    k8s.patch(k8s.one("RayCluster"), {"spec": {"workerGroupSpecs": [pinned]}})
+    assert (k8s.pods(), len(k8s.all(POD_GROUP))) == (pods, 1)
+
+
+def test_a_template_cannot_tell_yunikorn_to_ignore_its_pods():
+    k8s, ignore = Harness(rayop_yunikorn), "yunikorn.apache.org/ignore-application"
+    k8s.add(ray_cluster(head=template(annotations={ignore: "true"})))
+    assert k8s.pods("headgroup")[0]["metadata"]["annotations"][ignore] == "false"
 
 
 def test_a_workload_that_has_pods_keeps_its_plugin_whatever_it_then_names(k8s):

@@ -20,6 +20,7 @@ from rayop.reconcile.intents import PluginObjects
 from rayop.reconcile.plan import Call, Write, patch
 from rayop.reconcile.plugin_chain import PluginChain
 from rayop.reconcile.plugin_edits import with_edits_applied
+from rayop.reconcile.selection import why_bypassed
 from rayop.scheduling.answers import Decision, Verdict
 from rayop.scheduling.plugin import Plugin, PluginError
 from rayop.scheduling.workload import Ending, PodSet, Workload
@@ -35,8 +36,8 @@ def submit(chain: PluginChain, keep_existing: bool = False) -> Gang:
 
     With `keep_existing`, their objects are neither resized nor deleted: the spec that they would follow is invalid."""
     gang = Gang(chain)
-    if chain.selection_error:
-        gang = _stop(gang, "", Verdict.HOLD, chain.selection_error)
+    if why := chain.selection_error or why_bypassed(chain):
+        gang = _stop(gang, "", Verdict.HOLD, why)
     _warn_of_missing_priority_class(chain)
     for name in chain.names:
         try:
@@ -61,6 +62,8 @@ def end(chain: PluginChain, ending: Ending) -> Gang:
     """Tell the plugins that the attempt is over. The objects of a plugin that fails here are still released."""
     ending = replace(ending, remaining=_remaining_pods(chain))
     gang = Gang(chain)
+    if ending.cluster_stays and (why := why_bypassed(chain)):
+        gang = _stop(gang, "", Verdict.HOLD, why)
     for name in chain.names:
         try:
             gang = _end_with(gang, chain.world.plugins[name], ending, retry=not ending.over)

@@ -8,9 +8,13 @@ from rayop.api import kinds, names
 from rayop.cache.pod import Pod
 from rayop.cache.store import Reader
 from rayop.kube.kinds import Obj, controller
+from rayop.reconcile.plugin_chain import PluginChain
 from rayop.reconcile.record import Record, stored_record
 from rayop.reconcile.world import World
 from rayop.scheduling.registry import NO_PLUGIN
+
+STOCK = "default"
+"""Kubernetes' own scheduler, as a label and `alsoEnabled` name it."""
 
 
 def choose(world: World, labels: Mapping[str, str], record: Record) -> tuple[Record, str]:
@@ -22,12 +26,30 @@ def choose(world: World, labels: Mapping[str, str], record: Record) -> tuple[Rec
         placement = ""
     else:
         placement = plugins.aliases.get(label, label)
+    enabled = [*plugins.enabled, STOCK] if _may_opt_out(world) else plugins.enabled
     error = ""
-    if placement and placement not in plugins.enabled:
-        enabled = ", ".join([*plugins.enabled, "default"])
-        error = f"the label {names.SCHEDULER} names {label!r}, which is not enabled: use one of {enabled}"
+    if (placement or STOCK) not in enabled:
+        error = f"the label {names.SCHEDULER} names {label!r}, which is not enabled: use one of {', '.join(enabled)}"
         placement = ""
     return record.with_plugins(plugins.edit, plugins.admissions, placement), error
+
+
+def _may_opt_out(world: World) -> bool:
+    """Whether a workload may do without a placement plugin, and so without that scheduler's queues."""
+    return not world.plugins.default or any(name and name in NO_PLUGIN for name in world.config.also_enabled)
+
+
+def why_bypassed(chain: PluginChain) -> str:
+    """How the workload's pods would get a node without its placement plugin's scheduler. Empty if they would not."""
+    if not chain.record.placement or _may_opt_out(chain.world):
+        return ""
+    for pod_set in chain.workload.pod_sets:
+        if pod_set.template["spec"].get("nodeName"):
+            return (
+                f"the template of {pod_set.name} sets nodeName, which takes its pods past the scheduler: "
+                "select the node with a nodeSelector on kubernetes.io/hostname"
+            )
+    return ""
 
 
 def plugins_in_use(read: Reader) -> set[str]:

@@ -10,6 +10,7 @@ from rayop.cache.pod import Pod
 from rayop.cache.pod_index import PodIndex
 from rayop.reconcile.gang import Gang
 from rayop.reconcile.plan import Plan
+from rayop.reconcile.selection import why_bypassed
 from rayop.scheduling.answers import Verdict
 
 SCHEDULER_SILENCE_SECONDS = 10
@@ -60,7 +61,7 @@ def why_waiting(gang: Gang, pod_indexes: Sequence[PodIndex], blocker: str = "") 
 
 
 def _is_held_for_good(gang: Gang) -> bool:
-    if gang.verdict is Verdict.REJECT or gang.chain.selection_error:
+    if gang.verdict is Verdict.REJECT or gang.chain.selection_error or why_bypassed(gang.chain):
         return True
     plugin_failed = bool(gang.chain.plan.summary.failed_plugin)
     return not plugin_failed and any(wait.hopeless for _, wait in gang.waits())
@@ -85,8 +86,6 @@ def _why_unplaced(gang: Gang, pod_indexes: Sequence[PodIndex], troubled: Sequenc
         message = "the submitter Job was suspended by another controller, such as a job queue"
         return WaitReason("SubmitterSuspended", message)
     if gang.reason:  # it says why pods have the operator's own gate
-        troubled = [pod for pod in troubled if names.LIMIT_GATE not in pod.gates]
-    if gang.reason:  # it says more than our own gate does
         troubled = [pod for pod in troubled if names.LIMIT_GATE not in pod.gates]
     if troubled:
         most_telling = next((pod for pod in troubled if pod.reason == "Unschedulable"), troubled[0])

@@ -110,7 +110,8 @@ class _Story:
         evicts_itself = self.declaration.role == "admission" and suite.evicts
         self.evictor = _Evictor() if ending == "eviction" and not evicts_itself else None
         plugins = [suite.plugin, *filter(None, [self.evictor])]
-        self.harness = Harness(*plugins, settings=suite.settings, scheduler=self._between_passes)
+        config = {"alsoEnabled": ["default"]}  # for the cluster that a clusterSelector names
+        self.harness = Harness(*plugins, settings=suite.settings, config=config, scheduler=self._between_passes)
         self.kind = "RayCluster" if workload == "RayCluster" else "RayJob"
         self.others: set[str] = set()
         """The UIDs of what was there before the workload."""

@@ -192,14 +192,14 @@ def _warnings(workload: Workload, view: View) -> Iterator[str]:
 def on_submission(workload: Workload, view: View, settings: KaiSettings) -> Decision:
     queue = _queue(workload, view, settings)
     warnings = list(_warnings(workload, view))
-    if not workload.members or _inherited_group(workload, view) is not None:
+    if not workload.pod_sets or _inherited_group(workload, view) is not None:
         return Decision(queue=queue, warnings=warnings)
     if problem := _problem(workload, view):
         return Decision(verdict=Verdict.HOLD, reason=problem, queue=queue)
     subgroups, layouts = _subgroups(workload, view)
     spec = {
-        "minMember": workload.members,
-        "subGroups": subgroups,
+        "minMember": workload.members or 1,  # the submitter of a job on a shared cluster is a gang of one
+        "subGroups": subgroups or None,
         "queue": queue,
         "priorityClassName": workload.priority_class or settings.default_priority_class,
         "preemptibility": _label(workload, PREEMPTIBILITY) or None,
@@ -226,13 +226,12 @@ def _subgroup_name(workload: Workload, pod_set: PodSet, view: View) -> str:
 
 @hookimpl
 def add_metadata_to_pod(workload: Workload, pod_set: PodSet, view: View, settings: KaiSettings) -> PodEdit:
-    if not workload.members:  # a lone submitter for a shared cluster: there is no gang for it to join
-        return PodEdit(priority_class=workload.priority_class)
     labels = {QUEUE_LABEL: _queue(workload, view, settings), **_node_pool_label(workload)}
     annotations = {}
     inherited = _inherited_group(workload, view)
     if inherited is None:
-        labels[SUBGROUP] = _subgroup_name(workload, pod_set, view)
+        if workload.members:
+            labels[SUBGROUP] = _subgroup_name(workload, pod_set, view)
         annotations = {GROUP: _group_name(workload, view), SKIP_GROUPER: "true"}
     elif inherited and pod_set.role == "submitter":
         # The grouper's PodGroup has no subgroup for a submitter, so there it goes in with the head.
@@ -272,7 +271,7 @@ def _cause(group: Object, view: View) -> Object | None:
 
 @hookimpl
 def explain_wait(workload: Workload, view: View) -> Wait | None:
-    if not workload.members or (group := _pod_group(workload, view)) is None:
+    if not workload.pod_sets or (group := _pod_group(workload, view)) is None:
         return None
     queue = dig(group, "spec.queue", "")
     if view.knows(QUEUE) and not view.exists(QUEUE, queue):

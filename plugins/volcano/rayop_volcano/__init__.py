@@ -69,7 +69,7 @@ def declare() -> Declaration:
 
 @hookimpl
 def on_submission(workload: Workload, view: View, settings: VolcanoSettings) -> Decision:
-    if not workload.members:
+    if not pod_groups.has_gang(workload, view):
         return Decision()
     if problem := policies.topology_problem(workload.labels):
         return Decision(verdict=Verdict.HOLD, reason=problem)
@@ -103,15 +103,13 @@ def _unless_too_large(decision: Decision, workload: Workload, view: View) -> Dec
 
 @hookimpl
 def add_metadata_to_pod(workload: Workload, pod_set: PodSet, view: View, settings: VolcanoSettings) -> PodEdit:
-    if not workload.members:  # a lone submitter for a shared cluster: there is no gang for it to join
-        return PodEdit(priority_class=workload.priority_class)
     inherited = [QUEUE_LABEL] if pod_set.priority_class else [QUEUE_LABEL, PRIORITY_LABEL]
     return PodEdit(
         scheduler_name=settings.scheduler_name,
         priority_class=workload.priority_class,
         labels={key: workload.labels[key] for key in inherited if key in workload.labels},
         annotations={
-            "scheduling.k8s.io/group-name": pod_groups.name_for(workload, pod_set, view),
+            pod_groups.GROUP_ANNOTATION: pod_groups.name_for(workload, pod_set, view),
             "volcano.sh/task-spec": pod_set.name,
         },
     )

@@ -8,9 +8,18 @@ from rayop import Ending, Ensure, Intent, Keep, Object, PodSet, Resources, View,
 from rayop_volcano.api import API, POD_GROUP, QUEUE_LABEL, VolcanoSettings
 from rayop_volcano.policies import SENT_ANNOTATION, policies_for, topology
 
+GROUP_ANNOTATION = "scheduling.k8s.io/group-name"
 FULL_SIZE_ANNOTATION = "rayop.io/full-size"
 MAX_NAME_CHARS = 57
 """`View.name_for` may add a suffix of six."""
+
+
+def has_gang(workload: Workload, view: View) -> bool:
+    """The submitter of a job on a shared cluster is a gang of one, unless its pod was made outside any."""
+    if workload.members:
+        return True
+    first_pod = next(view.pods(), None)
+    return bool(workload.pod_sets) and (first_pod is None or GROUP_ANNOTATION in first_pod.annotations)
 
 
 def gang_name(workload: Workload, view: View) -> str:
@@ -38,8 +47,8 @@ def pod_groups(workload: Workload, view: View, queue: str) -> Iterator[tuple[Obj
     """Each PodGroup that should exist, with its warnings. The gang's comes first."""
     in_gang = [pod_set for pod_set in workload.pod_sets if not pod_set.priority_class]
     spec = {
-        "minMember": workload.members,
-        "minTaskMember": {pod_set.name: pod_set.minimum for pod_set in in_gang if pod_set.minimum},
+        "minMember": workload.members or 1,
+        "minTaskMember": {pod_set.name: pod_set.minimum for pod_set in in_gang if pod_set.minimum} or None,
         "minResources": workload.requests.as_json(),
         "priorityClassName": workload.priority_class or None,
         "networkTopology": topology(workload.labels),

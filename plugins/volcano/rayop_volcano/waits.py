@@ -13,7 +13,7 @@ NOT_THIS_POD = ("pod group is not ready", "can possibly be assigned")
 
 
 def explain(workload: Workload, view: View, detailed: bool) -> Wait | None:
-    if not workload.members or (group := view.get(POD_GROUP, gang_name(workload, view))) is None:
+    if not workload.pod_sets or (group := view.get(POD_GROUP, gang_name(workload, view))) is None:
         return None
     queue_name = dig(group, "spec.queue", "default")
     if not view.exists(QUEUE, queue_name) and view.knows(QUEUE):

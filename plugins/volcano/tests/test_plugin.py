@@ -161,11 +161,13 @@ def test_a_running_job_stays_in_its_queue_and_joins_the_new_one_when_resumed(k8s
     assert k8s.one(POD_GROUP)["metadata"]["uid"] != first
 
 
-def test_a_job_on_a_shared_cluster_runs_with_no_gang_of_its_own(k8s):
+def test_a_job_on_a_shared_cluster_has_a_gang_of_its_submitter_alone(k8s):
     k8s.add(ray_cluster(), ray_job(clusterSelector={"ray.io/cluster": "cluster"}))
+    gang = k8s.one(POD_GROUP, "ray-job-pg")["spec"]
+    assert (gang["minMember"], gang["minResources"]) == (1, {"cpu": "500m", "memory": "200Mi"})
     k8s.finish()
     assert k8s.state() == "Complete"
-    assert [obj["metadata"]["name"] for obj in k8s.created if obj["kind"] == "PodGroup"] == ["ray-cluster-pg"]
+    assert [obj["metadata"]["name"] for obj in k8s.all(POD_GROUP)] == ["ray-cluster-pg"]
 
 
 def test_settings_give_the_default_queue_and_the_schedulers_name():

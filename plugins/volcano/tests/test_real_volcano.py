@@ -114,7 +114,7 @@ def test_changing_the_default_moves_no_running_workload(cluster, ns):
     assert ns.get(VOLCANO_GROUP, "ray-old-pg")["spec"]["minMember"] == 4
 
 
-@pytest.mark.plane(real=[], crds=[], private=True)
+@pytest.mark.plane(real=[], crds=[], private=True, flags=["--batch-scheduler=volcano", "--also-enabled=default"])
 def test_a_missing_crd_holds_only_its_own_workloads_until_it_arrives(cluster, operator, ns):
     assert "podgroups" in operator.log()
     ns.job("held")

@@ -32,6 +32,8 @@ QUEUE_KEYS = (QUEUE, "yunikorn.apache.org/queue-name")
 TASK_GROUPS = "yunikorn.apache.org/task-groups"
 TASK_GROUP = "yunikorn.apache.org/task-group-name"
 POLICY = "yunikorn.apache.org/schedulingPolicyParameters"
+IGNORE = "yunikorn.apache.org/ignore-application"
+"""In YuniKorn's plugin mode, this hands a pod to Kubernetes' own scheduling, outside every queue."""
 PLACEHOLDER_FOR = "rayop.io/placeholder-for"
 PLACEHOLDERS = Kind("v1", "Pod", "pods", labels=PLACEHOLDER_FOR)
 EVENTS = Kind.events("involvedObject.kind=Pod,reason=GangScheduling,type=Warning")
@@ -132,6 +134,8 @@ def add_metadata_to_pod(workload: Workload, pod_set: PodSet, view: View, setting
     annotations = {}
     if workload.wants_gang and workload.members:
         annotations = _gang_annotations(workload, pod_set, _task_groups(workload, view, app), settings)
+    if IGNORE in pod_set.template["metadata"]["annotations"]:
+        annotations[IGNORE] = "false"
     return PodEdit(
         scheduler_name="yunikorn",
         labels={key: value for key, value in labels.items() if value},
