@@ -14,6 +14,7 @@ AUTO = {"enableInTreeAutoscaling": True}
 V2 = AUTO | {"autoscalerOptions": {"version": "v2"}}
 SHARED = {"clusterSelector": {"ray.io/cluster": "c"}}
 KEPT = {"shutdownAfterJobFinishes": False}
+UNVERSIONED = ray_template(image="mine")
 
 
 def workers(**fields):
@@ -69,7 +70,8 @@ CLUSTERS = [
     ("networkPolicy", {"networkPolicy": {}}),
     ("tlsOptions", {"tlsOptions": {"enabled": True}}),
     ("historyServerOptions", {"historyServerOptions": {}}),
-    ("authOptions.mode", {"rayVersion": "2.51.0", "authOptions": {"mode": "token"}}),
+    ("authOptions.mode", {"rayVersion": "", "authOptions": {"mode": "token"}, "head": {"template": UNVERSIONED}}),
+    ("authOptions", {"rayVersion": "2.51.0", "authOptions": {"mode": "token"}, "head": {"template": UNVERSIONED}}),
     ("authOptions.enableK8sTokenAuth", {"authOptions": {"mode": "token", "enableK8sTokenAuth": True}}),
     ("upgradeStrategy", {"upgradeStrategy": {"type": "None"}, "labels": {"ray.io/originated-from-crd": "RayJob"}}),
 ]

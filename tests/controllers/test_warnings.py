@@ -44,8 +44,8 @@ TOKEN_MODE = {"name": "RAY_AUTH_MODE", "value": "token"}
 @pytest.mark.parametrize(
     ("spec", "ray", "words"),
     [
-        ({"rayVersion": "2.55.0"}, {"image": NEW}, "rayVersion is '2.55.0'"),
-        ({"rayVersion": ""}, {"image": f"mirror:5000/{NEW}"}, "rayVersion is not set"),
+        ({"rayVersion": "", "authOptions": {"secretName": "s"}}, {"image": "my/app:3.0"}, "set rayVersion"),
+        ({"rayVersion": ""}, {"image": f"mirror:5000/{NEW}", "envFrom": [{"secretRef": {"name": "s"}}]}, "envFrom"),
         ({"rayVersion": "2.61.0"}, {"envFrom": [{"secretRef": {"name": "s"}}]}, "envFrom"),
         ({}, {"env": [TOKEN_MODE, {"name": "RAY_AUTH_TOKEN_PATH", "value": "/t"}]}, "cannot be copied"),
         ({}, {"env": [TOKEN_MODE, {"name": "RAY_AUTH_TOKEN", "value": "t"}]}, None),

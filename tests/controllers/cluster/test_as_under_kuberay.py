@@ -43,16 +43,18 @@ def test_no_port_is_declared_twice_on_the_hosts_network(owner):
     ("version", "image", "patches"),
     [
         ("2.4.0", "mine", True),
-        ("2.4.0", "rayproject/ray:2.52.0", True),
+        ("2.4.0", "rayproject/ray:2.52.0", False),
         ("", "rayproject/ray:2.6.3-gpu", True),
         ("2.7.0", "mine", False),
         ("", "mine:1.0", False),
     ],
 )
-def test_only_an_autoscaler_before_ray_2_7_may_patch_pods(version, image, patches):
+def test_only_an_autoscaler_before_ray_2_7_may_patch_a_pod(version, image, patches):
     head = {"template": ray_template(image=image)}
-    role = Offline(ray_cluster(head=head, rayVersion=version, enableInTreeAutoscaling=True)).one("Role")
-    assert any("pods" in rule["resources"] and "patch" in rule["verbs"] for rule in role["rules"]) == patches
+    cluster = Offline(ray_cluster(head=head, rayVersion=version, enableInTreeAutoscaling=True))
+    role = cluster.one("Role")
+    rules = [rule for rule in role["rules"] if "pods" in rule["resources"] and "patch" in rule["verbs"]]
+    assert [rule["resourceNames"] for rule in rules] == ([[cluster.pod("head")["metadata"]["name"]]] if patches else [])
 
 
 def test_a_scheduler_label_is_ignored_where_no_scheduler_is_enabled():

@@ -139,6 +139,7 @@ def test_one_generated_token_reaches_every_container_that_talks_to_ray():
 
 MINE = {"template": ray_template(env=[{"name": "RAY_AUTH_MODE", "value": "disabled"}])}
 IMPORTED = {"template": ray_template(envFrom=[{"secretRef": {"name": "s"}}])}
+AS_THE_HEAD_IMPORTS = {name: {"secretKeyRef": {"name": "s", "key": name, "optional": True}} for name in TOKEN}
 
 
 @pytest.mark.parametrize(
@@ -148,7 +149,7 @@ IMPORTED = {"template": ray_template(envFrom=[{"secretRef": {"name": "s"}}])}
         ({"rayVersion": "2.60.0", "authOptions": {}}, TOKEN),
         ({}, TOKEN),
         ({"head": MINE}, {"RAY_AUTH_MODE": "disabled"}),
-        ({"head": IMPORTED}, {}),
+        ({"head": IMPORTED}, AS_THE_HEAD_IMPORTS),
         ({"authOptions": {"mode": "disabled"}}, {"RAY_AUTH_MODE": "disabled"}),
         (
             {"authOptions": {"secretName": "s"}},

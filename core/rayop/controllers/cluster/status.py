@@ -11,6 +11,7 @@ from typing import Literal
 from rayop.api import kinds, names
 from rayop.api.fields import MAX_INT32
 from rayop.cache.pod import Pod
+from rayop.controllers.cluster import auth
 from rayop.controllers.cluster.cluster import IDLE, PROVISIONED, SUSPENDED, SUSPENDING, Cluster
 from rayop.controllers.cluster.render.policies import missing_rules
 from rayop.controllers.cluster.render.start import is_gpu
@@ -28,6 +29,18 @@ REPLICA_FAILURE = "ReplicaFailure"
 WAITING = "Waiting"
 INVALID = "InvalidSpec"
 RULE_MISSING = "NetworkPolicyRuleMissing"
+OWN_CONDITIONS = (
+    HEAD_READY,
+    IDLE,
+    PROVISIONED,
+    SUSPENDING,
+    SUSPENDED,
+    REPLICA_FAILURE,
+    INVALID,
+    RULE_MISSING,
+    WAITING,
+    auth.NOT_APPLIED,
+)
 PROGRESS_DELAY_SECONDS = 2
 """How long a change of counts may wait, so that it shares a write with the next."""
 MAX_REASON_CHARS = 100
@@ -117,7 +130,20 @@ def plan_status(cluster: Cluster, ready: bool, why: WaitReason | None, suspensio
         cluster.plan.warn(cluster.obj, "InvalidRayClusterSpec", summary(cluster.problems))
     if missing := _missing_rules(cluster):
         cluster.plan.warn(cluster.obj, RULE_MISSING, missing)
+    if unapplied := _unapplied_auth(cluster):
+        cluster.plan.warn(cluster.obj, auth.NOT_APPLIED, unapplied)
     return status
+
+
+def _unapplied_auth(cluster: Cluster) -> str:
+    head = cluster.pods.head
+    if head is None:
+        return ""
+    return cluster.world.memo(
+        ("unapplied auth", cluster.name),
+        cluster.revision,
+        lambda: auth.why_not_applied(cluster.name, cluster.spec, head.auth),
+    )
 
 
 def _missing_rules(cluster: Cluster) -> str:
@@ -241,6 +267,8 @@ def _conditions(
         yield Condition(INVALID, True, "InvalidRayClusterSpec", summary(cluster.problems))
     if missing := _missing_rules(cluster):
         yield Condition(RULE_MISSING, True, RULE_MISSING, missing)
+    if unapplied := _unapplied_auth(cluster):
+        yield Condition(auth.NOT_APPLIED, True, auth.NOT_APPLIED, unapplied)
     if why:
         yield Condition(WAITING, True, why.reason, why.message)
 
@@ -275,8 +303,7 @@ def _merge_conditions(obj: Obj, conditions: list[Condition], now: str) -> list[O
                 "lastTransitionTime": stored.get("lastTransitionTime", now),
             }
         )
-    ours = (HEAD_READY, IDLE, PROVISIONED, SUSPENDING, SUSPENDED, REPLICA_FAILURE, INVALID, RULE_MISSING, WAITING)
-    return merged + [other for other in dig(obj, "status.conditions", ()) if other["type"] not in ours]
+    return merged + [other for other in dig(obj, "status.conditions", ()) if other["type"] not in OWN_CONDITIONS]
 
 
 @functools.lru_cache(maxsize=64)

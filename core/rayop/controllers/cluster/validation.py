@@ -13,7 +13,9 @@ import orjson
 from rayop.api import names
 from rayop.config.settings import Config
 from rayop.controllers.cluster.alpha import alpha_problems
+from rayop.controllers.cluster.auth import why_token_is_ignored
 from rayop.controllers.cluster.elasticity import annotation_problems
+from rayop.controllers.cluster.ray_version import TAKES_KUBERNETES_TOKEN, head_version, may_be_at_least
 from rayop.controllers.cluster.spec import GroupSpec, RayClusterSpec, WorkerGroupSpec
 from rayop.kube.kinds import Obj, dig
 from rayop.reconcile.problems import Found, Path, Problem, name_problems, parse, unknown_fields
@@ -65,6 +67,8 @@ def cluster_problems(
     yield from alpha_problems(spec, config, at)
     for field, text in (*_autoscaler(spec), *_auth(spec), *_head(spec), *_fault_tolerance(spec, annotations)):
         yield Problem((*at, *field.split(".")), text)
+    if _insists_on_token(spec) and (why := why_token_is_ignored(spec)):
+        yield Problem((*at, "authOptions"), why, unused=True)
     if owned and spec.upgrade_strategy.type:
         yield Problem((*at, "upgradeStrategy"), "it cannot be set on the cluster of a RayJob or RayService: remove it")
     name_counts = Counter(group.group_name for group in groups)
@@ -181,9 +185,14 @@ def _fault_tolerance(spec: RayClusterSpec, annotations: Mapping[str, str]) -> Fo
 def _auth(spec: RayClusterSpec) -> Found:
     if (auth := spec.auth_options) is None:
         return
-    # KubeRay ran `authOptions: {}` with any version, so only a spelt-out mode is held to this.
-    if auth.mode == "token" and "mode" in auth.model_fields_set and not spec.ray_at_least(2, 52):
+    if auth.mode == "token" and "mode" in auth.model_fields_set and head_version(spec) is None:
         yield "authOptions.mode", f"token auth needs rayVersion 2.52.0 or later, not {spec.ray_version!r}"
-    allows_k8s_tokens = auth.mode == "token" and not auth.secret_name and spec.ray_at_least(2, 55)
-    if auth.enable_k8s_token_auth and not allows_k8s_tokens:
-        yield "authOptions.enableK8sTokenAuth", "it needs mode token, no secretName, and rayVersion 2.55.0 or later"
+    is_late_enough = may_be_at_least(spec, TAKES_KUBERNETES_TOKEN)
+    if auth.enable_k8s_token_auth and (auth.mode != "token" or auth.secret_name or not is_late_enough):
+        yield "authOptions.enableK8sTokenAuth", "it needs mode token, no secretName, and Ray 2.55.0 or later"
+
+
+def _insists_on_token(spec: RayClusterSpec) -> bool:
+    """KubeRay runs `authOptions: {}` on any Ray. So does rayop, and the status says if it has no effect."""
+    auth = spec.auth_options
+    return auth is not None and auth.mode == "token" and bool(auth.secret_name or "mode" in auth.model_fields_set)

@@ -5,19 +5,18 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from rayop.api import names
-from rayop.cache.pod import Auth
 from rayop.cache.pod_index import NO_PODS, PodIndex
 from rayop.config.settings import Config
+from rayop.controllers.cluster.auth import AUTH_VARIABLES, TOKEN, choose_auth
 from rayop.controllers.cluster.own_priority import ignored_priorities
-from rayop.controllers.cluster.ray_version import claimed_versions
+from rayop.controllers.cluster.ray_version import NEEDS_TOKEN, TAKES_TOKEN, head_version, may_be_at_least, spelt
 from rayop.controllers.cluster.render.start import is_gpu
 from rayop.controllers.cluster.spec import GroupSpec, RayClusterSpec
+from rayop.controllers.cluster.token_file import TokenFile
 from rayop.kube.kinds import Obj, dig
 from rayop.reconcile.plan import Plan
 from rayop.reconcile.world import World
 from rayop.scheduling.registry import NO_PLUGIN
-
-AUTH_VARIABLES = ("RAY_AUTH_MODE", "RAY_AUTH_TOKEN", "RAY_AUTH_TOKEN_PATH")
 
 
 def warn_of_cluster(
@@ -28,11 +27,10 @@ def warn_of_cluster(
     if label and label not in NO_PLUGIN and not world.plugins.enabled:
         message = f"the label {names.SCHEDULER} names {label!r}, and is ignored: no batch scheduler is enabled"
         plan.warn(workload, "SchedulerLabelIgnored", message)
-    if spec and spec.auth_options is None:
+    if spec:
         revision = workload["metadata"].get("generation")
         for message in world.memo("auth warnings", revision, lambda: list(_auth_warnings(spec, world.config))):
             plan.warn(workload, "AuthMayFail", message)
-    if spec:
         for message in ignored_priorities(world, spec, dig(workload, "metadata.labels", {}), pods):
             plan.warn(workload, "GroupPriorityIgnored", message)
         for message in _uncounted_claims(spec):
@@ -55,34 +53,33 @@ def _uncounted_claims(spec: RayClusterSpec) -> Iterator[str]:
 
 
 def _auth_warnings(spec: RayClusterSpec, config: Config) -> Iterator[str]:
-    head = spec.head_group_spec
-    ray = head.containers[0]
-    if head.env("RAY_AUTH_MODE"):
-        yield from _unshared_auth(spec, Auth.of(ray))
+    head, options = spec.head_group_spec, spec.auth_options
+    if options is not None:
+        if options.mode == "token" and head_version(spec) is None:
+            yield f"a Ray before {spelt(TAKES_TOKEN)} ignores authOptions, and this may be one: set rayVersion"
+        return
+    if not head.containers[0].get("envFrom"):
+        yield from _unshared_token(spec)
         return
     for_every_pod = {entry["name"] for entry in config.default_container_envs}
-    if any(head.env(name) or name in for_every_pod for name in AUTH_VARIABLES):
-        return
-    version = next(iter(claimed_versions(ray.get("image", ""), spec.ray_version)), None)
-    if version is None or version < (2, 61):
-        return
-    needs_token = f"Ray {version[0]}.{version[1]} does not start without one"
-    if not spec.ray_at_least(2, 61):
-        written = f"rayVersion is {spec.ray_version!r}" if spec.ray_version else "rayVersion is not set"
-        yield f"{written}, so no token is made, but the image's {needs_token}: correct it, or set authOptions"
-    elif ray.get("envFrom"):
-        yield f"the head has envFrom, so no token is made, and {needs_token}: set authOptions, unless envFrom has it"
+    if may_be_at_least(spec, NEEDS_TOKEN) and not any(
+        head.env(name) or name in for_every_pod for name in AUTH_VARIABLES
+    ):
+        yield (
+            f"the head has envFrom, so no token is made, and Ray {spelt(NEEDS_TOKEN)} and later do not start without"
+            " one: set authOptions, unless envFrom has it"
+        )
 
 
-def _unshared_auth(spec: RayClusterSpec, auth: Auth) -> Iterator[str]:
-    """Workers get a copy of the head's variables, but not of a file or an envFrom that those rely on."""
-    has_token = auth.secret or auth.token or auth.kubernetes
-    if auth.mode and (auth.mode != "token" or has_token):
+def _unshared_token(spec: RayClusterSpec) -> Iterator[str]:
+    """A file that is in the head's image, or that is written in its pod, is nowhere else."""
+    head, auth = spec.head_group_spec, choose_auth("any", spec, NO_PODS)
+    if auth.mode != "token" or auth.secret or auth.kubernetes or head.env(TOKEN) or TokenFile.of(head):
         return
     for group in spec.worker_group_specs:
         if not any(map(group.env, AUTH_VARIABLES)) and not group.containers[0].get("envFrom"):
             yield (
-                f"the head sets RAY_AUTH_MODE in a way that cannot be copied to the workers of {group.group_name}:"
-                " give them the same settings, or use authOptions"
+                f"the head's token is in a file that cannot be copied to the workers of {group.group_name}:"
+                " mount it from a Secret, or use authOptions"
             )
             return

@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 from rayop.api import kinds, names
+from rayop.controllers.cluster import auth
 from rayop.controllers.cluster.adoption import adopt_orphans
 from rayop.controllers.cluster.children import ensure_child, selecting_head
 from rayop.controllers.cluster.cluster import SUSPENDED, SUSPENDING, Cluster
@@ -66,6 +67,7 @@ def reconcile_cluster(job: Attempt, cluster: Cluster, gang: Gang) -> ClusterOutc
         job.plan.stage(write)
         return ClusterOutcome(job.stored.ray_cluster_status, why_waiting(gang, job.pod_indexes), gang)
     follow_deletion_policy(cluster)
+    _warn_of_edited_auth(job, cluster)
     if not adopt_orphans(cluster, job.chain):
         gang = reconcile_pods(cluster, gang)
     why = why_waiting(gang, job.pod_indexes, cluster.blocker)
@@ -79,6 +81,13 @@ def reconcile_cluster(job: Attempt, cluster: Cluster, gang: Gang) -> ClusterOutc
     if job.mode == Mode.SIDECAR and job.status.job_status and cluster.gang_is_running(gang.workload.pod_sets):
         ready = True
     return ClusterOutcome(plan_status(cluster, ready, why, ""), why, gang)
+
+
+def _warn_of_edited_auth(job: Attempt, cluster: Cluster) -> None:
+    spec = job.spec.ray_cluster_spec
+    if spec and spec.auth_options and spec.auth_options != cluster.spec.auth_options:
+        message = f"RayCluster {cluster.name} keeps the auth that it was made with: authOptions is for the next attempt"
+        job.plan.warn(job.obj, auth.NOT_APPLIED, message)
 
 
 def delete_cluster(job: Attempt, obj: Obj, gang: Gang | None) -> None:

@@ -6,9 +6,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from rayop.api import names
-from rayop.cache.pod import NO_AUTH, Auth
-from rayop.cache.pod_index import PodIndex
+from rayop.cache.pod import Auth
 from rayop.config.settings import Config
+from rayop.controllers.cluster.auth import choose_auth as choose_auth
 from rayop.controllers.cluster.spec import RayClusterSpec
 from rayop.controllers.cluster.validation import fault_tolerant
 from rayop.kube.kinds import dig
@@ -72,25 +72,3 @@ class Blueprint:
 
 def shell(config: Config) -> list[str]:
     return ["/bin/bash", "-cl" if config.login_shell else "-c", "--"]
-
-
-def choose_auth(name: str, spec: RayClusterSpec, pods: PodIndex) -> Auth:
-    """The auth to inject. Nodes that disagree cannot join, so a cluster with pods keeps what they have."""
-    head, options = spec.head_group_spec, spec.auth_options
-    if head_pod := pods.head:
-        return head_pod.auth
-    if options is None and head.env("RAY_AUTH_MODE"):
-        return Auth.of(head.containers[0])
-    mode_is_explicit = options is not None and "mode" in options.model_fields_set
-    if not mode_is_explicit and (worker := next(iter(pods), None)):
-        return worker.auth
-    if options is None:
-        env_from_may_set_mode = any(container.get("envFrom") for container in head.containers[:1])
-        if spec.ray_at_least(2, 61) and not env_from_may_set_mode:
-            return Auth("token", secret=name)  # these versions refuse to start without a token
-        return NO_AUTH
-    if options.mode == "disabled":
-        return Auth("disabled")
-    if options.enable_k8s_token_auth:
-        return Auth("token", kubernetes=True)
-    return Auth("token", secret=options.secret_name or name)

@@ -34,10 +34,11 @@ def make(
     return {"apiVersion": kind.api_version, "kind": kind.name, "metadata": metadata, **body}
 
 
-def children(cluster: Blueprint) -> Iterator[tuple[Kind, Obj]]:
+def children(cluster: Blueprint, patched_head: str = "") -> Iterator[tuple[Kind, Obj]]:
+    """`patched_head` names the head pod, if the autoscaler must be allowed to patch it."""
     spec, service = cluster.spec, head_service(cluster)
     if spec.enable_in_tree_autoscaling:
-        yield from _autoscaler_rights(cluster)
+        yield from _autoscaler_rights(cluster, patched_head)
     if spec.head_group_spec.enable_ingress:
         yield kinds.INGRESS, _ingress(cluster, service)
     yield kinds.HEAD_SERVICE, service
@@ -150,7 +151,7 @@ def _ingress(cluster: Blueprint, service: Obj) -> Obj:
     return make(kinds.INGRESS, ingress_name(cluster.name), _head_labels(cluster), annotations, spec=body)
 
 
-def _autoscaler_rights(cluster: Blueprint) -> Iterator[tuple[Kind, Obj]]:
+def _autoscaler_rights(cluster: Blueprint, patched_head: str) -> Iterator[tuple[Kind, Obj]]:
     name, labels = cluster.name, cluster.child_labels
     account = dig(cluster.spec.head_group_spec.template, "spec.serviceAccountName")
     if not account:
@@ -161,19 +162,20 @@ def _autoscaler_rights(cluster: Blueprint) -> Iterator[tuple[Kind, Obj]]:
     ]
     if names.IN_PLACE_RESIZE in cluster.annotations:
         rules.append({"apiGroups": [""], "resources": ["pods", "pods/resize"], "verbs": ["patch"]})
-    elif _autoscaler_patches_head(cluster):
-        rules.append({"apiGroups": [""], "resources": ["pods"], "verbs": ["patch"]})
+    elif patched_head:
+        rules.append({"apiGroups": [""], "resources": ["pods"], "resourceNames": [patched_head], "verbs": ["patch"]})
     yield kinds.ROLE, make(kinds.ROLE, name, labels, rules=rules)
     subject = {"kind": "ServiceAccount", "name": account or name, "namespace": cluster.namespace}
     role = {"apiGroup": kinds.ROLE.group, "kind": "Role", "name": name}
     yield kinds.ROLE_BINDING, make(kinds.ROLE_BINDING, name, labels, subjects=[subject], roleRef=role)
 
 
-def _autoscaler_patches_head(cluster: Blueprint) -> bool:
+def autoscaler_patches_head(cluster: Blueprint) -> bool:
     """Before Ray 2.7 it stamps the head pod on each pass, and stops scaling if it may not."""
     spec = cluster.spec
-    image = spec.autoscaler_options.image or spec.head_group_spec.containers[0].get("image", "")
-    return any(version < (2, 7) for version in claimed_versions(image, spec.ray_version))
+    if not spec.enable_in_tree_autoscaling:
+        return False
+    return any(version < (2, 7) for version in claimed_versions(spec, spec.autoscaler_options.image)[:1])
 
 
 def auth_secret(cluster: Blueprint, entropy: bytes) -> Obj:

@@ -13,6 +13,7 @@ from rayop.controllers.cluster.render.containers import (
     mount,
     value,
 )
+from rayop.controllers.cluster.render.head_token import share_head_token
 from rayop.controllers.cluster.spec import CollectorOptions
 from rayop.kube.kinds import Obj, dig
 
@@ -62,6 +63,7 @@ def add_collector(
         append_missing(collector, "env", [value("RAY_DASHBOARD_ADDRESS", f"http://localhost:{dashboard_port}")])
     if context := _security_context(ray):
         collector["securityContext"] = context
+    share_head_token(cluster, pod, collector)
     authenticate(pod, collector, cluster.auth)
     append(pod, "containers", [collector])
 

@@ -5,6 +5,8 @@ The spec is never changed: the pod and its containers are shallow copies, whose 
 from __future__ import annotations
 
 from rayop.api import names
+from rayop.controllers.cluster.auth import MODE
+from rayop.controllers.cluster.ray_version import may_be_at_least
 from rayop.controllers.cluster.render import start
 from rayop.controllers.cluster.render.blueprint import Blueprint
 from rayop.controllers.cluster.render.collector import add_collector
@@ -17,6 +19,7 @@ from rayop.controllers.cluster.render.containers import (
     mount,
     value,
 )
+from rayop.controllers.cluster.render.head_token import share_head_token
 from rayop.controllers.cluster.render.ports import port_number
 from rayop.controllers.cluster.render.probes import add_probes
 from rayop.controllers.cluster.render.storage import mount_storage
@@ -47,6 +50,8 @@ def pod_template(cluster: Blueprint, name: str, group: GroupSpec) -> Obj:
     if cluster.spec.enable_in_tree_autoscaling:
         _add_autoscaling(cluster, pod, ray, head)
     append(pod, "containers", config.head_sidecar_containers if head else config.worker_sidecar_containers)
+    if not head:
+        share_head_token(cluster, pod, ray)
     if not head and config.init_container_injection:
         add_wait_for_gcs(cluster, pod, ray)
     _add_head_address(cluster, pod, ray, head)
@@ -62,6 +67,8 @@ def pod_template(cluster: Blueprint, name: str, group: GroupSpec) -> Obj:
         dashboard_port = port_number(params, "dashboard-port", 8265) if head else None
         add_collector(cluster, history.collector_options, pod, ray, dashboard_port)
     for container in pod["containers"]:
+        if container["name"] == names.SUBMITTER:
+            share_head_token(cluster, pod, container)
         if container is ray or container["name"] == names.SUBMITTER:
             authenticate(pod, container, cluster.auth)
     _add_metrics_port(group, pod, ray, params)
@@ -141,7 +148,9 @@ def _add_environment(cluster: Blueprint, ray: Obj, command: str, head: bool) -> 
     ]
     if head:
         always.append(value("RAY_USAGE_STATS_EXTRA_TAGS", f"kuberay_version=rayop;kuberay_crd={cluster.origin}"))
-    append_missing(ray, "env", cluster.config.default_container_envs)
+    defaults = cluster.config.default_container_envs
+    mode_is_the_specs = cluster.spec.auth_options is not None and cluster.auth.mode
+    append_missing(ray, "env", (entry for entry in defaults if entry["name"] != MODE or not mode_is_the_specs))
     append(ray, "env", always)
     unless_set = {
         "RAY_PORT": cluster.gcs_port,
@@ -190,7 +199,7 @@ def _add_autoscaling(cluster: Blueprint, pod: Obj, ray: Obj, head: bool) -> None
         append(ray, "env", [value("RAY_enable_autoscaler_v2", str(options.version == "v2").lower())])
     pod["serviceAccountName"] = pod.get("serviceAccountName") or cluster.name
     command = AUTOSCALER
-    if cluster.gcs_port != "6379" and cluster.spec.ray_at_least(2, 61):
+    if cluster.gcs_port != "6379" and may_be_at_least(cluster.spec, (2, 61)):
         command += f" --gcs-address 127.0.0.1:{cluster.gcs_port}"
     sidecar: Obj = {
         "name": "autoscaler",
@@ -214,5 +223,6 @@ def _add_autoscaling(cluster: Blueprint, pod: Obj, ray: Obj, head: bool) -> None
     append(sidecar, "volumeMounts", options.volume_mounts)
     for container in (ray, sidecar):
         mount(pod, container, "/tmp/ray", {"name": "ray-logs", "emptyDir": {}})
+    share_head_token(cluster, pod, sidecar)
     authenticate(pod, sidecar, cluster.auth)
     append(pod, "containers", [sidecar])
