@@ -69,7 +69,7 @@ def _other_children(service: Service, cluster_name: str) -> Iterator[Obj]:
     yield render.stable_head_service(service, cluster)
     options = service.spec.upgrade_strategy.cluster_upgrade_options
     if service.incremental and options:
-        yield render.cluster_serve_service(cluster)
+        yield render.cluster_serve_service(service, cluster)
         if SHARED_GATEWAY not in service.annotations:
             yield render.gateway(service, options.gateway_class_name)
         yield render.route(service, [(cluster, 100)])

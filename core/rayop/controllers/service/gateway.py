@@ -28,7 +28,7 @@ def route_requests(service: Service) -> WaitReason | None:
     if why := why_unlisted(service):
         return WaitReason("CannotList", why)
     shares = _shares(service)
-    wanted = [(Desired.of(kinds.SERVICE, render.cluster_serve_service(c.ray.blueprint)), c.obj) for c, _ in shares]
+    wanted = [(_backend(service, cluster), cluster.obj) for cluster, _ in shares if _may_render(service, cluster)]
     options = service.spec.upgrade_strategy.cluster_upgrade_options
     if options and not service.problems and SHARED_GATEWAY not in service.annotations:
         wanted.append((Desired.of(GATEWAY, render.gateway(service, options.gateway_class_name)), service.obj))
@@ -43,6 +43,16 @@ def route_requests(service: Service) -> WaitReason | None:
     if why_not is None and SHARED_GATEWAY in service.annotations and not service.problems:
         _delete_owned(service, GATEWAY)
     return why_not
+
+
+def _backend(service: Service, cluster: ServiceCluster) -> Desired:
+    return Desired.of(kinds.SERVICE, render.cluster_serve_service(service, cluster.ray.blueprint))
+
+
+def _may_render(service: Service, cluster: ServiceCluster) -> bool:
+    """While the spec is invalid, a cluster's Service stays as the last valid spec had it."""
+    name = serve_service_name(cluster.name)
+    return not service.problems or service.world.read.get(kinds.SERVICE, service.namespace, name) is None
 
 
 def _shares(service: Service) -> list[tuple[ServiceCluster, int]]:

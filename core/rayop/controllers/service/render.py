@@ -6,6 +6,7 @@ from rayop.api import kinds, names
 from rayop.cache.pod_index import NO_PODS
 from rayop.controllers.cluster.render.blueprint import Blueprint, choose_auth
 from rayop.controllers.cluster.render.children import head_service, job_service, make, serve_service_name
+from rayop.controllers.cluster.render.exposure import derived_service
 from rayop.controllers.service.record import ClusterRecord
 from rayop.controllers.service.service import Service
 from rayop.controllers.service.spec import GATEWAY, HOSTNAMES, HTTP_ROUTE, SHARED_GATEWAY
@@ -18,6 +19,7 @@ WORKER_GROUP_COUNT = "ray.io/num-worker-groups"
 SET_ON_CLUSTERS = (names.RECORD, names.UPGRADE_OF, names.TOKEN_FROM, names.HEAD_ONLY_PROXY, WORKER_GROUP_COUNT)
 NOT_INHERITED = {*NEVER_COPIED, *SET_ON_CLUSTERS, names.HASHED_BY, names.TAKEOVER, names.SERVE_SERVICE}
 """The service's annotations that would be false on a cluster, or make it claim the name of its serve Service."""
+COMPRESSED_COPIES = ("objectset.rio.cattle.io/applied", "banzaicloud.com/last-applied")
 
 
 def origin_labels(name: str) -> dict[str, str]:
@@ -25,7 +27,13 @@ def origin_labels(name: str) -> dict[str, str]:
 
 
 def inherited_annotations(service: Service) -> dict[str, str]:
-    return {key: text for key, text in service.annotations.items() if key not in NOT_INHERITED}
+    inherited = ((key, text) for key, text in service.annotations.items() if key not in NOT_INHERITED)
+    return {key: text for key, text in inherited if not _is_copy_of_spec(key, text)}
+
+
+def _is_copy_of_spec(key: str, text: str) -> bool:
+    """Deployment tools keep what they applied in an annotation, and the Serve config in it may hold secrets."""
+    return "serveConfigV2" in text or key in COMPRESSED_COPIES
 
 
 def token_secret_name(service: Service) -> str:
@@ -67,10 +75,8 @@ def blueprint(service: Service, name: str) -> Blueprint:
 
 def stable_head_service(service: Service, cluster: Blueprint) -> Obj:
     made = job_service(service.name, cluster)
-    labels = made["metadata"]["labels"] | origin_labels(service.name)
-    return make(
-        kinds.SERVICE, made["metadata"]["name"], labels, cluster.spec.head_service_annotations, spec=made["spec"]
-    )
+    made["metadata"]["labels"] |= origin_labels(service.name)
+    return made
 
 
 def stable_serve_service_name(service: Service) -> str:
@@ -78,20 +84,34 @@ def stable_serve_service_name(service: Service) -> str:
 
 
 def stable_serve_service(service: Service, cluster: Blueprint) -> Obj:
-    return _serve_service(stable_serve_service_name(service), service.name, cluster, service.spec.serve_service or {})
+    given, name = service.spec.serve_service or {}, stable_serve_service_name(service)
+    body = {**given.get("spec", {}), **_serve_backends(cluster, dig(given, "spec.ports", []))}
+    labels = dig(given, "metadata.labels", {}) | _serve_labels(service.name)
+    annotations = dig(given, "metadata.annotations", {})
+    head_type = cluster.spec.head_group_spec.service_type or "ClusterIP"
+    if body.get("type") or head_type == "ClusterIP":
+        return make(kinds.SERVICE, name, labels, annotations, spec=body | {"type": body.get("type") or head_type})
+    # It takes its type from the head's Service, and so also what restricts that one.
+    made = derived_service(head_service(cluster), name, labels, **body | {"type": head_type})
+    annotations = dig(made, "metadata.annotations", {}) | annotations
+    return make(kinds.SERVICE, name, made["metadata"]["labels"], annotations, spec=made["spec"])
 
 
-def cluster_serve_service(cluster: Blueprint) -> Obj:
-    """The HTTPRoute's backend for one cluster."""
-    return _serve_service(serve_service_name(cluster.name), cluster.name, cluster, {})
+def cluster_serve_service(service: Service, cluster: Blueprint) -> Obj:
+    """The HTTPRoute's backend for one cluster. It is reached from outside only as the serve Service is."""
+    name, labels, body = serve_service_name(cluster.name), _serve_labels(cluster.name), _serve_backends(cluster, [])
+    stable = stable_serve_service(service, cluster)
+    if stable["spec"]["type"] == cluster.spec.head_group_spec.service_type != "ClusterIP":
+        return derived_service(stable, name, labels, **body)
+    return make(kinds.SERVICE, name, labels, spec=body | {"type": "ClusterIP"})
 
 
-def _serve_service(name: str, origin: str, cluster: Blueprint, given: Obj) -> Obj:
-    body = {**given.get("spec", {}), "selector": {names.CLUSTER: cluster.name, names.SERVE: "true"}}
-    body["type"] = body.get("type") or cluster.spec.head_group_spec.service_type or "ClusterIP"
-    body["ports"] = _serve_ports(cluster, body.get("ports") or [])
-    labels = {**dig(given, "metadata.labels", {}), **origin_labels(origin), names.SERVE: f"{origin}-serve"}
-    return make(kinds.SERVICE, name, labels, dig(given, "metadata.annotations"), spec=body)
+def _serve_labels(origin: str) -> dict[str, str]:
+    return origin_labels(origin) | {names.SERVE: f"{origin}-serve"}
+
+
+def _serve_backends(cluster: Blueprint, given_ports: list[Obj]) -> Obj:
+    return {"selector": {names.CLUSTER: cluster.name, names.SERVE: "true"}, "ports": _serve_ports(cluster, given_ports)}
 
 
 def _is_serve_port(port: Obj) -> bool:
