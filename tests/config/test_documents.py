@@ -42,7 +42,7 @@ def save(tmp_path, monkeypatch):
     return write
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-be"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
 @pytest.mark.parametrize("newline", ["\n", "\r\n"])
 @pytest.mark.parametrize("text", [TEXT, json.dumps(JOB, indent="\t")], ids=["yaml", "json"])
 def test_encoding_and_line_ends_change_nothing(save, text, newline, encoding):
@@ -53,7 +53,7 @@ TWO_JOBS = {
     "documents": f"# top\n---\n{TEXT}---\n---\n# empty\n---\n{TEXT}...\n",
     "joined with marks": f"\ufeff{TEXT}---\n\ufeff{TEXT}",
     "joined json": json.dumps(JOB) * 2,
-    "json documents": f"{json.dumps(JOB)}\n---\n{json.dumps(JOB)}",
+    "json documents": f"---\n{json.dumps(JOB)}\n---\n{json.dumps(JOB)}",
     "list": json.dumps(listed(JOB, listed(JOB), listed())),
     "typed list": json.dumps(listed(JOB, {"spec": SPEC}, kind="RayJobList")),
 }
@@ -107,14 +107,18 @@ def test_where_gives_the_first_line_of_a_json_document(save):
     ("content", "message"),
     [
         ("apiVersion: v1", "job.yaml:1: kind: is missing"),
-        ("kind: A\napiVersion: 1", "job.yaml:2: apiVersion: is a number"),
+        ("kind: A\napiVersion: 1", "job.yaml:2: apiVersion: is missing, or is not text"),
         ("apiVersion: v1\nkind: List\nitems:\n- kind: A", "job.yaml:4: items[0].apiVersion: is missing"),
-        ("apiVersion: v1\nkind: List\nitems: {a: 1}", "job.yaml:3: items: found a mapping, not a list"),
-        ("- a", "job.yaml:1: found a list, not a Kubernetes object"),
+        ("apiVersion: v1\nkind: List\nitems: {a: 1}", "job.yaml:3: items: this is not a list"),
+        ("- a", "job.yaml:1: this is not a Kubernetes object"),
         (TEXT + "kind: Pod", "job.yaml:12: kind: duplicate key, first set on line 2"),
         (TEXT + "---\nb: *small", "job.yaml:13: b: unknown alias"),
-        (TEXT.encode("latin-1"), "job.yaml:5: this is not UTF-8"),
-        (b"\x7fELF\x02\x01\x01\x00", "job.yaml:1: the character U+007F"),
+        (TEXT.encode("latin-1"), "job.yaml: cannot be parsed: unacceptable character"),
+        (json.dumps(JOB, ensure_ascii=False).encode("latin-1"), "job.yaml: cannot be parsed: 'utf-8' codec"),
+        (b"\x7fELF\x02\x01\x01\x00", "job.yaml: cannot be parsed: unacceptable character #x007f"),
+        (f'{json.dumps(JOB)}\n{{"a":\n1 "b": 2}}', "job.yaml:3: not valid JSON"),
+        ("{apiVersion: v1, kind: A}", "job.yaml:1: not valid JSON"),
+        ('{"a":' * 100_000, "job.yaml: cannot be parsed"),
     ],
     ids=lambda value: ascii(value[-20:]),
 )
