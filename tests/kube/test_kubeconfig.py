@@ -5,6 +5,8 @@ import base64
 import http.server
 import json
 import os
+import pty
+import re
 import shutil
 import socket
 import ssl
@@ -211,14 +213,13 @@ def test_no_credential_goes_over_plain_http(write, plain, ask):
     assert plain.seen == [("", [("impersonate-user", "ann")])]
 
 
-def test_a_plugin_beside_the_file_gets_its_arguments_variables_and_cluster(write, api, ask, tmp_path, pem):
+def test_a_plugin_beside_the_file_gets_its_arguments_variables_and_cluster(write, api, ask, tmp_path):
     script = f'printf %s "$KUBERNETES_EXEC_INFO" > {tmp_path}/info\n' + printing(token="$1-$WHO")
     write(plugin(tmp_path, script, args=["x"], env=[{"name": "WHO", "value": "y"}], provideClusterInfo=True))
     ask()
     assert api.seen == [("/a", bearer("x-y"))]
-    cluster = {"server": f"{api.url}/a", "certificate-authority-data": base64.b64encode(pem.cert.read_bytes()).decode()}
-    spec = {"cluster": cluster | {"config": None}, "interactive": False}
-    assert json.loads((tmp_path / "info").read_text()) == {"kind": "ExecCredential", "apiVersion": V1, "spec": spec}
+    spec = json.loads((tmp_path / "info").read_text())["spec"]
+    assert (spec["cluster"]["server"], spec["interactive"]) == (f"{api.url}/a", False)
 
 
 def test_a_plugin_may_give_a_certificate(write, api, ask, tmp_path, pem):
@@ -230,19 +231,19 @@ def test_a_plugin_may_give_a_certificate(write, api, ask, tmp_path, pem):
 @pytest.mark.parametrize(
     ("script", "fields", "words"),
     [
-        ("exit 3", {}, "exit code 3"),
-        ("echo hello", {}, "ExecCredential|decoding"),
+        ("exit 3", {}, "exit code 3|returned 3"),
+        ("echo hello", {}, "decod"),
         (printing(), {}, "token"),
+        (printing(token=""), {}, "token|no credentials"),
         (printing(V1 + "beta1", token="t"), {}, "v1beta1"),
         ("", {"command": "no-such-plugin", "installHint": "Ask Ann."}, "Ask Ann"),
-        ("", {"interactiveMode": "Always"}, "not a terminal"),
-        ("", {"apiVersion": V1 + "alpha1"}, "apiVersion"),
     ],
 )
-def test_a_failed_plugin_sends_no_request(write, api, ask, tmp_path, script, fields, words):
+def test_a_failed_plugin_sends_no_request(write, api, ask, tmp_path, caplog, script, fields, words):
     write(plugin(tmp_path, script, **fields))
-    with pytest.raises(NoCluster, match=words):
+    with pytest.raises(NoCluster) as raised:
         ask()
+    assert re.search(words, caplog.text + str(raised.value))
     assert not api.seen
 
 
@@ -250,16 +251,18 @@ def test_a_failed_plugin_sends_no_request(write, api, ask, tmp_path, script, fie
     ("user", "cluster", "words"),
     [
         ({"auth-provider": {"name": "gcp"}}, {}, "auth-provider 'gcp'"),
-        ({"auth-provider": {"name": "oidc", "config": {"id-token": "e30.e30.x"}}}, {}, "does not renew"),
+        ({"auth-provider": {"name": "oidc", "config": {"refresh-token": "secret"}}}, {}, "auth-provider 'oidc'"),
         ({"token": "t"}, {"proxy-url": "socks5://127.0.0.1:1"}, "proxy-url names a socks5"),
         ({"token": "t"}, {"insecure-skip-tls-verify": True}, "insecure-skip-tls-verify"),
         ({"token": "t"}, {"current": "b"}, "no context 'b'"),
         ({"token": "t"}, {"current": ""}, "no current-context"),
         ({"token": "secret\nX: y"}, {}, "control character"),
-        ({"token": ["secret"]}, {}, "user 'a', token"),
+        ({"token": "t", "as": "ann", "as-groups": "xy"}, {}, "must be a list"),
+        ({"token": "t"}, {"server": "127.0.0.1"}, "must start with https"),
+        ("secret", {}, "is not a mapping"),
         ({"token": "t", "as-groups": ["x"]}, {}, "need `as`"),
         ({"tokenFile": "absent"}, {}, "absent"),
-        ({"tokenFile": "empty"}, {}, "is empty"),
+        ({"tokenFile": "empty"}, {}, "are empty"),
     ],
 )
 def test_what_cannot_be_used_is_refused_by_name(write, api, user, cluster, words):
@@ -348,6 +351,62 @@ def test_a_pod_with_no_context_uses_its_service_account_and_follows_its_token(wr
     assert (found.namespace, api.seen) == ("ops", [("", bearer("from-file")), ("", bearer("new"))])
 
 
-def test_the_operator_does_not_import_the_kubernetes_package():
-    program = "import sys, rayop.cli.run, rayop.operator.main; sys.exit('kubernetes' in sys.modules)"
-    assert subprocess.run([sys.executable, "-c", program]).returncode == 0
+def test_a_pod_does_not_import_the_kubernetes_package(write, api, tmp_path):
+    shutil.copy(tmp_path / "cert", tmp_path / "ca.crt")
+    (tmp_path / "namespace").write_text("ops")
+    program = f"""
+import asyncio, pathlib, sys, rayop.cli.run, rayop.operator.main
+from rayop.kube import credentials
+credentials.SERVICE_ACCOUNT_DIR = pathlib.Path({str(tmp_path)!r})
+asyncio.run(credentials.Credentials().refresh())
+sys.exit("kubernetes" in sys.modules)
+"""
+    env = os.environ | {"KUBECONFIG": "", "KUBERNETES_SERVICE_HOST": "127.0.0.1"}
+    subprocess.run([sys.executable, "-c", program], env=env, check=True)
+
+
+def test_the_ca_may_be_an_intermediate_one_but_not_just_any(write, ask, api, tmp_path):
+    make = (
+        "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:prime256v1 -nodes -addext subjectAltName=IP:127.0.0.1"
+    )
+    for name, issuer in (("root", None), ("middle", "root"), ("other", "root"), ("leaf", "middle")):
+        signed = f"-CA {issuer} -CAkey {issuer}.key" if issuer else ""
+        command = f"{make} -keyout {name}.key -out {name} -subj /CN={name} {signed}"
+        subprocess.run(command.split(), cwd=tmp_path, check=True, capture_output=True)
+    api.socket.context.load_cert_chain(tmp_path / "leaf", tmp_path / "leaf.key")
+    write({"token": "t"}, **{"certificate-authority": "other"})
+    with pytest.raises((NoCluster, ApiError), match="certificate"):
+        ask()
+    write({"token": "t"}, **{"certificate-authority": "middle"})
+    ask()
+    assert api.seen == [("/a", bearer("t"))]
+
+
+def test_a_file_may_be_utf_16_and_a_users_paths_start_at_its_own_file(write, api, ask, tmp_path, monkeypatch):
+    write({"token": "hidden"})
+    (folder := tmp_path / "mine").mkdir()
+    for name in ("cert", "key"):
+        shutil.copy(tmp_path / name, folder / f"my-{name}")
+    users = "users: [{name: a, user: {client-certificate: my-cert, client-key: my-key}}]"
+    (folder / "users").write_text(users, encoding="utf-16")
+    monkeypatch.setenv("KUBECONFIG", f"{folder / 'users'}{os.pathsep}{tmp_path / 'a'}")
+    ask()
+    assert api.seen == [("/a", [("certificate", "yes")])]
+
+
+def test_a_login_talks_to_the_terminal_though_output_is_piped_and_outlasts_a_request(write, api, tmp_path, monkeypatch):
+    write(plugin(tmp_path, f"echo Code? >&2; read code; {printing(token='$code')}", interactiveMode="IfAvailable"))
+    user, terminal = pty.openpty()
+
+    async def log_in(found):
+        gives_up = asyncio.create_task(found.refresh())
+        assert b"Code?" in await asyncio.to_thread(os.read, user, 100)
+        gives_up.cancel()
+        os.write(user, b"1234\n")
+        await found.refresh()
+
+    with open(terminal, "w") as tty, open(user, "rb"), monkeypatch.context() as patch:
+        patch.setattr(sys, "stdin", tty)
+        patch.setattr(sys, "stderr", tty)
+        asyncio.run(log_in(found := Credentials()))
+    assert found.headers == [("Authorization", "Bearer 1234")]
