@@ -18,6 +18,8 @@ from typing import Any
 import yaml
 from tests.rig import Obj, dig, until
 
+from .pod import AS_IN_A_POD
+
 CHECKOUT = Path(__file__).parents[1]
 PATIENCE_SECONDS = 150
 NEEDS_A_WORKER = "python -c 'import ray, time; ray.get(ray.remote(lambda: time.sleep(600)).remote())'"
@@ -191,13 +193,22 @@ def _copy(obj: Obj) -> Obj:
     return {key: value for key, value in obj.items() if key != "status"} | {"metadata": meta}
 
 
+def _kubeconfig_with_a_token() -> str:
+    kubectl("create", "serviceaccount", "operator")
+    kubectl("create", "clusterrolebinding", "bench", "--clusterrole=cluster-admin", "--serviceaccount=default:operator")
+    config = json.loads(kubectl("config", "view", "--raw", "--minify", "--output=json"))
+    config["users"][0]["user"] = {"token": kubectl("create", "token", "operator", "--duration=24h").strip()}
+    return json.dumps(config)
+
+
 @contextlib.contextmanager
 def operator(command: str, folder: Path) -> Iterator[None]:
     """It is a process of the host's, and is given the node's DNS so that it finds the heads."""
     (folder / "resolv.conf").write_text("nameserver 10.88.0.1\n")
+    (folder / "kubeconfig").write_text(_kubeconfig_with_a_token())
     with_dns = ["unshare", "--mount", "sh", "-c", 'mount --bind resolv.conf /etc/resolv.conf && exec "$@"', "sh"]
     flags = ["--enable-leader-election=false", "--metrics-addr=:20000", "--health-probe-bind-address=:20001"]
-    argv = [*with_dns, *shlex.split(command), *flags]
+    argv = [*with_dns, "env", "KUBECONFIG=kubeconfig", *AS_IN_A_POD, *shlex.split(command), *flags]
     with (folder / "operator.log").open("w") as log, subprocess.Popen(argv, cwd=folder, stdout=log, stderr=log) as run:
         try:
             yield

@@ -1,6 +1,7 @@
 """One operator on a fresh control plane, with its Volcano plugin on and pods that start at once."""
 
 import contextlib
+import shlex
 import shutil
 import tempfile
 from collections import Counter
@@ -14,6 +15,8 @@ from tests.rig.operator import cpu_seconds_of
 from tests.rig.proxy import WRITES
 
 from rayop.local.plane import Plane
+
+from .pod import AS_IN_A_POD
 
 
 @dataclass(frozen=True)
@@ -72,7 +75,8 @@ def trial(command: str, *flags: str, proxied: bool = False, env: Mapping[str, st
         with Cluster(folder, crds=["volcano"], audit=not proxied, lean=True) as cluster:
             cluster.mirror("RayCluster")
             proxy = cluster.proxy() if proxied else None
-            operator = cluster.operator("--batch-scheduler=volcano", *flags, command=command, proxy=proxy, env=env)
+            in_a_pod = f"{shlex.join(AS_IN_A_POD)} {command}"
+            operator = cluster.operator("--batch-scheduler=volcano", *flags, command=in_a_pod, proxy=proxy, env=env)
             warm_up = cluster.namespace("warm-up")
             warm_up.job(mode="HTTPMode")
             warm_up.reaches("Complete")
