@@ -125,7 +125,7 @@ BOMBS = {
 
 @pytest.mark.parametrize("name", BOMBS)
 def test_the_default_limits_stop_a_bomb(name):
-    with pytest.raises(YamlError, match="limit of|depth"):
+    with pytest.raises(YamlError, match=r"limit of|depth"):
         parse_value(BOMBS[name])
 
 

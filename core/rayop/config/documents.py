@@ -94,8 +94,9 @@ def _objects(data: Any, node: Node, source: str, path: FieldPath) -> Iterator[Do
     items, path = node.content["items"], (*path, "items")
     if not isinstance(items.content, list | None):
         raise YamlError("this is not a list. Start each object with `- `", items.line, field_name(path))
-    for index, item in enumerate(data["items"] or []):
+    for index, item_node in enumerate(items.content or []):
+        item = data["items"][index]
         # The API server leaves the type out of a typed list's items.
         if data["kind"] != "List" and isinstance(item, dict) and not item.keys() & {"apiVersion", "kind"}:
             item.update(apiVersion=data["apiVersion"], kind=data["kind"].removesuffix("List"))
-        yield from _objects(item, items.content[index], source, (*path, index))
+        yield from _objects(item, item_node, source, (*path, index))

@@ -109,7 +109,8 @@ def _is_https(cluster: Obj) -> bool:
 def log_in(context: Context) -> Login:
     """Blocks for as long as an exec plugin runs, which may be waiting for its user. Raises NoCluster."""
     from kubernetes.client import Configuration  # the import takes 18 MB, which a pod is spared
-    from kubernetes.config.kube_config import ConfigException, KubeConfigLoader
+    from kubernetes.config.config_exception import ConfigException
+    from kubernetes.config.kube_config import KubeConfigLoader
 
     cluster, user, found = context.cluster, _as_kubectl_takes_it(context), Configuration()
     only_context = {
