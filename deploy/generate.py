@@ -69,8 +69,9 @@ def _rights() -> Obj:
             "cluster": rbac.rules(need for need in every if not need.namespaced),
         }
 
-    def core(*gates_on: str, proxy: bool = False) -> set[Need]:
-        settings = {"featureGates": {gate: gate in gates_on for gate in GATES}, "useKubernetesProxy": proxy}
+    def core(*gates_on: str, proxy: bool = False, election: bool = False) -> set[Need]:
+        gates = {gate: gate in gates_on for gate in GATES}
+        settings = {"featureGates": gates, "useKubernetesProxy": proxy, "enableLeaderElection": election}
         return set(rbac.core_needs(Config.model_validate(settings)))
 
     gates = {}
@@ -86,6 +87,7 @@ def _rights() -> Obj:
         "core": split(core()),
         "gates": gates,
         "proxy": split(core(proxy=True) - core()),
+        "standby": split(core(election=True) - core()),
         "lease": split([rbac.LEASES]),
         "plugins": {alias: split(rbac.plugin_needs(plugins[name].declaration)) for alias, name in ours.items()},
     }

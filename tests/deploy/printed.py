@@ -58,9 +58,15 @@ def one(found, kind):
 
 
 def rights(found):
-    """Every (namespace, resource.group, verb) that these objects grant. The namespace is "" for all."""
+    """Every (namespace, resource.group, verb) that these objects grant. The namespace is "" for all.
+
+    A right to one object only has its name after the resource: `leases.coordination.k8s.io:NAME`."""
     return {
-        (obj["metadata"].get("namespace", ""), f"{resource}.{group}".rstrip("."), verb)
+        (
+            obj["metadata"].get("namespace", ""),
+            ":".join([f"{resource}.{group}".rstrip("."), *rule.get("resourceNames", ())]),
+            verb,
+        )
         for obj in found
         for rule in obj.get("rules", ())
         for group in rule["apiGroups"]

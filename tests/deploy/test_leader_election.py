@@ -124,6 +124,8 @@ def test_a_leader_frozen_in_mid_burst_wakes_to_write_nothing_and_exit(cluster, n
 @pytest.mark.slow
 def test_a_leader_that_cannot_renew_stops_writing_before_its_lease_runs_out(cluster, ns, proxy):
     leader, standby = pair(cluster, ns, proxy)
+    ns.ray_cluster("first", groups=[])
+    until("the namespace is claimed", ns.pods)
     rule = proxy.delay(60, times=None, resource="leases")
     names = (f"c{number}" for number in range(1000))
     until("it exits", lambda: ns.ray_cluster(next(names), groups=[]) and leader.exit_code, every=0.5)

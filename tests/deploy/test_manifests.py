@@ -37,7 +37,12 @@ def test_nothing_is_a_wildcard_and_secrets_cannot_be_listed():
     found = manifests({"batchScheduler": "volcano", "alsoEnabled": "yunikorn,kai-scheduler", "admission": "kueue"})
     assert not [right for right in rights(found) if "*" in "".join(right)]
     assert verbs(found, "secrets") == {"get", "create"}
-    assert {namespace for namespace, name, _ in rights(found) if name.startswith("leases")} == {"rayop-system"}
+    elsewhere = {(name, verb) for namespace, name, verb in rights(found) if "leases" in name and not namespace}
+    assert {(name.partition(":")[2], verb) for name, verb in elsewhere} == {
+        ("", "create"),
+        *(("rayop-namespace", verb) for verb in ("get", "update")),
+        *(("ray-operator-leader", verb) for verb in ("list", "watch")),
+    }
 
 
 @pytest.mark.parametrize(
@@ -60,6 +65,7 @@ def test_confined_it_writes_only_in_its_namespaces_and_the_cluster_role_only_rea
     settings = {"watchNamespace": "a,b", "batchScheduler": "volcano"}
     granted = rights(manifests(settings))
     kinds = ("runtimeclasses.node.k8s.io", "priorityclasses.scheduling.k8s.io", "queues.scheduling.volcano.sh")
+    kinds += ("leases.coordination.k8s.io:ray-operator-leader",)
     everywhere = {("", kind, verb) for kind in kinds for verb in ("list", "watch")}
     assert {right for right in granted if not right[0]} == everywhere
     assert {namespace for namespace, name, _ in granted if name == "pods"} == {"a", "b"}

@@ -94,7 +94,7 @@ def test_healthz_fails_while_a_watch_has_been_silent_for_three_minutes():
         for kind in (kinds.POD, kinds.RAY_JOB):
             cache.informers[kind, ""] = Informer(None, kind, "", cache)
         cache.informers[kinds.RAY_JOB, ""].last_contact = time.monotonic() - silence
-        return _pages(Config(), cache, Metrics(cache, queue, False), asyncio.Event())[":8082"]["/healthz"]()
+        return _pages(Config(), cache, Metrics(cache, queue, False), None, asyncio.Event())[":8082"]["/healthz"]()
 
     assert asyncio.run(probe(120)) == (200, "ok\n")
     assert asyncio.run(probe(181)) == (500, "stuck watches: rayjobs.ray.io\n")

@@ -76,12 +76,14 @@ def test_confined_it_runs_its_namespace_alone_and_says_what_it_cannot_see(cluste
     assert ns.ever(POD_GROUP) and not other.status()
     other.close()
 
-    unseen = set() if cluster_role else {"runtimeclasses", "priorityclasses", "queues"}
+    unseen = set() if cluster_role else {"runtimeclasses", "priorityclasses", "queues", "leases"}
     assert refusals(proxy) == {("list", resource) for resource in unseen}
     lines = [json.loads(line) for line in operator.log().splitlines()]
     assert {line["resource"].partition(".")[0] for line in lines if line["event"] == "cannot watch"} == unseen
-    (lease,) = ns.list("Lease")
-    assert lease["metadata"]["name"].startswith("rayop-")
+    leases = {lease["metadata"]["name"]: lease["spec"]["holderIdentity"] for lease in ns.list("Lease")}
+    claimed_by = leases.pop("rayop-namespace")
+    (leaders,) = leases
+    assert leaders.startswith("rayop-") and claimed_by == f"{ns.name}/{leaders}"
 
 
 def test_a_third_partys_plugin_gets_its_rights_and_its_errors_are_counted(cluster, ns, proxy, tmp_path):

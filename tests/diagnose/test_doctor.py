@@ -68,12 +68,14 @@ def test_it_passes_a_sound_installation_and_names_each_fault(cluster, ns):
     )
 
     cluster.namespace("kuberay").create(lease("ray-operator-leader", "kuberay-operator-abc_123"))
+    cluster.namespace("taken").create(lease("rayop-namespace", "theirs/rayop-1"))
     ns.patch("Deployment", "rayop/status", {"status": {"availableReplicas": 0}})
     ns.edit(GROUP, "ray-done-pg", minMember=0, minResources=None)
     has(
         doctor()[1],
-        f"error: second operator: rayop (Lease {ns.name}/ray-operator-leader) and KubeRay (Lease kuberay/",
+        f"warning: second operator: rayop (Lease {ns.name}/ray-operator-leader) and KubeRay (Lease kuberay/",
         f"error: operator: Deployment {ns.name}/rayop has no available pod",
         f"note: RayServices: KubeRay serves RayService {ns.name}/s",
+        "warning: namespaces: rayop stands by in taken, for the rayop whose leader holds Lease theirs/rayop-1",
         "ok: idle gangs",
     )

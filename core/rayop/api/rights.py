@@ -20,6 +20,8 @@ class Need:
     namespaced: bool = True
     optional: bool = False
     """The operator runs without it, and knows or tells less."""
+    name: str = ""
+    """The one name of the objects that it covers. Empty: any."""
 
 
 def need(kind: Kind, *verbs: str, subresource: str = "", optional: bool = False) -> Need:

@@ -7,6 +7,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 
 from rayop.api import kinds
+from rayop.api.leases import CLAIM, SHARED_LEASE
 from rayop.api.rights import MANAGE, WATCH, Need, need
 from rayop.config.settings import Config
 from rayop.controllers import enabled_kinds
@@ -18,6 +19,12 @@ from rayop.scheduling.plugin import Plugin
 VERB_ORDER = ("get", "list", "watch", "create", "update", "patch", "delete")
 LEASES = Need("coordination.k8s.io", "leases", ("get", "create", "update"))
 """For leader election. It is not among `needs`, since it applies to the Lease's namespace alone."""
+STANDBY = (
+    Need(LEASES.group, LEASES.resource, ("create",), optional=True),  # RBAC cannot limit this verb to a name
+    Need(LEASES.group, LEASES.resource, ("get", "update"), optional=True, name=CLAIM),
+    Need(LEASES.group, LEASES.resource, WATCH, namespaced=False, optional=True, name=SHARED_LEASE),
+)
+"""To keep out of another operator's namespaces."""
 
 
 def needs(config: Config, plugins: Iterable[Plugin]) -> list[Need]:
@@ -35,6 +42,8 @@ def core_needs(config: Config) -> list[Need]:
         wanted.append(need(kinds.SERVICE, "get", "create", subresource="proxy"))
         # Only Serve's config is sent with PUT.
         wanted.append(need(kinds.SERVICE, "update", subresource="proxy", optional=True))
+    if config.enable_leader_election:
+        wanted += STANDBY
     return _merged(wanted)
 
 
@@ -70,16 +79,17 @@ def _merged(wanted: Iterable[Need]) -> list[Need]:
 
 
 def rules(wanted: Iterable[Need]) -> list[Obj]:
-    """The rules of a Role that grants just these: one for each group and set of verbs."""
-    verbs_by_resource: dict[tuple[str, str], set[str]] = defaultdict(set)
+    """The rules of a Role that grants just these: one for each group, name and set of verbs."""
+    verbs_by_resource: dict[tuple[str, str, str], set[str]] = defaultdict(set)
     for right in wanted:
-        verbs_by_resource[right.group, right.resource].update(right.verbs)
-    resources_by_rule: dict[tuple[str, tuple[str, ...]], list[str]] = defaultdict(list)
-    for (group, resource), verbs in sorted(verbs_by_resource.items()):
-        resources_by_rule[group, _in_order(verbs)].append(resource)
+        verbs_by_resource[right.group, right.resource, right.name].update(right.verbs)
+    resources_by_rule: dict[tuple[str, str, tuple[str, ...]], list[str]] = defaultdict(list)
+    for (group, resource, name), verbs in sorted(verbs_by_resource.items()):
+        resources_by_rule[group, name, _in_order(verbs)].append(resource)
     return [
         {"apiGroups": [group], "resources": resources, "verbs": list(verbs)}
-        for (group, verbs), resources in resources_by_rule.items()
+        | ({"resourceNames": [name]} if name else {})
+        for (group, name, verbs), resources in resources_by_rule.items()
     ]
 
 

@@ -10,6 +10,7 @@ from collections.abc import AsyncIterator, Iterable
 from dataclasses import dataclass, field
 
 from rayop.api import kinds
+from rayop.api.leases import RAYOP_HOLDER, SHARED_LEASE, holder
 from rayop.cache.store import Reader, Store
 from rayop.config.settings import Config
 from rayop.controllers import KINDS
@@ -26,10 +27,6 @@ from rayop.scheduling.registry import Plugins
 
 WARNINGS = Kind.events("type=Warning")
 ALWAYS_LISTED = (*(row.kind for row in KINDS.values()), kinds.POD, kinds.SUBMITTER_POD, kinds.JOB, *kinds.POD_DEFAULTS)
-SHARED_LEASE = "ray-operator-leader"
-"""The Lease that KubeRay uses, and rayop too when it serves every namespace."""
-RAYOP_HOLDER = "rayop_"
-"""How a Lease's holderIdentity begins when rayop holds it."""
 MAX_CLOCK_SKEW_SECONDS = 30
 
 
@@ -112,10 +109,6 @@ class Snapshot:
     def held(self, lease: Obj) -> bool:
         expires = epoch(dig(lease, "spec.renewTime")) + dig(lease, "spec.leaseDurationSeconds", 0)
         return bool(holder(lease)) and self.now < expires + MAX_CLOCK_SKEW_SECONDS
-
-
-def holder(lease: Obj) -> str:
-    return str(dig(lease, "spec.holderIdentity", ""))
 
 
 def title(obj: Obj) -> str:

@@ -4,17 +4,17 @@ from __future__ import annotations
 
 import asyncio
 import time
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 
 import structlog
 
 from rayop.cache.store import NOT_LISTED_YET, Reader
 from rayop.cache.tables import Name
-from rayop.controllers import REQUIRED
+from rayop.controllers import KINDS, REQUIRED
 from rayop.kube.client import Client
 from rayop.kube.errors import ApiError
 from rayop.kube.informer import Informer
-from rayop.kube.kinds import Kind
+from rayop.kube.kinds import Key, Kind, Obj
 from rayop.kube.queue import WorkQueue
 from rayop.operator.cache import Cache
 
@@ -29,6 +29,8 @@ class InformedCache(Cache):
     def __init__(self, client: Client, queue: WorkQueue, namespaces: Sequence[str]) -> None:
         super().__init__(client, queue)
         self.informers: dict[tuple[Kind, str], Informer] = {}
+        self.observe_workload: Callable[[Obj], None] = lambda workload: None
+        """Sees each state of each Ray object whole, before the store strips it."""
         self._client, self._namespaces = client, namespaces or [""]
         self._on_demand: dict[Kind, asyncio.TaskGroup] = {}
 
@@ -68,6 +70,20 @@ class InformedCache(Cache):
     def stuck_watches(self) -> list[str]:
         oldest = time.monotonic() - MAX_WATCH_SILENCE_SECONDS
         return [informer.kind.resource for informer in self.informers.values() if informer.last_contact < oldest]
+
+    def requeue(self, namespace: str) -> None:
+        """Give each workload of the namespace a pass."""
+        for row in KINDS.values():
+            for name in self._names(row.kind, namespace):
+                if (key := Key(row.kind.name, *name)) in self._subscriptions:
+                    self._queue.add(key, patient=True)
+                elif workload := Reader(self.store).get(row.kind, *name):
+                    self._enqueue_if_new(row.kind, workload)
+
+    def on_update(self, kind: Kind, obj: Obj) -> None:
+        if kind.group == "ray.io":
+            self.observe_workload(obj)
+        super().on_update(kind, obj)
 
     def on_listed(self, kind: Kind, namespace: str, present: set[Name], list_version: int) -> None:
         self.store.table(kind).served = self._client.served(kind)

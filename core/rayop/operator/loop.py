@@ -5,6 +5,7 @@ from __future__ import annotations
 import asyncio
 import functools
 import time
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import aiohttp
@@ -44,6 +45,7 @@ class Loop:
     cache: Cache
     metrics: Metrics
     tasks: asyncio.TaskGroup
+    serves: Callable[[Key], bool]
 
     def __post_init__(self) -> None:
         self._events = EventRecorder(self.client)
@@ -58,7 +60,9 @@ class Loop:
             call_plugin=lambda name, call: plugin_loops.call(self.plugins[name], call),
         )
         writer = Writer(self.client, self.cache, REAL, _log_failure)
-        self._reconciler = Reconciler(self.config, self.plugins, self.cache, self.queue, writer, polling, self, REAL)
+        self._reconciler = Reconciler(
+            self.config, self.plugins, self.cache, self.queue, writer, polling, self, REAL, self.serves
+        )
 
     async def run(self) -> None:
         self.tasks.create_task(self._events.run())

@@ -17,6 +17,7 @@ import structlog
 from prometheus_client import generate_latest
 
 from rayop.api import names
+from rayop.api.leases import SHARED_LEASE
 from rayop.cache.store import Reader
 from rayop.config.settings import Config, remarks
 from rayop.controllers import on_demand_kinds, watched_kinds
@@ -31,13 +32,14 @@ from rayop.operator.guard import HookGuard
 from rayop.operator.informed_cache import InformedCache
 from rayop.operator.loop import Loop
 from rayop.operator.metrics import Metrics
+from rayop.operator.standby.namespaces import Standby
 from rayop.reconcile.selection import plugins_in_use
 from rayop.scheduling.registry import Plugins, activate
 
 log = structlog.get_logger()
-KUBERAY_LEASE_NAME = "ray-operator-leader"
 DRAIN_SECONDS = 3
 DNS_THREADS = 64
+CLAIMS_IN_FLIGHT = 16
 
 
 class Stop(Exception):
@@ -53,7 +55,7 @@ def lease_name(config: Config) -> str:
         return config.leader_election_id
     if config.watch_namespace:
         return f"rayop-{names.digest(sorted(set(config.watch_namespace)))}"
-    return KUBERAY_LEASE_NAME
+    return SHARED_LEASE
 
 
 def run(config: Config, kubeconfig: str | None = None, context: str | None = None) -> int:
@@ -94,36 +96,42 @@ async def _operate(config: Config, plugins: Plugins, guard: HookGuard, credentia
     async with (
         Client(credentials, qps=config.qps, burst=config.burst) as client,
         Client(credentials) as lease_client,
+        Client(credentials, in_flight=CLAIMS_IN_FLIGHT) as claim_client,
         http_dashboard.session() as http,
     ):
         cache = InformedCache(client, queue, config.watch_namespace)
         metrics = Metrics(cache, queue, config.enable_metrics)
         client.observe, guard.observe = metrics.observe_request, metrics.observe_hook
-        lease = Lease(lease_client, config.leader_election_namespace or credentials.namespace, lease_name(config))
+        lease_namespace = config.leader_election_namespace or credentials.namespace
+        lease = Lease(lease_client, lease_namespace, lease_name(config))
+        standby = Standby(claim_client, cache, f"{lease_namespace}/{lease_name(config)}", config.watch_namespace)
 
         renewing: list[asyncio.Task[None]] = []
 
         async def lead(tasks: asyncio.TaskGroup) -> None:
             if config.enable_leader_election:
+                standby.watch(tasks)
                 await lease.observe()
             await _fill_cache(cache, config, plugins, guard, tasks)
             ready.set()
             log.info("ready")
             if config.enable_leader_election:
-                client.fence = lease.fence
+                client.fence = claim_client.fence = lease.fence
                 await lease.acquire()
                 renewing.append(tasks.create_task(renew_lease()))
                 if lease.others_may_have_led:
                     await cache.catch_up()
+                await standby.begin()
             metrics.leading = True
-            await Loop(config, plugins, client, http, queue, cache, metrics, tasks).run()
+            serves = standby.serves if config.enable_leader_election else lambda key: True
+            await Loop(config, plugins, client, http, queue, cache, metrics, tasks, serves).run()
 
         async def renew_lease() -> None:
             log.error("lost the lease", why=await lease.hold())
             raise Stop(1)
 
         code = 0
-        async with endpoints.serve(_pages(config, cache, metrics, ready)):
+        async with endpoints.serve(_pages(config, cache, metrics, standby, ready)):
             try:
                 async with asyncio.TaskGroup() as tasks:
                     leading = tasks.create_task(lead(tasks))
@@ -166,7 +174,7 @@ async def _drain(queue: WorkQueue) -> bool:
 
 
 def _pages(
-    config: Config, cache: InformedCache, metrics: Metrics, ready: asyncio.Event
+    config: Config, cache: InformedCache, metrics: Metrics, standby: Standby, ready: asyncio.Event
 ) -> dict[str, dict[str, endpoints.Page]]:
     def healthz() -> tuple[int, str]:
         if stuck := cache.stuck_watches():
@@ -178,7 +186,9 @@ def _pages(
             return 503, f"{why}\n"
         if not ready.is_set():
             return 503, "the caches are not filled yet\n"
-        return 200, "ok\n"
+        # It stays ready, or a rolling upgrade would never end.
+        reasons = (f"standing by in {namespace}: {why}\n" for namespace, why in sorted(standby.reasons.items()))
+        return 200, "ok\n" + "".join(reasons)
 
     pages: dict[str, dict[str, endpoints.Page]] = defaultdict(dict)
     pages[config.probe_addr] |= {"/healthz": healthz, "/readyz": readyz}

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Protocol
 
@@ -62,6 +63,8 @@ class Reconciler:
     polling: PollingContext
     observer: Observer
     runtime: Runtime
+    serves: Callable[[Key], bool] = lambda key: True
+    """A workload that is another operator's counts as gone."""
     lines: Lines = field(default_factory=Lines, init=False)
     _states: dict[Key, WorkloadState] = field(default_factory=dict, init=False)
 
@@ -169,7 +172,7 @@ class Reconciler:
         """Return the workload's state; None once it is gone. A new object of the same name starts afresh."""
         table = self.cache.store.table(KINDS[key.kind].kind)
         item = table.items.get((key.namespace, key.name))
-        uid = table.identity(item).uid if item else None
+        uid = table.identity(item).uid if item and self.serves(key) else None
         if key in self._states and self._states[key].uid != uid:
             self._states.pop(key).polls.close()
         if uid is None:

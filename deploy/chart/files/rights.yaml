@@ -244,6 +244,33 @@ proxy:
     - create
     - update
   cluster: []
+standby:
+  namespaced:
+  - apiGroups:
+    - coordination.k8s.io
+    resources:
+    - leases
+    verbs:
+    - create
+  - apiGroups:
+    - coordination.k8s.io
+    resources:
+    - leases
+    verbs:
+    - get
+    - update
+    resourceNames:
+    - rayop-namespace
+  cluster:
+  - apiGroups:
+    - coordination.k8s.io
+    resources:
+    - leases
+    verbs:
+    - list
+    - watch
+    resourceNames:
+    - ray-operator-leader
 lease:
   namespaced:
   - apiGroups:

@@ -26,6 +26,7 @@ subjects:
   {{- if and $counts (dig "featureGates" $gate $part.default $config) }}{{ $parts = append $parts $part }}{{ end }}
 {{- end }}
 {{- if $config.useKubernetesProxy }}{{ $parts = append $parts $rights.proxy }}{{ end }}
+{{- if $config.enableLeaderElection }}{{ $parts = append $parts $rights.standby }}{{ end }}
 {{- $active := list }}
 {{- range compact (list $config.edit $config.admission $config.batchScheduler .Values.alsoEnabled) }}
   {{- $active = concat $active (join "," . | nospace | splitList ",") }}

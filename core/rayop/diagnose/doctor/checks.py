@@ -11,7 +11,7 @@ from rayop.controllers import enabled_kinds
 from rayop.deploy import rbac
 from rayop.diagnose.doctor.installation import DEPLOYMENT, REINSTALL, Installation
 from rayop.diagnose.doctor.leftovers import check_idle_gangs
-from rayop.diagnose.doctor.operators import check_operator, check_second_operator
+from rayop.diagnose.doctor.operators import check_claims, check_operator, check_second_operator
 from rayop.diagnose.doctor.services import check_ray_services
 from rayop.diagnose.doctor.specs import check_parents
 from rayop.diagnose.findings import Finding
@@ -39,6 +39,7 @@ async def run_checks(client: Client, installation: Installation) -> list[Finding
         *await _check_permissions(client, installation),
         *_check_plugins(snapshot, installation),
         *check_second_operator(snapshot, installation),
+        *check_claims(snapshot, installation),
         *check_ray_services(snapshot),
         *check_idle_gangs(snapshot),
         *check_parents(snapshot),
@@ -99,7 +100,7 @@ async def _denied_verbs(client: Client, installation: Installation, need: Need, 
     target = {"group": need.group, "resource": resource, "subresource": subresource, "namespace": namespace}
 
     async def allowed(verb: str) -> bool:
-        spec = {"user": user, "groups": groups, "resourceAttributes": {**target, "verb": verb}}
+        spec = {"user": user, "groups": groups, "resourceAttributes": {**target, "name": need.name, "verb": verb}}
         body = {"apiVersion": REVIEW.api_version, "kind": REVIEW.name, "spec": spec}
         return bool(dig(await client.call("POST", REVIEW.path(), body), "status.allowed"))
 

@@ -23,7 +23,10 @@ from rayop.scheduling.registry import Plugins, activate
 
 DEPLOYMENT = Kind("apps/v1", "Deployment", "deployments")
 CONFIG_MAP_KIND = Kind("v1", "ConfigMap", "configmaps")
-FLAG = re.compile(r"--?(batch-scheduler|also-enabled|admission|edit|watch-namespace|enable-leader-election)[= ](\S+)")
+FLAG = re.compile(
+    r"--?(batch-scheduler|also-enabled|admission|edit|watch-namespace"
+    r"|enable-leader-election|leader-election-namespace|leader-election-id)[= ](\S+)"
+)
 REINSTALL = "Apply the output of `rayop manifests` with the operator's config, or upgrade the Helm release."
 
 

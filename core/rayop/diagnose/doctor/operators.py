@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Iterator
 
 from rayop.api import names
+from rayop.api.leases import CLAIM, RAYOP_HOLDER, SHARED_LEASE, holder
 from rayop.diagnose.doctor.installation import DEPLOYMENT, REINSTALL, Installation
 from rayop.diagnose.findings import Finding
-from rayop.diagnose.snapshot import RAYOP_HOLDER, SHARED_LEASE, Snapshot, holder, title
+from rayop.diagnose.snapshot import Snapshot, title
 from rayop.kube.kinds import Obj, dig
 from rayop.kube.lease import LEASE
+from rayop.operator.main import lease_name
 
 
 def check_operator(snapshot: Snapshot, installation: Installation) -> Iterator[Finding]:
@@ -41,16 +44,37 @@ def check_second_operator(snapshot: Snapshot, installation: Installation) -> Ite
     active = [f"rayop ({title(rayop)})" for rayop in rayops]
     active += [f"KubeRay ({title(kuberay)})" for kuberay in active_kuberays(snapshot)]
     if rayops and len(active) > 1:
-        # One that serves some namespaces may be meant to share the cluster. Its Lease has a name of its own.
-        scoped = config.watch_namespace or all(rayop["metadata"]["name"].startswith("rayop-") for rayop in rayops)
-        text = f"{' and '.join(active)} are active at once, and would both act on any workload that both watch"
-        yield Finding("warning" if scoped else "error", about, text, "Stop one, or give each its own watchNamespace.")
+        both, advice = f"{' and '.join(active)} are active at once", "Stop one, or give each its own watchNamespace."
+        if config.enable_leader_election and "leader-election=false" not in str(active_kuberays(snapshot)):
+            text = f"{both}. A rayop stands by in each namespace that another operator serves, and its log names them"
+            yield Finding("warning", about, text, advice)
+        else:
+            text = f"{both}. One has no leader election, so both would act on any workload that both watch"
+            yield Finding("warning" if config.watch_namespace else "error", about, text, advice)
     elif standbys := [kuberay for kuberay in _kuberay_deployments(snapshot) if _on_standby(snapshot, kuberay)]:
         text = f"KubeRay ({title(standbys[0])}) stands by, and takes over whenever rayop restarts"
         yield Finding("warning", about, text, "Scale it to 0.")
     else:
         text = f"only {active[0]} is active" if len(active) == 1 else "none beside rayop"
         yield snapshot.unchecked(about, DEPLOYMENT, LEASE) or Finding("ok", about, text)
+
+
+def check_claims(snapshot: Snapshot, installation: Installation) -> Iterator[Finding]:
+    """The namespaces that this installation would serve, and another rayop does."""
+    if installation.deployment is None:
+        return
+    config = installation.config
+    home = config.leader_election_namespace or installation.namespace
+    taken: dict[str, list[str]] = defaultdict(list)
+    for lease in snapshot.read.everywhere(LEASE):
+        namespace = lease["metadata"]["namespace"]
+        is_watched = not config.watch_namespace or namespace in config.watch_namespace
+        if lease["metadata"]["name"] == CLAIM and is_watched and snapshot.held(lease):
+            taken[holder(lease)].append(namespace)
+    taken.pop(f"{home}/{lease_name(config)}", None)
+    for other, namespaces in taken.items():
+        text = f"rayop stands by in {', '.join(sorted(namespaces))}, for the rayop whose leader holds Lease {other}"
+        yield Finding("warning", "namespaces", text, "It takes over 30 s after that one stops.")
 
 
 def _available(deployment: Obj) -> bool:
