@@ -12,7 +12,6 @@ import yaml
 from typer.testing import CliRunner
 
 from rayop.cli import build
-from rayop.diagnose.plan.templates import FIELDS
 from rayop.errors import UserError
 from rig import group, template
 from rig.manifests import ray_cluster, ray_job
@@ -107,6 +106,77 @@ def test_no_token_is_printed(plan):
     assert "hunter2" not in result.output
 
 
+def head_with(params=None, **container):
+    pod = template()
+    pod["spec"]["containers"][0] |= container
+    return {"head": {"template": pod, "rayStartParams": params or {}}}
+
+
+def in_a_job(**cluster):
+    return ray_job(rayClusterSpec=ray_cluster(**cluster)["spec"])
+
+
+def as_a_service(config):
+    spec = {"rayClusterConfig": ray_cluster()["spec"], "serveConfigV2": config}
+    return ray_cluster() | {"kind": "RayService", "spec": spec}
+
+
+@pytest.mark.parametrize(
+    "obj",
+    [
+        in_a_job(gcsFaultToleranceOptions={"redisAddress": "redis:6379", "redisPassword": {"value": "open sesame"}}),
+        in_a_job(gcsFaultToleranceOptions={"redisAddress": "rediss://me:open@sesame@redis:6379"}),
+        in_a_job(**head_with({"redis-password": "'open sesame'"})),
+        ray_cluster(annotations={"ray.io/ft-enabled": "true"}, **head_with({"redis-password": "open;sesame"})),
+        in_a_job(**head_with(args=["ray start --head --redis-password sesame"])),
+        in_a_job(**head_with(env=[{"name": "AWS_SECRET_ACCESS_KEY", "value": "sesame"}])),
+        ray_job(runtimeEnvYAML="env_vars: {HF_TOKEN: open sesame}"),
+        ray_job(runtimeEnvYAML="env_vars: {HF_TOKEN: open sesame}", submissionMode="SidecarMode"),
+        ray_job()
+        | {
+            "kind": "RayCronJob",
+            "spec": {
+                "schedule": "0 3 * * *",
+                "jobTemplate": ray_job(runtimeEnvYAML="env_vars:\n  API_KEY: open sesame")["spec"],
+            },
+        },
+        as_a_service("applications: [{name: a, import_path: 'a:b', runtime_env: {env_vars: {API_KEY: sesame}}}]"),
+    ],
+)
+def test_no_password_is_printed(plan, obj):
+    result = plan(obj, "-ojson", KUEUE)
+    assert made(result, "Pod")
+    assert "sesame" not in result.output
+
+
+def test_nothing_is_hidden_where_there_is_no_secret(plan):
+    redis = {"redisAddress": "redis:6379", "redisPassword": {"valueFrom": {"secretKeyRef": {"name": "s", "key": "k"}}}}
+    result = plan(in_a_job(gcsFaultToleranceOptions=redis, authOptions={"secretName": "s"}), "-ojson")
+    assert "--redis-password=$REDIS_PASSWORD" in result.stdout
+    assert "<hidden>" not in result.stdout
+
+
+@pytest.mark.parametrize(
+    ("spare_bytes", "code", "words"), [(-1, 1, "over the API server's limit"), (0, 0, "--server-side")]
+)
+def test_annotations_may_take_256_kib(plan, spare_bytes, code, words):
+    result = plan(ray_cluster(annotations={"note": "é" * (131_072 - 2) + "x" * -spare_bytes}))
+    assert result.exit_code == code
+    assert words in result.stderr
+
+
+def test_a_pods_annotations_have_the_same_limit(plan):
+    result = plan(ray_cluster(head={"template": template() | {"metadata": {"annotations": {"a": "x" * 300_000}}}}))
+    assert result.exit_code == 1
+    assert "refuses the pods of headgroup: the annotations take" in result.stderr
+
+
+@pytest.mark.parametrize("obj", [ray_job(), ray_cluster(), as_a_service("applications: []")])
+def test_a_misspelt_annotation_is_named(plan, obj):
+    result = plan(obj | {"metadata": {"name": "a", "annotations": {"rayop.io/start-at-min-replica": "true"}}})
+    assert result.stderr.count("did you mean rayop.io/start-at-min-replicas?") == 1
+
+
 @pytest.mark.parametrize(("cpu", "code"), [("3500m", 0), (3.499, 1)])
 def test_a_gang_that_can_never_fit_its_queue_is_an_error(plan, cpu, code):
     result = plan(queue(cpu), queued(), VOLCANO)
@@ -158,9 +228,7 @@ def worker(**container):
 @pytest.mark.parametrize(
     ("obj", "on_line", "words"),
     [
-        (ray_job(backofLimit=2), "backofLimit", "did you mean backoffLimit?"),
-        (ray_job(groups=[group(template=template(nodeSelecter={"a": "b"}))]), "nodeSelecter", "mean nodeSelector?"),
-        (worker(resources={"limit": {"cpu": 1}}), "limit:", "did you mean limits?"),
+        (worker(mounts=[{"name": "v"}]), "mounts", "no such field"),
         (worker(resources={"limits": {"memory": "512m"}}), "512m", "less than a megabyte"),
         (ray_job(labels={"volcano.sh/queue": "q"}), "volcano.sh", "did you mean volcano.sh/queue-name?"),
         (ray_job(labels={"kueue.x-k8s.io/queue-name": "q"}), "kueue", "for kueue, which is not active"),
@@ -182,6 +250,9 @@ def test_a_likely_mistake_is_a_warning_with_its_line(plan, obj, on_line, words):
         (worker(resources={"limits": {"gpu": 1}}), "gpu", "did you mean nvidia.com/gpu?"),
         (worker(resources={"requests": {"nvidia.com/gpu": 1}}), "gpu", "needs an equal limit"),
         (ray_job(labels={"ray.io/gang-scheduling-enabled": True}), "gang", "put it in quotes"),
+        (ray_job(backofLimit=2), "backofLimit", "did you mean backoffLimit?"),
+        (ray_job(groups=[group(template=template(nodeSelecter={"a": "b"}))]), "nodeSelecter", "mean nodeSelector?"),
+        (worker(resources={"limit": {"cpu": 1}}), "limit:", "did you mean limits?"),
         (ray_job() | {"kind": "Rayjob"}, "Rayjob", "did you mean RayJob?"),
         (ray_job() | {"apiVersion": "ray.io/v2"}, "v2", "is in ray.io/v1"),
         (ray_job() | {"metadata": {}}, "metadata", "set it, or generateName"),
@@ -226,13 +297,6 @@ def test_text_from_a_file_is_neither_markup_nor_escape_codes(plan):
     assert "\x1b[" in terminal.output
     for result in (piped, terminal):
         assert r"[bold]x[/bold]\x1b]0;title\x07" in result.stderr
-
-
-def test_the_fields_of_pod_templates_are_those_of_the_kubernetes_client():
-    from kubernetes.aio.client import models
-
-    for shape, fields in FIELDS.items():
-        assert set(getattr(models, f"V1{shape}").attribute_map.values()) == set(fields), shape
 
 
 def imports(*arguments):

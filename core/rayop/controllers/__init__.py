@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from rayop.api import kinds, names
 from rayop.config.settings import GATES, Config
+from rayop.controllers.annotations import UNKNOWN, unknown_annotations
 from rayop.controllers.cluster import kind as cluster
 from rayop.controllers.cluster.owner import owning_job
 from rayop.controllers.cron import kind as cron
@@ -43,7 +44,11 @@ def decide(world: World, kind: str, namespace: str, name: str) -> Plan:
         return Plan()
     if row is cluster.KIND and (plan := plan_for_contested_cluster(world, obj)):
         return plan
-    return row.decide(world, obj)
+    plan = row.decide(world, obj)
+    if not row.has_ended(obj) and not deleting(obj):
+        for message in unknown_annotations(obj, world.plugins):
+            plan.warn(obj, UNKNOWN, message)
+    return plan
 
 
 def _is_departing_child_cluster(obj: Obj) -> bool:

@@ -15,6 +15,7 @@ from rayop.config.settings import Config
 from rayop.controllers.cluster.alpha import alpha_problems
 from rayop.controllers.cluster.auth import why_token_is_ignored
 from rayop.controllers.cluster.elasticity import annotation_problems
+from rayop.controllers.cluster.misspellings import misspelt_in_cluster
 from rayop.controllers.cluster.ray_version import TAKES_KUBERNETES_TOKEN, head_version, may_be_at_least
 from rayop.controllers.cluster.spec import GroupSpec, RayClusterSpec, WorkerGroupSpec
 from rayop.kube.kinds import Obj, dig
@@ -65,6 +66,7 @@ def cluster_problems(
         yield Problem((*at, "workerGroupSpecs"), f"{len(groups)} groups are more than the limit of {MAX_GROUPS}")
         return
     yield from alpha_problems(spec, config, at)
+    yield from misspelt_in_cluster(spec, at)
     for field, text in (*_autoscaler(spec), *_auth(spec), *_head(spec), *_fault_tolerance(spec, annotations)):
         yield Problem((*at, *field.split(".")), text)
     if _insists_on_token(spec) and (why := why_token_is_ignored(spec)):

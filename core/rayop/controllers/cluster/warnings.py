@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Iterator
 
 from rayop.api import names
 from rayop.cache.pod_index import NO_PODS, PodIndex
 from rayop.config.settings import Config
 from rayop.controllers.cluster.auth import AUTH_VARIABLES, TOKEN, choose_auth
+from rayop.controllers.cluster.misspellings import unknown_in_cluster
 from rayop.controllers.cluster.own_priority import ignored_priorities
 from rayop.controllers.cluster.ray_version import NEEDS_TOKEN, TAKES_TOKEN, head_version, may_be_at_least, spelt
 from rayop.controllers.cluster.render.start import is_gpu
@@ -17,6 +19,10 @@ from rayop.kube.kinds import Obj, dig
 from rayop.reconcile.plan import Plan
 from rayop.reconcile.world import World
 from rayop.scheduling.registry import NO_PLUGIN
+from rayop.wording import field_name
+
+UNKNOWN_FIELD = "UnknownField"
+MAX_UNKNOWN_FIELDS_NAMED = 5
 
 
 def warn_of_cluster(
@@ -29,12 +35,18 @@ def warn_of_cluster(
         plan.warn(workload, "SchedulerLabelIgnored", message)
     if spec:
         revision = workload["metadata"].get("generation")
-        for message in world.memo("auth warnings", revision, lambda: list(_auth_warnings(spec, world.config))):
-            plan.warn(workload, "AuthMayFail", message)
+        for reason, message in world.memo("warnings", revision, lambda: list(_of_spec(spec, world.config))):
+            plan.warn(workload, reason, message)
         for message in ignored_priorities(world, spec, dig(workload, "metadata.labels", {}), pods):
             plan.warn(workload, "GroupPriorityIgnored", message)
-        for message in _uncounted_claims(spec):
-            plan.warn(workload, "ClaimsNotCounted", message)
+
+
+def _of_spec(spec: RayClusterSpec, config: Config) -> Iterator[tuple[str, str]]:
+    """Each event's reason and message."""
+    yield from (("AuthMayFail", message) for message in _auth_warnings(spec, config))
+    yield from (("ClaimsNotCounted", message) for message in _uncounted_claims(spec))
+    for field in itertools.islice(unknown_in_cluster(spec, ()), MAX_UNKNOWN_FIELDS_NAMED):
+        yield UNKNOWN_FIELD, f"{field_name(field.path)} has no effect, unless your Kubernetes is newer than rayop"
 
 
 def _uncounted_claims(spec: RayClusterSpec) -> Iterator[str]:

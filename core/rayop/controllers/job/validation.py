@@ -12,6 +12,7 @@ import orjson
 from rayop.api import names
 from rayop.config.settings import Config, near
 from rayop.config.yamltext import Limits, parse_value
+from rayop.controllers.cluster.misspellings import misspelt_in
 from rayop.controllers.cluster.spec import RayClusterSpec
 from rayop.controllers.cluster.validation import cluster_problems, parse_cluster_spec
 from rayop.controllers.job.spec import POLICIES_BY_STRENGTH, DeletionStrategy, Mode, RayJobSpec
@@ -74,6 +75,7 @@ def job_problems(spec: RayJobSpec, annotations: Mapping[str, str], config: Confi
     for problem, value in unknown_fields(spec, at):
         if value:
             yield problem
+    yield from misspelt_in(spec.submitter_pod_template, "PodTemplateSpec", (*at, "submitterPodTemplate"))
     found = itertools.chain(
         _submission_problems(spec),
         _lifetime_problems(spec),

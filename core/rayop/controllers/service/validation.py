@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterator, Mapping
 
 from rayop.config.settings import Config, near
+from rayop.controllers.cluster.misspellings import misspelt_in
 from rayop.controllers.cluster.validation import cluster_problems
 from rayop.controllers.service.spec import (
     INCREMENTAL_GATE,
@@ -33,6 +34,7 @@ def read_service(obj: Obj, config: Config) -> tuple[RayServiceSpec, list[Problem
     problems += name_problems(obj["metadata"]["name"], MAX_NAME_CHARS)
     problems += _annotation_problems(annotations)
     problems += (problem for problem, value in unknown_fields(spec) if value)
+    problems += misspelt_in(spec.serve_service, "Service", ("spec", "serveService"))
     problems += cluster_problems(spec.ray_cluster_config, annotations, config, ("spec", "rayClusterConfig"), owned=True)
     for field, text in (*_cluster(spec), *_strategy(spec, config)):
         problems.append(Problem(("spec", *field.split(".")), text))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import difflib
+import json
 import re
 import unicodedata
 from collections.abc import Iterable, Iterator, Sequence
@@ -17,6 +18,7 @@ from rayop.config.documents import Document
 from rayop.config.settings import Config, complaint, near
 from rayop.controllers import KINDS
 from rayop.diagnose.findings import Finding, Level
+from rayop.diagnose.plan.pod_rules import why_annotations_are_too_large
 from rayop.diagnose.plan.templates import template_mistakes
 from rayop.kube.kinds import Kind, Obj, dig
 from rayop.kube.quantity import Quantity
@@ -130,6 +132,7 @@ class Inputs:
             yield "error", Problem(("metadata", "name"), text)
             return
         found = list(self._validate(obj) if is_workload else _bad_amounts(obj.get("spec"), ("spec",)))
+        found += _annotation_size_problems(obj)
         if all(level != "error" for level, _ in found):
             accepted = self.workloads if is_workload else self.context
             accepted.append(item)
@@ -154,19 +157,19 @@ class Inputs:
         return str(earlier or "").rjust(5, "x")
 
     def _validate(self, obj: Obj) -> Iterator[tuple[Level, Problem]]:
-        """Unknown fields are warned of and removed, as the API server prunes them. What is left is then checked."""
+        """Unknown fields are reported and removed, so that what is left can be checked too."""
         read = KINDS[obj["kind"]].read
         for key in [key for key in obj if key not in TOP_LEVEL_FIELDS]:
             fix = near(key, TOP_LEVEL_FIELDS) or "; check its indentation"
             yield "warning", Problem((key,), f"there is no such field{fix}")
             del obj[key]
         spec, _ = read(obj, self._config)
-        for problem, _ in list(unknown_fields(spec)):
+        for problem, value in list(unknown_fields(spec)):
             parent: Any = obj
             for step in problem.path[:-1]:
                 parent = parent[step]
             del parent[problem.path[-1]]
-            yield "warning", problem
+            yield "error" if value else "warning", problem
         _, problems = read(obj, self._config)
         yield from (("error", problem) for problem in problems)
         if not problems:
@@ -203,6 +206,15 @@ def _shape_problems(item: Item) -> Iterator[Problem]:
         if not names.LABEL_KEY.fullmatch(key) or not names.LABEL_VALUE.fullmatch(value):
             rule = "use at most 63 letters, digits, dashes, dots and underscores"
             yield Problem(("metadata", "labels", key), f"{value[:80]!r} under this key is not a valid label: {rule}")
+
+
+def _annotation_size_problems(obj: Obj) -> Iterator[tuple[Level, Problem]]:
+    path, annotations = ("metadata", "annotations"), dig(obj, "metadata.annotations", {})
+    if too_large := why_annotations_are_too_large(annotations):
+        yield "error", Problem(path, too_large)
+    elif why_annotations_are_too_large({**annotations, LAST_APPLIED: json.dumps(obj, separators=(",", ":"))}):
+        text = "`kubectl apply` would add a copy of the object that does not fit: pass it --server-side"
+        yield "warning", Problem(path, text)
 
 
 def _bad_amounts(value: Any, path: Path) -> Iterator[tuple[Level, Problem]]:

@@ -16,6 +16,7 @@ from rayop.kube.quantity import Resources
 
 DNS_LABEL = re.compile(r"[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?")
 PORT_NAME = re.compile(r"(?=.{1,15}$)(?=.*[a-z])[a-z0-9]+(-[a-z0-9]+)*")
+MAX_ANNOTATION_BYTES = 256 * 1024
 PROBES = ("livenessProbe", "readinessProbe", "startupProbe")
 PROBE_HANDLERS = ("exec", "httpGet", "tcpSocket", "grpc")
 CHOICES = {
@@ -35,6 +36,8 @@ def refusals(template: Mapping[str, Any], made_by_job: bool = False) -> Refusals
     pod = template["spec"]
     containers = [*pod.get("initContainers", ()), *pod["containers"]]
     yield from _label_refusals("label", dig(template, "metadata.labels", {}))
+    if too_large := why_annotations_are_too_large(dig(template, "metadata.annotations", {})):
+        yield too_large
     yield from _label_refusals("nodeSelector", pod.get("nodeSelector", {}))
     yield from _choice_refusals(pod)
     if made_by_job and pod.get("restartPolicy") == "Always":
@@ -48,6 +51,14 @@ def refusals(template: Mapping[str, Any], made_by_job: bool = False) -> Refusals
     for container in containers:
         found = (*_container_refusals(container), *_port_refusals(container), *_mount_refusals(container, volumes))
         yield from (f"container {container['name']}: {text}" for text in found)
+
+
+def why_annotations_are_too_large(annotations: Mapping[str, str]) -> str:
+    """The rule holds for every kind of object. Empty if they fit."""
+    size = sum(len(f"{key}{text}".encode(errors="replace")) for key, text in annotations.items())
+    if size <= MAX_ANNOTATION_BYTES:
+        return ""
+    return f"the annotations take {size:,} bytes, over the API server's limit of {MAX_ANNOTATION_BYTES:,}: shorten them"
 
 
 def _repeated(values: Iterable[Hashable]) -> list[Any]:

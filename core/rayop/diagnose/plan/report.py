@@ -12,6 +12,7 @@ from rayop.config.documents import Document
 from rayop.config.settings import Config
 from rayop.controllers import KIND_NAMES, KINDS
 from rayop.controllers.cluster.pods import reconcile_pods
+from rayop.controllers.cluster.warnings import UNKNOWN_FIELD
 from rayop.controllers.job.polls import JOB_POLL, JobRequest
 from rayop.controllers.job.spec import State
 from rayop.diagnose.elasticity import planned_behaviour
@@ -19,6 +20,7 @@ from rayop.diagnose.findings import Finding, Level
 from rayop.diagnose.installed import every_plugin
 from rayop.diagnose.plan.inputs import Inputs, Item, context_kinds, label_mistakes
 from rayop.diagnose.plan.pod_rules import refusals
+from rayop.diagnose.plan.secrets import without_secrets
 from rayop.diagnose.subject import Subject
 from rayop.kube.kinds import Key, Obj, dig
 from rayop.kube.quantity import Resources
@@ -33,7 +35,8 @@ from rayop.scheduling.registry import activate
 from rayop.scheduling.requests import effective_requests
 from rayop.scheduling.workload import PodSet
 
-PLACEHOLDER = "<hidden>"
+REPORTED_OTHERWISE = ("RayClusterNotFound", "BatchSchedulerFailed", UNKNOWN_FIELD)
+"""The reasons of the operator's warnings that `plan` has its own words for."""
 SERVER_SET_FIELDS = ("uid", "resourceVersion", "generation", "creationTimestamp")
 RUNNING_POD_STATUS = {"phase": "Running", "podIP": "192.0.2.1", "conditions": [{"type": "Ready", "status": "True"}]}
 MAX_PASSES = 5000
@@ -153,7 +156,7 @@ class PlanReport:
         self._describe(outcome, subject, gang)
         outcome.objects = [_as_sent(made) for made in list(offline.server.objects.values())[first_shown:]]
         if preview:
-            outcome.objects += preview.others
+            outcome.objects += map(without_secrets, preview.others)
             errors += [("error", text, "") for text in preview.errors]
             if preview.describe_gang:
                 outcome.notes.append(preview.describe_gang(gang.workload))
@@ -211,7 +214,7 @@ class PlanReport:
             for refusal in refusals(pod_set.template, made_by_job=pod_set.role == "submitter"):
                 yield "error", f"the API server refuses the pods of {pod_set.name}: {refusal}", ""
         for event in self._offline.events:
-            if event.warning and event.reason not in ("RayClusterNotFound", "BatchSchedulerFailed"):
+            if event.warning and event.reason not in REPORTED_OTHERWISE:
                 yield "warning", event.message, ""
         for name, plugin in self._plugins.items():
             if plugin.held and _awaits_scheduler(plugin.held):
@@ -250,19 +253,8 @@ def _sizing(pod_set: PodSet, written: Obj) -> Sizing:
 
 
 def _as_sent(obj: Obj) -> Obj:
-    """Without what the API server adds, and without any token."""
+    """Without what the API server adds, and without any secret."""
     sent = over_the_wire({key: value for key, value in obj.items() if key != "status"})
     for key in SERVER_SET_FIELDS:
         sent["metadata"].pop(key, None)
-    if sent["kind"] == "Secret":
-        sent["data"] = dict.fromkeys(sent["data"], PLACEHOLDER)
-    _hide_tokens(sent)
-    return sent
-
-
-def _hide_tokens(value: Any) -> None:
-    if isinstance(value, dict) and value.get("name") == "RAY_AUTH_TOKEN" and "value" in value:
-        value["value"] = PLACEHOLDER
-    elif isinstance(value, dict | list):
-        for item in value.values() if isinstance(value, dict) else value:
-            _hide_tokens(item)
+    return without_secrets(sent)

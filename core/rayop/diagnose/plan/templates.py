@@ -1,44 +1,18 @@
-"""Mistakes inside pod templates. The CRDs let these through, so they would show only when a pod is made."""
+"""Mistakes inside pod templates that neither the CRDs nor the operator refuse, so they would show only in a pod."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator
 from typing import Any
 
+from rayop.api.kubernetes_fields import FIELDS
 from rayop.config.settings import near
+from rayop.controllers.cluster.misspellings import NO_SUCH_FIELD
 from rayop.diagnose.findings import Level
 from rayop.kube.kinds import Obj, dig
 from rayop.kube.quantity import Resources
 from rayop.reconcile.problems import Path, Problem
 
-# By Kubernetes' type name; `field:Type` leads further in. Spelt out, since the client that has them is slow to import.
-_FIELDS = {
-    "PodTemplateSpec": "metadata:ObjectMeta spec:PodSpec",
-    "ObjectMeta": """annotations creationTimestamp deletionGracePeriodSeconds deletionTimestamp finalizers generateName
-        generation labels managedFields name namespace ownerReferences resourceVersion selfLink uid""",
-    "PodSpec": """activeDeadlineSeconds affinity:Affinity automountServiceAccountToken containers:Container dnsConfig
-        dnsPolicy enableServiceLinks ephemeralContainers evictionResponders hostAliases hostIPC hostNetwork hostPID
-        hostUsers hostname hostnameOverride imagePullSecrets initContainers:Container nodeName nodeSelector os overhead
-        preemptionPolicy priority priorityClassName readinessGates resourceClaims resources:ResourceRequirements
-        restartPolicy runtimeClassName schedulerName schedulingGates schedulingGroup securityContext serviceAccount
-        serviceAccountName setHostnameAsFQDN shareProcessNamespace subdomain terminationGracePeriodSeconds
-        tolerations:Toleration topologySpreadConstraints volumes""",
-    "Container": """args command env:EnvVar envFrom:EnvFromSource image imagePullPolicy lifecycle livenessProbe:Probe
-        name ports:ContainerPort readinessProbe:Probe resizePolicy resources:ResourceRequirements restartPolicy
-        restartPolicyRules securityContext startupProbe:Probe stdin stdinOnce terminationMessagePath
-        terminationMessagePolicy tty volumeDevices volumeMounts:VolumeMount workingDir""",
-    "Affinity": "nodeAffinity podAffinity podAntiAffinity",
-    "ContainerPort": "containerPort hostIP hostPort name protocol",
-    "EnvFromSource": "configMapRef prefix secretRef",
-    "EnvVar": "name value valueFrom:EnvVarSource",
-    "EnvVarSource": "configMapKeyRef fieldRef fileKeyRef resourceFieldRef secretKeyRef",
-    "Probe": """exec failureThreshold grpc httpGet initialDelaySeconds periodSeconds successThreshold tcpSocket
-        terminationGracePeriodSeconds timeoutSeconds""",
-    "ResourceRequirements": "claims limits requests",
-    "Toleration": "effect key operator tolerationSeconds value",
-    "VolumeMount": "bindMountOptions mountPath mountPropagation name readOnly recursiveReadOnly subPath subPathExpr",
-}
-FIELDS = {name: dict(word.partition(":")[::2] for word in words.split()) for name, words in _FIELDS.items()}
 MIN_LIKELY_MEMORY_BYTES = 2**20
 STANDARD_RESOURCES = ("cpu", "memory", "ephemeral-storage")
 GPU = "nvidia.com/gpu"
@@ -67,7 +41,7 @@ def _check(value: Any, shape: str, path: Path) -> Mistakes:
         for key, item in value.items():
             if key not in known:
                 fix = near(key, known) or "; check its indentation"
-                yield "warning", Problem((*path, key), f"Kubernetes has no such field here{fix}")
+                yield "warning", Problem((*path, key), f"{NO_SUCH_FIELD}{fix}")
             elif known[key]:
                 yield from _check(item, known[key], (*path, key))
         if shape == "ResourceRequirements":
