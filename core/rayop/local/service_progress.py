@@ -14,6 +14,8 @@ from rayop.local.terminal import Terminal, short_name
 _FINAL_WAITS = ("ApplicationFailed", "ServeConfigRefused", TIMED_OUT)
 """The reasons of a wait that nothing but an edit would end."""
 _MAX_ANSWER_CHARS = 500
+_NOT_FROM_THE_APPLICATION = (502, 503, 504)
+"""A proxy's statuses for a request that no replica answered."""
 
 
 class ServiceProgress:
@@ -37,7 +39,7 @@ class ServiceProgress:
                 self.results[name] = False
             elif condition(service, READY) and condition(service, APPLICATIONS_HEALTHY):
                 self._show(name, f"Ready, with {dig(service, 'status.numServeEndpoints')} endpoints")
-                self.results[name] = await self._call_routes(service) or None
+                self.results[name] = await self._call_routes(service)
             elif message := condition(service, WAITING).get("message"):
                 self._show(name, f"Waiting: {message}")
 
@@ -55,23 +57,25 @@ class ServiceProgress:
             self._last_shown[name] = text
             self._terminal.say(f"RayService {name}: {text}")
 
-    async def _call_routes(self, service: Obj) -> bool:
-        """Returns whether Serve's proxy answered. Any reply of an application counts, since it may not take a GET."""
+    async def _call_routes(self, service: Obj) -> bool | None:
+        """Whether each application answered; None until Serve's proxy does. An error counts: it may not take a GET."""
         meta = service["metadata"]
         selector = f"?labelSelector={names.SERVE}={meta['name']}-serve"
         fronts = await self._api.list(kinds.SERVICE.path(meta["namespace"]) + selector)
         if not fronts:
-            return False
+            return None
         front, port = fronts[0]["metadata"]["name"], fronts[0]["spec"]["ports"][0]
         proxy = f"{kinds.SERVICE.path(meta['namespace'], front)}:{port.get('name') or port['port']}/proxy"
         status, routes = await self._api.get_text(f"{proxy}/-/routes")
         if status != 200:
-            return False
+            return None
+        answered = True
         for route in json.loads(routes):
             status, text = await self._api.get_text(proxy + route)
             self._terminal.say(f"GET http://{front}:{port['port']}{route}: {status}")
             self._terminal.quote(short_name(service), text[:_MAX_ANSWER_CHARS])
-        return True
+            answered = answered and status not in _NOT_FROM_THE_APPLICATION
+        return answered
 
 
 def _why_it_never_will(service: Obj) -> str:
