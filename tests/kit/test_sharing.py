@@ -65,6 +65,15 @@ def test_the_line_sees_the_priority_that_an_edit_plugin_gave():
     assert started(k8s) == ["b"]
 
 
+def test_another_operators_workloads_keep_their_seats_and_hold_up_no_one():
+    k8s = Harness(seats(2))
+    k8s.add(job("holds"))
+    k8s._cluster._reconciler.serves = lambda key: key.name not in ("holds", "waits")
+    k8s.patch(k8s.one("RayJob"), {"metadata": {"labels": {"looked": "again"}}})
+    k8s.add(job("waits"), job("a"), job("b"))
+    assert started(k8s) == ["holds", "a"]
+
+
 def test_decisions_follow_the_order_that_the_plugin_gives():
     k8s = Harness(seats(3, join_line=lambda workload: Place(order=(-workload.created,))))
     k8s.restart(*map(job, "abcdefgh"))

@@ -64,7 +64,7 @@ class Reconciler:
     observer: Observer
     runtime: Runtime
     serves: Callable[[Key], bool] = lambda key: True
-    """A workload that is another operator's counts as gone."""
+    """Whether the workload is ours to act on, and not another operator's."""
     lines: Lines = field(default_factory=Lines, init=False)
     _states: dict[Key, WorkloadState] = field(default_factory=dict, init=False)
 
@@ -86,6 +86,9 @@ class Reconciler:
             await self.writer.confirm(state.write_state)
         state = self._sync_state(key)
         if state is None:
+            return
+        if not self.serves(key):
+            self._stand_by(key, state)
             return
         if self.cache.why_undecidable(key.namespace):
             self.queue.add_after(key, UNDECIDABLE_RETRY_SECONDS)
@@ -109,6 +112,16 @@ class Reconciler:
         self.queue.add_after(key, outcome.requeue_after)
         if _needs_no_state(plan):
             del self._states[key]
+
+    def _stand_by(self, key: Key, state: WorkloadState) -> None:
+        """Nothing is written or polled. What the workload holds still counts in its line, but it takes no turn."""
+        state.polls.update(Plan())
+        self.observer.forget(key)
+        read = Reader(self.cache.store)
+        read.get(KINDS[key.kind].kind, key.namespace, key.name)
+        self.cache.subscribe(key, read.topics)
+        if self._shares_out:
+            self.cache.unseen.add(key)
 
     def back_off(self, key: Key, max_seconds: float) -> WorkloadState:
         """Requeue a workload whose pass raised."""
@@ -159,7 +172,7 @@ class Reconciler:
 
     def _is_stuck(self, key: Key) -> bool:
         backoffs = self._states[key].write_state.backoffs.values() if key in self._states else ()
-        return any(backoff.tries >= TRIES_BEFORE_LOSING_TURN for backoff in backoffs)
+        return not self.serves(key) or any(backoff.tries >= TRIES_BEFORE_LOSING_TURN for backoff in backoffs)
 
     def _announce(self, events: list[Event], state: WorkloadState) -> None:
         """Send those that the last plan did not have."""
@@ -172,7 +185,7 @@ class Reconciler:
         """Return the workload's state; None once it is gone. A new object of the same name starts afresh."""
         table = self.cache.store.table(KINDS[key.kind].kind)
         item = table.items.get((key.namespace, key.name))
-        uid = table.identity(item).uid if item and self.serves(key) else None
+        uid = table.identity(item).uid if item else None
         if key in self._states and self._states[key].uid != uid:
             self._states.pop(key).polls.close()
         if uid is None:

@@ -50,7 +50,7 @@ class Standby:
         tasks.create_task(self._informer.run())
 
     async def begin(self) -> None:
-        """Claim what there is before any pass, so that plugins that share something out see every workload."""
+        """Claim what there is before any pass, so that no workload is requeued for it."""
         await self._informer.synced.wait()
         self._kuberay.listening = True
         self._claims = {namespace: self._new_claim(namespace) for namespace in self._wanted()}
