@@ -53,7 +53,8 @@ def test_a_submitter_that_its_proxy_outlives_does_not_hold_the_gang():
     harness.add(ray_job())
     set_pod(harness._server, harness.pods("submittergroup")[0], "Running", {"ray-job-submitter": Exit(0)})
     harness.finish()
-    assert (harness.state(), harness.pods(), harness.all("PodGroup")) == ("Complete", [], [])
+    (kept,) = harness.pods()
+    assert (harness.state(), kept["status"]["phase"], harness.all("PodGroup")) == ("Complete", "Failed", [])
 
 
 def test_a_failed_submitter_that_its_proxy_outlives_is_tried_again():

@@ -13,30 +13,6 @@ def warnings(obj, reason):
     return k8s.events(reason)
 
 
-@pytest.mark.parametrize(
-    ("entrypoint", "operator"),
-    [
-        ("cd /app && python a.py", "&&"),
-        ("python a.py > out", ">"),
-        ("python 'a.py'; python b.py", ";"),
-        ("python a.py # first\npython b.py", "\n"),
-        ("python a.py | tee log", "|"),
-        ("python a.py \\\n  --flag\n", None),
-        ("""python -c "import a; print(\\"|\\")" 'x && y' \\; $(a | b) # &&""", None),
-        ("python a.py;", None),
-    ],
-)
-@pytest.mark.parametrize("mode", ["K8sJobMode", "SidecarMode"])
-def test_an_entrypoint_that_the_submitters_shell_splits(mode, entrypoint, operator):
-    said = warnings(ray_job(mode=mode, entrypoint=entrypoint), "EntrypointSplit")
-    assert [repr(operator) in message for message in said] == ([True] if operator else [])
-
-
-@pytest.mark.parametrize("fields", [{"mode": "HTTPMode"}, {"submitterPodTemplate": ray_template(command=["mine"])}])
-def test_an_entrypoint_that_no_shell_of_ours_reads(fields):
-    assert not warnings(ray_job(entrypoint="a && b", **fields), "EntrypointSplit")
-
-
 NEW = "rayproject/ray:2.61.0-py311"
 TOKEN_MODE = {"name": "RAY_AUTH_MODE", "value": "token"}
 

@@ -13,7 +13,7 @@ from yarl import URL
 from rayop.cache.pod import NO_AUTH
 from rayop.config.settings import Config
 from rayop.controllers.cluster.render.start import ray_start
-from rayop.controllers.job.submitter import sidecar, submitter_template, with_script
+from rayop.controllers.job.submitter import Run, sidecar, submitter_template, with_script
 from rayop.controllers.job.submitter_script import NO_SDK
 from rayop.controllers.job.validation import read_job
 from rayop.kube.kinds import segment
@@ -51,9 +51,9 @@ def submitter(mode, job_id="id", session="", **fields):
     spec, problems = read_job(ray_job(mode=mode, jobId=job_id, **fields), Config())
     assert not problems
     if mode == "SidecarMode":
-        return sidecar(spec, spec.ray_cluster_spec, Config(), job_id, 1, workers=2)
+        return sidecar(spec, spec.ray_cluster_spec, Config(), Run(job_id, 1), workers=2)
     template = submitter_template(spec, spec.ray_cluster_spec)
-    return with_script(template, spec, Config(), job_id, 1, "head:8265", session, NO_AUTH)["spec"]["containers"][0]
+    return with_script(template, spec, Config(), Run(job_id, 1), "head:8265", session, NO_AUTH)["spec"]["containers"][0]
 
 
 @pytest.mark.parametrize("mode", ["K8sJobMode", "SidecarMode"])
@@ -74,19 +74,12 @@ def test_ids_metadata_and_runtime_env_reach_ray_as_text(run, mode, job_id, sessi
         "--metadata-json": metadata,
         "--entrypoint-resources": resources,
     }
-    assert ready[5:7] == verdict[5:7] == [job_id, session if mode == "K8sJobMode" else ""]
+    assert ready[5:8] == verdict[5:8] == [job_id, "", session if mode == "K8sJobMode" else ""]
     assert [call[-2:] for call in follow] == (
         [["http://head:8265", job_id], ["--", job_id]] if mode == "K8sJobMode" else []
     )
     given_env = {entry["name"]: expand(entry["value"], VARIABLES) for entry in container["env"]}
     assert given_env["RAY_JOB_SUBMISSION_ID"] == job_id
-
-
-def test_the_entrypoint_is_read_by_the_kubelet_and_the_shell(run):
-    container = submitter("K8sJobMode", entrypoint="main.py $WHO $(WHO) 'a b' && ray status")
-    _, submit, second, *_ = run([*container["command"], *container["args"]])
-    assert submit[submit.index("--") + 1 :] == ["main.py", "expanded", "expanded", "a b"]
-    assert second == ["ray", "status"]
 
 
 def test_start_params_are_read_by_the_shell(run):

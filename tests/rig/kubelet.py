@@ -6,6 +6,7 @@ A pod for a scheduler that really runs starts only once it is bound. Others need
 import asyncio
 import ipaddress
 import itertools
+import re
 import time
 from collections.abc import Callable, Mapping
 from typing import Any
@@ -54,6 +55,10 @@ class Kubelet:
                 self._loop.spawn(self._remove_if_left(pod))
         elif pod["status"].get("phase") in ("Failed", "Succeeded"):
             self._stop(pod)
+        elif spec.get("activeDeadlineSeconds") == 1 and self._running.get(meta["uid"]):
+            self._stop(pod)
+            killed = {container["name"]: _ended(143) for container in spec["containers"]}
+            self._loop.spawn(self.report(pod, "Failed", killed, reason="DeadlineExceeded"))
         elif meta["uid"] not in self._running and not spec.get("schedulingGates"):
             placed = spec.get("nodeName") or spec["schedulerName"] not in self.schedulers
             held = self.holds.get(meta["namespace"])
@@ -141,7 +146,8 @@ class Kubelet:
             if head and head.pod_uid and (entrypoint := self._entrypoints.get((namespace, job_id))) is not None:
                 break
             await asyncio.sleep(0.05)
-        run = head.jobs.get(job_id) or ray.submit(head, job_id, {"entrypoint": entrypoint})
+        mark = dict(re.findall(r'"(rayop.io/run)":"([^"]+)"', " ".join(container.get("args", []))))
+        run = head.jobs.get(job_id) or ray.submit(head, job_id, {"entrypoint": entrypoint, "metadata": mark})
         await run.over.wait()
         return int(run.lost)
 

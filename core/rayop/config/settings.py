@@ -172,8 +172,8 @@ class Config(Settings):
     delete_ray_job_after_job_finishes: bool = False
     """Accepted, and without effect, as in KubeRay. See `deleteFinishedRayJobs`."""
     status_check_timeout_seconds: int = Field(300, ge=1)
-    """Fail a job whose dashboard has not answered for this long."""
-    submitter_grace_seconds: int = Field(30, ge=0)
+    """Fail a job whose dashboard has been silent, and its head unready, for this long, unless its submitter runs."""
+    submitter_grace_seconds: int = Field(300, ge=0)
     """How long after Ray's verdict a submitter may go on copying the log."""
     suspend_after_idle_seconds: int = Field(0, ge=0)
     """The default for the annotation `rayop.io/suspend-after-idle-seconds`. 0: no idle cluster is suspended."""

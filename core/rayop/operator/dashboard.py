@@ -8,6 +8,7 @@ from abc import ABC, abstractmethod
 import orjson
 
 from rayop.kube.kinds import Obj
+from rayop.operator.redaction import without_token
 from rayop.reconcile.polls import DashboardAddress
 
 
@@ -24,6 +25,12 @@ class Dashboard(ABC):
 
     max_reply_bytes = 2 * 2**20
     """A longer reply is an error. A poller that expects longer ones raises it."""
+    token = ""
+    """The token that it last sent."""
+
+    def quote(self, text: str, max_chars: int) -> str:
+        """The end of what Ray or a program said, fit to be stored where others can read it."""
+        return without_token(text[-max_chars - len(self.token) :], self.token)[-max_chars:]
 
     @abstractmethod
     def forget_token(self) -> None:

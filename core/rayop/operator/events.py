@@ -34,7 +34,8 @@ class EventRecorder:
     def add(self, event: Event) -> None:
         about = event.about
         write_log = log.warning if event.warning else log.info
-        write_log(event.message, reason=event.reason, owner=f"{about.kind} {about.namespace}/{about.name}")
+        owner = f"{about.kind} {about.namespace}/{about.name}"
+        write_log(event.logged or event.message, reason=event.reason, owner=owner)
         if event.log_only:
             return
         backlog = self._warnings if event.warning else self._normal

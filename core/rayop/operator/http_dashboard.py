@@ -17,10 +17,12 @@ from rayop.kube.client import Client
 from rayop.kube.errors import ApiError
 from rayop.kube.kinds import Obj, dig
 from rayop.operator.dashboard import Dashboard, DashboardError
+from rayop.operator.redaction import without_token
 from rayop.reconcile.polls import DashboardAddress
 
 DEADLINE_SECONDS = 5
 DEADLINE_WITH_BODY_SECONDS = 20  # on a submission, Ray itself waits 10 s for its job agent
+MAX_ERROR_CHARS = 200
 
 
 def session() -> aiohttp.ClientSession:
@@ -41,11 +43,10 @@ class HttpDashboard(Dashboard):
 
     def __init__(self, http: aiohttp.ClientSession, client: Client, config: Config) -> None:
         self._http, self._client, self._config = http, client, config
-        self._token = ""
         self._token_source: Auth | None = None
 
     def forget_token(self) -> None:
-        self._token, self._token_source = "", None
+        self._token_source = None
 
     def require_leadership(self) -> None:
         try:
@@ -74,10 +75,8 @@ class HttpDashboard(Dashboard):
         # Ray's own errors are plain text. A 404 in any other form is a proxy's, and says nothing about Ray.
         from_proxy = reply.status != 200 and reply.content_type in ("application/json", "text/html")
         if reply.status not in expected or from_proxy:
-            text = raw[:200].decode(errors="replace")
-            if self._token:
-                text = text.replace(self._token, "...")
-            raise DashboardError(f"HTTP {reply.status}: {text}")
+            text = raw[: MAX_ERROR_CHARS + len(self.token)].decode(errors="replace")
+            raise DashboardError(f"HTTP {reply.status}: {without_token(text, self.token)[:MAX_ERROR_CHARS]}")
         return reply.status, raw
 
     def _open(
@@ -98,8 +97,8 @@ class HttpDashboard(Dashboard):
             token = auth.token or await self._read_token(address.namespace, auth)
             if not token or not token.isprintable():
                 raise DashboardError(f"Secret {auth.secret} has no token under the key {auth.key}", unauthorized=True)
-            self._token, self._token_source = token, auth
-        return {"x-ray-authorization": f"Bearer {self._token}"}
+            self.token, self._token_source = token, auth
+        return {"x-ray-authorization": f"Bearer {self.token}"}
 
     async def _read_token(self, namespace: str, auth: Auth) -> str:
         secret = await self._client.get(kinds.SECRET, namespace, auth.secret)

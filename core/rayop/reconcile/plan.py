@@ -38,6 +38,8 @@ class Event:
     warning: bool = False
     log_only: bool = False
     """It is a line in the operator's log, and is not sent to the API server."""
+    logged: str = ""
+    """What the operator's log says instead, if the message quotes a tenant's program or its Ray."""
 
 
 @dataclass(frozen=True)
@@ -213,8 +215,8 @@ class Plan:
         """Requeue the workload no later than `at`."""
         self.wake_at = at if self.wake_at is None else min(self.wake_at, at)
 
-    def warn(self, about: Obj, reason: str, message: str) -> None:
-        self.events.append(Event(Ref.to(about), reason, message, warning=True))
+    def warn(self, about: Obj, reason: str, message: str, logged: str = "") -> None:
+        self.events.append(Event(Ref.to(about), reason, message, warning=True, logged=logged))
 
     def withdraw(self) -> None:
         """Drop the writes so far: something else must be stored first, and the next pass decides again."""

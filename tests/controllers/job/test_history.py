@@ -163,7 +163,7 @@ def true_conditions(harness):
     ("verdict", "conditions"),
     [
         ("SUCCEEDED", {"Complete": "Succeeded"}),
-        ("STOPPED", {"Complete": "Stopped"}),
+        ("STOPPED", {"Failed": "Stopped"}),
         ("FAILED", {"Failed": "AppFailed"}),
     ],
 )

@@ -8,7 +8,7 @@ import pytest
 from rayop.cache.pod import Auth
 from rayop.config.settings import Config
 from rayop.controllers.job.spec import RayJobSpec
-from rayop.controllers.job.submitter import submission, submitter_template, with_script
+from rayop.controllers.job.submitter import Run, submission, submitter_template, with_script
 from rayop.controllers.job.submitter_script import NO_SDK
 from rayop.testing import Harness, manifests
 from rig import ray_job
@@ -19,25 +19,26 @@ HOSTILE = "$HOME `id` 'a' \"b\""
 
 def submitter(**fields):
     spec = RayJobSpec.model_validate(ray_job(**fields)["spec"])
-    pod = with_script(submitter_template(spec, spec.ray_cluster_spec), spec, Config(), "id", 1, "head:8265", "", Auth())
+    template = submitter_template(spec, spec.ray_cluster_spec)
+    pod = with_script(template, spec, Config(), Run("id", 1), "head:8265", "", Auth())
     return pod["spec"]["containers"][0]
 
 
 def calls(container, answer=0, followed=NO_SDK):
     """The arguments of each call of `ray`. The kubelet turns `$$` into `$` first."""
     python = f'python() {{ if [ "$3" = ready ]; then return {answer}; fi; return {followed}; }}'
-    stand_ins = f'{python}; ray() {{ printf "%s\\t" "$@"; echo; }}; WHO=shell\n'
+    stand_ins = f'{python}; ray() {{ printf "%s\\t" "$@"; echo; }}\n'
     script = stand_ins + container["args"][0].replace("$$", "$")
     done = subprocess.run(["bash", "-c", script], capture_output=True, text=True)
     return [line.split("\t")[:-1] for line in done.stdout.splitlines()]
 
 
-def test_the_entrypoint_is_read_by_the_shell_and_everything_else_stays_text():
+def test_a_plain_entrypoint_goes_as_words_and_everything_else_stays_text():
     runtime = {"env_vars": {"A": HOSTILE}}
     fields = {"runtimeEnvYAML": json.dumps(runtime), "metadata": {"k": HOSTILE}, "entrypointNumGpus": 0.5}
-    submit, follow = calls(submitter(entrypoint="python 'a b.py' $WHO\n", **fields))
+    submit, follow = calls(submitter(entrypoint="python 'a b.py' --x=1\n", **fields))
     flags = dict(word.partition("=")[::2] for word in submit)
-    assert submit[-4:] == ["--", "python", "a b.py", "shell"]
+    assert submit[-4:] == ["--", "python", "a b.py", "--x=1"]
     runtime["env_vars"]["RAYOP_ATTEMPT"] = "1"
     assert (json.loads(flags["--runtime-env-json"]), json.loads(flags["--metadata-json"])) == (runtime, {"k": HOSTILE})
     assert (flags["--submission-id"], flags["--entrypoint-num-gpus"]) == ("id", "0.5")
@@ -91,7 +92,7 @@ def test_the_default_submitter_has_the_heads_security_context_and_pull_secrets(m
 
 def test_an_http_submission_holds_only_what_is_set():
     spec = RayJobSpec.model_validate({"entrypoint": "a && b", "entrypointResources": '{"x": 1}'})
-    assert submission(spec, "id", 3) == {
+    assert submission(spec, Run("id", 3)) == {
         "entrypoint": "a && b",
         "submission_id": "id",
         "entrypoint_resources": {"x": 1},

@@ -20,10 +20,11 @@ def set_conditions_and_queue(job: Attempt) -> None:
         return
     status, state, waiting = job.status, job.state, job.plan.summary.waiting
     status.queue = job.plan.summary.queue or job.stored.queue  # a plugin names none once the job's pods are gone
+    has_succeeded = state == State.COMPLETE and status.job_status == "SUCCEEDED"
     # For each type: the reason if it holds, and else an empty one.
     reasons = {
-        "Complete": _how_completed(job) if state == State.COMPLETE else "",
-        "Failed": (status.reason or "Failed") if state == State.FAILED else "",
+        "Complete": "Succeeded" if has_succeeded else "",
+        "Failed": "" if has_succeeded else _how_failed(job),
         "Suspended": "Suspended" if state == State.SUSPENDED else "",
         "Running": "Running" if state == State.RUNNING else "",
         "InvalidSpec": "ValidationFailed" if state == State.INVALID else "",
@@ -34,8 +35,11 @@ def set_conditions_and_queue(job: Attempt) -> None:
     status.conditions = ours + others
 
 
-def _how_completed(job: Attempt) -> str:
-    return "Succeeded" if job.status.job_status == "SUCCEEDED" else "Stopped"
+def _how_failed(job: Attempt) -> str:
+    """A stopped job's state is Complete, as under KubeRay. But whoever waits for its work has not got that."""
+    if job.state == State.COMPLETE:
+        return "Stopped"
+    return (job.status.reason or "Failed") if job.state == State.FAILED else ""
 
 
 def _condition(job: Attempt, name: str, reason: str) -> Obj:

@@ -10,13 +10,13 @@ from rayop.controllers.job import history
 from rayop.controllers.job.attempt import Attempt
 from rayop.controllers.job.cluster import delete_cluster, delete_stray_clusters, own_clusters, reconcile_cluster
 from rayop.controllers.job.deletion_policy import deletions, strongest_due, succeeded
-from rayop.controllers.job.follow import is_succeeding
 from rayop.controllers.job.interruptions import EVICTED
 from rayop.controllers.job.ray import is_polling, last_reply, stop_in_ray
 from rayop.controllers.job.spec import Mode, State
 from rayop.controllers.job.start import begin_attempt
+from rayop.controllers.job.submitter_end import end_submitter
 from rayop.kube.clock import epoch
-from rayop.kube.kinds import deleting, dig, job_ended
+from rayop.kube.kinds import deleting
 from rayop.reconcile import plugin_calls
 from rayop.reconcile.gang import Gang
 from rayop.reconcile.lost_pods import describe_lost, first_lost
@@ -26,8 +26,6 @@ from rayop.scheduling.workload import Ending, How
 
 TEARDOWN_MESSAGE_DELAY_SECONDS = 10
 """How long a teardown may take before the status says what it waits for."""
-SUBMITTER_END_DELAY_SECONDS = 2
-"""How long the submitter of a job that succeeded gets to end by itself."""
 
 
 def tear_down(job: Attempt) -> None:
@@ -125,7 +123,7 @@ def reconcile_finished(job: Attempt) -> None:
         else:
             suspend_if_idle(cluster, job.chain)
             reconcile_cluster(job, cluster, gang)
-    _end_submitter(job)
+    end_submitter(job)
     if keeps_cluster or job.shared:
         _stop_abandoned_job(job)
 
@@ -142,20 +140,6 @@ def _suspend_workers(job: Attempt, cluster: Cluster) -> None:
     event = Event(Ref.to(job.obj), "UpdatedRayCluster", f"Suspended the worker groups of RayCluster {cluster.name}")
     changes = {"spec": {"workerGroupSpecs": groups}}
     job.plan.independent.append(patch(kinds.RAY_CLUSTER, cluster.obj, changes, job.obj, done=event))
-
-
-def _end_submitter(job: Attempt) -> None:
-    """A deadline ends the Job, and unlike a deletion it keeps the logs of the pods that have exited."""
-    if job.submitter is None or dig(job.submitter, "spec.activeDeadlineSeconds") == 1:
-        return
-    if deleting(job.submitter) or job_ended(job.submitter):
-        return
-    if any(map(is_succeeding, job.current_submitter_pods)):
-        return  # the Job is about to complete, and a deadline now would delete the pod with the job's log
-    delay = SUBMITTER_END_DELAY_SECONDS if job.status.job_status == "SUCCEEDED" else 0
-    changes = {"spec": {"activeDeadlineSeconds": 1}}
-    write = patch(kinds.JOB, job.submitter, changes, job.obj, what="RayJobSubmitter", max_delay=delay)
-    job.plan.independent.append(write)
 
 
 def _stop_abandoned_job(job: Attempt) -> None:

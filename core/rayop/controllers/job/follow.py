@@ -7,22 +7,26 @@ from __future__ import annotations
 import dataclasses
 
 from rayop.api import names
-from rayop.cache.pod import NODE_NOT_READY, Pod
+from rayop.cache.pod import NODE_NOT_READY
+from rayop.controllers.cluster.status import HEAD_READY
 from rayop.controllers.job.attempt import Attempt
 from rayop.controllers.job.interruptions import interrupt_if_due
+from rayop.controllers.job.ownership import current_run
 from rayop.controllers.job.polls import JOB_POLL, JobReply
 from rayop.controllers.job.ray import how_head_was_lost, is_polling, last_reply, poll_ray
 from rayop.controllers.job.spec import RAY_ENDED, Mode, State
 from rayop.controllers.job.submitter import submission
+from rayop.controllers.job.submitter_end import is_succeeding, running_submitter_pods, stop_submitter_pods
 from rayop.controllers.job.submitter_script import RAY_STATUS_PREFIX
-from rayop.kube.clock import timestamp
+from rayop.kube.clock import epoch, timestamp
 from rayop.kube.kinds import condition, dig, job_ended
 from rayop.reconcile.gang import Gang
+from rayop.scheduling.answers import Verdict
 
 MAX_CLOCK_SKEW_SECONDS = 5
 """An end time further in the future than this shows that the head's clock is ahead of ours."""
-UNAUTHORIZED_RECHECK_SECONDS = 3600
-"""How often a job is decided again while only its submitter can reach Ray."""
+SUBMITTER_JOB_END_SECONDS = 30
+"""How long after a job's end its submitter's Job is awaited, once the log has been copied."""
 
 
 def copy_reply_to_status(job: Attempt) -> None:
@@ -45,13 +49,25 @@ def copy_reply_to_status(job: Attempt) -> None:
         status.set_ray_times(reply.started, reply.ended)
 
 
-def finish_after_submitter(job: Attempt, interrupted: bool) -> None:
-    """The job has ended in Ray. Finish it, once the submitter has had a little time to copy the end of the log."""
-    deadline = job.status.ray_end + job.world.config.submitter_grace_seconds
+def finish_after_submitter(job: Attempt, gang: Gang, interrupted: bool) -> None:
+    """The job has ended in Ray. Finish it, once the submitter has had time to copy the end of the log."""
+    grace = job.world.config.submitter_grace_seconds
+    if job.submitter_ended:
+        grace = min(grace, SUBMITTER_JOB_END_SECONDS)
+    deadline = job.status.ray_end + grace
     if not interrupted and job.now < deadline and _should_await_submitter(job):
         job.plan.wake(deadline)
-    else:
+    elif not _save_log_from_queue(job, gang):
         _finish(job)
+
+
+def _save_log_from_queue(job: Attempt, gang: Gang) -> bool:
+    """A job queue suspends a finished job's submitter, which deletes a pod that still runs. So stop that one first.
+
+    Returns whether the job must wait for it."""
+    if not job.record.admission or job.spec.suspend or gang.verdict is Verdict.EVICT:
+        return False
+    return not any(map(is_succeeding, job.current_submitter_pods)) and stop_submitter_pods(job)
 
 
 def _should_await_submitter(job: Attempt) -> bool:
@@ -64,11 +80,6 @@ def _should_await_submitter(job: Attempt) -> bool:
     if job.status.job_status == "FAILED" and any(map(is_succeeding, job.current_submitter_pods)):
         return job.submitter is not None and not job_ended(job.submitter)
     return not job.submitter_ended
-
-
-def is_succeeding(pod: Pod) -> bool:
-    """The submitter's pod has succeeded, or will be seen to without any help."""
-    return pod.phase == "Succeeded" or (pod.exited and pod.exit is not None and not pod.exit.code)
 
 
 def _finish(job: Attempt) -> None:
@@ -90,12 +101,13 @@ def follow_job(job: Attempt, gang: Gang, interrupted: bool) -> None:
         if reply is None and is_polling(job):
             return  # Ray has yet to reply
     ray_knows_job = reply is not None and reply.known
-    if not ray_knows_job and (result := _result_seen_by_submitter(job)):
+    if not ray_knows_job and not (reply and reply.taken) and (result := _result_seen_by_submitter(job)):
         job.status.job_status = result
         job.status.message = f"The submitter saw the job end as {result}"
         _finish(job)
     elif interrupted:
-        interrupt_if_due(job, gang)
+        if not _save_log_from_queue(job, gang):
+            interrupt_if_due(job, gang)
     elif loss:
         job.fail("AppFailed", f"{loss}, and Ray's record of the job with it")
     elif reply:
@@ -106,7 +118,7 @@ def _submit_or_poll(job: Attempt, interrupted: bool) -> JobReply | None:
     trigger = _poll_trigger(job, interrupted)
     awaits_submission = job.mode == Mode.HTTP and not job.status.job_status
     if awaits_submission and job.same_head and not interrupted and not job.problems:
-        return poll_ray(job, "submit", trigger, submission(job.spec, job.status.job_id, job.record.attempt))
+        return poll_ray(job, "submit", trigger, submission(job.spec, current_run(job)))
     return poll_ray(job, "follow", trigger)
 
 
@@ -138,29 +150,44 @@ def _fail_if_hopeless(job: Attempt, reply: JobReply) -> None:
     if reply.refused:
         job.fail("SubmissionFailed", f"Ray refused the job: {reply.refused}")
     elif reply.error:
-        _fail_after_status_timeout(job, reply)
+        _fail_if_head_is_down(job, reply)
     elif reply.known:
         return
+    elif reply.taken and not job.status.job_status:
+        job.fail("SubmissionFailed", f"Ray already has a job with the id {job.status.job_id!r}: set another jobId")
     elif job.status.job_status or not job.same_head:
         job.fail("AppFailed", f"Ray no longer knows job {job.status.job_id!r}, so its result is lost")
     elif _submitter_came_and_went(job):
         job.fail("SubmissionFailed", f"The submitter ended before Ray had the job: {_how_submitter_ended(job)}")
 
 
-def _fail_after_status_timeout(job: Attempt, reply: JobReply) -> None:
-    deadline = reply.failing_since + job.world.config.status_check_timeout_seconds
-    if job.now < deadline:
-        job.plan.wake(deadline)
-    elif reply.unauthorized and not job.submitter_ended:
-        # We may lack a token that the submitter has. Then the result will come from the submitter.
-        job.plan.wake(job.now + UNAUTHORIZED_RECHECK_SECONDS)
-    elif job.head and (job.head.terminating or job.head.reason == NODE_NOT_READY):
+def _fail_if_head_is_down(job: Attempt, reply: JobReply) -> None:
+    """The dashboard is silent. While others can reach Ray, that is the operator's trouble and not the job's."""
+    head, since = job.head, timestamp(reply.failing_since)
+    timeout = job.world.config.status_check_timeout_seconds
+    if job.now < reply.failing_since + timeout:
+        job.plan.wake(reply.failing_since + timeout)
+    elif head and (head.terminating or head.reason == NODE_NOT_READY):
         # Unlike a dashboard that hangs, this is a lost head, so the job may be retried.
-        since = timestamp(reply.failing_since)
-        job.fail("AppFailed", f"The head pod {job.head.name} was lost: Ray has not answered since {since}")
-    else:
-        message = f"Ray's dashboard has not answered since {timestamp(reply.failing_since)}: {reply.error}"
-        job.fail("JobStatusCheckTimeoutExceeded", message)
+        job.fail("AppFailed", f"The head pod {head.name} was lost: Ray has not answered since {since}")
+    elif not (head and head.ready) and not _submitter_follows(job):
+        deadline = _head_unready_since(job) + timeout  # one missed probe is no verdict either
+        if job.now < deadline:
+            job.plan.wake(deadline)
+        else:
+            message = f"Ray's dashboard has not answered since {since}, and the head is not ready: {reply.error}"
+            job.fail("JobStatusCheckTimeoutExceeded", message)
+
+
+def _submitter_follows(job: Attempt) -> bool:
+    if job.submitter_ended or not job.same_head:
+        return False
+    return job.mode == Mode.SIDECAR or bool(running_submitter_pods(job))
+
+
+def _head_unready_since(job: Attempt) -> float:
+    unready = condition(job.cluster.obj if job.cluster else None, HEAD_READY, "False")
+    return epoch(unready.get("lastTransitionTime")) or job.now
 
 
 def _submitter_came_and_went(job: Attempt) -> bool:

@@ -75,10 +75,11 @@ def ending_event(job: Attempt) -> Event | None:
     else:
         verb = "succeeded" if ended.reason == "Succeeded" else "was stopped"
         reason, summary = "RayJobCompleted", f"Attempt {ended.attempt} {verb}"
-    message = ": ".join(filter(None, [summary, str(ended.died or ""), ended.message]))
+    summary = ": ".join(filter(None, [summary, str(ended.died or "")]))
+    message = ": ".join(filter(None, [summary, ended.message]))
     # Most jobs succeed at once, and an Event for each would be one more write in every burst.
     unremarkable = ended.reason == "Succeeded" and ended.attempt == 1
-    return Event(Ref.to(job.obj), reason, message, warning=ended.failed, log_only=unremarkable)
+    return Event(Ref.to(job.obj), reason, message, warning=ended.failed, log_only=unremarkable, logged=summary)
 
 
 def _is_stored(job: Attempt) -> bool:

@@ -11,8 +11,31 @@ from rayop.reconcile.polls import PollReply, PollRequest
 JOB_POLL = "job"
 """The poll's key in a plan."""
 
+MARK_KEY = "rayop.io/run"
+"""The key, in the metadata of Ray's job, that says which RayJob's attempt submitted it."""
+
 JobAction = Literal["preflight", "submit", "follow", "stop"]
 """A preflight checks that the dashboard answers, and learns Ray's session name, before anything is submitted."""
+
+
+@dataclass(frozen=True)
+class Ownership:
+    """How to tell the attempt's job in Ray from someone else's of the same id."""
+
+    mark: str = ""
+    """Empty if any job of that id is the attempt's."""
+    takes_unmarked: bool = False
+    """The attempt's own job may have no mark."""
+    entrypoint: str | None = None
+    """If so, and this is given, it has this entrypoint."""
+
+    def owns(self, record: Obj) -> bool:
+        if not self.mark:
+            return True
+        metadata = record.get("metadata")
+        if isinstance(metadata, dict) and MARK_KEY in metadata:
+            return bool(metadata[MARK_KEY] == self.mark)
+        return self.takes_unmarked and self.entrypoint in (None, record.get("entrypoint"))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -26,6 +49,7 @@ class JobRequest(PollRequest):
     session: str = ""
     """Submit only to the Ray that has this session name."""
     body: Obj | None = field(default=None, compare=False)
+    ownership: Ownership = field(default=Ownership(), compare=False)
     has_submitter: bool = field(default=False, compare=False)
     """A submitter's exit will tell of the job's end, so polls can be rare."""
     frees_workers: bool = field(default=False, compare=False)
@@ -43,6 +67,8 @@ class JobReply(PollReply):
     request: JobRequest = field(kw_only=False)
     known: bool | None = None
     """Whether Ray knows the job; None if it did not say."""
+    taken: bool = False
+    """It does not, but it has someone else's job of that id."""
     status: str = ""
     """From here to `driver_host`: Ray's last record of the job, even if it has none now."""
     message: str = ""

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from rayop.controllers.job.attempt import Attempt
 from rayop.controllers.job.deletion_policy import end_frees_workers
-from rayop.controllers.job.polls import JOB_POLL, JobAction, JobReply, JobRequest
+from rayop.controllers.job.ownership import ownership
+from rayop.controllers.job.polls import JOB_POLL, JobAction, JobReply, JobRequest, Ownership
 from rayop.controllers.job.spec import RAY_ENDED, Mode, State
 from rayop.kube.kinds import Obj, deleting
 
@@ -24,6 +25,7 @@ def poll_ray(job: Attempt, action: JobAction, trigger: str = "", body: Obj | Non
         trigger=trigger,
         session=job.record.session,
         body=body,
+        ownership=Ownership() if action == "preflight" else ownership(job),
         has_submitter=not job.submitter_ended,
         frees_workers=end_frees_workers(job, "SUCCEEDED"),
         started=job.stored.ray_start,

@@ -8,8 +8,14 @@ from rayop.controllers.cluster.elasticity import Elasticity
 from rayop.controllers.cluster.own_priority import awaited_workers
 from rayop.controllers.cluster.render.children import make
 from rayop.controllers.job.spec import Mode, RayJobSpec, SubmitterConfig
-from rayop.controllers.job.submitter import sidecar
+from rayop.controllers.job.submitter import Run, sidecar
+from rayop.controllers.job.validation import has_own_submit_command
 from rayop.kube.kinds import Obj
+
+IGNORE_DISRUPTIONS = {
+    "rules": [{"action": "Ignore", "onPodConditions": [{"type": "DisruptionTarget", "status": "True"}]}]
+}
+"""An eviction or a preemption is not the submitter's failure, so it uses up none of its retries."""
 
 
 def _origin_labels(job: Obj) -> dict[str, str]:
@@ -26,7 +32,8 @@ def job_cluster(job: Obj, spec: RayJobSpec, config: Config, name: str, job_id: s
     if spec.submission_mode == Mode.SIDECAR:
         starts_small = Elasticity.of(annotations, config).start_at_min_replicas
         workers = awaited_workers(spec.ray_cluster_spec, labels, starts_small)
-        container = sidecar(spec, spec.ray_cluster_spec, config, job_id, attempt, workers)
+        run = Run.of(spec, meta["uid"], name, job_id, attempt)
+        container = sidecar(spec, spec.ray_cluster_spec, config, run, workers)
         cluster_spec = _with_sidecar(cluster_spec, container)
         annotations[names.NO_HEAD_RESTART] = "true"  # a new head's sidecar would run the job again
     cluster = make(kinds.RAY_CLUSTER, name, labels, annotations, spec=cluster_spec)
@@ -48,4 +55,8 @@ def submitter_job(job: Obj, spec: RayJobSpec, name: str, template: Obj) -> Obj:
     pod_labels = {**template["metadata"]["labels"], **_origin_labels(job)}
     template = {**template, "metadata": {**template["metadata"], "labels": pod_labels}}
     labels = {**_origin_labels(job), names.CREATED_BY: names.OPERATOR}
-    return make(kinds.JOB, name, labels, spec={"backoffLimit": settings.backoff_limit, "template": template})
+    job_spec = {"backoffLimit": settings.backoff_limit, "template": template}
+    # Only our own script is known to be safe to repeat. Kubernetes takes a policy only for pods that never restart.
+    if not has_own_submit_command(spec) and template["spec"]["restartPolicy"] == "Never":
+        job_spec["podFailurePolicy"] = IGNORE_DISRUPTIONS
+    return make(kinds.JOB, name, labels, spec=job_spec)

@@ -16,6 +16,7 @@ from rayop.controllers.job.interruptions import (
     track_deadline,
 )
 from rayop.controllers.job.messages import report_wait
+from rayop.controllers.job.ownership import current_run
 from rayop.controllers.job.ray import last_reply, poll_ray
 from rayop.controllers.job.record import sent_to
 from rayop.controllers.job.render import submitter_job
@@ -54,7 +55,7 @@ def reconcile_running(job: Attempt) -> None:
         track_deadline(job, seconds)
         interrupted = interrupted or is_overdue(job, seconds)
     if job.status.ended_in_ray:
-        finish_after_submitter(job, interrupted)
+        finish_after_submitter(job, gang, interrupted)
     else:
         follow_job(job, gang, interrupted)
     if not job.live:
@@ -169,16 +170,8 @@ def _create_submitter(job: Attempt, gang: Gang) -> None:
     if pod_set is None or any(job.submitter_pods):  # a plugin allows no submitter yet, or an earlier one's pods remain
         return
     template = edited_template(gang, pod_set)
-    template = with_script(
-        template,
-        job.spec,
-        job.world.config,
-        status.job_id,
-        record.attempt,
-        status.dashboard_url,
-        record.session,
-        head.auth,
-    )
+    run = current_run(job)
+    template = with_script(template, job.spec, job.world.config, run, status.dashboard_url, record.session, head.auth)
     submitter = submitter_job(job.obj, job.spec, _submitter_name(job), template)
     submitter = edited_child(job.chain, "submitter", submitter, gang.workload).obj
     job.plan.stage(create(kinds.JOB, submitter, job.obj, what="RayJobSubmitter"))

@@ -98,7 +98,7 @@ class RayJobSpec(Model):
     submission_mode: Annotated[str, Defaulted] = "K8sJobMode"
     """Who submits: K8sJobMode (a Job), HTTPMode (the operator), SidecarMode (the head pod), InteractiveMode (you)."""
     entrypoint: str = ""
-    """The command to run. In K8sJobMode and SidecarMode, the submitter's shell reads it first."""
+    """The shell command or script to run. All of it runs in Ray."""
     runtime_env_yaml: str = Field("", alias="runtimeEnvYAML")
     """Ray's runtime environment, as a YAML map."""
     metadata: dict[str, str] = {}

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from dataclasses import dataclass
+
 from rayop.api import names
 from rayop.cache.pod import Auth
 from rayop.config.settings import Config
@@ -9,7 +11,8 @@ from rayop.controllers.cluster.render.blueprint import shell
 from rayop.controllers.cluster.render.containers import append, authenticate, literal, value
 from rayop.controllers.cluster.render.ports import named_port, port_number
 from rayop.controllers.cluster.spec import RayClusterSpec
-from rayop.controllers.job.spec import RayJobSpec
+from rayop.controllers.job.polls import MARK_KEY
+from rayop.controllers.job.spec import Mode, RayJobSpec
 from rayop.controllers.job.submitter_script import submitter_script
 from rayop.controllers.job.validation import entrypoint_resources, runtime_env
 from rayop.kube.kinds import Obj, dig
@@ -21,17 +24,33 @@ INHERITED_BY_CONTAINER = ("securityContext", "imagePullPolicy")
 ATTEMPT_VARIABLE = "RAYOP_ATTEMPT"
 
 
-def submission(spec: RayJobSpec, job_id: str, attempt: int) -> Obj:
+@dataclass(frozen=True)
+class Run:
+    """One attempt's job in Ray."""
+
+    job_id: str
+    attempt: int
+    mark: str = ""
+    """Goes into the job's metadata, to tell it from another of the same id."""
+
+    @staticmethod
+    def of(spec: RayJobSpec, uid: str, cluster: str, job_id: str, attempt: int) -> Run:
+        """An id that the operator drew is nobody else's, and needs no mark."""
+        is_marked = job_id == spec.job_id and spec.submission_mode != Mode.INTERACTIVE
+        return Run(job_id, attempt, f"{uid}/{cluster}" if is_marked else "")
+
+
+def submission(spec: RayJobSpec, run: Run) -> Obj:
     """The body of `POST /api/jobs/`."""
     options = {
-        "runtime_env": _with_attempt(runtime_env(spec.runtime_env_yaml), attempt),
-        "metadata": spec.metadata,
+        "runtime_env": _with_attempt(runtime_env(spec.runtime_env_yaml), run.attempt),
+        "metadata": {**spec.metadata, MARK_KEY: run.mark} if run.mark else spec.metadata,
         "entrypoint_num_cpus": spec.entrypoint_num_cpus,
         "entrypoint_num_gpus": spec.entrypoint_num_gpus,
         "entrypoint_resources": entrypoint_resources(spec.entrypoint_resources),
     }
     given = {field: option for field, option in options.items() if option}
-    return {"entrypoint": spec.entrypoint, "submission_id": job_id, **given}
+    return {"entrypoint": spec.entrypoint, "submission_id": run.job_id, **given}
 
 
 def _with_attempt(env: Obj, attempt: int) -> Obj:
@@ -57,9 +76,9 @@ def _default_pod(cluster: RayClusterSpec) -> Obj:
     return {**inherited, "containers": [_default_container(cluster)]}
 
 
-def _environment(dashboard: str, job_id: str, attempt: int) -> list[Obj]:
-    pairs = {"PYTHONUNBUFFERED": "1", "RAY_DASHBOARD_ADDRESS": dashboard, "RAY_JOB_SUBMISSION_ID": literal(job_id)}
-    pairs[ATTEMPT_VARIABLE] = str(attempt)  # this shell expands the entrypoint's variables before Ray sees them
+def _environment(dashboard: str, run: Run) -> list[Obj]:
+    pairs = {"PYTHONUNBUFFERED": "1", "RAY_DASHBOARD_ADDRESS": dashboard, "RAY_JOB_SUBMISSION_ID": literal(run.job_id)}
+    pairs[ATTEMPT_VARIABLE] = str(run.attempt)  # for `$(RAYOP_ATTEMPT)`, and for a command of the user's own
     return [value(*pair) for pair in pairs.items()]
 
 
@@ -75,31 +94,30 @@ def submitter_template(spec: RayJobSpec, cluster: RayClusterSpec) -> Obj:
 
 
 def with_script(
-    template: Obj, spec: RayJobSpec, config: Config, job_id: str, attempt: int, dashboard: str, session: str, auth: Auth
+    template: Obj, spec: RayJobSpec, config: Config, run: Run, dashboard: str, session: str, auth: Auth
 ) -> Obj:
     """The submitter's pod, ready to run. A command that the user gave takes the script's place."""
     pod = dict(template["spec"])
     first, *others = pod["containers"]
     first = dict(first)
     if not first.get("command"):
-        script = submitter_script(
-            submission(spec, job_id, attempt), f"http://{dashboard}", session=session, nodes=0, is_sidecar=False
-        )
-        first.update(command=shell(config), args=[script])
-    append(first, "env", _environment(dashboard, job_id, attempt))
+        body = submission(spec, run)
+        script = submitter_script(body, f"http://{dashboard}", session=session, nodes=0, is_sidecar=False)
+        first.update(command=shell(config), args=script)
+    append(first, "env", _environment(dashboard, run))
     authenticate(pod, first, auth)
     return {**template, "spec": {**pod, "containers": [first, *others]}}
 
 
-def sidecar(spec: RayJobSpec, cluster: RayClusterSpec, config: Config, job_id: str, attempt: int, workers: int) -> Obj:
+def sidecar(spec: RayJobSpec, cluster: RayClusterSpec, config: Config, run: Run, workers: int) -> Obj:
     """The container that submits the job from the head pod in SidecarMode, once `workers` have joined Ray."""
     head = cluster.head_group_spec
     port = named_port(head.containers[0], "dashboard") or port_number(head.ray_start_params, "dashboard-port", 8265)
     nodes = 1 + workers
     script = submitter_script(
-        submission(spec, job_id, attempt), f"http://127.0.0.1:{port}", session="", nodes=nodes, is_sidecar=True
+        submission(spec, run), f"http://127.0.0.1:{port}", session="", nodes=nodes, is_sidecar=True
     )
-    container = {**_default_container(cluster), "command": shell(config), "args": [script]}
-    append(container, "env", _environment("", job_id, attempt))
+    container = {**_default_container(cluster), "command": shell(config), "args": script}
+    append(container, "env", _environment("", run))
     authenticate({}, container, Auth.of(head.containers[0]))
     return container

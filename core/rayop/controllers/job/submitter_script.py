@@ -1,6 +1,4 @@
-"""The script that a submitter runs.
-
-The entrypoint goes into it as written, as manifests rely on that. Everything else goes in as plain text."""
+"""The script that a submitter runs. All but the entrypoint goes into it as plain text."""
 
 from __future__ import annotations
 
@@ -8,8 +6,11 @@ import shlex
 
 import orjson
 
+from rayop.api import names
 from rayop.controllers.cluster.render.containers import literal
-from rayop.kube.kinds import Obj
+from rayop.controllers.job.entrypoint import hand_over
+from rayop.controllers.job.polls import MARK_KEY
+from rayop.kube.kinds import Obj, dig
 
 RAY_STATUS_PREFIX = "ray-job-status="
 """The submitter's termination message is this, followed by the job's last status in Ray."""
@@ -25,9 +26,10 @@ SUBMIT_FLAGS = {
 # The script runs this in Python, since not every image has curl or wget. It has two steps:
 # - `ready` waits for Ray. It exits with 0 if the job is still to be submitted, and with 3 if Ray already has it.
 # - `verdict` writes the job's status to the termination message, where it outlives the head.
+# Both fail if Ray's job of this id lacks the mark, since it is then someone else's.
 QUERY_RAY_PROGRAM = f"""\
 import json, os, sys, time, urllib.error, urllib.parse, urllib.request
-step, address, job, session, nodes = sys.argv[1:]
+step, address, job, mark, session, nodes = sys.argv[1:]
 direct = urllib.request.build_opener(urllib.request.ProxyHandler({{}}))
 def get(path):
     token, file = os.environ.get("RAY_AUTH_TOKEN"), "/var/run/secrets/ray.io/serviceaccount/token"
@@ -37,7 +39,10 @@ def get(path):
     headers = {{"x-ray-authorization": "Bearer " + token}} if on else {{}}
     return direct.open(urllib.request.Request(address + path, headers=headers), timeout=10).read()
 def status():
-    return json.loads(get("/api/jobs/" + urllib.parse.quote(job, safe="")))["status"]
+    record = json.loads(get("/api/jobs/" + urllib.parse.quote(job, safe="")))
+    if mark and (record.get("metadata") or {{}}).get("{MARK_KEY}") != mark:
+        sys.exit("Ray already has another job with the id " + repr(job) + ".")
+    return record["status"]
 def joined():
     return sum(node["raylet"]["state"] == "ALIVE" for node in json.loads(get("/nodes?view=summary"))["data"]["summary"])
 def wait(what, holds):
@@ -115,8 +120,8 @@ def _quoted(*words: str) -> str:
     return literal(shlex.join(words))
 
 
-def submitter_script(body: Obj, address: str, *, session: str, nodes: int, is_sidecar: bool) -> str:
-    """The shell script that submits `body`, unless Ray already has it, and copies its log.
+def submitter_script(body: Obj, address: str, *, session: str, nodes: int, is_sidecar: bool) -> list[str]:
+    """The shell script, and its arguments, that submits `body` unless Ray already has it, and copies its log.
 
     It first waits until Ray has `nodes` nodes. Given a `session`, it refuses a Ray with any other session name."""
     job_id = body["submission_id"]
@@ -124,18 +129,21 @@ def submitter_script(body: Obj, address: str, *, session: str, nodes: int, is_si
     if not is_sidecar:
         flags.append("--no-wait")  # the log is followed apart, which also works for a retried submitter
     submit = _quoted("ray", "job", "submit", "--address", address, f"--submission-id={job_id}", *flags)
-    arguments = _quoted(address, job_id, session, str(nodes))
+    arguments = _quoted(address, job_id, body.get("metadata", {}).get(MARK_KEY, ""), session, str(nodes))
+    # Every Ray node has the token, and Ray would print one that was lent to the entrypoint.
+    handover = hand_over(body["entrypoint"], submit, {"RAY_AUTH_TOKEN", *dig(body, "runtime_env.env_vars", ())})
     lines = [
         "set -e",
         f'rayop_ask() {{ python -c {_quoted(QUERY_RAY_PROGRAM)} "$1" {arguments}; }}',
         "trap 'rayop_ask verdict 2>/dev/null || true' EXIT",
         "rayop_known=0; rayop_ask ready || rayop_known=$?",
         'if [ "$rayop_known" = 0 ]; then',
-        f"{submit} -- {body['entrypoint'].strip()}",
+        *handover.lines,
         'elif [ "$rayop_known" != 3 ]; then exit 1; fi',
     ]
     if not is_sidecar:
         follow = _quoted("python", "-c", FOLLOW_LOG_PROGRAM, address, job_id)
         follow_by_cli = _quoted("ray", "job", "logs", "--address", address, "--follow", "--", job_id)
         lines.append(f'{follow} || {{ [ "$?" = {NO_SDK} ] && {follow_by_cli}; }}')
-    return "\n".join(lines)
+    script = "\n".join(lines)
+    return [script] if handover.argument is None else [script, names.SUBMITTER, handover.argument]

@@ -60,11 +60,12 @@ def _record_accepted_config(service: Service, cluster: ServiceCluster, reply: Se
 
 def _announce(service: Service, cluster: ServiceCluster, reply: ServeReply) -> None:
     if reply.refused and cluster.reply_is_current:
-        message = f"Ray on RayCluster {cluster.name} refuses serveConfigV2: {reply.refused}"
+        summary = f"Ray on RayCluster {cluster.name} refuses serveConfigV2"
+        message = f"{summary}: {reply.refused}"
         service.leave_unapplied("ServeConfigRefused", message)
-        service.plan.warn(service.obj, "FailedToUpdateServeApplications", message)
+        service.plan.warn(service.obj, "FailedToUpdateServeApplications", message, logged=summary)
         if reply.request.capacity not in (None, reply.capacity):
-            service.plan.warn(service.obj, "FailedToUpdateTargetCapacity", message)
+            service.plan.warn(service.obj, "FailedToUpdateTargetCapacity", message, logged=summary)
     elif cluster.stored and cluster.stored.serve != cluster.record.serve and reply.request.config:
         message = f"Ray on RayCluster {cluster.name} has accepted the Serve config"
         service.plan.events.append(service.event("UpdatedServeApplications", message))

@@ -91,6 +91,6 @@ def stay_timed_out(service: Service) -> Outcome:
         timeout = service.annotations[INITIALIZING_TIMEOUT]
         message = f"it did not become ready within {timeout}. Edit it to try again. {message}".strip()
     service.wait(TIMED_OUT, message)
-    service.plan.warn(service.obj, "RayServiceInitializingTimeout", message)
+    service.plan.warn(service.obj, "RayServiceInitializingTimeout", message, logged="It did not become ready in time")
     retire_unnamed(service)
     return Outcome(Roles(), Phase.TIMED_OUT)

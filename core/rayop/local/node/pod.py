@@ -46,6 +46,8 @@ class Pod:
         self._final_status: Obj = {}
         self._kill_at = float("inf")
         self._finished = False
+        self._began = time.monotonic()
+        self._deadline: asyncio.Timeout | None = None
 
     def update(self, manifest: Obj | None) -> None:
         """Takes the pod as the API server now has it. None: it is no longer there."""
@@ -62,6 +64,7 @@ class Pod:
         elif manifest["status"]["phase"] == "Failed" and not self._finished:  # a scheduler can fail a pod
             self._final_status = {"phase": "Failed"}
             self._stop_within()
+        self._follow_deadline()
         self._changed.set()
 
     async def run(self, services: Services, capacity: Mapping[str, str]) -> None:
@@ -97,9 +100,17 @@ class Pod:
         self._kill_at = min(self._kill_at, time.monotonic() + max(seconds, _MIN_GRACE_SECONDS))
         self._stop.set()
 
+    def _follow_deadline(self) -> None:
+        """A pod that runs can be given a deadline, or an earlier one."""
+        seconds = self.manifest["spec"].get("activeDeadlineSeconds")
+        if seconds and self._deadline and not self._deadline.expired() and not self._stop.is_set():
+            self._deadline.reschedule(asyncio.get_running_loop().time() + self._began + seconds - time.monotonic())
+
     async def _until_stopped(self) -> None:
         try:
-            await asyncio.wait_for(self._stop.wait(), self.manifest["spec"].get("activeDeadlineSeconds"))
+            async with asyncio.timeout(None) as self._deadline:
+                self._follow_deadline()
+                await self._stop.wait()
         except TimeoutError:
             self._final_status = {
                 "phase": "Failed",

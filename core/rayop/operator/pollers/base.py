@@ -8,6 +8,7 @@ from typing import Generic, TypeVar
 
 from rayop.kube.runtime import Runtime
 from rayop.operator.dashboard import Dashboard, DashboardError
+from rayop.operator.redaction import without_token
 from rayop.reconcile.polls import PollReply, PollRequest
 
 MAX_ERROR_CHARS = 500
@@ -33,7 +34,7 @@ class Poller(ABC, Generic[Request, Reply]):
             self.dashboard.forget_token()
             self.reply = dataclasses.replace(
                 blank,
-                error=str(error)[:MAX_ERROR_CHARS],
+                error=without_token(str(error), self.dashboard.token)[:MAX_ERROR_CHARS],
                 unauthorized=error.unauthorized,
                 failing_since=before.failing_since or self.runtime.now(),
             )

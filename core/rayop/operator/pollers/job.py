@@ -6,7 +6,7 @@ import dataclasses
 
 from rayop.controllers.job.polls import JobReply, JobRequest
 from rayop.controllers.job.spec import RAY_ENDED
-from rayop.kube.kinds import segment
+from rayop.kube.kinds import Obj, segment
 from rayop.kube.runtime import Runtime
 from rayop.operator.dashboard import Dashboard, DashboardError, json_object
 from rayop.operator.pollers.base import Poller
@@ -34,14 +34,14 @@ class JobPoller(Poller[JobRequest, JobReply]):
             return JobReply(request)
         if (last.request.action == "preflight") != (request.action == "preflight"):
             return JobReply(request)
-        return dataclasses.replace(last, known=None, refused="")
+        return dataclasses.replace(last, known=None, taken=False, refused="")
 
     def is_answered(self, request: JobRequest) -> bool:
         return request.action == "follow" and self.reply is not None and self.reply.status in RAY_ENDED
 
     def interval(self, reply: JobReply) -> float | None:
         request = reply.request
-        if reply.status in RAY_ENDED or reply.refused:
+        if reply.status in RAY_ENDED or reply.refused or reply.taken:
             return None
         if request.action == "preflight" and not reply.error:
             return None
@@ -66,24 +66,37 @@ class JobPoller(Poller[JobRequest, JobReply]):
         elif request.action == "submit" and not self._submitted and not reply.status:
             try:
                 if refusal := await self._submit(request):
-                    return dataclasses.replace(reply, refused=refusal[-MAX_REFUSAL_CHARS:])
+                    return dataclasses.replace(reply, refused=self.dashboard.quote(refusal, MAX_REFUSAL_CHARS))
             except DashboardError:
                 if await self._get_job(request) is None:  # else Ray took the job, and only its reply was lost
                     raise
-        elif request.action == "stop" and reply.status not in RAY_ENDED:
+        elif request.action == "stop" and reply.status not in RAY_ENDED and await self._may_stop(request):
             await self.dashboard.call(request.dashboard, "POST", f"{_path(request)}/stop", expected=(200, 400, 404))
         if not request.job_id:
             return reply
         if (record := await self._get_job(request)) is not None:
+            if not request.ownership.owns(record):
+                return dataclasses.replace(reply, known=False, taken=True)
             return _with_record(reply, record)
         if self._submitted and not reply.status:  # Ray took the job, so it has forgotten it
             reply = dataclasses.replace(reply, status="PENDING")
         return dataclasses.replace(reply, known=False)
 
-    async def _get_job(self, request: JobRequest) -> bytes | None:
-        """Ray's record of the job, unparsed; None if it has none."""
+    async def _get_job(self, request: JobRequest) -> Obj | None:
+        """Ray's record of the job with that id; None if it has none."""
         status, raw = await self.dashboard.call(request.dashboard, "GET", _path(request), expected=(200, 404))
-        return raw if status == 200 else None
+        if status != 200:
+            return None
+        record = json_object(raw)
+        if record.get("status") not in ("PENDING", "RUNNING", *RAY_ENDED):
+            raise DashboardError(f"its reply is not a job's record: {raw[:100]!r}")
+        return record | {"message": self.dashboard.quote(str(record.get("message") or ""), MAX_MESSAGE_CHARS)}
+
+    async def _may_stop(self, request: JobRequest) -> bool:
+        if not request.ownership.mark:
+            return True
+        record = await self._get_job(request)
+        return record is not None and request.ownership.owns(record)
 
     async def _session_name(self, request: JobRequest) -> str:
         status, raw = await self.dashboard.call(request.dashboard, "GET", "/api/version", expected=(200, 404))
@@ -105,7 +118,7 @@ class JobPoller(Poller[JobRequest, JobReply]):
         elif not any(phrase in text for phrase in DUPLICATE_ID_PHRASES):
             if status == 400:
                 return text.strip() or "HTTP 400"
-            raise DashboardError(f"HTTP 500: {text[-300:]}")
+            raise DashboardError(f"HTTP 500: {self.dashboard.quote(text, 300)}")
         self._submitted = True
         return ""
 
@@ -114,15 +127,12 @@ def _path(request: JobRequest) -> str:
     return f"/api/jobs/{segment(request.job_id)}"
 
 
-def _with_record(reply: JobReply, raw: bytes) -> JobReply:
-    record = json_object(raw)
-    if record.get("status") not in ("PENDING", "RUNNING", *RAY_ENDED):
-        raise DashboardError(f"its reply is not a job's record: {raw[:100]!r}")
+def _with_record(reply: JobReply, record: Obj) -> JobReply:
     return dataclasses.replace(
         reply,
         known=True,
         status=record["status"],
-        message=str(record.get("message") or "")[-MAX_MESSAGE_CHARS:],
+        message=record["message"],
         started=_seconds(record.get("start_time")),
         ended=_seconds(record.get("end_time")),
         driver_host=_host(record.get("driver_agent_http_address")),

@@ -63,7 +63,7 @@ class ServePoller(Poller[ServeRequest, ServeReply]):
             details = await self._get(request)
         elif config and self._refused == _at_capacity(config, request.capacity):
             refusal = self._refusal
-        return _with_details(dataclasses.replace(reply, refused=refusal, kept=self._kept), details)
+        return _with_details(dataclasses.replace(reply, refused=refusal, kept=self._kept), details, self.dashboard)
 
     def _needs_sending(self, request: ServeRequest, config: str, details: Obj) -> bool:
         wanted = _at_capacity(config, request.capacity)
@@ -98,7 +98,7 @@ class ServePoller(Poller[ServeRequest, ServeReply]):
             self._accepted = body
             return ""
         self._accepted = before
-        refusal = raw.decode(errors="replace").strip()[-MAX_MESSAGE_CHARS:] or "HTTP 400"
+        refusal = self.dashboard.quote(raw.decode(errors="replace").strip(), MAX_MESSAGE_CHARS) or "HTTP 400"
         if remember_refusal:
             self._refused, self._refusal, self._refused_at = body, refusal, self.runtime.now()
         return refusal
@@ -127,7 +127,7 @@ def _has_config(details: Obj, wanted: Obj) -> bool:
     return same_applications and wanted.get("target_capacity") == details.get("target_capacity")
 
 
-def _with_details(reply: ServeReply, details: Obj) -> ServeReply:
+def _with_details(reply: ServeReply, details: Obj, dashboard: Dashboard) -> ServeReply:
     applications = {name: app for name, app in details["applications"].items() if isinstance(app, dict)}
     deployments = [deployment for app in applications.values() for deployment in _objects(app.get("deployments"))]
     replicas = [replica for deployment in deployments for replica in _objects(deployment.get("replicas"))]
@@ -136,7 +136,7 @@ def _with_details(reply: ServeReply, details: Obj) -> ServeReply:
     head_proxies = (proxy for proxy in _objects(details.get("proxies")) if _is_on_head(proxy, reply.request, details))
     return dataclasses.replace(
         reply,
-        applications={name: _application_status(app) for name, app in applications.items()},
+        applications={name: _application_status(app, dashboard) for name, app in applications.items()},
         capacity=details.get("target_capacity"),
         replicas=len(replicas),
         running_replicas=len(running),
@@ -152,18 +152,18 @@ def _is_on_head(actor: Obj, request: ServeRequest, details: Obj) -> bool:
     return actor.get("node_ip") == request.head_address
 
 
-def _application_status(application: Obj) -> Obj:
-    status, deployments = _status(application), application.get("deployments")
+def _application_status(application: Obj, dashboard: Dashboard) -> Obj:
+    status, deployments = _status(application, dashboard), application.get("deployments")
     if isinstance(deployments, dict) and deployments:
-        status["serveDeploymentStatuses"] = {name: _status(each) for name, each in deployments.items()}
+        status["serveDeploymentStatuses"] = {name: _status(each, dashboard) for name, each in deployments.items()}
     return status
 
 
-def _status(part: Any) -> Obj:
+def _status(part: Any, dashboard: Dashboard) -> Obj:
     """The end of a message is kept, since a traceback ends with its cause."""
     status = {"status": str(dig(part, "status", ""))[:100] or "UNKNOWN"}
     if message := str(dig(part, "message", "")):
-        status["message"] = message[-MAX_MESSAGE_CHARS:]
+        status["message"] = dashboard.quote(message, MAX_MESSAGE_CHARS)
     return status
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from rayop.api import names
 from rayop.kube.clock import epoch
-from rayop.kube.kinds import Obj, deleting, dig, job_ended, owner_reference
+from rayop.kube.kinds import Obj, condition, deleting, dig, job_ended, owner_reference
 from rayop.offline import ApiServer, address, merge
 from rayop.testing.standins.kubelet import ended, phase
 
@@ -17,13 +17,20 @@ def run_jobs(server: ApiServer) -> None:
         if job_ended(job) or deleting(job) or dig(job, "spec.suspend"):
             continue
         pods = server.children(job, "Pod")
-        phases = [phase(pod) for pod in pods]
+        phases = [phase(pod) for pod in pods if not _is_ignored(job, pod)]
         if "Succeeded" in phases:
             _end(server, job, "Complete")
         elif phases.count("Failed") > dig(job, "spec.backoffLimit", DEFAULT_BACKOFF_LIMIT) or _overdue(job, server.now):
             _end(server, job, "Failed")
         elif all(map(ended, pods)):
             _create_pod(server, job)
+
+
+def _is_ignored(job: Obj, pod: Obj) -> bool:
+    """The Job's `podFailurePolicy` does not count this pod's failure."""
+    rules = [rule for rule in dig(job, "spec.podFailurePolicy.rules", ()) if rule["action"] == "Ignore"]
+    patterns = [pattern for rule in rules for pattern in rule.get("onPodConditions", ())]
+    return phase(pod) == "Failed" and any(condition(pod, pattern["type"]) for pattern in patterns)
 
 
 def _overdue(job: Obj, now: float) -> bool:
@@ -33,8 +40,8 @@ def _overdue(job: Obj, now: float) -> bool:
     return deadline is not None and age >= deadline
 
 
-def _end(server: ApiServer, job: Obj, condition: str) -> None:
-    server.patch(address(job), {"status": {"conditions": [{"type": condition, "status": "True"}]}})
+def _end(server: ApiServer, job: Obj, how: str) -> None:
+    server.patch(address(job), {"status": {"conditions": [{"type": how, "status": "True"}]}})
     for pod in server.children(job, "Pod"):
         if not ended(pod):
             server.delete(address(pod))

@@ -50,10 +50,15 @@ class Ray:
         selector = dig(self._server.objects.get(("v1", "Service", namespace, service)), "spec.selector")
         return self._session(self._running(namespace, selector)) if selector else None
 
-    def submit(self, session: Session, job_id: str) -> None:
+    def submit(self, session: Session, job_id: str, entrypoint: str = "", metadata: Obj | None = None) -> None:
         """Start a job, unless the session knows its id."""
         if job_id not in session.jobs:
-            session.jobs[job_id] = {"status": "RUNNING", "start_time": self._server.now * 1000}
+            session.jobs[job_id] = {
+                "status": "RUNNING",
+                "start_time": self._server.now * 1000,
+                "entrypoint": entrypoint,
+                "metadata": metadata or {},
+            }
             self.runs[job_id] += 1
 
     def finish(self, session: Session, job_id: str, status: str) -> None:
@@ -80,7 +85,7 @@ class Ray:
             case "POST", ["api", "jobs"] if body:
                 if body["submission_id"] in session.jobs:
                     return 500, b"already exists"
-                self.submit(session, body["submission_id"])
+                self.submit(session, body["submission_id"], body["entrypoint"], body.get("metadata"))
                 return 200, b"{}"
             case "GET", ["api", "jobs", job_id] if unquote(job_id) in session.jobs:
                 return 200, orjson.dumps(session.jobs[unquote(job_id)])

@@ -6,6 +6,7 @@ import re
 
 from rayop.api import kinds, names
 from rayop.cache.pod import main_container
+from rayop.controllers.job.polls import MARK_KEY
 from rayop.controllers.job.spec import RAY_ENDED, Mode, State
 from rayop.controllers.job.submitter_script import RAY_STATUS_PREFIX
 from rayop.kube.kinds import Obj, dig
@@ -15,6 +16,7 @@ from rayop.testing.standins.ray import Ray, Session
 
 SCRIPT_ARGUMENTS = re.compile(r" (?P<session>\S+) (?P<nodes>\d+); }$", re.MULTILINE)
 """Where the submitter's script names the only session that it may submit to, and how many nodes it waits for."""
+MARK = re.compile(rf'"{MARK_KEY}":"([^"]+)"')
 
 
 class Submitters:
@@ -26,6 +28,9 @@ class Submitters:
     def run(self) -> None:
         """Each takes one step: it sends its job, or exits because the job has ended or is lost."""
         for pod in self._server.all("Pod"):
+            if phase(pod) == "Running" and pod["spec"].get("activeDeadlineSeconds") == 1:  # the kubelet stops it
+                set_pod(self._server, pod, "Failed")
+                continue
             for container in _running_submitters(pod):
                 if kinds.POD.selects(pod):
                     self._run_sidecar(pod, container)
@@ -62,7 +67,7 @@ class Submitters:
 
     def _submit(self, pod: Obj, container: Obj, session: Session) -> None:
         self._following.add(pod["metadata"]["uid"])
-        self._ray.submit(session, _job_id(container))
+        self._ray.submit(session, _job_id(container), metadata=_metadata(container))
 
     def _submit_by_hand(self, job: Obj) -> None:
         status = job.get("status") or {}
@@ -88,10 +93,16 @@ def _job_id(container: Obj) -> str:
     return str(env(container)["RAY_JOB_SUBMISSION_ID"]).replace("$$", "$")  # as the kubelet expands it
 
 
+def _metadata(container: Obj) -> Obj:
+    """Of all that the script sends, only the mark."""
+    found = MARK.search("\n".join(container.get("args", ())))
+    return {MARK_KEY: found[1]} if found else {}
+
+
 def _job_status(session: Session | None, container: Obj) -> str:
     """Empty if no Ray is there, or it does not know the job."""
     record = session.jobs.get(_job_id(container)) if session else None
-    return str(record["status"]) if record else ""
+    return str(record["status"]) if record and _metadata(container).items() <= record["metadata"].items() else ""
 
 
 def _script_arguments(container: Obj) -> tuple[str, int]:

@@ -71,7 +71,7 @@ spec:
                   (you).'
               entrypoint:
                 type: string
-                description: The command to run. In K8sJobMode and SidecarMode, the submitter's shell reads it first.
+                description: The shell command or script to run. All of it runs in Ray.
               runtimeEnvYAML:
                 type: string
                 description: Ray's runtime environment, as a YAML map.
