@@ -16,7 +16,7 @@ from rayop.offline import Fault, OfflineCluster, address
 from rayop.scheduling.plugin import Plugin
 from rayop.scheduling.registry import Plugins
 from rayop.testing import standins
-from rayop.testing.standins.kubelet import phase
+from rayop.testing.standins.kubelet import phase, stopped
 from simulation import kueue
 
 CHORES = {
@@ -67,7 +67,7 @@ def uid(obj):
 
 
 def holds(pod):
-    return phase(pod) in ("Pending", "Running")
+    return phase(pod) in ("Pending", "Running") and not stopped(pod)
 
 
 class Machine(RuleBasedStateMachine):
@@ -221,7 +221,7 @@ class Machine(RuleBasedStateMachine):
             elif how == "is deleted":
                 self.server.delete(address(pod))
             elif how == "vanishes":
-                self.server.remove(pod)
+                self._stop(pod)
             elif phase(pod) == "Running" and pod["spec"].get("restartPolicy") != "Never":
                 self._restart(pod, main_container(pod["spec"])["name"])
 
@@ -249,7 +249,13 @@ class Machine(RuleBasedStateMachine):
     def remove_pods(self):
         for pod in filter(deleting, self.server.all("Pod")):
             if uid(pod) not in self.stranded:
-                self.server.remove(pod)
+                self._stop(pod)
+
+    def _stop(self, pod):
+        """The end of its grace period, or a forced deletion. Only a finalizer still keeps it."""
+        if not stopped(pod):
+            self.server.delete(address(pod))
+            self.server.patch(address(pod), {"metadata": {"deletionGracePeriodSeconds": 0}})
 
     @rule(stalled=st.sampled_from(["collect_garbage", "stop_pods", None]))
     def it_is_made_again(self, stalled):

@@ -62,6 +62,7 @@ HEAD_ONLY_PROXY = "rayop.io/head-only-proxy"
 JOB_FINALIZER = "ray.io/rayjob-finalizer"
 REDIS_FINALIZER = "ray.io/gcs-ft-redis-cleanup-finalizer"
 RELEASE_FINALIZER = "rayop.io/release"
+HEAD_FINALIZER = "rayop.io/job-tracking"
 
 HEAD_GROUP = "headgroup"
 SUBMITTER_GROUP = "submittergroup"

@@ -130,6 +130,9 @@ class Pod:
     """An operator made it for a Ray cluster, and it has no owner."""
     sizing: str = field(default="", repr=False)
     """The parts of its admitted spec that decide its requests, as JSON. Empty until the API server has shown them."""
+    finalizers: tuple[str, ...] = ()
+    gone: bool = False
+    """Its deletion is complete, and only our own finalizer keeps the object."""
 
     @property
     def group(self) -> str:
@@ -143,7 +146,7 @@ class Pod:
     @property
     def finished(self) -> bool:
         """It holds no resources."""
-        return self.phase in FINISHED_PHASES
+        return self.phase in FINISHED_PHASES or self.gone
 
     @property
     def dead(self) -> bool:
@@ -190,6 +193,8 @@ class Pod:
         if disruption.get("status") != "True":
             disruption = {}
         never_restarts = spec.get("restartPolicy") == "Never" and not main.get("restartPolicy")
+        finalizers = tuple(meta.get("finalizers") or ())
+        gone = meta.get("deletionGracePeriodSeconds") == 0 and finalizers == (names.HEAD_FINALIZER,)
         return Pod(
             name=meta["name"],
             uid=meta.get("uid", ""),
@@ -214,12 +219,14 @@ class Pod:
             exited=bool(containers) and all("terminated" in entry.get("state", ()) for entry in containers.values()),
             death=_latest_death(meta["name"], [main_status]) or _latest_death(meta["name"], containers.values()),
             node=sys.intern(spec.get("nodeName", "")),
-            lost_at=epoch(deleted_at) + LOST_AFTER_SECONDS if deleted_at else None,
+            lost_at=epoch(deleted_at) + LOST_AFTER_SECONDS if deleted_at and not gone else None,
             orphan=not meta.get("ownerReferences") and _sets(main, RAY_CONTAINER_MARK),
             sizing=_sizing(spec) if status else "",  # with no status, it is the spec that we sent
             disruption=disruption.get("reason", "Disrupted") if disruption else "",
             disrupted=epoch(disruption.get("lastTransitionTime")),
             gated_spec=_gated_spec(spec),
+            finalizers=finalizers,
+            gone=gone,
         )
 
 

@@ -36,8 +36,10 @@ KIND_NAMES = sorted(KINDS, key=lambda name: KINDS[name] is not job.KIND)
 def decide(world: World, kind: str, namespace: str, name: str) -> Plan:
     row = KINDS[kind]
     obj = world.read.get(row.kind, namespace, name)
-    if obj is None or not row.enabled(world.config):
+    if not row.enabled(world.config):
         return Plan()
+    if obj is None:
+        return row.decide_remains(world, namespace, name)
     if dig(obj, "spec.managedBy") not in names.MANAGED_HERE and not _is_departing_child_cluster(obj):
         return Plan()
     if world.read.unavailable(row.kind, namespace):  # the cached object may be out of date

@@ -20,6 +20,7 @@ from rayop.operator.polling import PollingContext
 from rayop.operator.reconciler import Reconciler
 from rayop.operator.writer import Writer
 from rayop.reconcile.plan import Event, Plan, Write
+from rayop.reconcile.signing import Signer
 from rayop.reconcile.world import World
 from rayop.scheduling.lines import Lines
 from rayop.scheduling.registry import Plugins
@@ -45,6 +46,7 @@ class OfflineCluster:
         self.events: list[Event] = []
         self.plans: dict[Key, Plan] = {}
         """Each workload's latest."""
+        self.signer = Signer(b"offline")
         self.restart()
 
     @property
@@ -79,7 +81,7 @@ class OfflineCluster:
         )
         writer = Writer(self.transport, self._cache, runtime, self.write_failed, defer=self._delays)
         self._reconciler = Reconciler(
-            self.config, self.plugins, self._cache, self._queue, writer, polling, self, runtime
+            self.config, self.plugins, self._cache, self._queue, writer, polling, self, runtime, self.signer
         )
 
     def deliver(self, late: Collection[str] = ()) -> None:

@@ -85,7 +85,7 @@ class ApiServer:
         return self.put(merge(self._current(at, changes.get("metadata") or {}), dict(changes)))
 
     def delete(self, at: Address, preconditions: Mapping[str, str] | None = None, foreground: bool = False) -> Obj:
-        """A pod stays, terminating, until it is removed. Any other object stays while it has finalizers."""
+        """An object stays while it has finalizers, and a pod also until its kubelet ends its grace period."""
         obj = self._current(at, preconditions or {})
         if deleting(obj):
             return obj
@@ -106,7 +106,8 @@ class ApiServer:
             meta["generation"] += 1
         meta["resourceVersion"] = self._next_version()
         self.objects[address(new)] = new
-        if deleting(new) and not meta.get("finalizers") and new["kind"] != "Pod":
+        has_stopped = new["kind"] != "Pod" or meta.get("deletionGracePeriodSeconds") == 0
+        if deleting(new) and has_stopped and not meta.get("finalizers"):
             self.remove(new)
         else:
             self._announce(new, gone=False)

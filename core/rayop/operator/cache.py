@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Protocol
 
-from rayop.api import kinds
+from rayop.api import kinds, names
 from rayop.cache.store import Reader, Store, name_of
 from rayop.cache.tables import Name, Topic
 from rayop.controllers import KINDS, REQUIRED, WATCHED, owning_job
@@ -63,6 +63,9 @@ class Cache:
             return
         if kind.group == "ray.io" and kind in WATCHED:
             self._enqueue_if_new(kind, obj)
+        elif kind is kinds.POD and deleting(obj) and names.HEAD_FINALIZER in obj["metadata"].get("finalizers", ()):
+            meta = obj["metadata"]  # its job and its cluster may both be gone
+            self._queue.add(Key(kinds.RAY_CLUSTER.name, meta["namespace"], meta["labels"].get(names.CLUSTER, "")))
         self._subscriptions.notify(topics)
 
     def _enqueue_if_new(self, kind: Kind, obj: Obj) -> None:

@@ -27,6 +27,7 @@ from rayop.operator.polling import PollingContext, RepeatingTask
 from rayop.operator.reconciler import Reconciler
 from rayop.operator.writer import Writer
 from rayop.reconcile.plan import Event, Plan, Ref, Write
+from rayop.reconcile.signing import Signer
 from rayop.reconcile.world import World
 from rayop.scheduling.registry import Plugins
 
@@ -45,6 +46,7 @@ class Loop:
     cache: Cache
     metrics: Metrics
     tasks: asyncio.TaskGroup
+    signer: Signer
     serves: Callable[[Key], bool]
 
     def __post_init__(self) -> None:
@@ -61,7 +63,7 @@ class Loop:
         )
         writer = Writer(self.client, self.cache, REAL, _log_failure)
         self._reconciler = Reconciler(
-            self.config, self.plugins, self.cache, self.queue, writer, polling, self, REAL, self.serves
+            self.config, self.plugins, self.cache, self.queue, writer, polling, self, REAL, self.signer, self.serves
         )
 
     async def run(self) -> None:

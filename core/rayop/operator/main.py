@@ -32,6 +32,7 @@ from rayop.operator.guard import HookGuard
 from rayop.operator.informed_cache import InformedCache
 from rayop.operator.loop import Loop
 from rayop.operator.metrics import Metrics
+from rayop.operator.signing_key import load_signer
 from rayop.operator.standby.namespaces import Standby
 from rayop.reconcile.selection import plugins_in_use
 from rayop.scheduling.registry import Plugins, activate
@@ -123,8 +124,9 @@ async def _operate(config: Config, plugins: Plugins, guard: HookGuard, credentia
                     await cache.catch_up()
                 await standby.begin()
             metrics.leading = True
+            signer = await load_signer(client, cache.store, lease_namespace, f"{lease_name(config)}-key")
             serves = standby.serves if config.enable_leader_election else lambda key: True
-            await Loop(config, plugins, client, http, queue, cache, metrics, tasks, serves).run()
+            await Loop(config, plugins, client, http, queue, cache, metrics, tasks, signer, serves).run()
 
         async def renew_lease() -> None:
             log.error("lost the lease", why=await lease.hold())

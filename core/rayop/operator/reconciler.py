@@ -11,6 +11,7 @@ from rayop.cache.store import Reader
 from rayop.config.settings import Config
 from rayop.controllers import KINDS, decide
 from rayop.kube.backoff import backoff_seconds
+from rayop.kube.errors import ApiError
 from rayop.kube.kinds import Key
 from rayop.kube.queue import WorkQueue
 from rayop.kube.runtime import Runtime
@@ -19,6 +20,7 @@ from rayop.operator.polling import PollingContext, WorkloadPolls
 from rayop.operator.turns import Turns
 from rayop.operator.writer import TIMER_SLACK_SECONDS, Writer, WriteState
 from rayop.reconcile.plan import Event, Plan
+from rayop.reconcile.signing import Records, Signer
 from rayop.reconcile.world import Memo, World
 from rayop.scheduling.lines import Lines
 from rayop.scheduling.registry import Plugins
@@ -51,6 +53,7 @@ class WorkloadState:
     memo: Memo = field(default_factory=dict)
     announced: frozenset[Event] = frozenset()
     failed_passes: int = 0
+    trying_since: dict[str, float] = field(default_factory=dict)
 
 
 @dataclass
@@ -63,10 +66,13 @@ class Reconciler:
     polling: PollingContext
     observer: Observer
     runtime: Runtime
+    signer: Signer
     serves: Callable[[Key], bool] = lambda key: True
     """Whether the workload is ours to act on, and not another operator's."""
     lines: Lines = field(default_factory=Lines, init=False)
     _states: dict[Key, WorkloadState] = field(default_factory=dict, init=False)
+    _records: dict[Key, Records] = field(default_factory=dict, init=False)
+    """Kept for a suspended job too, which has no other state."""
 
     def __post_init__(self) -> None:
         self._turns = Turns(self.cache, self.queue, self._preview, self._is_stuck, self.lines)
@@ -83,14 +89,20 @@ class Reconciler:
     async def _run_pass(self, key: Key) -> None:
         state = self._states.get(key)
         if state and state.write_state.unconfirmed:
-            await self.writer.confirm(state.write_state)
+            try:
+                await self.writer.confirm(state.write_state)
+            except ApiError:
+                state.trying_since.clear()
+                raise
         state = self._sync_state(key)
         if state is None:
             return
         if not self.serves(key):
+            state.trying_since.clear()
             self._stand_by(key, state)
             return
         if self.cache.why_undecidable(key.namespace):
+            state.trying_since.clear()
             self.queue.add_after(key, UNDECIDABLE_RETRY_SECONDS)
             return
         if self._shares_out and not self._turns.survey():
@@ -145,6 +157,8 @@ class Reconciler:
             replies=state.polls.plugin_replies,
             lines=self.lines,
             remembered=state.memo,
+            records=self._records.get(key) or Records(self.signer),
+            trying_since=state.trying_since,
         )
 
     def _decide(self, key: Key, state: WorkloadState) -> Plan:
@@ -154,6 +168,10 @@ class Reconciler:
         finally:
             self.cache.subscribe(key, world.read.topics)
         state.memo = world.kept
+        if world.records and not plan.finished:
+            self._records[key] = world.records
+        else:
+            self._records.pop(key, None)
         state.failed_passes = 0
         self.observer.decided(key, world, plan)
         return plan
@@ -183,14 +201,18 @@ class Reconciler:
 
     def _sync_state(self, key: Key) -> WorkloadState | None:
         """Return the workload's state; None once it is gone. A new object of the same name starts afresh."""
-        table = self.cache.store.table(KINDS[key.kind].kind)
+        row = KINDS[key.kind]
+        table = self.cache.store.table(row.kind)
         item = table.items.get((key.namespace, key.name))
         uid = table.identity(item).uid if item else None
+        if uid is None and row.has_remains(Reader(self.cache.store), key.namespace, key.name):
+            uid = ""
         if key in self._states and self._states[key].uid != uid:
             self._states.pop(key).polls.close()
         if uid is None:
             self.cache.subscribe(key, set())
             self.queue.add_after(key, None)
+            self._records.pop(key, None)
             self._turns.forget(key)
             self.observer.forget(key)
             return None

@@ -201,6 +201,8 @@ class Plan:
     """The pass only stores its record. Calls to plugins go on as they were, and no new one starts."""
     dormant: bool = False
     """The workload has no cluster and waits for nothing, so its next pass may be far off."""
+    finished: bool = False
+    """It is dormant for good."""
     wake_at: float | None = None
     """When to requeue the workload even if nothing changes, in seconds since the epoch."""
     summary: Summary = field(default_factory=Summary)

@@ -124,6 +124,11 @@ class PluginChain:
             return True
         return any("call_scheduler" in plugin.hooks or self._holds_admission(plugin) for plugin in self.loaded)
 
+    @property
+    def has_gang_objects(self) -> bool:
+        """The garbage collector would delete those before the pods, and the scheduler would stop counting the pods."""
+        return any(plugin.declaration.role == "placement" and plugin.declaration.owns for plugin in self.loaded)
+
     def _holds_admission(self, plugin: Plugin) -> bool:
         return plugin.declaration.role == "admission" and bool(self.objects_of(plugin).managed)
 

@@ -105,6 +105,10 @@ class RayKind:
     has_ended: Callable[[Obj], bool] = lambda obj: False
     """Whether it will never run again. After a restart, others get their passes first."""
 
+    has_remains: Callable[[Reader, str, str], bool] = lambda read, namespace, name: False
+    """Whether a deleted object of that name has left something that needs a pass."""
+    decide_remains: Callable[[World, str, str], Plan] = lambda world, namespace, name: Plan()
+
     gate: str = ""
     """The feature gate that turns it off, if it has one."""
     optional: bool = False

@@ -136,6 +136,9 @@ class Record(_Stored):
     """By group."""
     history: list[EndedAttempt] = Field(default_factory=list)
     """A RayJob's latest attempts that have ended, oldest first."""
+    serial: int = 0
+    signature: str = ""
+    """With `serial`, which counts the signatures: see `signing`."""
 
     def replace(self, **changes: Any) -> Record:
         return self.model_copy(update=changes)
@@ -157,6 +160,11 @@ class Record(_Stored):
         if (self.edit, self.admissions, self.placement) == (tuple(edit), tuple(admissions), placement):
             return self
         return self.replace(edit=tuple(edit), earlier_admission=earlier, admission=last, placement=placement)
+
+    def next_attempt(self, number: int, key: str) -> Record:
+        """What outlives an attempt: the history, and whatever a later release has added."""
+        kept = {"v": self.v, "of": self.of, "history": self.history, "serial": self.serial}
+        return Record.model_validate({**(self.model_extra or {}), **kept, "attempt": number, "key": key})
 
     def with_plugins_of(self, other: Record) -> Record:
         return self.with_plugins(other.edit, other.admissions, other.placement)

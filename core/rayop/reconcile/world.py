@@ -11,6 +11,7 @@ from rayop.cache.store import Reader
 from rayop.config.settings import Config
 from rayop.reconcile.plan import Failure
 from rayop.reconcile.polls import PollReply
+from rayop.reconcile.signing import Records
 from rayop.scheduling.answers import Reply
 from rayop.scheduling.lines import Lines
 from rayop.scheduling.registry import Plugins
@@ -43,6 +44,13 @@ class World:
     """The last pass's `kept`. It only saves work: with none, the decision is the same."""
     kept: Memo = field(default_factory=dict)
     """What `memo` returned in this pass, for the next one."""
+    records: Records = field(default_factory=Records)
+    trying_since: dict[str, float] = field(default_factory=dict)
+    """For `deadline`. The shell empties it whenever the operator could not work."""
+
+    def deadline(self, task: str, seconds: float) -> float:
+        """When the operator will have spent that long on the task. Time in which it could not try does not count."""
+        return self.trying_since.setdefault(task, self.now) + seconds
 
     def poll_reply(self, key: str, reply_type: type[R]) -> R | None:
         reply = self.poll_replies.get(key)

@@ -24,7 +24,7 @@ from rayop.reconcile.ensure import applied
 from rayop.reconcile.plan import Plan, Write, patch
 from rayop.reconcile.polls import DashboardAddress
 from rayop.reconcile.problems import Problem
-from rayop.reconcile.record import Record, stored_record
+from rayop.reconcile.record import Record
 from rayop.reconcile.world import World
 from rayop.scheduling.workload import PodSet
 
@@ -48,8 +48,8 @@ class Cluster:
         self._revision = (self.uid, meta.get("generation"), self.labels, self.annotations)
         self._pods_by_owner = world.read.pod_indexes(kinds.POD, self.namespace, self.name)
         self.pods: PodIndex = self._pods_by_owner.get(self.uid, NO_PODS)
-        self.stored = stored_record(obj, workload_uid or self.uid)
-        self.record = self.stored or Record(of=workload_uid or self.uid)
+        self.stored = world.records.read(obj, workload_uid or self.uid)
+        self.record = self.stored.record or Record(of=workload_uid or self.uid)
         self.finalizers = list(meta.get("finalizers") or ())
         self.suspending = bool(condition(obj, SUSPENDING))
         """The stored status says that a suspension has begun. It then finishes, whatever the spec says."""
@@ -57,6 +57,8 @@ class Cluster:
         """The stored status says that all its pods have been ready at once."""
         self.head_is_final = self.provisioned and names.is_true(self.annotations.get(names.NO_HEAD_RESTART))
         """A lost head is not replaced, since its sidecar would run the job again."""
+        self.holds_head = False
+        """A new head gets the finalizer that keeps it until its job has seen how it ended."""
         self.blocker = ""
         """Why pods that are wanted and allowed are not being made."""
         self.group_changes: dict[str, Obj] = {}
@@ -203,8 +205,8 @@ class Cluster:
     def metadata_write(self) -> Write | None:
         """The patch that stores `record`, `finalizers` and `group_changes`; None if they are stored already."""
         meta: Obj = {}
-        if self.record != self.stored and not deleting(self.obj):
-            meta["annotations"] = {names.RECORD: self.record.dump()}
+        if not deleting(self.obj) and (signed := self.world.records.sign(self.obj, self.record)) != self.stored.found:
+            meta["annotations"] = {names.RECORD: signed.dump()}
         if self.finalizers != (self.obj["metadata"].get("finalizers") or []):
             meta["finalizers"] = self.finalizers
         changes = {"metadata": meta}

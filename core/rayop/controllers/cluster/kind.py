@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from rayop.api import kinds
 from rayop.api.rights import need
+from rayop.controllers.cluster.held_head import decide_deleted_cluster, held_heads
 from rayop.controllers.cluster.owner import is_being_orphaned, owning_job
 from rayop.controllers.cluster.spec import RayClusterSpec, RayClusterStatus
 from rayop.controllers.cluster.standalone import decide_cluster
@@ -41,6 +42,8 @@ KIND = RayKind(
     deprecated_versions=("v1alpha1",),
     read=read_cluster,
     decide=_decide_if_standalone,
+    has_remains=lambda read, namespace, name: bool(held_heads(read, namespace, name)),
+    decide_remains=decide_deleted_cluster,
     children=(kinds.POD, kinds.JOB, *kinds.CLUSTER_CHILDREN),
     gated_children=(
         ("RayClusterNetworkPolicy", kinds.NETWORK_POLICY),

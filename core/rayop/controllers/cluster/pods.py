@@ -227,6 +227,8 @@ def _new_pod(cluster: Cluster, template: Obj, group: str, labels: scaling.Labels
         meta["annotations"] = {**meta["annotations"], **fingerprint.stamp(cluster.fingerprints)}
         if "name" not in meta:
             meta |= _draw_head_name(cluster)
+        if cluster.holds_head:
+            meta["finalizers"] = [*(meta.get("finalizers") or ()), names.HEAD_FINALIZER]
     else:
         meta |= _draw_worker_name(cluster, group, names_drawn)
     return {"apiVersion": "v1", "kind": "Pod", "metadata": meta, "spec": template["spec"]}

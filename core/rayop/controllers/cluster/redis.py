@@ -10,7 +10,6 @@ from rayop.cache.pod import NO_AUTH
 from rayop.controllers.cluster.cluster import Cluster
 from rayop.controllers.cluster.pods import delete_pods
 from rayop.controllers.cluster.render.cleanup import cleanup_job, cleanup_name
-from rayop.kube.clock import epoch
 from rayop.kube.kinds import Obj, condition, dig
 from rayop.reconcile import plugin_calls
 from rayop.reconcile.plan import Event, Ref, create
@@ -30,7 +29,7 @@ def clean_redis(cluster: Cluster, chain: PluginChain) -> None:
         return
     job = _find_job(cluster)
     timeout = _timeout_seconds(cluster)
-    deadline = epoch(cluster.obj["metadata"]["deletionTimestamp"]) + timeout
+    deadline = cluster.world.deadline(f"clean Redis {cluster.uid}", timeout)
     if condition(job, "Complete") or dig(job, "status.succeeded"):
         cluster.finalizers.remove(names.REDIS_FINALIZER)
     elif failed := condition(job, "Failed"):

@@ -20,6 +20,7 @@ from rayop.api import names
 from rayop.controllers.cluster.adoption import adopt_orphans
 from rayop.controllers.cluster.cluster import PROVISIONED, SUSPENDED, SUSPENDING, Cluster
 from rayop.controllers.cluster.fall_back import fall_back
+from rayop.controllers.cluster.held_head import release_heads
 from rayop.controllers.cluster.idle import suspend_if_idle
 from rayop.controllers.cluster.pods import delete_pods, reconcile_pods
 from rayop.controllers.cluster.preemption import evict_if_broken, with_losses
@@ -61,7 +62,7 @@ def select_plugins(cluster: Cluster) -> PluginChain:
     pod = next(iter(cluster.pods), None)
     if pod is None and not cluster.suspending and not deleting(cluster.obj):
         cluster.record, held = selection.choose(world, cluster.labels, cluster.record)
-    elif cluster.stored is None:
+    elif not cluster.stored.trusted:
         cluster.record = selection.infer(world, cluster.obj, pod, cluster.record)
 
     def describe() -> Workload:
@@ -86,6 +87,7 @@ def decide_cluster(world: World, obj: Obj) -> Plan:
         sharing.conclude(chain, cluster.record)
     elif controller(obj).get("kind") != "RayJob":  # else its RayJob is gone, and the garbage collector is on its way
         _reconcile(cluster, chain)
+    cluster.plan.independent += release_heads(world.read, cluster.namespace, cluster.name)
     track_lost_pods(cluster.plan, obj, [cluster.pods], world.now)
     return cluster.plan
 
@@ -107,7 +109,7 @@ def _reconcile(cluster: Cluster, chain: PluginChain) -> None:
     fall_back(cluster, outcome.gang)
     resumes = outcome.suspension == SUSPENDED and not cluster.spec.suspend
     cluster.record = sharing.conclude(chain, cluster.record, starting=resumes)
-    if chain.needs_finalizer and names.RELEASE_FINALIZER not in cluster.finalizers:
+    if (chain.needs_finalizer or chain.has_gang_objects) and names.RELEASE_FINALIZER not in cluster.finalizers:
         cluster.finalizers.append(names.RELEASE_FINALIZER)
     _store(cluster, outcome)
 
@@ -189,7 +191,7 @@ def _finalize(cluster: Cluster, chain: PluginChain) -> None:
     """Release what the plugins hold, then clean Redis. A deletion that orphans the pods does neither."""
     orphaning = "orphan" in cluster.finalizers
     if names.RELEASE_FINALIZER in cluster.finalizers:
-        deadline = epoch(cluster.obj["metadata"]["deletionTimestamp"]) + RELEASE_TIMEOUT_SECONDS
+        deadline = cluster.world.deadline("release", RELEASE_TIMEOUT_SECONDS)
         released = False
         if not orphaning:
             delete_pods(cluster, "the cluster is being deleted")
@@ -200,7 +202,7 @@ def _finalize(cluster: Cluster, chain: PluginChain) -> None:
         cluster.plan.wake(deadline)
     elif names.REDIS_FINALIZER in cluster.finalizers and not orphaning:
         plugin_calls.end(chain, Ending(how="deleted", pods=cluster.pods.holding))
-    if not cluster.plan.independent and not orphaning:
+    if not cluster.plan.independent and not orphaning and names.RELEASE_FINALIZER not in cluster.finalizers:
         clean_redis(cluster, chain)
     if write := cluster.metadata_write():
         cluster.plan.independent.append(write)

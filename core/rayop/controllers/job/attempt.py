@@ -22,7 +22,6 @@ from rayop.kube.kinds import Obj, controller, deleting, dig, job_ended
 from rayop.reconcile.plan import Plan
 from rayop.reconcile.plugin_chain import PluginChain, identity
 from rayop.reconcile.problems import Problem
-from rayop.reconcile.record import stored_record
 from rayop.reconcile.world import World
 
 NEVER_RETRIED = ("DeadlineExceeded", "JobStatusCheckTimeoutExceeded", "BatchSchedulerRejected")
@@ -46,7 +45,7 @@ class Attempt:
         self.identity = identity(obj)
         self.revision = (self.uid, meta.get("generation"), self.identity["labels"], self.identity["annotations"])
         self.stored = Status.of(obj)
-        self.stored_record = stored_record(obj, self.uid)
+        self.found_record, self.stored_record, self.record_is_trusted = world.records.read(obj, self.uid)
 
         # What the pass will store.
         self.status = Status.of(obj)
@@ -72,6 +71,7 @@ class Attempt:
         self.submitters = world.read.owned(kinds.JOB, self.namespace, self.uid)
         self.submitter = self.submitters[0] if self.submitters else None
         self.record, self._selection_error = current_record(self)
+        self._first_record = self.record
 
     @cached_property
     def _parsed(self) -> tuple[RayJobSpec, list[Problem]]:
@@ -102,6 +102,12 @@ class Attempt:
     def recorded(self) -> bool:
         """This operator, and not another, has stored a record of this attempt."""
         return self.stored_record is not None and self.stored_record.key == self.key
+
+    @property
+    def record_is_settled(self) -> bool:
+        """The attempt has left nothing, and the pass adds nothing, so a new signature is not worth a write."""
+        unchanged = self.recorded and self.found_record is not None and self.record == self._first_record
+        return unchanged and not (self.live or self.own or any(self.pod_indexes))
 
     @property
     def head(self) -> Pod | None:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 from rayop.api import kinds, names
-from rayop.controllers.cluster import auth
+from rayop.controllers.cluster import auth, held_head
 from rayop.controllers.cluster.adoption import adopt_orphans
 from rayop.controllers.cluster.children import ensure_child, selecting_head
 from rayop.controllers.cluster.cluster import SUSPENDED, SUSPENDING, Cluster
@@ -19,7 +19,6 @@ from rayop.controllers.cluster.status import plan_status
 from rayop.controllers.cluster.storage import follow_deletion_policy
 from rayop.controllers.job.attempt import Attempt
 from rayop.controllers.job.spec import Mode
-from rayop.kube.clock import epoch
 from rayop.kube.kinds import Obj, controller, deleting
 from rayop.reconcile import plugin_calls
 from rayop.reconcile.ensure import Desired
@@ -51,6 +50,7 @@ def create_cluster(job: Attempt, gang: Gang) -> Gang:
     except PluginError as error:
         return plugin_calls.hold(gang, error)
     record = Record(of=job.uid, attempt=job.record.attempt).with_plugins_of(job.record)
+    record = job.world.records.sign(obj, record)
     annotations = {**obj["metadata"].get("annotations", {}), names.RECORD: record.dump()}
     meta = {**obj["metadata"], "annotations": annotations}
     event = Event(Ref.to(job.obj), "CreatedRayCluster", f"Created RayCluster {meta['name']}")
@@ -61,6 +61,7 @@ def create_cluster(job: Attempt, gang: Gang) -> Gang:
 def reconcile_cluster(job: Attempt, cluster: Cluster, gang: Gang) -> ClusterOutcome:
     """Bring the cluster's metadata up to date, or else its pods and its status."""
     cluster.record = cluster.record.with_plugins_of(job.record)
+    cluster.holds_head = job.live and not job.status.ended_in_ray
     cluster.update_record()
     fall_back(cluster, gang)
     if write := cluster.metadata_write():
@@ -109,7 +110,7 @@ def delete_cluster(job: Attempt, obj: Obj, gang: Gang | None) -> None:
 
 def _release_after_pods(cluster: Cluster) -> None:
     """The cluster's NetworkPolicies go with it, so it stays until its pods are gone."""
-    deadline = epoch(cluster.obj["metadata"]["deletionTimestamp"]) + RELEASE_TIMEOUT_SECONDS
+    deadline = cluster.world.deadline(f"release {cluster.uid}", RELEASE_TIMEOUT_SECONDS)
     if cluster.pods.holding and cluster.world.now < deadline and "orphan" not in cluster.finalizers:
         delete_pods(cluster, "the cluster is being deleted")
         cluster.plan.wake(deadline)
@@ -122,6 +123,16 @@ def delete_stray_clusters(job: Attempt, gang: Gang | None = None) -> None:
     for obj in own_clusters(job):
         if obj["metadata"]["name"] != job.cluster_name or deleting(obj):
             delete_cluster(job, obj, gang)
+
+
+def release_head(job: Attempt) -> None:
+    """Take our finalizer off the head, once all that it can show has been stored."""
+    if job.state != job.stored.state:
+        return
+    is_over = deleting(job.obj) or not job.live or job.stored.ended_in_ray
+    for head in held_head.held_heads(job.world.read, job.namespace, job.cluster_name) if job.cluster_pods else ():
+        if is_over or (head.gone and not (job.own and job.own.metadata_write())):
+            job.plan.independent.append(held_head.release(head, Ref.to(job.obj)))
 
 
 def reconcile_service(job: Attempt, cluster: Cluster) -> None:

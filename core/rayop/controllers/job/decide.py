@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 
 from rayop.controllers.job.attempt import Attempt
-from rayop.controllers.job.cluster import yield_service
+from rayop.controllers.job.cluster import release_head, yield_service
 from rayop.controllers.job.end import finalize, reconcile_finished, tear_down
 from rayop.controllers.job.run import reconcile_running
 from rayop.controllers.job.save import save_job
@@ -41,10 +41,12 @@ def decide_job(world: World, obj: Obj) -> Plan:
         state = State.RUNNING if job.live and job.record.sent else job.state
         STEPS[state](job)
         yield_service(job)
+    release_head(job)
     track_lost_pods(job.plan, obj, job.pod_indexes, job.now)
     _note_shares(job)
     save_job(job)
     job.plan.dormant = _is_dormant(job)
+    job.plan.finished = job.plan.dormant and job.state != State.SUSPENDED
     return job.plan
 
 

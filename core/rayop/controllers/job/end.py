@@ -15,7 +15,6 @@ from rayop.controllers.job.ray import is_polling, last_reply, stop_in_ray
 from rayop.controllers.job.spec import Mode, State
 from rayop.controllers.job.start import begin_attempt
 from rayop.controllers.job.submitter_end import end_submitter
-from rayop.kube.clock import epoch
 from rayop.kube.kinds import deleting
 from rayop.reconcile import plugin_calls
 from rayop.reconcile.gang import Gang
@@ -158,8 +157,13 @@ def finalize(job: Attempt) -> None:
     if names.JOB_FINALIZER not in job.finalizers:
         delete_stray_clusters(job)
         return
-    deadline = epoch(job.obj["metadata"]["deletionTimestamp"]) + RELEASE_TIMEOUT_SECONDS
-    if "orphan" in job.finalizers or job.now >= deadline:
+    deadline = job.world.deadline("release", RELEASE_TIMEOUT_SECONDS)
+    if "orphan" in job.finalizers:
+        job.finalizers.remove(names.JOB_FINALIZER)
+        return
+    if job.now >= deadline:
+        message = f"Gave up after {RELEASE_TIMEOUT_SECONDS} s of waiting for Ray to stop the job, or for its pods to go"
+        job.plan.warn(job.obj, "DeletionTimedOut", message)
         job.finalizers.remove(names.JOB_FINALIZER)
         return
     job.plan.wake(deadline)
@@ -169,7 +173,7 @@ def finalize(job: Attempt) -> None:
     failed_by_kuberay = job.state == State.FAILED and not job.recorded
     stopped = True
     if job.state != State.COMPLETE and not failed_by_kuberay:
-        stopped = stop_in_ray(job, once=True)
+        stopped = stop_in_ray(job, once=not job.shared)  # its own cluster's end stops it anyway
     # The job's own cluster stays until Ray has had the request to stop.
     awaits_first_reply = not stopped and is_polling(job) and last_reply(job) is None
     if job.shared or not awaits_first_reply:

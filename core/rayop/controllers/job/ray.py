@@ -57,7 +57,7 @@ def _subject(job: Attempt) -> str:
 def how_head_was_lost(job: Attempt) -> str:
     """Empty if the Ray that had the job is still there. With fault tolerance, a new head may still know the job."""
     cluster, head = job.cluster, job.head
-    gone = head is None or head.is_lost(job.now)
+    gone = head is None or head.gone or head.is_lost(job.now)
     if cluster is None or (deleting(cluster.obj) and gone):
         return f"RayCluster {job.cluster_name} was deleted"
     if cluster.wants_no_pods and gone:
@@ -68,7 +68,7 @@ def how_head_was_lost(job: Attempt) -> str:
         return ""
     if job.mode == Mode.INTERACTIVE and not job.status.job_status:
         return ""  # the user has yet to submit, to whichever head is there
-    if head is None or head.uid != job.record.head:
+    if head is None or head.uid != job.record.head or (head.gone and not head.reason):
         return "The head pod was lost"
     if head.is_lost(job.now):
         return f"The head pod {head.name} was lost"

@@ -9,6 +9,7 @@ from rayop.api import kinds, names
 from rayop.controllers.job.attempt import Attempt
 from rayop.controllers.job.conditions import set_conditions_and_queue
 from rayop.controllers.job.history import ENDINGS, ending_event
+from rayop.controllers.job.record import record_between_attempts
 from rayop.controllers.job.status import without_empty_fields
 from rayop.kube.kinds import Obj, deleting
 from rayop.reconcile.details import DETAIL_DELAY_SECONDS, only_details_differ
@@ -34,9 +35,13 @@ def save_job(job: Attempt) -> None:
 
 def _metadata_changes(job: Attempt) -> Obj:
     changes: Obj = {}
-    keeps_record = bool(job.key) and (job.must_record or job.recorded)
-    if keeps_record and job.record != job.stored_record:
-        changes["annotations"] = {names.RECORD: job.record.dump()}
+    record = None
+    if not job.key or not (job.must_record or job.recorded):
+        record = record_between_attempts(job)
+    elif not job.record_is_settled:
+        record = job.world.records.sign(job.obj, job.record)
+    if record and record != job.found_record:
+        changes["annotations"] = {names.RECORD: record.dump()}
     if job.finalizers != (job.obj["metadata"].get("finalizers") or []):
         changes["finalizers"] = job.finalizers
     return changes

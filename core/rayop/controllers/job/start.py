@@ -31,6 +31,7 @@ from rayop.scheduling.workload import Ending
 
 PREFLIGHT_TIMEOUT_SECONDS = 15
 """How long a job waits for a dashboard that does not answer, before it is sent all the same."""
+FINALIZER_DELAY_SECONDS = 5
 
 
 @dataclass(frozen=True)
@@ -113,7 +114,7 @@ def _start(job: Attempt) -> None:
     warn_of_job(job)
     problems = job.own.problems if job.own else job.problems
     gang = plugin_calls.submit(job.chain, keep_existing=bool(problems))
-    if job.chain.needs_finalizer:
+    if job.chain.needs_finalizer or _gang_is_in_use(job):
         job.hold_finalizer()
     record_placement(job, gang)
     gang = evict_if_preempted(job, gang)
@@ -124,6 +125,9 @@ def _start(job: Attempt) -> None:
         job.fail("BatchSchedulerRejected", gang.reason)
         return
     if job.mode == Mode.SIDECAR and _sidecar_may_have_run(job):
+        if job.head and job.head.sidecar_exit:  # it may have left Ray's verdict
+            _record_sent(job)
+            return
         job.fail("AppFailed", "The head was lost after its sidecar may have started the job")
         return
     delete_stray_clusters(job, gang)
@@ -132,6 +136,16 @@ def _start(job: Attempt) -> None:
     may_send = progress.ready and progress.gang.proceeds and not job.problems
     if may_send and job.cluster and job.cluster.service:
         _send(job, job.cluster)
+
+
+def _gang_is_in_use(job: Attempt) -> bool:
+    """Its pods have nodes, so a deletion must keep their gang. A job that is sent soon needs no extra write."""
+    if not (job.own and job.own.pods.last_placed and job.chain.has_gang_objects):
+        return False
+    due = job.own.pods.last_placed + FINALIZER_DELAY_SECONDS
+    if job.now < due:
+        job.plan.wake(due)
+    return job.now >= due
 
 
 def _bring_up_cluster(job: Attempt, gang: Gang) -> ClusterProgress:

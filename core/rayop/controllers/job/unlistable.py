@@ -11,7 +11,6 @@ from rayop.api import kinds, names
 from rayop.cache.store import Reader
 from rayop.controllers.cluster.standalone import RELEASE_TIMEOUT_SECONDS
 from rayop.controllers.job.spec import RAY_ENDED, Mode, State
-from rayop.kube.clock import epoch
 from rayop.kube.kinds import Obj, deleting, dig
 from rayop.reconcile.plan import Plan, patch
 from rayop.reconcile.world import World
@@ -31,7 +30,7 @@ def hold_if_unlistable(world: World, job: Obj) -> Plan | None:
     plan.summary.waiting = "Blocked"
     plan.warn(job, "CannotList", why)
     if deleting(job):
-        plan.wake(_release_deadline(job))
+        plan.wake(_release_deadline(world))
     if _may_replace_message(job) and dig(job, "status.message") != why:
         plan.independent.append(patch(kinds.RAY_JOB, job, {"status": {"message": why}}, job))
     return plan
@@ -44,11 +43,11 @@ def _is_ending(world: World, job: Obj) -> bool:
     cannot_stop = dig(job, "spec.clusterSelector") and world.read.unavailable(
         kinds.HEAD_SERVICE, job["metadata"]["namespace"]
     )
-    return not cannot_stop or world.now >= _release_deadline(job)
+    return not cannot_stop or world.now >= _release_deadline(world)
 
 
-def _release_deadline(job: Obj) -> float:
-    return epoch(job["metadata"]["deletionTimestamp"]) + RELEASE_TIMEOUT_SECONDS
+def _release_deadline(world: World) -> float:
+    return world.deadline("release", RELEASE_TIMEOUT_SECONDS)
 
 
 def _why_unlistable(read: Reader, job: Obj) -> str:

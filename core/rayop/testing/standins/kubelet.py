@@ -23,6 +23,11 @@ def ended(pod: Obj) -> bool:
     return phase(pod) in ("Succeeded", "Failed")
 
 
+def stopped(pod: Obj) -> bool:
+    """It was deleted and runs no more, but a finalizer keeps the object."""
+    return bool(pod["metadata"].get("deletionGracePeriodSeconds") == 0)
+
+
 def container_status(pod: Obj, name: str) -> Obj:
     return next((status for status in dig(pod, "status.containerStatuses", ()) if status["name"] == name), {})
 
@@ -40,9 +45,10 @@ def start_pods(server: ApiServer) -> None:
 
 
 def remove_pods(server: ApiServer) -> None:
-    """Terminating pods go."""
+    """Terminating pods go, unless they have finalizers."""
     for pod in filter(deleting, server.all("Pod")):
-        server.remove(pod)
+        if not stopped(pod):
+            server.patch(address(pod), {"metadata": {"deletionGracePeriodSeconds": 0}})
 
 
 def set_pod(server: ApiServer, pod: Obj, to: str, exits: Mapping[str, Exit] | None = None, restarts: int = 0) -> None:

@@ -15,7 +15,7 @@ from rayop.kube.kinds import Obj, controller, dig
 from rayop.offline import ApiServer
 from rayop.operator.dashboard import DashboardError
 from rayop.reconcile.polls import DashboardAddress
-from rayop.testing.standins.kubelet import container_status, env, phase
+from rayop.testing.standins.kubelet import container_status, env, phase, stopped
 
 
 @dataclass
@@ -101,6 +101,7 @@ class Ray:
             if pod["metadata"]["namespace"] == namespace
             and labels.items() <= pod["metadata"]["labels"].items()
             and phase(pod) == "Running"
+            and not stopped(pod)
             and controller(pod)
         ]
 
