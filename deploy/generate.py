@@ -89,6 +89,7 @@ def _rights() -> Obj:
         "proxy": split(core(proxy=True) - core()),
         "standby": split(core(election=True) - core()),
         "lease": split([rbac.LEASES]),
+        "key": split([rbac.SIGNING_KEY]),
         "plugins": {alias: split(rbac.plugin_needs(plugins[name].declaration)) for alias, name in ours.items()},
     }
 

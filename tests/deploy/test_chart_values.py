@@ -54,7 +54,7 @@ def test_other_names_still_lead_from_each_object_to_the_next():
 def test_the_pod_and_every_binding_have_the_account(account, name, made):
     found, _ = install({"serviceAccount": account, "watchNamespace": ["a"]})
     assert one(found, "Deployment")["spec"]["template"]["spec"]["serviceAccountName"] == name
-    assert [subject["name"] for obj in found for subject in obj.get("subjects", ())] == [name] * 3
+    assert [subject["name"] for obj in found for subject in obj.get("subjects", ())] == [name] * 4
     assert [obj["metadata"].get("annotations") for obj in found if obj["kind"] == "ServiceAccount"] == made
 
 

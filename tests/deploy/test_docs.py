@@ -22,7 +22,7 @@ from rayop.controllers.cluster.validation import read_cluster
 from rayop.controllers.cron.validation import read_cron_job
 from rayop.controllers.job.validation import read_job
 from rayop.scheduling.registry import activate, installed
-from rig import Cluster, Unavailable, ray_cluster, ray_job, until
+from rig import Cluster, Unavailable, ray_cluster, ray_job, template, until
 
 PAGES = pages()
 READERS = {"RayCluster": read_cluster, "RayJob": read_job, "RayCronJob": read_cron_job}
@@ -152,6 +152,8 @@ def test_uninstalling_keeps_crds_and_workloads_and_leaves_no_finalizer_of_ours(o
     ours = ["ray.io/gcs-ft-redis-cleanup-finalizer", "example.com/theirs", "rayop.io/release"]
     for obj, finalizers in ((ray_cluster(), ours), (ray_job(), ["ray.io/rayjob-finalizer"])):
         ns.create(obj | {"metadata": obj["metadata"] | {"finalizers": finalizers}})
+    held = {"name": "head", "finalizers": ["rayop.io/job-tracking"]}
+    ns.create({"apiVersion": "v1", "kind": "Pod", "metadata": held, "spec": template()["spec"]})
     columns = [{"op": "replace", "path": "/spec/versions/0/additionalPrinterColumns/0/name", "value": "theirs"}]
     before = ns.patch("CustomResourceDefinition", crd, columns)
 
@@ -169,6 +171,7 @@ def test_uninstalling_keeps_crds_and_workloads_and_leaves_no_finalizer_of_ours(o
     assert "deletionTimestamp" not in ns.read("CustomResourceDefinition", "raycronjobs.ray.io")["metadata"]
     assert ns.read("CustomResourceDefinition", crd)["spec"] == before["spec"]
     assert ns.read("RayCluster", "c")["metadata"]["finalizers"] == ["example.com/theirs"]
+    assert "finalizers" not in ns.read("Pod", "head")["metadata"]
     ns.delete("RayJob", "j")
     until("the job is gone", lambda: not ns.list("RayJob"))
     ns.close()

@@ -104,8 +104,11 @@ def _rights(config: Config, needs: Sequence[Need], install: Install) -> Iterator
         yield from grant(f"{name}:read", "", (need for need in needs if not need.namespaced))
     for namespace in dict.fromkeys(config.watch_namespace):
         yield from grant(name, namespace, (need for need in needs if need.namespaced))
+    lease_namespace = config.leader_election_namespace or install.namespace
     if config.enable_leader_election:
-        yield from grant(f"{name}:lease", config.leader_election_namespace or install.namespace, [rbac.LEASES])
+        yield from grant(f"{name}:lease", lease_namespace, [rbac.LEASES])
+    if config.watch_namespace and lease_namespace not in config.watch_namespace:
+        yield from grant(f"{name}:key", lease_namespace, [rbac.SIGNING_KEY])
 
 
 def _deployment(config: Config, install: Install, settings: str) -> Obj:

@@ -19,6 +19,8 @@ from rayop.scheduling.plugin import Plugin
 VERB_ORDER = ("get", "list", "watch", "create", "update", "patch", "delete")
 LEASES = Need("coordination.k8s.io", "leases", ("get", "create", "update"))
 """For leader election. It is not among `needs`, since it applies to the Lease's namespace alone."""
+SIGNING_KEY = need(kinds.SECRET, "get", "create", optional=True)
+"""In the Lease's namespace too, which the operator may not serve."""
 STANDBY = (
     Need(LEASES.group, LEASES.resource, ("create",), optional=True),  # RBAC cannot limit this verb to a name
     Need(LEASES.group, LEASES.resource, ("get", "update"), optional=True, name=CLAIM),

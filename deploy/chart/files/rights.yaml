@@ -282,6 +282,16 @@ lease:
     - create
     - update
   cluster: []
+key:
+  namespaced:
+  - apiGroups:
+    - ''
+    resources:
+    - secrets
+    verbs:
+    - get
+    - create
+  cluster: []
 plugins:
   kai-scheduler:
     namespaced:

@@ -56,8 +56,11 @@ subjects:
     {{- include "rayop.grant" (dict "name" $name "account" $account "namespace" . "rules" $namespaced) }}
   {{- end }}
 {{- end }}
+{{- $where := $config.leaderElectionNamespace | default $home }}
 {{- if $config.enableLeaderElection }}
-  {{- $where := $config.leaderElectionNamespace | default $home }}
   {{- include "rayop.grant" (dict "name" (print $name ":lease") "account" $account "namespace" $where "rules" $rights.lease.namespaced) }}
+{{- end }}
+{{- if and $config.watchNamespace (not (has $where $config.watchNamespace)) }}
+  {{- include "rayop.grant" (dict "name" (print $name ":key") "account" $account "namespace" $where "rules" $rights.key.namespaced) }}
 {{- end }}
 {{- end }}

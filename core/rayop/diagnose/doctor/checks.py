@@ -89,8 +89,11 @@ def _needs_by_namespace(installation: Installation) -> Iterator[tuple[Need, str]
             yield from ((need, namespace) for namespace in config.watch_namespace)
         else:
             yield need, ""
+    lease_namespace = config.leader_election_namespace or installation.namespace
     if config.enable_leader_election:
-        yield rbac.LEASES, config.leader_election_namespace or installation.namespace
+        yield rbac.LEASES, lease_namespace
+    if config.watch_namespace and lease_namespace not in config.watch_namespace:
+        yield rbac.SIGNING_KEY, lease_namespace
 
 
 async def _denied_verbs(client: Client, installation: Installation, need: Need, namespace: str) -> list[str]:
