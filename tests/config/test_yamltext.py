@@ -51,7 +51,7 @@ def test_values_read_as_kubectl_reads_them(text, expected):
         ("y: 1\non: 2", 2, "true", "duplicate key"),
         ("a:\n\tb: 1", 2, "", "cannot start any token"),
         ("a:\n  b: {{ .Values.b }}", 2, "a.b", "template"),
-        ("a: *b", 1, "a", "unknown alias *b"),
+        ("a: *b", 1, "a", "unknown alias"),
         ("a: &b [*b]", 1, "a[0]", "Define it in full earlier"),
         ("a: .inf", 1, "a", "put it in quotes"),
         ("a: [1, .nan]", 1, "a[1]", "put it in quotes"),

@@ -19,6 +19,13 @@ Topic = tuple[Any, ...]
 Name = tuple[str, str]
 """An object's namespace and name."""
 LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
+MANIFEST_COPIES = {
+    LAST_APPLIED,
+    "kapp.k14s.io/original",
+    "kopf.zalando.org/last-handled-configuration",
+    "objectset.rio.cattle.io/applied",
+}
+"""Annotations in which a tool keeps the whole manifest. No child may inherit one, since it holds the user's secrets."""
 
 
 class Identity(NamedTuple):
@@ -47,8 +54,9 @@ class Table:
     def slim(self, obj: Obj) -> Any:
         """Strip `obj`, in place, of what no decision reads. Return the item to keep."""
         obj["metadata"].pop("managedFields", None)
-        if LAST_APPLIED in (obj["metadata"].get("annotations") or ()):
-            del obj["metadata"]["annotations"][LAST_APPLIED]
+        if annotations := obj["metadata"].get("annotations"):
+            for key in MANIFEST_COPIES.intersection(annotations):
+                del annotations[key]
         return freeze(obj) if self._for_plugins else obj
 
     def unpack(self, item: Any) -> Any:

@@ -210,8 +210,8 @@ def near(word: str, known: Iterable[str]) -> str:
     return f"; did you mean {by_lower[close[0]]}?" if close else ""
 
 
-def complaint(error: Mapping[str, Any], model: type[BaseModel]) -> str:
-    """One of pydantic's errors, as `field: what is wrong`."""
+def complaint(error: Mapping[str, Any], model: type[BaseModel], quote: bool = True) -> str:
+    """One of pydantic's errors, as `field: what is wrong`. `quote` says whether it may show the value."""
     path = field_name(error["loc"])
     if error["type"] == "extra_forbidden":
         keys = [field.alias or name for name, field in model.model_fields.items()]
@@ -221,7 +221,8 @@ def complaint(error: Mapping[str, Any], model: type[BaseModel]) -> str:
         return f"{path}: {error['msg'].removeprefix('Value error, ')}"
     needs_quotes = error["type"] == "string_type" and isinstance(error["input"], int | float)
     fix = "; put it in quotes" if needs_quotes else ""
-    return f"{path}: {error['msg']}, not {str(error['input'])[:60]!r}{fix}"
+    found = f", not {str(error['input'])[:60]!r}" if quote else ""
+    return f"{path}: {error['msg']}{found}{fix}"
 
 
 def load_config(

@@ -149,7 +149,8 @@ class Loader:
 
     def _alias(self, name: str, path: FieldPath) -> Node:
         if (node := self._anchors.get(name)) is None:
-            raise ValueError(f"unknown alias *{name[:80]}. Define it in full earlier in this document, or quote it")
+            # Without its name, which may be a password that starts with a star.
+            raise ValueError("unknown alias. Define it in full earlier in this document, or quote it")
         self._check_depth(len(path) + node.depth)
         self._aliased_nodes += node.nodes
         self._aliased_size += node.size

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+import re
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
@@ -23,6 +24,7 @@ MAX_DEPTH = 64
 MAX_PROBLEMS_PARSED = 20
 MAX_PROBLEMS_IN_SUMMARY = 3
 MAX_PROBLEM_CHARS = 400
+SECRET_FIELD = re.compile(r"^(env|args|command|rayStartParams)$|[Pp]assword")
 
 
 @dataclass(frozen=True)
@@ -57,11 +59,17 @@ def parse(model: type[M], spec: Any) -> tuple[M, list[Problem]]:
     except ValidationError as error:
         errors = error.errors()
     for each in errors[:MAX_PROBLEMS_PARSED]:
-        text = complaint({**each, "loc": ()}, model).lstrip(": ")  # with no location, since the Problem has the path
-        problems.append(Problem(("spec", *each["loc"]), text))
+        problems.append(problem_of(each, model, at=("spec",)))
     unreadable = {each["loc"][0] for each in errors}
     readable = {key: value for key, value in spec.items() if key not in unreadable}
     return model.model_validate(readable), problems
+
+
+def problem_of(error: Mapping[str, Any], model: type[BaseModel], at: Path = ()) -> Problem:
+    """One of pydantic's errors. It goes to events and logs, so it quotes no value that may be or hold a secret."""
+    path = (*at, *error["loc"])
+    may_be_secret = isinstance(error["input"], dict | list) or any(SECRET_FIELD.search(str(step)) for step in path)
+    return Problem(path, complaint({**error, "loc": ()}, model, quote=not may_be_secret).lstrip(": "))
 
 
 def _is_too_deep(value: Any, depth: int = 1) -> bool:

@@ -3,6 +3,7 @@
 import pytest
 
 from rayop.testing import Harness, ray_cluster, ray_job
+from rig import cluster_spec, until
 
 INTERNAL = {"service.beta.kubernetes.io/aws-load-balancer-internal": "true"}
 RESTRICTIONS = {
@@ -70,6 +71,18 @@ def test_the_serve_service_takes_neither_the_heads_host_name_nor_its_external_ad
     derived = serve_service({"headService": {"metadata": {"annotations": named}, "spec": {"externalIPs": ["1.2.3.4"]}}})
     assert not named.keys() & derived["metadata"]["annotations"].keys()
     assert "externalIPs" not in derived["spec"]
+
+
+@pytest.mark.plane
+def test_the_api_server_takes_each_derived_service(ns):
+    fixed = {"loadBalancerIP": "10.1.2.3", "sessionAffinity": "ClientIP"}
+    for name, more in (("free", {}), ("fixed", fixed)):
+        head = {"serviceType": "LoadBalancer", "headService": PRIVATE | {"spec": RESTRICTIONS | more}}
+        annotations = {"ray.io/enable-serve-service": "true"}
+        ns.job(name, "serve", rayClusterSpec=cluster_spec(head=head), annotations=annotations)
+    until("each job has three Services", lambda: len(ns.all("Service")) == 6)
+    balancers = [each for each in ns.all("Service") if each["spec"]["type"] == "LoadBalancer"]
+    assert [INTERNAL.items() <= each["metadata"]["annotations"].items() for each in balancers] == [True] * 4
 
 
 def test_a_twin_that_an_earlier_release_left_public_is_restricted():

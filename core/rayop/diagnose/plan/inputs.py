@@ -15,14 +15,14 @@ from pydantic import ValidationError
 from rayop.api import kinds, names, shapes
 from rayop.cache.tables import LAST_APPLIED
 from rayop.config.documents import Document
-from rayop.config.settings import Config, complaint, near
+from rayop.config.settings import Config, near
 from rayop.controllers import KINDS
 from rayop.diagnose.findings import Finding, Level
 from rayop.diagnose.plan.pod_rules import why_annotations_are_too_large
 from rayop.diagnose.plan.templates import template_mistakes
 from rayop.kube.kinds import Kind, Obj, dig
 from rayop.kube.quantity import Quantity
-from rayop.reconcile.problems import Path, Problem, unknown_fields
+from rayop.reconcile.problems import Path, Problem, problem_of, unknown_fields
 from rayop.scheduling.registry import Plugins
 from rayop.wording import field_name
 
@@ -198,7 +198,7 @@ def _shape_problems(item: Item) -> Iterator[Problem]:
         meta = model.model_validate(item.obj).metadata
     except ValidationError as errors:
         for error in errors.errors()[:MAX_SHAPE_ERRORS]:
-            yield Problem(error["loc"], complaint({**error, "loc": ()}, model).lstrip(": "))
+            yield problem_of(error, model)
         return
     if not meta.name and not meta.generate_name:
         yield Problem(("metadata", "name"), "it is missing: set it, or generateName")
