@@ -28,7 +28,10 @@ class ShortWatches:
         return kind
 
     async def pages(self, kind, namespace):
-        yield {"metadata": {"resourceVersion": "1"}, "items": []}
+        yield await self.call()
+
+    async def call(self, *_, **__):
+        return {"metadata": {"resourceVersion": "1"}, "items": []}
 
     @contextlib.asynccontextmanager
     async def open(self, method, path, query):
@@ -112,3 +115,56 @@ def test_a_silent_watch_is_started_again_and_sooner_after_our_own_write(monkeypa
     server.opened = watcher.expect_event if writes else lambda: None
     with pytest.raises(EOFError):  # from the second watch
         asyncio.run(asyncio.wait_for(watcher.run(), 30))
+
+
+class Scripted(ShortWatches):
+    """It has one Service, and each list gives the next pair of versions: the list's and the Service's.
+
+    Four watches a second fail, each with the next error, and the later ones open."""
+
+    def __init__(self, errors, versions):
+        super().__init__(delivers=False)
+        self.errors, self.versions, self.now, self.lists = list(errors), versions, 0, 0
+
+    async def call(self, *_, **__):
+        of_list, of_service = self.versions[min(self.lists, len(self.versions) - 1)]
+        self.lists += 1
+        service = {"metadata": {"namespace": "a", "name": "s", "uid": "u", "resourceVersion": str(of_service)}}
+        return {"metadata": {"resourceVersion": str(of_list)}, "items": [service]}
+
+    def open(self, method, path, query):
+        if not self.errors:
+            return super().open(method, path, query)
+        self.now += 0.25
+        raise self.errors.pop(0)
+
+
+def run_through(server, monkeypatch):
+    monkeypatch.setattr(informer, "time", SimpleNamespace(monotonic=lambda: server.now))
+    monkeypatch.setattr(informer.random, "uniform", lambda *_: 0)
+    cache = InformedCache(server, WorkQueue(1, 1), [])
+    watch = cache.watches[kinds.SERVICE, ""] = informer.Informer(server, kinds.SERVICE, "", cache)
+    with contextlib.suppress(EOFError):
+        asyncio.run(watch.run())
+
+
+@pytest.mark.parametrize(("status", "tries", "lists"), [(429, 200, 1), (429, 280, 2), (0, 2, 1), (0, 5, 2)])
+def test_a_throttled_watch_or_a_broken_one_costs_a_list_only_if_that_lasts(monkeypatch, status, tries, lists):
+    run_through(server := Scripted([ApiError(status, "no")] * tries, [(100, 90)]), monkeypatch)
+    assert server.lists == lists
+
+
+@pytest.mark.parametrize(
+    ("errors", "restored"),
+    [
+        ([ApiError(0, "refused")] * 5, (50, 40)),
+        ([ApiError(503, "no backend")] * 5, (120, 40)),
+        ([ApiError(410, "too old")], (10**9, 40)),
+        ([TimeoutError()], (50, 40)),
+    ],
+    ids=["behind us", "has caught up", "told to jump ahead", "only silence"],
+)
+def test_a_restored_etcd_is_found_out_and_one_that_moved_on_is_not_taken_for_it(monkeypatch, errors, restored):
+    run_through(Scripted(errors, [(100, 90), (120, 90)]), monkeypatch)
+    with pytest.raises(informer.Rewound, match="went back"):
+        run_through(Scripted(errors, [(100, 90), restored]), monkeypatch)

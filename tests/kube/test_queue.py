@@ -3,6 +3,7 @@
 import asyncio
 from collections import Counter
 
+import pytest
 from hypothesis import given, seed, settings
 from hypothesis import strategies as st
 
@@ -85,6 +86,20 @@ def test_a_namespace_uses_a_quarter_of_its_limit_and_the_rest_only_as_work_turns
             clock.advance(QUICK_SECONDS)
         taker.cancel()
         assert counts == [5, 10, 15, 20, 20]
+
+    asyncio.run(check())
+
+
+@pytest.mark.parametrize(("round_trip", "at_once"), [(0.005, 4), (0.08, 8), (0.2, 16)])
+def test_the_further_away_the_server_is_the_more_quick_work_runs_at_once(round_trip, at_once):
+    async def check():
+        queue = WorkQueue(16, 64, ManualRuntime(0, seed=0))
+        queue.round_trip = lambda: round_trip
+        for n in range(100):
+            queue.add(A._replace(name=str(n)))
+        while offered(queue):
+            pass
+        assert queue.active == at_once
 
     asyncio.run(check())
 

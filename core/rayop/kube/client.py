@@ -6,6 +6,7 @@ import asyncio
 import contextlib
 import dataclasses
 import functools
+import math
 import time
 from collections.abc import AsyncIterator, Callable, Mapping
 from typing import Any, Self
@@ -25,6 +26,7 @@ DEADLINE_SECONDS = 35
 SERVER_DEADLINE = "30s"  # the server gives up first, so that no write lands after we have stopped waiting
 PAGE_SIZE = "250"
 MAX_TRIES = 5
+ROUND_TRIP_MEMORY_SECONDS = 60
 METADATA_ONLY = "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1,application/json"
 
 
@@ -36,6 +38,9 @@ class Client:
         self.fence: Callable[[], None] = lambda: None
         """Called just before each write is sent; it raises ApiError to stop the write."""
         self.observe: Callable[[str, int, float], None] = lambda method, status, seconds: None
+        self.round_trip = 0.0
+        """The seconds that the quickest recent write took. Unlike their mean, it hardly grows with our own load."""
+        self._round_trip_at = -math.inf
         self._in_flight = asyncio.Semaphore(in_flight)
         self._request_interval = 1 / qps if qps else 0
         self._burst = burst
@@ -66,9 +71,8 @@ class Client:
     ) -> AsyncIterator[aiohttp.ClientResponse]:
         """One exchange, whatever its status. The caller sets the deadline."""
         credentials = self.credentials
+        await self._renew_credentials()
         try:
-            if credentials.stale:
-                await credentials.refresh()
             url = URL(credentials.host + path + _query(*(query or {}).items()), encoded=True)
             async with self._http.request(
                 method,
@@ -83,8 +87,15 @@ class Client:
                 yield reply
         except aiohttp.ClientHttpProxyError as error:  # its own text has the proxy's URL, with any password
             raise ApiError(0, f"the proxy to {credentials.host} answers {error.status} {error.message}") from None
-        except (aiohttp.ClientError, OSError, NoCluster) as error:
+        except (aiohttp.ClientError, OSError) as error:
             raise ApiError(0, f"no answer from {credentials.host}: {error or type(error).__name__}") from error
+
+    async def _renew_credentials(self) -> None:
+        try:
+            if self.credentials.stale:
+                await self.credentials.refresh()
+        except NoCluster as error:
+            raise ApiError(0, f"cannot log in to {self.credentials.host}: {error}") from error
 
     async def call(
         self,
@@ -118,15 +129,23 @@ class Client:
     ) -> tuple[int, bytes, float]:
         if self._request_interval:
             await self._wait_for_rate_limit()
+        await self._renew_credentials()  # before the deadline starts, since a login may wait for its user
         began, status = time.monotonic(), 0
         try:
             async with asyncio.timeout(DEADLINE_SECONDS), self.open(method, path, query, data, headers) as reply:
                 raw, status = await reply.read(), reply.status
+                if method != "GET" and reply.ok:
+                    self._note_round_trip(began)
                 return status, raw, retry_after(reply)
         except TimeoutError:
             raise ApiError(0, f"no answer from {self.credentials.host} within {DEADLINE_SECONDS} s") from None
         finally:
             self.observe(method, status, time.monotonic() - began)
+
+    def _note_round_trip(self, began: float) -> None:
+        now = time.monotonic()
+        if now - began < self.round_trip or now - self._round_trip_at > ROUND_TRIP_MEMORY_SECONDS:
+            self.round_trip, self._round_trip_at = now - began, now
 
     async def _wait_for_rate_limit(self) -> None:
         """A token bucket: after a quiet time, `burst` requests go at once."""

@@ -13,7 +13,7 @@ from rayop.kube.backoff import backoff_seconds
 from rayop.kube.client import Client, decode, retry_after
 from rayop.kube.errors import ApiError
 from rayop.kube.framing import Framer, parse_event
-from rayop.kube.kinds import Kind, Obj
+from rayop.kube.kinds import Kind, Obj, version
 
 log = structlog.get_logger()
 SILENCE_SECONDS = 90
@@ -22,13 +22,17 @@ OWN_WRITE_SECONDS = 10
 """How long a quiet watch may take to report a write of our own."""
 FAILING_SECONDS = 5
 """A kind whose lists have failed for this long is unavailable, as when its conversion webhook is down."""
+THROTTLED_SECONDS = 60
+"""A list only adds to the load of a server that answers a watch with 429. But the cache cannot stay behind for ever."""
+OUTAGE_SECONDS = 1
+"""A server that is away for this long may come back with a restored etcd, which only a list would show."""
 MAX_BACKOFF_SECONDS = 10
 MAX_COUNTED_EARLY_ENDS = 2
 """Watches that end early, but with no error, count as this many failures at most."""
 
 
 class Rewound(Exception):
-    """The server's history was rewritten. It ends the process, and the next one starts from what is there."""
+    """etcd was restored from a backup. It ends the process, and the next one starts from what is there."""
 
 
 class EventHandler(Protocol):
@@ -54,6 +58,10 @@ class Informer:
         self._needs_list = True
         self._logged_error = ""
         self._failing_since: float | None = None
+        self._away_since: float | None = None
+        """When a watch first could not be opened."""
+        self._opened = False
+        self._fell_silent = False
 
     def expect_event(self) -> None:
         """We changed an object, so a watch that stays quiet now is broken."""
@@ -82,14 +90,17 @@ class Informer:
         failures = 0
         while True:
             began, watched_from = time.monotonic(), self.version
-            failed = False
+            failed = self._opened = False
             try:
                 while self._needs_list:
                     await self._list()
                     watched_from = self.version
-                await self._watch()
+                if self._fell_silent:
+                    await self._check_history()
+                if not self._needs_list:  # it may have been asked for meanwhile
+                    await self._watch()
             except TimeoutError:
-                pass
+                self._fell_silent = not self._needs_list
             except ApiError as error:
                 failed = True
                 self._handle_error(error, began)
@@ -104,13 +115,16 @@ class Informer:
 
     def _handle_error(self, error: ApiError, began: float) -> None:
         list_failed, keeps_failing = self._needs_list, False
+        if error.uncertain and not self._opened and self._away_since is None:
+            self._away_since = began
         if error.status == 401:
             self._client.credentials.invalidate()
         elif error.status not in (0, 410):  # the server answers, so a restart would not help
             self.last_contact = time.monotonic()
             if self._failing_since is None:
                 self._failing_since = began if list_failed else self.last_contact
-            keeps_failing = self.last_contact - self._failing_since >= FAILING_SECONDS
+            patience = THROTTLED_SECONDS if error.status == 429 and not list_failed else FAILING_SECONDS
+            keeps_failing = self.last_contact - self._failing_since >= patience
         if error.status in (403, 404, 410, 504) or keeps_failing:
             self._needs_list = True
         if error.status in (403, 404) or (keeps_failing and list_failed):
@@ -128,10 +142,7 @@ class Informer:
             async for page in self._client.pages(self.kind, self.namespace):
                 list_version = int(page["metadata"]["resourceVersion"])
                 self.last_contact = time.monotonic()
-                if list_version < self.version:  # etcd was restored from a backup, so the cache cannot be trusted
-                    raise Rewound(
-                        f"{self.kind.resource} went back from resourceVersion {self.version} to {list_version}"
-                    )
+                self._check_not_older(list_version)
                 for obj in page["items"]:
                     present.add((obj["metadata"].get("namespace", ""), obj["metadata"]["name"]))
                     self._handler.on_update(self.kind, obj)
@@ -139,10 +150,20 @@ class Informer:
             self._needs_list = True
             raise
         self.version = list_version
-        self._logged_error, self._failing_since = "", None
+        self._logged_error, self._failing_since, self._away_since, self._fell_silent = "", None, None, False
         self._handler.on_listed(self.kind, self.namespace, present, list_version)
         if not self._needs_list:
             self.synced.set()
+
+    async def _check_history(self) -> None:
+        """A server accepts a watch from a version that it has not reached, and then says nothing."""
+        page = await self._client.call("GET", self._client.served(self.kind).path(self.namespace), query={"limit": "1"})
+        self._check_not_older(version(page))
+        self._fell_silent = False
+
+    def _check_not_older(self, latest: int) -> None:
+        if latest < self.version:
+            raise Rewound(f"{self.kind.resource} went back from resourceVersion {self.version} to {latest}")
 
     async def _watch(self) -> None:
         query = {
@@ -163,7 +184,11 @@ class Informer:
                 if reply.status != 200:
                     await asyncio.sleep(retry_after(reply) if reply.status == 429 else 0)
                     decode(reply.status, await reply.read())  # raises the refusal
-                self.last_contact = time.monotonic()
+                self.last_contact, self._opened = time.monotonic(), True
+                if self._away_since is not None and self.last_contact - self._away_since >= OUTAGE_SECONDS:
+                    self._needs_list = True
+                    return
+                self._away_since = None
                 async for chunk in reply.content.iter_any():
                     if self._needs_list:
                         return

@@ -24,6 +24,8 @@ LEASE = Kind("coordination.k8s.io/v1", "Lease", "leases")
 DURATION_SECONDS = 15
 RENEW_DEADLINE_SECONDS = 10
 RENEW_INTERVAL_SECONDS = 2
+RENEW_TIMEOUT_SECONDS = 4
+"""A renewal that hangs is given up in time for another."""
 ACQUIRE_INTERVAL_SECONDS = 1
 
 
@@ -64,12 +66,13 @@ class Lease:
 
     async def hold(self) -> str:
         """Renew until that fails; then say why."""
-        why = None
+        why, tried_at = None, time.monotonic()
         while True:
-            await asyncio.sleep(RENEW_INTERVAL_SECONDS)
-            if (left := self._safe_until - time.monotonic()) <= 0:
+            await asyncio.sleep(tried_at + RENEW_INTERVAL_SECONDS - time.monotonic())
+            tried_at = time.monotonic()
+            if (left := self._safe_until - tried_at) <= 0:
                 return why or "it was not renewed in time"
-            why = await self._acquire_or_renew(left, reread=why is not None)
+            why = await self._acquire_or_renew(min(left, RENEW_TIMEOUT_SECONDS), reread=why is not None)
 
     async def release(self) -> None:
         """Hand over at once. Call it only when no write is in flight."""

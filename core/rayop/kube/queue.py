@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 from collections import OrderedDict, deque
+from collections.abc import Callable
 
 from rayop.kube.kinds import Key
 from rayop.kube.runtime import REAL, Runtime, Timer
@@ -16,6 +17,8 @@ MIN_QUICK_KEYS = 4
 Changes to the other keys gather in the queue meanwhile, and one turn serves several. The rest of the limit keeps slow
 work, as behind a webhook that hangs, from holding them up."""
 QUICK_SECONDS = 0.25
+NEAR_SECONDS = 0.04
+"""Where a round trip takes longer, quick work is mostly waiting. So the share that it may use grows in step."""
 
 
 class _Line:
@@ -39,6 +42,8 @@ class _Line:
 
 class WorkQueue:
     def __init__(self, per_namespace: int, total: int, runtime: Runtime = REAL) -> None:
+        self.round_trip: Callable[[], float] = lambda: 0
+        """The least time in which the server answers."""
         self._runtime = runtime
         self._per_namespace, self._total = per_namespace, total
         self._quick_per_namespace = max(per_namespace // 4, MIN_QUICK_KEYS)
@@ -102,7 +107,8 @@ class WorkQueue:
     def _has_room(self, namespace: str) -> bool:
         taken_at, now = self._taken_at.get(namespace, {}), self._runtime.monotonic()
         quick = sum(now - at < QUICK_SECONDS for at in taken_at.values())
-        return len(taken_at) < self._per_namespace and quick < self._quick_per_namespace
+        max_quick = self._quick_per_namespace * max(1, self.round_trip() / NEAR_SECONDS)
+        return len(taken_at) < self._per_namespace and quick < max_quick
 
     async def _wait_for_change(self) -> None:
         """If keys wait, it is a change that the active ones turn out to be slow."""

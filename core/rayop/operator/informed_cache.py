@@ -8,13 +8,13 @@ from collections.abc import Callable, Iterable, Sequence
 
 import structlog
 
-from rayop.cache.store import NOT_LISTED_YET, Reader
+from rayop.cache.store import NOT_LISTED_YET, Reader, name_of
 from rayop.cache.tables import Name
 from rayop.controllers import KINDS, REQUIRED
 from rayop.kube.client import Client
 from rayop.kube.errors import ApiError
-from rayop.kube.informer import Informer
-from rayop.kube.kinds import Key, Kind, Obj
+from rayop.kube.informer import Informer, Rewound
+from rayop.kube.kinds import Key, Kind, Obj, version
 from rayop.kube.queue import WorkQueue
 from rayop.operator.cache import Cache
 
@@ -81,9 +81,18 @@ class InformedCache(Cache):
                     self._enqueue_if_new(row.kind, workload)
 
     def on_update(self, kind: Kind, obj: Obj) -> None:
+        self._check_not_rewound(kind, obj)
         if kind.group == "ray.io":
             self.observe_workload(obj)
         super().on_update(kind, obj)
+
+    def _check_not_rewound(self, kind: Kind, obj: Obj) -> None:
+        """A restored etcd may have moved past our version, or been told to jump ahead. Then only an object shows it."""
+        table, name = self.store.table(kind), name_of(obj)
+        if name in table.items and (watch := self._watch_of(kind, name[0])):
+            held = table.identity(table.items[name]).version
+            if version(obj) < held <= watch.version:
+                raise Rewound(f"{kind.name} {name[1]} went back from resourceVersion {held} to {version(obj)}")
 
     def on_listed(self, kind: Kind, namespace: str, present: set[Name], list_version: int) -> None:
         self.store.table(kind).served = self._client.served(kind)

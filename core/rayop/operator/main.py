@@ -25,6 +25,7 @@ from rayop.errors import UserError
 from rayop.kube.client import Client
 from rayop.kube.credentials import Credentials
 from rayop.kube.errors import NoCluster
+from rayop.kube.informer import Rewound
 from rayop.kube.lease import Lease
 from rayop.kube.queue import WorkQueue
 from rayop.operator import endpoints, http_dashboard, logs
@@ -90,6 +91,7 @@ def run(config: Config, kubeconfig: str | None = None, context: str | None = Non
 async def _operate(config: Config, plugins: Plugins, guard: HookGuard, credentials: Credentials) -> int:
     asyncio.get_running_loop().set_default_executor(ThreadPoolExecutor(DNS_THREADS))
     queue = WorkQueue(config.reconcile_concurrency, 4 * config.reconcile_concurrency)
+    await credentials.refresh()  # while a signal still ends the process: a login may wait for its user
     ready, stopping = asyncio.Event(), asyncio.Event()
     for number in (signal.SIGTERM, signal.SIGINT):
         with contextlib.suppress(NotImplementedError):
@@ -102,6 +104,7 @@ async def _operate(config: Config, plugins: Plugins, guard: HookGuard, credentia
     ):
         cache = InformedCache(client, queue, config.watch_namespace)
         metrics = Metrics(cache, queue, config.enable_metrics)
+        queue.round_trip = lambda: client.round_trip
         client.observe, guard.observe = metrics.observe_request, metrics.observe_hook
         lease_namespace = config.leader_election_namespace or credentials.namespace
         lease = Lease(lease_client, lease_namespace, lease_name(config))
@@ -146,6 +149,9 @@ async def _operate(config: Config, plugins: Plugins, guard: HookGuard, credentia
                     raise Stop(0)
             except* Stop as stops:
                 code = max(stop.code for stop in stops.exceptions if isinstance(stop, Stop))
+            except* Rewound as rewound:
+                log.error("etcd was restored, so the operator must start again", why=str(rewound.exceptions[0]))
+                code = 1
         log.info("stopped")
         return code
 
