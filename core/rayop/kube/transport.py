@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from typing import Any, Protocol
 
 from rayop.kube.kinds import Kind, Obj
@@ -10,6 +11,14 @@ from rayop.kube.kinds import Kind, Obj
 class Transport(Protocol):
     """Both calls raise ApiError."""
 
-    async def call(self, method: str, path: str, body: Any = None, *, metadata_only: bool = False) -> Obj: ...
+    async def call(
+        self,
+        method: str,
+        path: str,
+        body: Any = None,
+        query: Mapping[str, str] | None = None,
+        *,
+        metadata_only: bool = False,
+    ) -> Obj: ...
 
     async def get(self, kind: Kind, namespace: str, name: str) -> Obj | None: ...

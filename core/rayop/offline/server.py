@@ -73,9 +73,14 @@ class ApiServer:
     def children(self, parent: Obj, kind: str) -> list[Obj]:
         return [obj for obj in self.all(kind) if controller(obj).get("uid") == parent["metadata"]["uid"]]
 
-    def create(self, obj: Obj) -> Obj:
+    def dry_run(self, obj: Obj) -> Obj:
+        """What `create` would store."""
         for webhook in self.webhooks:
             obj = webhook(obj)
+        return obj
+
+    def create(self, obj: Obj) -> Obj:
+        obj = self.dry_run(obj)
         if address(obj) in self.objects:
             raise ApiError(409, f"{obj['kind']} {obj['metadata']['name']} already exists", "AlreadyExists")
         return self.put(obj)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import enum
 from collections import deque
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 from urllib.parse import unquote
 
@@ -41,14 +41,22 @@ class MemoryTransport:
         obj = self._server.objects.get((kind.api_version, kind.name, namespace if kind.namespaced else "", name))
         return over_the_wire(obj) if obj else None
 
-    async def call(self, method: str, path: str, body: Any = None, *, metadata_only: bool = False) -> Obj:
+    async def call(
+        self,
+        method: str,
+        path: str,
+        body: Any = None,
+        query: Mapping[str, str] | None = None,
+        *,
+        metadata_only: bool = False,
+    ) -> Obj:
         if self.meanwhile:
             self.meanwhile()
         fault = self.faults.pop(self.writes, None)
         self.writes += 1
         if fault is Fault.REFUSED:
             raise ApiError(403, fault.value, "Forbidden")
-        stored = self._write(method, path, body)
+        stored = self._server.dry_run(body) if query and "dryRun" in query else self._write(method, path, body)
         if fault is Fault.REPLY_LOST:
             raise ApiError(0, fault.value)
         if fault is Fault.CRASH:

@@ -86,7 +86,7 @@ class Reconciler:
             state = self._states.get(key)
             self._turns.end(key, confirmed=state is None or not state.write_state.unconfirmed)
 
-    async def _run_pass(self, key: Key) -> None:
+    async def _run_pass(self, key: Key, after_dry_runs: bool = False) -> None:
         state = self._states.get(key)
         if state and state.write_state.unconfirmed:
             try:
@@ -109,6 +109,13 @@ class Reconciler:
             self.queue.add(key)
             return
         plan = self._decide(key, state)
+        if dry_runs := self.writer.due_dry_runs(plan, state.write_state, retry=not after_dry_runs):
+            if after_dry_runs:  # a template changed meanwhile, and other workloads get their turn first
+                self.queue.add(key)
+            else:
+                await self.writer.send_dry_runs(dry_runs, state.write_state)
+                await self._run_pass(key, after_dry_runs=True)
+            return
         if not self._turns.begin(key, plan):
             return
         self.cache.demand(plan.watches)
@@ -155,6 +162,7 @@ class Reconciler:
             failures=state.write_state.failures,
             poll_replies=state.polls.poll_replies,
             replies=state.polls.plugin_replies,
+            dry_run_replies=state.write_state.dry_run_replies,
             lines=self.lines,
             remembered=state.memo,
             records=self._records.get(key) or Records(self.signer),

@@ -18,8 +18,9 @@ from rayop.kube.kinds import Kind, Obj, controller, deleting, version
 from rayop.kube.runtime import Runtime
 from rayop.kube.transport import Transport
 from rayop.operator.cache import Cache
+from rayop.operator.dry_runs import send_dry_run
 from rayop.operator.repeats import Repeats
-from rayop.reconcile.plan import Event, Failure, Plan, Ref, Write
+from rayop.reconcile.plan import DryRun, DryRunReply, Event, Failure, Plan, Ref, Write
 
 MAX_WRITES_PER_WORKLOAD = 12
 """In flight at once, so that a huge cluster leaves room for a small job."""
@@ -57,6 +58,8 @@ class WriteState:
     """When each write that may wait was first planned."""
     unconfirmed: set[tuple[Kind, Name]] = field(default_factory=set)
     """Objects to look up before the next decision, since a write to them may or may not have happened."""
+    dry_run_replies: dict[str, DryRunReply] = field(default_factory=dict)
+    """By pod set."""
     repeats: Repeats = field(default_factory=Repeats)
     namespace_terminating: ApiError | None = None
     """The refusal that showed it. That lasts for as long as the workload does, so no creation is sent again."""
@@ -103,6 +106,33 @@ class Writer:
                 if not error.status or (kind in WATCHED and not unlistable):
                     raise
             state.unconfirmed.discard((kind, name))
+
+    def due_dry_runs(self, plan: Plan, state: WriteState, retry: bool) -> dict[str, DryRun]:
+        """Those with no reply. With `retry`, also the refused ones if something is about to be made.
+
+        So a pod that the API server lets in at last has been sized first."""
+        if not plan.dry_runs:
+            return {}
+        now = self._runtime.monotonic()
+        backoffs = (state.backoffs.get(write.slot) for write in plan.writes if write.verb == "create")
+        retry = retry and any(backoff is None or not backoff.holds_at(now) for backoff in backoffs)
+        return {
+            name: dry_run
+            for name, dry_run in plan.dry_runs.items()
+            if (reply := state.dry_run_replies.get(name)) is None
+            or reply.digest != dry_run.digest
+            or (retry and reply.refused)
+        }
+
+    async def send_dry_runs(self, dry_runs: dict[str, DryRun], state: WriteState) -> None:
+        remaining = iter(dry_runs.items())
+
+        async def worker() -> None:
+            for name, dry_run in remaining:
+                async with self._namespace_limit(dry_run.pod["metadata"]["namespace"]):
+                    state.dry_run_replies[name] = await send_dry_run(self._transport, dry_run)
+
+        await self._runtime.gather(*(worker() for _ in range(min(MAX_WRITES_PER_WORKLOAD, len(dry_runs)))))
 
     async def apply(self, plan: Plan, state: WriteState, busy: bool) -> Outcome:
         outcome = Outcome()

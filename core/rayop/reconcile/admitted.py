@@ -1,6 +1,6 @@
 """Sizes a gang from its pods as they were admitted, with the containers that webhooks added to them.
 
-Only the placement plugin is shown these sizes. What an admission plugin asked for is fixed before any pod exists."""
+Only the placement plugin is shown these sizes. An admission plugin asks before any pod exists: see `dry_runs`."""
 
 from __future__ import annotations
 

@@ -4,9 +4,10 @@ Whatever makes a pod takes a Gang, and only `plugin_calls` returns one. So no po
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
+from rayop.reconcile.plan import DryRun
 from rayop.reconcile.plugin_chain import PluginChain
 from rayop.scheduling.answers import Verdict, Wait
 from rayop.scheduling.plugin import Plugin
@@ -29,6 +30,8 @@ class Gang:
     """The workload, if a plugin's edits or limits have been applied to it."""
     pending_editors: tuple[Plugin, ...] = ()
     """The plugins that have decided, and whose pod edits are not yet in the workload's templates."""
+    dry_runs: Mapping[str, DryRun] | None = None
+    """Those that the workload's sizes rely on, by pod set. None until it has been sized for an admission plugin."""
 
     @property
     def proceeds(self) -> bool:

@@ -161,6 +161,24 @@ class Call:
     """Seconds after which it is sent again, even if it has not changed."""
 
 
+@dataclass(frozen=True)
+class DryRun:
+    """A pod to show the API server without making it, to learn what webhooks will add."""
+
+    digest: str
+    pod: Obj
+
+
+@dataclass(frozen=True)
+class DryRunReply:
+    digest: str
+    """Of the pod that was sent."""
+    spec: Obj
+    """What sizes the pod, as the API server would have made it. Empty if that is not known."""
+    refused: bool = False
+    """Then `spec` is at best that of a similar pod."""
+
+
 @dataclass
 class Summary:
     """Where a workload stands, for metrics and for the command line."""
@@ -191,6 +209,8 @@ class Plan:
     """Under keys of the kind's own choosing. A poll, and its reply, lasts for as long as each plan holds its key."""
     calls: dict[str, Call] = field(default_factory=dict)
     """By plugin."""
+    dry_runs: Mapping[str, DryRun] = field(default_factory=dict)
+    """By pod set. The plan is carried out only if it was decided with a reply to each."""
     watches: set[Kind] = field(default_factory=set)
     """The kinds that it needs, of those that are watched only on demand."""
     standings: dict[str, Standing | None] = field(default_factory=dict)

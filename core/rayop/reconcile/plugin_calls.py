@@ -15,6 +15,7 @@ from rayop.kube.kinds import deleting, dig
 from rayop.kube.quantity import Resources
 from rayop.reconcile import sharing
 from rayop.reconcile.admitted import with_admitted_sizes
+from rayop.reconcile.dry_runs import plan_dry_runs, with_dry_run_sizes
 from rayop.reconcile.gang import Gang
 from rayop.reconcile.intents import PluginObjects
 from rayop.reconcile.plan import Call, Write, patch
@@ -111,6 +112,8 @@ def _submit_to(gang: Gang, plugin: Plugin, keep_existing: bool) -> Gang:
     objects = gang.chain.objects_of(plugin)
     if plugin.declaration.role == "placement":
         gang = with_admitted_sizes(gang, may_grow=True)
+    elif plugin.declaration.role == "admission":
+        gang = with_dry_run_sizes(gang)
     view = gang.chain.view(plugin, gang.workload)
     decision = plugin.ask("on_submission", Decision, workload=gang.workload, view=view)
     return _plan_before_pods(gang, objects, decision or Decision(), keep_existing)
@@ -118,7 +121,7 @@ def _submit_to(gang: Gang, plugin: Plugin, keep_existing: bool) -> Gang:
 
 def _submit_existing_pods_to(gang: Gang, plugin: Plugin) -> Gang:
     """An admission plugin behind one that holds is shown no growth. It is still asked, since it may have to evict."""
-    gang = with_edits_applied(gang)
+    gang = with_dry_run_sizes(with_edits_applied(gang))
     shrunk = replace(gang, revised=_limited(gang, {}))
     return replace(_submit_to(shrunk, plugin, keep_existing=True), revised=gang.revised)
 
@@ -135,6 +138,8 @@ def _end_with(gang: Gang, plugin: Plugin, ending: Ending, retry: bool) -> Gang:
             gang = with_edits_applied(gang)
         if plugin.declaration.role == "placement":
             gang = with_admitted_sizes(gang, may_grow=ending.cluster_stays)
+        elif plugin.declaration.role == "admission" and ending.cluster_stays:
+            gang = with_dry_run_sizes(gang)
         decision = plugin.ask("on_terminal", Decision, workload=gang.workload, ending=ending, view=chain.view(plugin))
         if not ending.cluster_stays:
             gang = _plan_release(gang, objects, decision or default)
@@ -153,6 +158,7 @@ def _end_with(gang: Gang, plugin: Plugin, ending: Ending, retry: bool) -> Gang:
 def _plan_before_pods(gang: Gang, objects: PluginObjects, decision: Decision, keep_existing: bool = False) -> Gang:
     """Plan a decision that pods depend on: its writes come before theirs, and its verdict and limits count."""
     name = objects.plugin.name
+    plan_dry_runs(gang, objects.plugin, decision)
     # A bare verdict says nothing of the objects, and pods that exist still need them.
     if decision.verdict is not Verdict.PROCEED and not decision.intents and any(gang.chain.pod_indexes):
         keep_existing = True

@@ -146,6 +146,7 @@ class PluginChain:
             _reader=self.world.read,
             _declaration=plugin.declaration,
             _namespace=self.namespace,
+            _owner=self.owner,
             _owners=self.owners,
             _pod_indexes=self.pod_indexes,
             _lines=self.world.lines,

@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 from rayop.api import names
 from rayop.cache.store import Reader
 from rayop.config.settings import Config
-from rayop.reconcile.plan import Failure
+from rayop.reconcile.plan import DryRunReply, Failure
 from rayop.reconcile.polls import PollReply
 from rayop.reconcile.signing import Records
 from rayop.scheduling.answers import Reply
@@ -38,6 +38,8 @@ class World:
     """By the keys of the last plan's polls. Each may still be the reply to an earlier request."""
     replies: Mapping[str, Reply] = field(default_factory=dict)
     """What each plugin's `call_scheduler` last returned."""
+    dry_run_replies: Mapping[str, DryRunReply] = field(default_factory=dict)
+    """By pod set. Each may be about an earlier template."""
     lines: Lines = field(default_factory=Lines)
     """Where every workload stands with the plugins that share something out."""
     remembered: Memo = field(default_factory=dict)

@@ -44,6 +44,7 @@ class View:
     _namespace: str
     _owners: Sequence[str]
     _pod_indexes: Sequence[PodIndex]
+    _owner: Object = dataclasses.field(default_factory=dict)
     _find_line: Callable[[], Line | None] = lambda: None
     _lines: Lines = dataclasses.field(default_factory=Lines)
 
@@ -100,6 +101,20 @@ class View:
         read, namespace = self._reader, self._namespace
         return [freeze(obj) for uid in self._owners for obj in read.owned(kind, namespace, uid, controlled)]
 
+    def inherited(self, kind: Kind) -> Sequence[Object]:
+        """Those that the workload's RayService controls, if the workload is that service's oldest cluster.
+
+        A scheduler that admits a service does so for one cluster, so no other may count on them."""
+        read, namespace = self._reader, self._namespace
+        self._declared(kind)
+        service = controller(self._owner) if self._owner else {}
+        if service.get("kind") != kinds.RAY_SERVICE.name or not (found := read.owned(kind, namespace, service["uid"])):
+            return []
+        if read.field(kinds.RAY_SERVICE, namespace, service["name"], "metadata.uid") != service["uid"]:
+            return []
+        oldest = min(read.owned(kinds.RAY_CLUSTER, namespace, service["uid"]), key=_seniority, default=None)
+        return _read_only(found) if dig(oldest, "metadata.uid") in self._owners else []
+
     def made(self, obj: Object) -> bool:
         """Whether this plugin made the object, and not a scheduler, another plugin or another operator."""
         return bool(dig(obj, "metadata.labels", {}).get(names.PLUGIN) == self._declaration.name)
@@ -147,6 +162,11 @@ class View:
         if kind not in self._declaration.owns and kind not in self._declaration.reads:
             raise LookupError(f"{kind.resource} is not among the kinds that the plugin declared")
         return kind
+
+
+def _seniority(cluster: Object) -> tuple[str, bool]:
+    """No user can set the time. The annotation only tells apart two clusters of the same second."""
+    return cluster["metadata"]["creationTimestamp"], names.UPGRADE_OF in dig(cluster, "metadata.annotations", {})
 
 
 def _read_only(objects: Iterable[Object]) -> list[Object]:

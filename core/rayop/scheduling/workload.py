@@ -41,6 +41,15 @@ class PodSet:
     """What the label `ray.io/priority-class-name` on a worker group's template names, if there is such a class.
 
     Such a group has no minimum, and its pods are made only once the gang is placed."""
+    added_containers: tuple[str, ...] = ()
+    """The names of the containers and init containers that the operator adds to the user's template."""
+    injected: Resources = field(default_factory=Resources)
+    """The part of `requests` that webhooks add, as a dry run of one pod showed.
+
+    Dry runs are made for an admission plugin that answers with intents or a `request`, or that shares something out.
+    Such an answer is carried out only once it was given with these sizes."""
+    dry_run: Mapping[str, Any] = field(default_factory=dict, repr=False)
+    """If anything is `injected`: that pod's containers, `resources` and `overhead`, to lay over the `spec`."""
 
     @property
     def reserved(self) -> int:

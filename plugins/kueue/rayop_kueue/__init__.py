@@ -48,11 +48,13 @@ def _queue(workload: Workload, settings: KueueSettings) -> str:
 @hookimpl
 def on_submission(workload: Workload, view: View, settings: KueueSettings) -> Decision:
     queue = _queue(workload, settings)
-    ours = slices.find(view)
     # Built-in mode names no object, which releases the Workload that a RayService's cluster had during its upgrade.
-    if built_in.has_admitted(workload) or (ours is None and built_in.has_made_a_workload(view)):
+    if api.made_by_kueue(view):
         return built_in.decide(workload, view, queue)
-    return own.decide(workload, view, queue, ours)
+    # Kueue gives this queue to the kinds that are built into it. Pods that were made outside any queue stay so.
+    if not queue and not any(view.pods()) and view.exists(api.LOCAL_QUEUE, api.IMPLICIT_QUEUE):
+        queue = api.IMPLICIT_QUEUE
+    return own.decide(workload, view, queue, slices.find(view))
 
 
 @hookimpl
@@ -71,8 +73,12 @@ def add_metadata_to_child(workload: Workload, child: Child, settings: KueueSetti
 
 @hookimpl
 def on_terminal(workload: Workload, ending: Ending, view: View, settings: KueueSettings) -> Decision:
-    ours = slices.find(view)
-    return own.decide_ending(workload, ending, view, ours) if ours else Decision(queue=_queue(workload, settings))
+    if ours := slices.find(view):
+        return own.decide_ending(workload, ending, view, ours)
+    queue = _queue(workload, settings)
+    if ending.cluster_stays and (queue or api.made_by_kueue(view)):
+        return built_in.decide_ending(workload, view, queue)
+    return Decision(queue=queue)
 
 
 @hookimpl

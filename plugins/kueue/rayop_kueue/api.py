@@ -29,6 +29,7 @@ POD_SET_LABEL = PREFIX + "podset"
 ELASTIC = PREFIX + "elastic-job"
 REPLACES = PREFIX + "workload-slice-replacement-for"
 MAX_POD_SETS = 18
+CONTAINER_LISTS = ("initContainers", "containers")
 IMPLICIT_QUEUE = "default"
 """Kueue gives the LocalQueue of this name to whatever has no queue label, and no owner with one."""
 
@@ -41,9 +42,14 @@ def is_marked_elastic(workload: Workload) -> bool:
     return workload.annotations.get(ELASTIC) == "true"
 
 
+def made_by_kueue(view: View) -> list[Object]:
+    """For the workload, or for its RayService. Only these show that it is built-in mode: anyone can write a label."""
+    return [wl for wl in (*view.owned(WORKLOAD), *view.inherited(WORKLOAD)) if not view.made(wl)]
+
+
 def unfinished(view: View) -> list[Object]:
-    """The workload's Workloads, whoever made them. An elastic one can have two."""
-    return [wl for wl in view.owned(WORKLOAD) if not condition(wl, "Finished")]
+    """Of those that Kueue made. An elastic workload can have two."""
+    return [wl for wl in made_by_kueue(view) if not condition(wl, "Finished")]
 
 
 def has_reservation(wl: Object) -> bool:

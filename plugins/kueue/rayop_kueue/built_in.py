@@ -1,47 +1,55 @@
 """Follows Kueue's built-in Ray integration, which makes the Workload and holds a workload through `spec.suspend`."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
-from rayop import Decision, Object, Verdict, View, Wait, Workload, condition
-from rayop_kueue import api, request, topology, waits
-
-UPGRADE_OF = "rayop.io/upgrade-of"
-"""An annotation that a RayService's new cluster has until the old one is gone."""
-
-
-def has_admitted(workload: Workload) -> bool:
-    """Whether Kueue marked the workload's templates, or its RayService's, on admitting it.
-
-    A RayService is admitted for one cluster, so that does not cover the second cluster of an upgrade."""
-    marked = any(api.POD_SET_LABEL in pod_set.template["metadata"]["labels"] for pod_set in workload.pod_sets[:1])
-    return marked and UPGRADE_OF not in workload.annotations
-
-
-def has_made_a_workload(view: View) -> bool:
-    return not all(map(view.made, view.owned(api.WORKLOAD)))
+from rayop import Decision, Object, PodSet, Verdict, View, Wait, Workload, condition
+from rayop_kueue import api, charged, request, topology, waits
 
 
 def decide(workload: Workload, view: View, queue: str) -> Decision:
-    """A workload that is not suspended has been admitted, unless it is elastic.
+    """No more pods than Kueue has admitted, whatever `spec.suspend` and the cluster's spec say."""
+    live, has_pods = api.unfinished(view), any(view.pods())
+    # When Kueue preempts an elastic workload that has a pending slice, it frees the quota and does not suspend it.
+    if api.is_marked_elastic(workload) and live and has_pods and not any(map(api.has_reservation, live)):
+        return Decision(verdict=Verdict.EVICT, reason="Kueue took its quota away while it waited for more", queue=queue)
+    if (admitted := _admitted(view)) is None:
+        reason = waits.pending_reason(live[0], view) if live else "its Workload in Kueue has finished"
+        return Decision(verdict=Verdict.HOLD, reason=reason, queue=queue)
 
-    When Kueue preempts an elastic one that has a pending slice, it frees the quota and does not suspend it."""
-    live = api.unfinished(view)
-    if api.is_marked_elastic(workload) and live:
-        has_pods = any(view.pods())
-        if has_pods and not any(map(api.has_reservation, live)):
-            reason = "Kueue took its quota away while it waited for more"
-            return Decision(verdict=Verdict.EVICT, reason=reason, queue=queue)
-        if not has_pods and not any(map(api.is_admitted, live)):
-            return Decision(verdict=Verdict.HOLD, reason=waits.pending_reason(live[0], view), queue=queue)
-    return Decision(queue=queue, warnings=list(_warnings(workload)))
+    counts = charged.counts(workload, admitted)
+    too_few = [pod_set for pod_set in workload.pod_sets if pod_set.reserved > counts.get(pod_set.name, 0)]
+    if too_few and not has_pods:
+        never_fits = [pod_set for pod_set in too_few if pod_set.minimum > pod_set.declared]
+        verdict = Verdict.REJECT if never_fits else Verdict.HOLD
+        return Decision(verdict=verdict, reason=_shortfall((never_fits or too_few)[0], counts), queue=queue)
+    limits = charged.limits(workload, counts)
+    beyond = next((pod_set for pod_set in workload.pod_sets if pod_set.count > limits.get(pod_set.name, 0)), None)
+    reason = _shortfall(beyond, limits) if beyond else ""
+    return Decision(limits=limits, reason=reason, queue=queue, warnings=list(_warnings(workload)))
+
+
+def decide_ending(workload: Workload, view: View, queue: str) -> Decision:
+    """Kueue frees a finished job's quota at once, so a cluster that stays keeps its pods and gets no more."""
+    admitted = _admitted(view)
+    return Decision(limits=charged.counts(workload, admitted) if admitted else {}, queue=queue)
+
+
+def _admitted(view: View) -> Object | None:
+    """For a moment, a slice and the one that replaces it both are. The newer counts."""
+    admitted = filter(api.is_admitted, api.unfinished(view))
+    return max(admitted, key=lambda wl: wl["metadata"]["creationTimestamp"], default=None)
+
+
+def _shortfall(pod_set: PodSet, limits: Mapping[str, int]) -> str:
+    admitted = limits.get(pod_set.name, 0)
+    wants = f"{pod_set.name} wants {pod_set.count} pods of {pod_set.requests}, and Kueue admitted {admitted}"
+    if pod_set.count > pod_set.declared:
+        return f"{wants}, since it counts `replicas` alone: raise replicas to minReplicas"
+    return f"{wants} of that size. It counts what the RayJob, RayService or standalone RayCluster asks for"
 
 
 def _warnings(workload: Workload) -> Iterator[str]:
     yield from topology.warnings(workload, built_in=True)
-    for pod_set in workload.pod_sets:
-        if pod_set.count > pod_set.declared:
-            charged = f"Kueue charges {pod_set.declared} pods of {pod_set.name}, and {pod_set.count} run"
-            yield f"{charged}: raise replicas to minReplicas"
     has_spare_pods = any(each.role == "worker" and each.count > each.minimum for each in workload.pod_sets)
     if workload.elastic and has_spare_pods and not workload.autoscaling:
         yield "it cannot start at minReplicas: Kueue's built-in integration admits all of `replicas` or none"

@@ -2,7 +2,21 @@
 
 from collections.abc import Mapping
 
-from rayop import Decision, Ending, Ensure, Intent, Keep, Object, Release, Verdict, View, Workload, condition, dig
+from rayop import (
+    Decision,
+    Ending,
+    Ensure,
+    Intent,
+    Keep,
+    Object,
+    PodSet,
+    Release,
+    Verdict,
+    View,
+    Workload,
+    condition,
+    dig,
+)
 from rayop_kueue import api, conditions, growth, pods, request, waits
 from rayop_kueue.slices import Slices
 
@@ -32,6 +46,9 @@ def decide(workload: Workload, view: View, queue: str, slices: Slices | None) ->
     if _is_too_small_to_start(workload, wl) and not workload.ready and not any(view.pods()):
         reason = "asking Kueue again, for the new size"
         return Decision(intents=[Release(wl)], verdict=Verdict.HOLD, reason=reason, queue=queue)
+    if not workload.ready and any(view.pods()) and (larger := _outgrown(workload, wl)):
+        reason = f"the pods of {larger.name} need {larger.requests} each, more than Kueue admitted: asking again"
+        return Decision(intents=kept, verdict=Verdict.EVICT, reason=reason, queue=queue)
     return _run(workload, view, slices)
 
 
@@ -75,6 +92,16 @@ def _is_too_small_to_start(workload: Workload, wl: Object) -> bool:
     """The spec was edited after Kueue admitted it."""
     limits = _limits(workload, wl, api.counts(wl))
     return any(request.first_count(workload, pod_set) > limits[pod_set.name] for pod_set in workload.pod_sets)
+
+
+def _outgrown(workload: Workload, wl: Object) -> PodSet | None:
+    """A set that the start waits for, and that webhooks enlarge beyond the request: its first dry run was refused."""
+    entries = {entry["name"]: entry for entry in wl["spec"]["podSets"]}
+    for pod_set in workload.pod_sets:
+        entry = entries.get(request.entry_name(pod_set))
+        if entry and pod_set.injected and pod_set.holding < pod_set.reserved and not request.fits(pod_set, entry):
+            return pod_set
+    return None
 
 
 def _limits(workload: Workload, wl: Object, counts: Mapping[str, int]) -> dict[str, int]:

@@ -24,6 +24,8 @@ CONTAINER_FIELDS = ("name", "image", "ports", "restartPolicy")
 """With POD_FIELDS, what sizes and places a pod. Commands and variables are left out, since they may hold secrets."""
 POD_SIZE = "rayop.io/requests"
 """An annotation in a pod set's template: what one pod requested when the Workload was made, as JSON."""
+INJECTED = "rayop.io/injected"
+"""Another: the part of that size that webhooks add. An entry without it was made before they were counted."""
 PROVISIONING_PREFIX = "provreq.kueue.x-k8s.io/"
 MAX_INT32 = 2**31 - 1
 
@@ -105,12 +107,13 @@ def manifest(workload: Workload, view: View, name: str, annotations: Mapping[str
 
 def _entry(pod_set: PodSet, count: int) -> dict[str, Any]:
     """Containers stay apart, since Kueue checks each against the namespace's LimitRanges."""
-    pod = pod_set.template["spec"]
+    pod = {**pod_set.template["spec"], **pod_set.dry_run}
     spec = {key: pod[key] for key in POD_FIELDS if pod.get(key)}
-    for key in ("initContainers", "containers"):
+    for key in api.CONTAINER_LISTS:
         if pod.get(key):
             spec[key] = [_container(container) for container in pod[key]]
-    metadata = {"annotations": {POD_SIZE: json.dumps(pod_set.requests.as_json())}}
+    sizes = {POD_SIZE: pod_set.requests, INJECTED: pod_set.injected}
+    metadata = {"annotations": {key: json.dumps(size.as_json()) for key, size in sizes.items()}}
     entry = {"name": entry_name(pod_set), "count": count, "template": {"metadata": metadata, "spec": spec}}
     if topology_request := topology.request(pod_set, count):
         entry["topologyRequest"] = topology_request
@@ -134,10 +137,13 @@ def _as_text(amounts: Mapping[str, object]) -> dict[str, str]:
 def fits(pod_set: PodSet, entry: Object) -> bool:
     """Whether the set's pods are no larger than when the entry was made."""
     template = entry["template"]
-    if recorded := dig(template, "metadata.annotations", {}).get(POD_SIZE):
+    annotations = dig(template, "metadata.annotations", {})
+    if recorded := annotations.get(POD_SIZE):
         size = Resources(json.loads(recorded))
     else:  # rayop 0.1.0 made it, with one container that stands for the pod
         size = Resources(dig(template["spec"]["containers"][0], "resources.requests"))
+    if INJECTED not in annotations:  # it keeps the admission that it has
+        size += pod_set.injected
     size += pod_set.requests * 0  # a resource that Kueue was not asked for has a limit of zero
     return not pod_set.requests.over(size)
 

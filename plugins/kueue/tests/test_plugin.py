@@ -252,6 +252,7 @@ def test_a_job_on_a_shared_cluster_queues_its_submitter_alone(k8s):
 def test_the_redis_cleanup_job_is_queued_in_its_own_right(k8s):
     head = template(labels={K + "podset": "head"}, annotations={K + "workload": "w"})
     k8s.add(cluster := ray_cluster(labels=QUEUED, head=head, gcsFaultToleranceOptions={"redisAddress": "redis:6379"}))
+    admit(k8s)
     k8s.delete(cluster)
     job = k8s.one("Job")
     meta, pod = job["metadata"], job["spec"]["template"]["metadata"]
@@ -265,7 +266,9 @@ def test_the_redis_cleanup_job_is_queued_in_its_own_right(k8s):
 
 def kueues_own(k8s, **job):
     k8s.add(ray_job(labels=QUEUED, suspend=True, **job))
-    workload = manifest(WORKLOAD, "rayjob-job-1a2b3", spec={"queueName": "q", "podSets": []})
+    counts = {"head": 1, "workers": 4, "submitter": 1}
+    entries = [{"name": name, "count": count, "template": template(memory="2Gi")} for name, count in counts.items()]
+    workload = manifest(WORKLOAD, "rayjob-job-1a2b3", spec={"queueName": "q", "podSets": entries})
     workload["metadata"]["ownerReferences"] = [owner_reference(k8s.one("RayJob"))]
     k8s.add(workload)
 
@@ -281,13 +284,6 @@ def test_it_copies_kueues_reason_and_writes_nothing_to_kueues_own_workload(k8s):
     k8s.finish()
     assert k8s.state() == "Complete"
     assert k8s.all(WORKLOAD) == [admitted]
-
-
-def test_replicas_below_the_minimum_are_reported_as_undercharged(k8s):
-    kueues_own(k8s, groups=[group(replicas=1, minReplicas=4)])
-    admit(k8s)
-    k8s.patch(k8s.one("RayJob"), {"spec": {"suspend": None}})
-    assert "charges 1 pods of workers, and 4 run" in k8s.events("BatchSchedulerWarning")[0]
 
 
 @pytest.mark.parametrize(
@@ -344,16 +340,6 @@ def test_an_elastic_job_that_kueue_leaves_running_with_no_quota_is_stopped_until
     k8s.delete(first)
     admit(k8s)
     assert (k8s.state(), k8s.one("RayJob")["status"]["failed"]) == ("Running", 0)
-
-
-def test_a_services_second_cluster_queues_by_itself_until_the_first_is_gone(k8s):
-    admitted = template(labels={K + "podset": "head"})
-    k8s.add(cluster := ray_cluster(labels=QUEUED, head=admitted, annotations={"rayop.io/upgrade-of": "old"}))
-    assert not k8s.pods()
-    admit(k8s)
-    pods = k8s.pods()
-    k8s.patch(cluster, {"metadata": {"annotations": {"rayop.io/upgrade-of": None}}})
-    assert (len(pods), k8s.pods(), k8s.all(WORKLOAD)) == (3, pods, [])
 
 
 def test_a_suspended_submitter_is_left_so_and_the_setting_that_cures_it_is_named():

@@ -77,6 +77,7 @@ def _head_pod_set(cluster: Blueprint, defaults: ServerDefaults) -> PodSet:
         declared=1,
         template=freeze_sharing(template),
         requests=defaults.requests(template),
+        added_containers=_added_containers(cluster.spec.head_group_spec.template, template),
     )
 
 
@@ -93,7 +94,16 @@ def _worker_pod_set(cluster: Blueprint, group: WorkerGroupSpec, defaults: Server
         indexed=cluster.config.gate("RayMultiHostIndexing"),
         template=freeze_sharing(template),
         requests=defaults.requests(template),
+        added_containers=_added_containers(group.template, template),
     )
+
+
+def _added_containers(written: Obj, rendered: Obj) -> tuple[str, ...]:
+    def names_in(template: Obj) -> list[str]:
+        return [each["name"] for key in ("initContainers", "containers") for each in template["spec"].get(key) or ()]
+
+    own = names_in(written)
+    return tuple(name for name in names_in(rendered) if name not in own)
 
 
 def submitter_pod_set(world: World, namespace: str, template: Obj) -> PodSet:
