@@ -384,7 +384,8 @@ class Machine(RuleBasedStateMachine):
         return self.server.version, self.op.transport.writes - self.tries_of_taken_names
 
     def _count_try_of_taken_name(self, obj):
-        self.tries_of_taken_names += address(obj) in map(address, self.strangers)
+        if "name" in obj["metadata"]:  # a dry run has none
+            self.tries_of_taken_names += address(obj) in map(address, self.strangers)
         return obj
 
     def _invalid(self):

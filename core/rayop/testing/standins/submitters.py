@@ -28,7 +28,7 @@ class Submitters:
     def run(self) -> None:
         """Each takes one step: it sends its job, or exits because the job has ended or is lost."""
         for pod in self._server.all("Pod"):
-            if phase(pod) == "Running" and pod["spec"].get("activeDeadlineSeconds") == 1:  # the kubelet stops it
+            if phase(pod) == "Running" and dig(pod, "spec.activeDeadlineSeconds") == 1:  # the kubelet stops it
                 set_pod(self._server, pod, "Failed")
                 continue
             for container in _running_submitters(pod):
