@@ -13,19 +13,28 @@ PROGRAM = """
 import asyncio, os, pathlib
 from ray import serve
 
-@serve.deployment(graceful_shutdown_timeout_s=300, max_ongoing_requests=20)
+@serve.deployment(ray_actor_options={"num_cpus": 0})
+class Till:
+    def __call__(self):
+        return os.environ["BUILD"]
+
+@serve.deployment(max_ongoing_requests=20)
 class Shop:
+    def __init__(self, till):
+        self.till = till
+
     def reconfigure(self, config):
         self.version = config["version"]
 
     async def __call__(self, request):
         if "hold" in request.query_params:
             pathlib.Path("/shared/holding").touch()
-            while not pathlib.Path("/shared/release").exists():
+            while not pathlib.Path("/shared/switched").exists():
                 await asyncio.sleep(0.2)
-        return f"{os.environ['BUILD']} {self.version}"
+            await asyncio.sleep(float(request.query_params["hold"]))
+        return f"{await self.till.remote()} {self.version}"
 
-app = Shop.bind()
+app = Shop.bind(Till.bind())
 """
 CLIENT = """
 import sys, time, urllib.request
@@ -64,7 +73,6 @@ class Shop:
 
     def open(self):
         spec = {"serveConfigV2": serve_config("one"), "rayClusterConfig": self.cluster_config("old")}
-        spec["rayClusterDeletionDelaySeconds"] = 3
         self.cluster.apply(
             {"apiVersion": "ray.io/v1", "kind": "RayService", "metadata": {"name": "shop"}, "spec": spec}
         )
@@ -136,20 +144,20 @@ def test_a_service_answers_and_a_config_edit_applies_in_place(shop):
 
 
 @pytest.mark.slow
-def test_an_upgrade_fails_no_request_and_waits_for_a_long_one(shop):
+@pytest.mark.timeout(900)
+def test_an_upgrade_fails_no_request_and_waits_for_a_long_one_through_two_deployments(shop):
     old, token, seen = dig(shop.obj, "status.activeServiceStatus.rayClusterName"), shop.token(), len(shop.answers())
-    shop.start_client("long", "?hold")
+    shop.start_client("long", "?hold=150")  # from the switch on, and only then does it call the second deployment
     until("the long request to arrive", (shop.shared / "holding").exists)
 
     shop.edit(rayClusterConfig=shop.cluster_config("new"))
     shop.answers_with("new one")
-    until("the old cluster to be retired", lambda: "retiredAt" in json.dumps(shop.cluster.get("raycluster", old)))
-    after_the_delay = len(shop.answers()) + 150  # 15 s at the client's pace
-    until("the deletion delay to be long past", lambda: len(shop.answers()) > after_the_delay)
-    assert "deletionTimestamp" not in shop.cluster.get("raycluster", old)["metadata"]
-    (shop.shared / "release").touch()
+    (shop.shared / "switched").touch()
+    until("the drain to begin", lambda: "DrainingRayCluster" in shop.cluster.kubectl("get", "events"))
+    until("the long request to end", lambda: shop.answers("long"))
     until("the old cluster to go", lambda: not shop.cluster.get("raycluster", old))
 
+    assert "CannotDrain" not in shop.cluster.kubectl("get", "events")
     assert shop.answers("long") == ["old one"]
     assert set(shop.answers()[seen:]) == {"old one", "new one"}
     assert shop.token() == token

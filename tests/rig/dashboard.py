@@ -120,6 +120,8 @@ class Ray:
         self.runs.append(run)
         if script := _SCRIPT.fullmatch(request["entrypoint"].strip()):
             asyncio.get_running_loop().call_later(float(script[1]), run.finish, "FAILED" if script[2] else "SUCCEEDED")
+        if job_id.startswith("rayop-drain"):  # this Serve has no requests to wait for
+            run.finish("SUCCEEDED")
         return run
 
 

@@ -47,6 +47,8 @@ class Instance:
     stopping: list = field(default_factory=list)
     """With `hosts`: the UIDs of the workers that have a replica."""
     deploying: bool = False
+    jobs: dict = field(default_factory=dict)
+    """Each submitted job's entrypoint, by its id."""
 
     @property
     def capacity(self):
@@ -56,6 +58,11 @@ class Instance:
     def wanted(self):
         most = max((app.get("args", {}).get("replicas", 1) for app in self.config.get("applications", ())), default=0)
         return max(1, int(most * self.capacity / 100 + 0.5)) if most and self.capacity else 0
+
+    @property
+    def timeout(self):
+        listed = (entry for app in self.live.get("applications", ()) for entry in app.get("deployments", ()))
+        return next(listed, {}).get("graceful_shutdown_timeout_s", 20)
 
     @property
     def status(self):
@@ -69,6 +76,7 @@ class Instance:
         replicas = [{"state": "RUNNING", "node_id": host} for host in self.hosts]
         replicas += [{"state": "STOPPING", "node_id": host} for host in self.stopping]
         deployment = {"status": "HEALTHY" if self.status == "RUNNING" else "UPDATING", "replicas": replicas}
+        deployment["deployment_config"] = {"graceful_shutdown_timeout_s": self.timeout}
         applications = {
             app["name"]: {
                 "status": self.status,
@@ -95,6 +103,8 @@ class Serve:
         """Images whose applications stay DEPLOYING."""
         self.busy = set()
         """Images whose replicas have a request that does not end."""
+        self.job_status = None
+        """Replaces that of a drain's job, which otherwise runs for as long as its cluster's image is busy."""
         self.puts = []
         """The image and the config of each that Ray took."""
         self.gets = 0
@@ -119,6 +129,8 @@ class Serve:
         instance = self.on(selector["ray.io/cluster"]) if selector else None
         if instance is None or not self.reachable:
             raise DashboardError("connection refused")
+        if path.startswith("/api/jobs/"):
+            return self._answer_about_job(instance, path.removeprefix("/api/jobs/"), body)
         assert path.partition("?")[0] == "/api/serve/applications/"
         if method == "GET":
             self.gets += 1
@@ -128,6 +140,15 @@ class Serve:
         instance.config, instance.deploying = body, True
         self.puts.append((instance.image, body))
         return 200, b""
+
+    def _answer_about_job(self, instance, job_id, body):
+        if body:
+            instance.jobs[body["submission_id"]] = body["entrypoint"]
+            return 200, b"{}"
+        if job_id not in instance.jobs:
+            return 404, b"does not exist"
+        status = "RUNNING" if instance.image in self.busy else "SUCCEEDED"
+        return 200, orjson.dumps({"status": self.job_status or status})
 
     def deploy(self):
         for cluster in self._server.all("RayCluster"):

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Collection, Sequence
 
+from rayop.api import kinds
 from rayop.cache.store import Store, name_of
 from rayop.config.settings import Config
 from rayop.controllers import KINDS, WATCHED
@@ -41,7 +42,7 @@ class OfflineCluster:
         self.runtime = ManualRuntime(START, seed=0)
         self.server = ApiServer(self.runtime)
         self.server.watchers.append(self._changed)
-        self.transport = MemoryTransport(self.server, self._kinds)
+        self.transport = MemoryTransport(self.server, [*self._kinds, kinds.SECRET])
         self.dashboards: Respond = refuse_connection
         self.events: list[Event] = []
         self.plans: dict[Key, Plan] = {}
@@ -76,7 +77,7 @@ class OfflineCluster:
             runtime,
             repeat_poll=self.polls.start,
             repeat_call=self.calls.start,
-            new_dashboard=lambda: MemoryDashboard(self.dashboards),
+            new_dashboard=lambda: MemoryDashboard(self.dashboards, self.transport),
             call_plugin=lambda name, call: call_plugin(self.plugins[name], call),
         )
         writer = Writer(self.transport, self._cache, runtime, self.write_failed, defer=self._delays)

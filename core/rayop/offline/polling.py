@@ -7,10 +7,12 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass
 
+from rayop.api import kinds
 from rayop.kube.kinds import Obj
 from rayop.kube.runtime import Runtime
+from rayop.kube.transport import Transport
 from rayop.offline.runtime import run
-from rayop.operator.dashboard import Dashboard, DashboardError
+from rayop.operator.dashboard import Dashboard, DashboardError, secret_text
 from rayop.operator.plugin_loops import invoke
 from rayop.operator.polling import Send
 from rayop.reconcile.plan import Call
@@ -27,8 +29,11 @@ def refuse_connection(address: DashboardAddress, method: str, path: str, body: O
 
 
 class MemoryDashboard(Dashboard):
-    def __init__(self, respond: Respond) -> None:
-        self._respond = respond
+    def __init__(self, respond: Respond, transport: Transport | None = None) -> None:
+        self._respond, self._transport = respond, transport
+
+    async def read_secret(self, namespace: str, name: str, key: str) -> str:
+        return secret_text(await self._transport.get(kinds.SECRET, namespace, name), key) if self._transport else ""
 
     def forget_token(self) -> None:
         """It sends none."""

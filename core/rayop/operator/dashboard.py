@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import base64
 import contextlib
 from abc import ABC, abstractmethod
 
 import orjson
 
-from rayop.kube.kinds import Obj
+from rayop.kube.kinds import Obj, dig
 from rayop.operator.redaction import without_token
 from rayop.reconcile.polls import DashboardAddress
 
@@ -37,6 +38,10 @@ class Dashboard(ABC):
         """Read the Secret again before the next call, since its token may have been replaced."""
 
     @abstractmethod
+    async def read_secret(self, namespace: str, name: str, key: str) -> str:
+        """Empty if there is no such text. Raise DashboardError if the API server does not say."""
+
+    @abstractmethod
     def require_leadership(self) -> None:
         """Raise DashboardError if another operator may lead by now. For a call that only the leader may make."""
 
@@ -52,3 +57,10 @@ def json_object(raw: bytes) -> Obj:
         if isinstance(value := orjson.loads(raw), dict):
             return value
     raise DashboardError(f"its reply is not JSON: {raw[:100]!r}")
+
+
+def secret_text(secret: Obj | None, key: str) -> str:
+    try:
+        return base64.b64decode(dig(secret, "data", {}).get(key, "")).decode().strip()
+    except ValueError:
+        return ""

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import asyncio
-import base64
 import contextlib
 
 import aiohttp
@@ -15,8 +14,8 @@ from rayop.cache.pod import Auth
 from rayop.config.settings import Config
 from rayop.kube.client import Client
 from rayop.kube.errors import ApiError
-from rayop.kube.kinds import Obj, dig
-from rayop.operator.dashboard import Dashboard, DashboardError
+from rayop.kube.kinds import Obj
+from rayop.operator.dashboard import Dashboard, DashboardError, secret_text
 from rayop.operator.redaction import without_token
 from rayop.reconcile.polls import DashboardAddress
 
@@ -94,18 +93,17 @@ class HttpDashboard(Dashboard):
         if auth.mode != "token" or not (auth.token or auth.secret):
             return {}
         if self._token_source != auth:
-            token = auth.token or await self._read_token(address.namespace, auth)
+            token = auth.token or await self.read_secret(address.namespace, auth.secret, auth.key)
             if not token or not token.isprintable():
                 raise DashboardError(f"Secret {auth.secret} has no token under the key {auth.key}", unauthorized=True)
             self.token, self._token_source = token, auth
         return {"x-ray-authorization": f"Bearer {self.token}"}
 
-    async def _read_token(self, namespace: str, auth: Auth) -> str:
-        secret = await self._client.get(kinds.SECRET, namespace, auth.secret)
+    async def read_secret(self, namespace: str, name: str, key: str) -> str:
         try:
-            return base64.b64decode(dig(secret, "data", {}).get(auth.key, "")).decode().strip()
-        except ValueError:
-            return ""
+            return secret_text(await self._client.get(kinds.SECRET, namespace, name), key)
+        except ApiError as error:
+            raise DashboardError(str(error)) from None
 
 
 async def _read_body(reply: aiohttp.ClientResponse, limit: int) -> bytes:

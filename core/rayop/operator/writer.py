@@ -210,7 +210,7 @@ class Writer:
                     raise
                 await self._cache.refresh(kind, name)
                 return False
-            self._cache.mark_deleted(kind, name, write.body["preconditions"]["uid"])
+            self._cache.mark_deleted(kind, name, write.body["preconditions"].get("uid", ""))
         elif write.verb == "create":
             metadata_only = kind is kinds.POD or kind is kinds.SECRET
             body = await self._with_copied_data(write) if write.copy_of else write.body

@@ -165,6 +165,12 @@ gates:
     default: true
     namespaced:
     - apiGroups:
+      - ''
+      resources:
+      - secrets
+      verbs:
+      - delete
+    - apiGroups:
       - ray.io
       resources:
       - rayservices

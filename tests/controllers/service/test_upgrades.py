@@ -35,35 +35,6 @@ def test_the_switch_waits_for_the_workers_to_be_endpoints_though_the_head_is_one
     assert "0 of the 2 workers that host a replica are ready" in shop.says("Waiting")
 
 
-def test_the_old_cluster_keeps_its_replicas_through_the_delay_and_its_pods_until_they_have_finished():
-    shop = Shop(rayClusterDeletionDelaySeconds=50).opens()
-    old = shop.active
-    shop.serve.busy.add(OLD)
-    shop.edit(rayClusterConfig=config(NEW))
-    shop.until(lambda: shop.active != old)
-
-    shop.run(25)
-    shop.op.restart()  # the delay does not begin again
-    shop.run(23)
-    assert len(shop.serve.on(old).hosts) == 2
-    shop.run(200)
-    assert len(shop.serve.on(old).stopping) == 2 and not any(map(deleting, shop.pods(OLD)))
-
-    shop.serve.busy.clear()
-    shop.until(lambda: not shop.pods(OLD), seconds=8)
-
-
-def test_a_drain_does_not_wait_for_a_dashboard_that_is_gone():
-    shop = Shop().opens()
-    old = shop.active
-    shop.edit(rayClusterConfig=config(NEW))
-    shop.until(lambda: shop.active != old)
-
-    shop.serve.reachable = False
-
-    shop.until(lambda: not shop.pods(OLD), seconds=10 + 15 + 5)
-
-
 def test_the_old_cluster_gets_its_own_config_back_after_losing_its_head_in_mid_upgrade():
     shop = Shop().opens()
     shop.begins_upgrade(serveConfigV2=apps("two"))
@@ -184,10 +155,18 @@ def test_choosing_recreate_frees_the_room_that_a_waiting_upgrade_needs():
     shop.settles(NEW)
 
 
-def test_options_that_serve_reads_only_at_its_start_get_a_new_cluster():
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"http_options": {"request_timeout_s": 5}},
+        {"controller_options": {"runtime_env": {"env_vars": {"A": "1"}}}},
+        {"tracing_config": {"enabled": True}},
+    ],
+)
+def test_options_that_serve_reads_only_at_its_start_get_a_new_cluster(options):
     shop = Shop().opens()
 
-    shop.edit(serveConfigV2=apps("two", http_options={"request_timeout_s": 5}))
+    shop.edit(serveConfigV2=apps("two", **options))
     shop.settles(OLD, "two")
 
     assert len(shop.made("RayCluster")) == 2 and None not in shop.heard

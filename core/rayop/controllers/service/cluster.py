@@ -32,6 +32,8 @@ class ServiceCluster:
         """Its Serve's latest reply in this life of the head, once the pass has polled it."""
         self.reply_is_current = False
         """That reply is about the config and capacity that are wanted now, and is no error."""
+        self.accepted = ""
+        """The Serve config that the reply shows Ray to have accepted, if it shows one."""
 
     @cached_property
     def ray(self) -> Cluster:

@@ -14,7 +14,7 @@ A pass acts on the roles that the status has stored. What it decides about them 
 
 from __future__ import annotations
 
-from rayop.controllers.service import stop, takeover
+from rayop.controllers.service import config_copy, stop, takeover
 from rayop.controllers.service.run import run
 from rayop.controllers.service.service import Service
 from rayop.controllers.service.spec import SUSPENDING
@@ -32,7 +32,11 @@ def decide_service(world: World, obj: Obj) -> Plan:
     service = Service(world, plan, obj)
     if not takeover.adopt(service):
         plan_status(service, _decide_state(service))
-    plan.independent += filter(None, (cluster.write(obj) for cluster in service.clusters.values()))
+    for cluster in service.clusters.values():
+        if write := cluster.write(obj):
+            plan.independent.append(write)
+        else:
+            config_copy.plan_copy(service, cluster)
     if service.problems:
         is_metadata = service.problems[0].path[0] == "metadata"
         plan.warn(obj, f"InvalidRayService{'Metadata' if is_metadata else 'Spec'}", summary(service.problems))

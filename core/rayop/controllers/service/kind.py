@@ -28,6 +28,9 @@ KIND = RayKind(
     optional=True,
     children=(kinds.RAY_CLUSTER, kinds.SERVICE),
     on_demand_children=((INCREMENTAL_GATE, GATEWAY), (INCREMENTAL_GATE, HTTP_ROUTE)),
-    rights=(need(kinds.RAY_SERVICE, "patch", optional=True),),  # to take KubeRay's finalizer off
+    rights=(
+        need(kinds.RAY_SERVICE, "patch", optional=True),  # to take KubeRay's finalizer off
+        need(kinds.SECRET, "delete", optional=True),  # the copy of a Serve config that has been replaced
+    ),
     parent=Parent(preview=preview, overview=overview),
 )

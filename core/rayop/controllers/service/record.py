@@ -4,16 +4,15 @@ It is a stored format. A later version may add fields, which are kept as they ar
 
 from __future__ import annotations
 
-from typing import Any
+from typing import Annotated, Any
 
-from pydantic import BaseModel, ConfigDict, ValidationError
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
 from pydantic.alias_generators import to_camel
 
 from rayop.api import names
 from rayop.kube.kinds import Obj, dig
 
-MAX_SERVE_CONFIG_BYTES = 100_000
-"""An object's annotations may hold 256 KiB together. A larger config is kept only by Ray and the running operator."""
+Digest = Annotated[str, Field(pattern="^[0-9a-f]*$")]
 
 
 class ClusterRecord(BaseModel):
@@ -31,13 +30,19 @@ class ClusterRecord(BaseModel):
     """Of the config that the cluster was made from, and of the groups added since."""
     start_options: str = ""
     """A digest of the options that its Serve was started with. Empty if they are not known."""
+    controller_options: str = ""
+    """The same, for the options of Serve's controller."""
     applied: dict[str, dict[str, str]] = {}
     """For each group, digests of the sizes, tolerations and gates that were last applied from the config."""
     labels: tuple[str, ...] = ()
     annotations: tuple[str, ...] = ()
     """With `labels`: the keys that were copied from the service."""
     serve: str = ""
-    """The last Serve config that its Ray accepted, as JSON."""
+    """Where the first release kept the accepted Serve config, as JSON. It is read, and then moved to a Secret."""
+    serve_accepted: Digest = ""
+    """Of the last Serve config that its Ray accepted."""
+    serve_copied: Digest = ""
+    """Of the Serve config that is in a Secret."""
     served: bool = False
     """Requests may have been sent to it."""
     retired_at: float | None = None

@@ -51,6 +51,7 @@ def new_cluster(service: Service, name: str) -> Obj:
         claim=service.claim,
         fingerprint=service.fingerprint,
         start_options=service.serve_config.start_options,
+        controller_options=service.serve_config.controller_options,
         applied=service.in_place_digests,
         labels=tuple(sorted(service.labels)),
         annotations=tuple(sorted(inherited)),

@@ -1,22 +1,21 @@
 """Takes down the clusters that the status no longer names.
 
 One that never had a request goes at once. Any other goes on through the deletion delay, counted from when requests
-stopped being sent to it. Then its replicas are told to finish what they have, and it goes when they have."""
+stopped being sent to it. Then it finishes the requests that it has, its replicas are stopped, and it goes."""
 
 from __future__ import annotations
 
 from rayop.api import kinds, names
 from rayop.controllers.service import gateway, traffic
 from rayop.controllers.service.cluster import ServiceCluster
+from rayop.controllers.service.polls import DRAIN_JOB, MAX_DRAIN_SECONDS, Requests
 from rayop.controllers.service.serve import poll_serve
 from rayop.controllers.service.service import Service
 from rayop.controllers.service.spec import Strategy
 from rayop.reconcile.plan import patch
 
 UNREACHABLE_SECONDS = 15
-"""How long a drain waits for a dashboard that does not answer."""
-MAX_DRAIN_SECONDS = 3600
-"""Ray itself stops a replica after its `graceful_shutdown_timeout_s`. This is for a Ray that is stuck."""
+"""How long a service that is down waits for the old cluster's dashboard to answer."""
 
 
 def retire_unnamed(service: Service) -> None:
@@ -38,7 +37,13 @@ def _retire(service: Service, cluster: ServiceCluster) -> None:
         return
     delay = 0 if makes_room else service.spec.ray_cluster_deletion_delay_seconds
     drain_at = cluster.record.retired_at + delay
-    if service.has_passed(drain_at) and (_drain(service, cluster) or service.has_passed(drain_at + MAX_DRAIN_SECONDS)):
+    if not service.has_passed(drain_at):
+        return
+    if _stop_replicas(service, cluster) if makes_room else _drain(service, cluster):
+        delete_cluster(service, cluster, "it has been replaced")
+    elif service.has_passed(drain_at + MAX_DRAIN_SECONDS):
+        message = f"RayCluster {cluster.name} was not seen to finish its requests in an hour. Any that it has are cut"
+        service.plan.warn(service.obj, "DrainTimedOut", message)
         delete_cluster(service, cluster, "it has been replaced")
 
 
@@ -54,13 +59,40 @@ def _gets_requests(service: Service, cluster: ServiceCluster) -> bool:
 
 
 def _drain(service: Service, cluster: ServiceCluster) -> bool:
-    """Scale its applications to nothing. Return whether no replica is left, or none can be waited for."""
+    """Wait for its requests, and then stop its replicas. Return whether that is done."""
+    poll_serve(service, cluster, config="", capacity=0, urgent=True, awaits_requests=True)
+    reply = cluster.reply
+    if cluster.name not in service.plan.polls:  # workers go on serving while their head is not ready
+        return cluster.ready_head is None and not cluster.ready_workers
+    if reply is None or not reply.request.awaits_requests:
+        return False
+    if reply.error or reply.requests is Requests.UNKNOWN:
+        cause = "its dashboard does not answer" if reply.error else f"its Ray job {DRAIN_JOB} failed"
+        message = f"RayCluster {cluster.name} may still have requests, and {cause}. Delete it, or it goes in an hour"
+        service.plan.warn(service.obj, "CannotDrain", message)
+        return False
+    if reply.requests is Requests.IN_FLIGHT:
+        message = f"Waiting for RayCluster {cluster.name} to finish its requests"
+        service.plan.events.append(service.event("DrainingRayCluster", message))
+        return False
+    if reply.requests is Requests.REFUSED:
+        message = f"Ray on RayCluster {cluster.name} refuses the job {DRAIN_JOB}, so requests have only Serve's timeout"
+        service.plan.warn(service.obj, "CannotDrain", message)
+    return _has_stopped(cluster)
+
+
+def _stop_replicas(service: Service, cluster: ServiceCluster) -> bool:
+    """For a service that is down until the cluster has gone: its requests have only Serve's own timeout."""
     poll_serve(service, cluster, config="", capacity=0, urgent=True)
     if cluster.name not in service.plan.polls:
         return True
+    if cluster.reply and cluster.reply.error:
+        return service.has_passed(cluster.reply.failing_since + UNREACHABLE_SECONDS)
+    return _has_stopped(cluster)
+
+
+def _has_stopped(cluster: ServiceCluster) -> bool:
     reply = cluster.reply
-    if reply and reply.error:
-        return service.has_passed(reply.failing_since + UNREACHABLE_SECONDS)
     if reply is None or not cluster.reply_is_current:
         return False
     return reply.replicas == 0 or reply.capacity != 0  # the latter if Ray took no config that stops them

@@ -3,26 +3,37 @@
 from __future__ import annotations
 
 from rayop.api import kinds, names
+from rayop.controllers.service import config_copy
 from rayop.controllers.service.cluster import ServiceCluster, takes_requests
 from rayop.controllers.service.polls import ServeReply, ServeRequest
-from rayop.controllers.service.record import MAX_SERVE_CONFIG_BYTES
 from rayop.controllers.service.service import Service
 from rayop.reconcile.plan import Ref, Write
 
 
-def poll_serve(service: Service, cluster: ServiceCluster, config: str, capacity: int | None, urgent: bool) -> None:
+def poll_serve(
+    service: Service,
+    cluster: ServiceCluster,
+    config: str,
+    capacity: int | None,
+    urgent: bool,
+    awaits_requests: bool = False,
+) -> None:
     """Add the cluster's poll to the plan, and put the reply on `cluster`.
 
     It waits for the head alone: a worker is not ready until it hosts a replica, which takes the config."""
     head, dashboard = cluster.ready_head, cluster.ray.dashboard_address
     if head is None or dashboard is None:
         return
+    is_retired = cluster.record.retired_at is not None
     request = ServeRequest(
         subject=f"{head.uid} {head.restarts}",
         dashboard=dashboard,
         config=config,
-        fallback=cluster.record.serve,
+        fallback="" if is_retired else cluster.record.serve,
+        fallback_secret="" if is_retired else config_copy.secret_of(cluster),
         capacity=capacity,
+        long_timeouts=service.roles.upgrading and service.roles.weighted and not is_retired,
+        awaits_requests=awaits_requests,
         head_address=head.address,
         urgent=urgent,
         ready_pods=cluster.ready_workers,
@@ -37,9 +48,7 @@ def poll_serve(service: Service, cluster: ServiceCluster, config: str, capacity:
 
 def look_after(service: Service, cluster: ServiceCluster, capacity: int | None, takes_edits: bool) -> None:
     """A cluster that no longer `takes_edits` keeps the Serve config that it has, even through the loss of its head."""
-    config = cluster.record.serve
-    if takes_edits and service.serve_config.json:
-        config = service.serve_config.json
+    config = service.serve_config.json if takes_edits else ""
     poll_serve(service, cluster, config, capacity, urgent=bool(service.roles.pending))
     reply = cluster.reply
     if reply and not reply.error:
@@ -52,10 +61,13 @@ def _record_accepted_config(service: Service, cluster: ServiceCluster, reply: Se
     accepted = reply.request.config or reply.kept
     if reply.refused or not accepted:
         return
-    fits = len(accepted) <= MAX_SERVE_CONFIG_BYTES and len(accepted.encode()) <= MAX_SERVE_CONFIG_BYTES
-    cluster.record = cluster.record.replace(serve=accepted if fits else "")
-    if not cluster.record.start_options and accepted == service.serve_config.json:
-        cluster.record = cluster.record.replace(start_options=service.serve_config.start_options)
+    config_copy.note_accepted(cluster, accepted)
+    record, wanted = cluster.record, service.serve_config
+    if accepted == wanted.json:
+        cluster.record = record.replace(
+            start_options=record.start_options or wanted.start_options,
+            controller_options=record.controller_options or wanted.controller_options,
+        )
 
 
 def _announce(service: Service, cluster: ServiceCluster, reply: ServeReply) -> None:
@@ -66,7 +78,7 @@ def _announce(service: Service, cluster: ServiceCluster, reply: ServeReply) -> N
         service.plan.warn(service.obj, "FailedToUpdateServeApplications", message, logged=summary)
         if reply.request.capacity not in (None, reply.capacity):
             service.plan.warn(service.obj, "FailedToUpdateTargetCapacity", message, logged=summary)
-    elif cluster.stored and cluster.stored.serve != cluster.record.serve and reply.request.config:
+    elif cluster.stored and cluster.stored.serve_accepted != cluster.record.serve_accepted and reply.request.config:
         message = f"Ray on RayCluster {cluster.name} has accepted the Serve config"
         service.plan.events.append(service.event("UpdatedServeApplications", message))
     if service.roles.upgrading and reply.request.capacity is not None and reply.request.capacity == reply.capacity:

@@ -11,6 +11,8 @@ from rayop.config.yamltext import YamlError, parse_value
 
 START_OPTIONS = ("proxy_location", "http_options", "grpc_options")
 """Serve reads these only when it starts, and ignores later values."""
+CONTROLLER_OPTIONS = ("controller_options", "tracing_config")
+"""And these. They have a digest of their own, since clusters are running whose stored digest leaves them out."""
 
 
 @dataclass(frozen=True)
@@ -21,6 +23,8 @@ class ServeConfig:
     """Why it cannot."""
     start_options: str = ""
     """A digest of its START_OPTIONS. Empty if it is too broken to tell."""
+    controller_options: str = ""
+    """The same, of its CONTROLLER_OPTIONS."""
     head_only: bool = False
     """Workers run no proxy."""
 
@@ -36,4 +40,9 @@ def read_serve_config(text: str) -> ServeConfig:
     if not isinstance(config.get("applications"), list):
         return ServeConfig(json)
     options = {key: config[key] for key in START_OPTIONS if config.get(key) and config[key] != "EveryNode"}
-    return ServeConfig(json, start_options=names.digest(options), head_only=options.get("proxy_location") == "HeadOnly")
+    return ServeConfig(
+        json,
+        start_options=names.digest(options),
+        controller_options=names.digest({key: config[key] for key in CONTROLLER_OPTIONS if config.get(key)}),
+        head_only=options.get("proxy_location") == "HeadOnly",
+    )

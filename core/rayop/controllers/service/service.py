@@ -80,10 +80,11 @@ class Service:
 
     def is_up_to_date(self, cluster: ServiceCluster) -> bool:
         """Whether the cluster can be brought to the spec in place. Only for a valid spec."""
-        made_from, started_with = cluster.record.fingerprint, cluster.record.start_options
-        if started_with and self.serve_config.start_options not in ("", started_with):
+        record, config = cluster.record, self.serve_config
+        options = (record.start_options, config.start_options), (record.controller_options, config.controller_options)
+        if any(started_with and wanted not in ("", started_with) for started_with, wanted in options):
             return False
-        return bool(made_from) and self.fingerprint[: len(made_from)] == made_from
+        return bool(record.fingerprint) and self.fingerprint[: len(record.fingerprint)] == record.fingerprint
 
     def event(self, reason: str, message: str) -> Event:
         return Event(Ref.to(self.obj), reason, message)

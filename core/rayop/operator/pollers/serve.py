@@ -5,16 +5,19 @@ Any PUT turns every application DEPLOYING before it returns. So a reply is alway
 from __future__ import annotations
 
 import dataclasses
-from typing import Any
 
 import orjson
 
-from rayop.controllers.service.polls import ServeReply, ServeRequest
+from rayop.api import names
+from rayop.controllers.service.polls import CONFIG_KEY, Requests, ServeReply, ServeRequest
 from rayop.controllers.service.serve_config import START_OPTIONS
-from rayop.kube.kinds import Obj, dig
+from rayop.kube.kinds import Obj
 from rayop.kube.runtime import Runtime
 from rayop.operator.dashboard import Dashboard, DashboardError, json_object
 from rayop.operator.pollers.base import Poller
+from rayop.operator.pollers.serve_details import objects, replicas_in, secrets_in, with_details
+from rayop.operator.pollers.serve_drain import await_requests, with_long_timeouts
+from rayop.operator.redaction import without_token
 
 PATH = "/api/serve/applications/"
 MIN_INTERVAL_SECONDS = 0.25
@@ -36,6 +39,9 @@ class ServePoller(Poller[ServeRequest, ServeReply]):
         self._refused: Obj | None = None
         self._refusal, self._refused_at = "", 0.0
         self._kept = ""
+        self._copy = "", ""
+        """The Secret that was last read, and the config in it."""
+        self._requests: Requests | None = None
         self._last_reply: ServeReply | None = None
         self._changed_at = self.began
 
@@ -53,26 +59,56 @@ class ServePoller(Poller[ServeRequest, ServeReply]):
 
     async def exchange(self, request: ServeRequest, reply: ServeReply) -> ServeReply:
         details = await self._get(request)
-        if not request.config and details["applications"]:
+        if request.awaits_requests and replicas_in(details) and details.get("target_capacity") != 0:
+            self._requests = await await_requests(self.dashboard, request, details)
+            if self._requests in (Requests.IN_FLIGHT, Requests.UNKNOWN):
+                return self._report(dataclasses.replace(reply, requests=self._requests), details)
+        given = request.config or await self._fallback(request)
+        if not given and details["applications"]:
             self._kept = orjson.dumps(_config_in(details, with_capacity=request.capacity is None)).decode()
-        config, refusal = request.config or self._kept, ""
-        if config and self._needs_sending(request, config, details):
+        config, refusal = given or self._kept, ""
+        if given and request.long_timeouts:
+            config = with_long_timeouts(given, details)
+        if config and self._needs_sending(request, config, details, is_given=bool(given)):
             refusal = await self._send(request, config)
-            if refusal and request.fallback and self._needs_fallback(request, details):
-                await self._send(request, request.fallback, remember_refusal=False)
+            if refusal and self._needs_fallback(request, details) and (fallback := await self._fallback(request)):
+                await self._send(request, fallback, remember_refusal=False)
             details = await self._get(request)
         elif config and self._refused == _at_capacity(config, request.capacity):
             refusal = self._refusal
-        return _with_details(dataclasses.replace(reply, refused=refusal, kept=self._kept), details, self.dashboard)
+        refused = Requests.REFUSED if self._requests is Requests.REFUSED else None
+        reply = dataclasses.replace(reply, refused=refusal, kept="" if given else self._kept, requests=refused)
+        return self._report(reply, details)
 
-    def _needs_sending(self, request: ServeRequest, config: str, details: Obj) -> bool:
+    async def _fallback(self, request: ServeRequest) -> str:
+        """Empty if there is none, as when someone has deleted the Secret or put something else in its place."""
+        name = request.fallback_secret
+        if request.fallback or not name:
+            return request.fallback
+        if self._copy[0] != name:
+            text = await self.dashboard.read_secret(request.dashboard.namespace, name, CONFIG_KEY)
+            self._copy = name, text if name.endswith(names.digest(text)) else ""
+        return self._copy[1]
+
+    def _report(self, reply: ServeReply, details: Obj) -> ServeReply:
+        return with_details(reply, details, lambda text: self._quote(text, _config_in(details), self._accepted or {}))
+
+    def _quote(self, text: str, *configs: Obj) -> str:
+        """The end is kept, since a traceback ends with its cause."""
+        text = self.dashboard.quote(text, 2 * MAX_MESSAGE_CHARS)
+        for secret in sorted(secrets_in(configs)):
+            text = without_token(text, secret)
+        return text[-MAX_MESSAGE_CHARS:]
+
+    def _needs_sending(self, request: ServeRequest, config: str, details: Obj, is_given: bool) -> bool:
         wanted = _at_capacity(config, request.capacity)
         if wanted == self._refused:
-            lost_fallback = bool(request.fallback) and not details["applications"] and self._accepted is not None
+            has_fallback = bool(request.fallback or request.fallback_secret)
+            lost_fallback = has_fallback and not details["applications"] and self._accepted is not None
             return lost_fallback or self.runtime.now() >= self._refused_at + RESEND_REFUSED_SECONDS
         if not details["applications"]:
             return bool(wanted.get("applications")) or wanted != self._accepted
-        if not request.config:
+        if not is_given:
             return request.capacity not in (None, details.get("target_capacity"))
         if self._accepted is None and _has_config(details, wanted):  # an earlier operator sent it
             self._accepted = wanted
@@ -98,7 +134,7 @@ class ServePoller(Poller[ServeRequest, ServeReply]):
             self._accepted = body
             return ""
         self._accepted = before
-        refusal = self.dashboard.quote(raw.decode(errors="replace").strip(), MAX_MESSAGE_CHARS) or "HTTP 400"
+        refusal = self._quote(raw.decode(errors="replace").strip(), body) or "HTTP 400"
         if remember_refusal:
             self._refused, self._refusal, self._refused_at = body, refusal, self.runtime.now()
         return refusal
@@ -111,7 +147,7 @@ def _at_capacity(config: str, capacity: int | None) -> Obj:
 
 def _config_in(details: Obj, with_capacity: bool = False) -> Obj:
     """The config that Ray has, as far as it shows it. An application that is being deleted is no longer in it."""
-    staying = (app for app in _objects(details["applications"]) if app.get("status") != "DELETING")
+    staying = (app for app in objects(details["applications"]) if app.get("status") != "DELETING")
     config: Obj = {"applications": [app["deployed_app_config"] for app in staying if app.get("deployed_app_config")]}
     if with_capacity and details.get("target_capacity") is not None:
         config["target_capacity"] = details["target_capacity"]
@@ -125,49 +161,3 @@ def _has_config(details: Obj, wanted: Obj) -> bool:
         return False
     same_applications = len(has) == len(applications) and all(application in has for application in applications)
     return same_applications and wanted.get("target_capacity") == details.get("target_capacity")
-
-
-def _with_details(reply: ServeReply, details: Obj, dashboard: Dashboard) -> ServeReply:
-    applications = {name: app for name, app in details["applications"].items() if isinstance(app, dict)}
-    deployments = [deployment for app in applications.values() for deployment in _objects(app.get("deployments"))]
-    replicas = [replica for deployment in deployments for replica in _objects(deployment.get("replicas"))]
-    running = [replica for replica in replicas if replica.get("state") == "RUNNING"]
-    workers = {str(replica.get("node_id")) for replica in running if not _is_on_head(replica, reply.request, details)}
-    head_proxies = (proxy for proxy in _objects(details.get("proxies")) if _is_on_head(proxy, reply.request, details))
-    return dataclasses.replace(
-        reply,
-        applications={name: _application_status(app, dashboard) for name, app in applications.items()},
-        capacity=details.get("target_capacity"),
-        replicas=len(replicas),
-        running_replicas=len(running),
-        proxied_workers=0 if details.get("proxy_location") in ("HeadOnly", "Disabled") else len(workers),
-        head_proxy_healthy=any(proxy.get("status") == "HEALTHY" for proxy in head_proxies),
-    )
-
-
-def _is_on_head(actor: Obj, request: ServeRequest, details: Obj) -> bool:
-    """Serve's controller always runs on the head. With `hostNetwork`, a worker may have the head's address."""
-    if head_node := dig(details, "controller_info.node_id"):
-        return bool(actor.get("node_id") == head_node)
-    return actor.get("node_ip") == request.head_address
-
-
-def _application_status(application: Obj, dashboard: Dashboard) -> Obj:
-    status, deployments = _status(application, dashboard), application.get("deployments")
-    if isinstance(deployments, dict) and deployments:
-        status["serveDeploymentStatuses"] = {name: _status(each, dashboard) for name, each in deployments.items()}
-    return status
-
-
-def _status(part: Any, dashboard: Dashboard) -> Obj:
-    """The end of a message is kept, since a traceback ends with its cause."""
-    status = {"status": str(dig(part, "status", ""))[:100] or "UNKNOWN"}
-    if message := str(dig(part, "message", "")):
-        status["message"] = dashboard.quote(message, MAX_MESSAGE_CHARS)
-    return status
-
-
-def _objects(collection: Any) -> list[Obj]:
-    """The objects in a list or a mapping. Whatever else a dashboard sends is passed over."""
-    items = collection.values() if isinstance(collection, dict) else collection if isinstance(collection, list) else ()
-    return [item for item in items if isinstance(item, dict)]
