@@ -101,6 +101,29 @@ pathlib.Path("/shared/seen").write_text(json.dumps(seen))
 
 
 @pytest.mark.slow
+def test_a_job_that_passes_its_deadline_keeps_its_log_even_if_its_submitter_must_be_stopped(cluster):
+    def log_after_deadline(job, line):
+        name = job["metadata"]["name"]
+        cluster.apply(job)
+        first = until("a submitter", lambda: cluster.list("pods", f"job-name={name}"))[0]["metadata"]["name"]
+        cluster.status("pod", first, phase=["Running"])
+        until("it has the line", lambda: line in cluster.kubectl("logs", first).splitlines())
+        cluster.kubectl("patch", "rayjob", name, "--type=merge", "-p", '{"spec": {"activeDeadlineSeconds": 1}}')
+        assert cluster.ended(name)["reason"] == "DeadlineExceeded"
+        cluster.status("pod", first, phase=["Succeeded", "Failed"])
+        until("its Job has ended", lambda: cluster.kubectl("get", "job", name, "-ojsonpath={.status.conditions}"))
+        assert line in cluster.kubectl("logs", first).splitlines()
+
+    chained = ray_job("chained", "echo $RAY_JOB_SUBMISSION_ID $RAYOP_ATTEMPT && sleep 600", jobId="mine")
+    log_after_deadline(chained, "mine 1")
+
+    stuck = ray_job("stuck", "", clusterSelector={"ray.io/cluster": cluster.ended("chained")["rayClusterName"]})
+    submitter = {"containers": [container("mine", "echo kept; sleep 600")], "terminationGracePeriodSeconds": 2}
+    stuck["spec"]["submitterPodTemplate"] = {"spec": submitter}
+    log_after_deadline(stuck, "kept")
+
+
+@pytest.mark.slow
 def test_rays_autoscaler_scales_a_group_from_none_to_two_and_back(cluster, tmp_path):
     (tmp_path / "main.py").write_text("""
 import ray
