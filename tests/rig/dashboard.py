@@ -226,7 +226,7 @@ def _serve_details(config: Obj | None, running: bool) -> Obj:
     if config is None:
         return {"controller_info": {}, "proxies": {}, "applications": {}, "target_capacity": None}
     has_replica = running and config.get("target_capacity") != 0
-    replicas = [{"state": "RUNNING", "node_id": "head"}] if has_replica else []
+    replicas = [{"state": "RUNNING", "node_id": "head", "actor_name": "replica"}] if has_replica else []
     deployments = {"Ingress": {"status": "HEALTHY" if running else "UPDATING", "message": "", "replicas": replicas}}
     state = {"status": "RUNNING" if running else "DEPLOYING", "message": "", "deployments": deployments}
     return {

@@ -73,8 +73,8 @@ class Instance:
     def details(self):
         if not self.config:
             return {"controller_info": {}, "proxies": {}, "applications": {}, "target_capacity": None}
-        replicas = [{"state": "RUNNING", "node_id": host} for host in self.hosts]
-        replicas += [{"state": "STOPPING", "node_id": host} for host in self.stopping]
+        replicas = [{"state": "RUNNING", "node_id": host, "actor_name": host} for host in self.hosts]
+        replicas += [{"state": "STOPPING", "node_id": host, "actor_name": host} for host in self.stopping]
         deployment = {"status": "HEALTHY" if self.status == "RUNNING" else "UPDATING", "replicas": replicas}
         deployment["deployment_config"] = {"graceful_shutdown_timeout_s": self.timeout}
         applications = {

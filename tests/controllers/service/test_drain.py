@@ -67,6 +67,20 @@ def test_requests_that_are_not_seen_to_end_get_an_hour_and_the_cut_is_reported(t
     assert "DrainTimedOut" in shop.reasons()
 
 
+def test_a_serve_that_names_no_replica_is_stopped_with_its_own_timeout_and_that_is_reported():
+    shop, serve = replaced()
+
+    def respond(*request):
+        status, raw = shop.serve.respond(*request)
+        return status, raw.replace(b"actor_name", b"other")
+
+    shop.op.dashboards = respond
+    shop.op.restart()
+    shop.run(20)
+
+    assert len(serve.stopping) == 2 and not serve.jobs and "CannotDrain" in shop.reasons()
+
+
 def test_recreate_does_not_lengthen_its_downtime_for_a_dashboard_that_is_gone():
     shop = Shop(upgradeStrategy={"type": "Recreate"}).opens()
     shop.serve.reachable = False

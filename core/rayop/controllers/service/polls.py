@@ -24,7 +24,7 @@ class Requests(enum.Enum):
     UNKNOWN = enum.auto()
     """The job that asks the replicas has failed, so they are left running."""
     REFUSED = enum.auto()
-    """This Ray takes no such job, so only Serve's own timeout protects them."""
+    """This Ray takes no such job, or names no replica to ask. So only Serve's own timeout protects them."""
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -76,7 +76,7 @@ def _drain(service: Service, cluster: ServiceCluster) -> bool:
         service.plan.events.append(service.event("DrainingRayCluster", message))
         return False
     if reply.requests is Requests.REFUSED:
-        message = f"Ray on RayCluster {cluster.name} refuses the job {DRAIN_JOB}, so requests have only Serve's timeout"
+        message = f"Ray on RayCluster {cluster.name} cannot be asked about requests, so they have only Serve's timeout"
         service.plan.warn(service.obj, "CannotDrain", message)
     return _has_stopped(cluster)
 

@@ -13,7 +13,7 @@ from rayop.api import names
 from rayop.controllers.service.polls import DRAIN_JOB, MAX_DRAIN_SECONDS, Requests, ServeRequest
 from rayop.kube.kinds import Obj, dig
 from rayop.operator.dashboard import Dashboard, json_object
-from rayop.operator.pollers.serve_details import deployments_of, objects
+from rayop.operator.pollers.serve_details import deployments_of, objects, replicas_in
 
 TIMEOUT = "graceful_shutdown_timeout_s"
 DEFAULT_TIMEOUTS = (20, 35)
@@ -65,6 +65,8 @@ while idle_looks < 3:
 
 async def await_requests(dashboard: Dashboard, request: ServeRequest, details: Obj) -> Requests:
     """Start the job unless this life of the head has it, and say what it has found."""
+    if not any(replica.get("actor_name") for replica in replicas_in(details)):
+        return Requests.REFUSED  # the job finds a replica by that name
     job_id = f"{DRAIN_JOB}-{names.digest(request.subject)}"
     status, raw = await dashboard.call(request.dashboard, "GET", f"/api/jobs/{job_id}", expected=(200, 404))
     if status == 200:
