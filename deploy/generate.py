@@ -29,7 +29,7 @@ from rayop.config.settings import (
 from rayop.deploy import rbac
 from rayop.deploy.manifests import dump, kept_crds
 from rayop.kube.kinds import Obj
-from rayop.scheduling.registry import Plugins
+from rayop.plugin.registry import Plugins
 
 ROOT = Path(__file__).parents[1]
 CHART, REFERENCE = ROOT / "deploy/chart", ROOT / "docs/configuration.md"

@@ -6,7 +6,7 @@ from rayop.config.settings import Settings
 from rayop.kube.clock import epoch, timestamp
 from rayop.kube.kinds import Kind, condition, dig
 from rayop.kube.quantity import Quantity, Resources
-from rayop.scheduling.answers import (
+from rayop.plugin.answers import (
     HOOK_API,
     ChildEdit,
     Decision,
@@ -22,13 +22,13 @@ from rayop.scheduling.answers import (
     Verdict,
     Wait,
 )
-from rayop.scheduling.hookspecs import hookimpl
-from rayop.scheduling.labels import EACH_REPLICA, GROUP_LABEL, HOST_INDEX_LABEL, REPLICA_INDEX_LABEL, REPLICA_NAME_LABEL
-from rayop.scheduling.lines import Claim, Line, Place
-from rayop.scheduling.queues import Queue, QueueEntry, Queues
-from rayop.scheduling.requests import pod_requests
-from rayop.scheduling.view import Object, View
-from rayop.scheduling.workload import Child, Ending, How, PodSet, Workload
+from rayop.plugin.hookspecs import hookimpl
+from rayop.plugin.labels import EACH_REPLICA, GROUP_LABEL, HOST_INDEX_LABEL, REPLICA_INDEX_LABEL, REPLICA_NAME_LABEL
+from rayop.plugin.lines import Claim, Line, Place
+from rayop.plugin.queues import Queue, QueueEntry, Queues
+from rayop.plugin.requests import pod_requests
+from rayop.plugin.view import Object, View
+from rayop.plugin.workload import Child, Ending, How, PodSet, Workload
 
 __all__ = [
     "EACH_REPLICA",

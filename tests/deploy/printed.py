@@ -8,7 +8,7 @@ import yaml
 
 from rayop.config.settings import Config
 from rayop.deploy.manifests import Install, objects
-from rayop.scheduling.registry import activate
+from rayop.plugin.registry import activate
 
 REPOSITORY = Path(__file__).parents[2]
 ACME = """

@@ -18,10 +18,10 @@ from deploy.printed import REPOSITORY
 from rayop import cli
 from rayop.cli.run import go_style
 from rayop.config.settings import Config
-from rayop.controllers.cluster.validation import read_cluster
-from rayop.controllers.cron.validation import read_cron_job
-from rayop.controllers.job.validation import read_job
-from rayop.scheduling.registry import activate, installed
+from rayop.kinds.cluster.validation.rules import read_cluster
+from rayop.kinds.cron.validation import read_cron_job
+from rayop.kinds.job.validation import read_job
+from rayop.plugin.registry import activate, installed
 from rig import Cluster, Unavailable, ray_cluster, ray_job, template, until
 
 PAGES = pages()

@@ -8,7 +8,7 @@ import pytest
 from rayop import cli
 from rayop.config.settings import KUBERAY_VARIABLES
 from rayop.operator import main
-from rayop.scheduling.registry import activate
+from rayop.plugin.registry import activate
 
 
 @pytest.fixture

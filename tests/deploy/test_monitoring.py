@@ -13,9 +13,9 @@ from rayop.config.settings import Config
 from rayop.kube.informer import Informer
 from rayop.kube.kinds import Key
 from rayop.kube.queue import WorkQueue
-from rayop.operator.informed_cache import InformedCache
 from rayop.operator.main import _pages
-from rayop.operator.metrics import Metrics
+from rayop.operator.monitoring.metrics import Metrics
+from rayop.operator.watching.informed_cache import InformedCache
 from rayop.reconcile.plan import Summary
 from rig import until
 

@@ -8,7 +8,7 @@ import pytest
 from rayop.config.settings import Config
 from rayop.deploy.manifests import Install, objects
 from rayop.kube.clock import timestamp
-from rayop.scheduling.registry import activate
+from rayop.plugin.registry import activate
 from rig import template, until
 
 pytestmark = pytest.mark.plane(operator=False, private=True, crds=["volcano"])

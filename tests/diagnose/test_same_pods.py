@@ -9,8 +9,8 @@ import pytest
 
 from rayop.config.documents import Document, read
 from rayop.config.settings import Config
-from rayop.controllers.cluster.render import fingerprint
 from rayop.diagnose.plan.report import PlanReport
+from rayop.kinds.cluster.render import fingerprint
 from rig import dig, until
 
 ROOT = Path(__file__).parents[2]

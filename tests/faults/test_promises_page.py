@@ -3,8 +3,8 @@
 import re
 from pathlib import Path
 
-from rayop.controllers.cluster.validation import MAX_GROUPS, MAX_PODS
-from rayop.controllers.job.validation import RUNTIME_ENV_LIMITS
+from rayop.kinds.cluster.validation.rules import MAX_GROUPS, MAX_PODS
+from rayop.kinds.job.validation import RUNTIME_ENV_LIMITS
 
 ROOT = Path(__file__).parents[2]
 PAGE = (ROOT / "docs/promises.md").read_text()

@@ -10,7 +10,7 @@ import pytest
 from aiohttp import web
 
 from faults.life import POD_GROUP, VOLCANO, ran_once, says, small_job, unharmed
-from rayop.kube.client import DEADLINE_SECONDS
+from rayop.kube.connection.client import DEADLINE_SECONDS
 from rig import ApiError, dig, group, ray_cluster, template, until
 from rig.proxy import WRITES
 

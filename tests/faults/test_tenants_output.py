@@ -7,11 +7,11 @@ import orjson
 import pytest
 
 from rayop.cache.pod import NO_AUTH
-from rayop.controllers.service.polls import ServeRequest
+from rayop.kinds.service.serve.polls import ServeRequest
 from rayop.kube.runtime import Runtime
 from rayop.offline.polling import MemoryDashboard
-from rayop.operator.pollers.serve import ServePoller
-from rayop.operator.redaction import without_token
+from rayop.operator.polling.pollers.serve import ServePoller
+from rayop.operator.polling.redaction import without_token
 from rayop.reconcile.polls import DashboardAddress
 from rig import cluster_spec, template, until
 

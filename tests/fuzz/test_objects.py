@@ -14,10 +14,10 @@ from fuzz.objects import NAMESPACE, UID
 from rayop.api import names
 from rayop.cache.tables import LAST_APPLIED
 from rayop.config.settings import Config
-from rayop.controllers.job.polls import JOB_POLL
+from rayop.kinds.job.ray.polls import JOB_POLL
 from rayop.kube.kinds import Key, dig
 from rayop.offline import OfflineCluster, address, merge
-from rayop.scheduling.registry import activate
+from rayop.plugin.registry import activate
 from rayop.testing import standins
 from rig import ray_cluster, ray_job, template
 

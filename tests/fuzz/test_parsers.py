@@ -13,9 +13,9 @@ from hypothesis import given, seed, settings
 from hypothesis import strategies as st
 from kubernetes.utils import parse_quantity
 
-from rayop.controllers.cluster.render.start import ray_start, read_resources
-from rayop.controllers.job.validation import RUNTIME_ENV_LIMITS, entrypoint_resources, runtime_env
 from rayop.errors import UserError
+from rayop.kinds.cluster.render.start import ray_start, read_resources
+from rayop.kinds.job.validation import RUNTIME_ENV_LIMITS, entrypoint_resources, runtime_env
 from rayop.kube.quantity import BINARY, DECIMAL, Quantity
 from rig import ApiError
 

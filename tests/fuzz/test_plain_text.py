@@ -12,10 +12,10 @@ from yarl import URL
 
 from rayop.cache.pod import NO_AUTH
 from rayop.config.settings import Config
-from rayop.controllers.cluster.render.start import ray_start
-from rayop.controllers.job.submitter import Run, sidecar, submitter_template, with_script
-from rayop.controllers.job.submitter_script import NO_SDK
-from rayop.controllers.job.validation import read_job
+from rayop.kinds.cluster.render.start import ray_start
+from rayop.kinds.job.submitter.render import Run, sidecar, submitter_template, with_script
+from rayop.kinds.job.submitter.script import NO_SDK
+from rayop.kinds.job.validation import read_job
 from rayop.kube.kinds import segment
 from rayop.local.node.environment import expand
 from rig import ray_job

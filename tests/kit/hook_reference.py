@@ -8,8 +8,8 @@ from pathlib import Path
 from typing import get_args
 
 import rayop
-from rayop.scheduling import hookspecs, labels
-from rayop.scheduling.workload import How
+from rayop.plugin import hookspecs, labels
+from rayop.plugin.workload import How
 
 PAGE = Path(__file__).parents[2] / "docs/hooks.md"
 SECTIONS = {

@@ -9,7 +9,7 @@ import rayop_volcano
 from rayop import ChildEdit, Decision, Declaration, Ensure, Kind, PodEdit, Verdict, dig, hookimpl
 from rayop.config.settings import load_config
 from rayop.errors import UserError
-from rayop.scheduling.plugin import PluginError
+from rayop.plugin.plugin import PluginError
 from rayop.testing import Harness, group, ray_cluster, ray_job, template
 
 

@@ -12,8 +12,8 @@ from rayop import HOOK_API
 from rayop.cli import build
 from rayop.config.settings import Config
 from rayop.errors import UserError
-from rayop.scheduling.plugin import PluginError
-from rayop.scheduling.registry import activate
+from rayop.plugin.plugin import PluginError
+from rayop.plugin.registry import activate
 from rayop.testing import Harness, ray_cluster
 
 SOURCE = """

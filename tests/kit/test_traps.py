@@ -10,7 +10,7 @@ import pytest
 import rayop
 from rayop import Decision, Declaration, Ensure, Kind, Pod, PodEdit, Resources, Verdict, hookimpl
 from rayop.api.kinds import PRIORITY_CLASS, RAY_CLUSTER
-from rayop.scheduling.plugin import PluginError
+from rayop.plugin.plugin import PluginError
 from rayop.testing import Conformance, Harness, manifest, ray_cluster, template, traps
 
 GANG = Kind("example.com/v1", "Gang", "gangs")

@@ -7,8 +7,8 @@ from rayop.api import kinds
 from rayop.cache.store import Reader
 from rayop.kube.kinds import Key
 from rayop.kube.queue import WorkQueue
-from rayop.operator.cache import Cache
-from rayop.operator.subscriptions import THROTTLE_SECONDS_PER_READER
+from rayop.operator.watching.cache import Cache
+from rayop.operator.watching.subscriptions import THROTTLE_SECONDS_PER_READER
 
 A = Key("RayJob", "a", "j")
 

@@ -3,8 +3,8 @@
 import orjson
 import pytest
 
-from rayop.kube.client import decode
-from rayop.kube.framing import parse_event
+from rayop.kube.connection.client import decode
+from rayop.kube.connection.framing import parse_event
 from rayop.testing import Harness, group, ray_cluster, ray_job, template
 
 DEPTHS = [100, 300, 1100, 9000]

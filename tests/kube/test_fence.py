@@ -7,8 +7,8 @@ import socket
 
 import pytest
 
-from rayop.kube.client import Client
-from rayop.kube.credentials import Credentials
+from rayop.kube.connection.client import Client
+from rayop.kube.connection.credentials import Credentials
 from rayop.kube.errors import ApiError
 
 

@@ -7,8 +7,8 @@ import pytest
 from hypothesis import given, seed, settings
 from hypothesis import strategies as st
 
+from rayop.kube.connection.framing import MAX_EVENT_BYTES, Framer, parse_event
 from rayop.kube.errors import ApiError
-from rayop.kube.framing import MAX_EVENT_BYTES, Framer, parse_event
 
 quick = settings(deadline=None, database=None)
 KEYS = st.sampled_from(["type", "object", "metadata", "resourceVersion", "code"])

@@ -13,7 +13,7 @@ from rayop.kube import informer
 from rayop.kube.errors import ApiError
 from rayop.kube.kinds import Kind
 from rayop.kube.queue import WorkQueue
-from rayop.operator.informed_cache import InformedCache
+from rayop.operator.watching.informed_cache import InformedCache
 
 WATCHES = 20
 

@@ -18,11 +18,11 @@ from types import SimpleNamespace
 
 import pytest
 
-from rayop.kube import credentials
-from rayop.kube.client import Client
-from rayop.kube.credentials import Credentials
+from rayop.kube.connection import credentials
+from rayop.kube.connection.client import Client
+from rayop.kube.connection.credentials import Credentials
+from rayop.kube.connection.proxies import proxy_for
 from rayop.kube.errors import ApiError, NoCluster
-from rayop.kube.proxies import proxy_for
 from rayop.local import binaries
 
 V1 = "client.authentication.k8s.io/v1"
@@ -356,7 +356,7 @@ def test_a_pod_does_not_import_the_kubernetes_package(write, api, tmp_path):
     (tmp_path / "namespace").write_text("ops")
     program = f"""
 import asyncio, pathlib, sys, rayop.cli.run, rayop.operator.main
-from rayop.kube import credentials
+from rayop.kube.connection import credentials
 credentials.SERVICE_ACCOUNT_DIR = pathlib.Path({str(tmp_path)!r})
 asyncio.run(credentials.Credentials().refresh())
 sys.exit("kubernetes" in sys.modules)

@@ -8,8 +8,8 @@ from rayop import Decision, Declaration, Wait, hookimpl
 from rayop.config.settings import Config
 from rayop.kube.kinds import Key
 from rayop.offline import OfflineCluster, address
-from rayop.scheduling.plugin import Plugin
-from rayop.scheduling.registry import Plugins, activate
+from rayop.plugin.plugin import Plugin
+from rayop.plugin.registry import Plugins, activate
 from rayop.testing import group, ray_cluster, ray_job, standins
 
 UNREADY = {"status": {"conditions": [{"type": "Ready", "status": "False"}]}}

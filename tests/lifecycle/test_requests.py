@@ -6,7 +6,7 @@ import re
 import pytest
 
 from rayop.kube.quantity import Resources
-from rayop.scheduling.requests import effective_requests, limit_range_defaults
+from rayop.plugin.requests import effective_requests, limit_range_defaults
 from rig import ApiError, until
 
 pytestmark = pytest.mark.plane

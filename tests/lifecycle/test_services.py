@@ -5,7 +5,7 @@ import pytest
 from rayop.config.settings import Config
 from rayop.deploy.manifests import Install, objects
 from rayop.local.crds import Kind
-from rayop.scheduling.registry import activate
+from rayop.plugin.registry import activate
 from rig import cluster_spec, dig, ray_service, until
 from rig.account import sign_up
 from rig.reading import condition

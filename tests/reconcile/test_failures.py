@@ -4,7 +4,7 @@ import orjson
 import pytest
 
 from rayop.api import kinds
-from rayop.kube.client import decode
+from rayop.kube.connection.client import decode
 from rayop.kube.errors import ApiError
 from rayop.reconcile.plan import Failure, Ref, Write
 

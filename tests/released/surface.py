@@ -10,7 +10,7 @@ import rayop
 import rayop.testing
 from rayop.cli import build
 from rayop.config.settings import KUBERAY_VARIABLES, Config, scalar_keys, variable
-from rayop.scheduling import hookspecs
+from rayop.plugin import hookspecs
 
 MODULES = (rayop, rayop.testing)
 

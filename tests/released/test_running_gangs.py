@@ -11,7 +11,7 @@ import pytest
 from rayop.config.settings import Config
 from rayop.kube.kinds import Key, dig
 from rayop.offline import OfflineCluster, address
-from rayop.scheduling.registry import activate
+from rayop.plugin.registry import activate
 
 CLUSTER = Key("RayCluster", "default", "cluster")
 JOINS_A_GANG = ("scheduling.k8s.io/group-name", "pod-group-name", "kai.scheduler/subgroup-name")

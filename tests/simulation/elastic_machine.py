@@ -10,8 +10,8 @@ from rayop import REPLICA_NAME_LABEL, Decision, Declaration, Wait, hookimpl, tim
 from rayop.config.settings import Config
 from rayop.kube.kinds import deleting, dig
 from rayop.offline import Fault, OfflineCluster, address
-from rayop.scheduling.plugin import Plugin
-from rayop.scheduling.registry import Plugins
+from rayop.plugin.plugin import Plugin
+from rayop.plugin.registry import Plugins
 from rayop.testing import group, ray_cluster, ray_job, standins
 from simulation.machine import LATE, PICK, label
 

@@ -13,8 +13,8 @@ from rayop.cache.pod import main_container
 from rayop.config.settings import Config
 from rayop.kube.kinds import condition, controller, deleting, dig
 from rayop.offline import Fault, OfflineCluster, address
-from rayop.scheduling.plugin import Plugin
-from rayop.scheduling.registry import Plugins
+from rayop.plugin.plugin import Plugin
+from rayop.plugin.registry import Plugins
 from rayop.testing import standins
 from rayop.testing.standins.kubelet import phase, stopped
 from simulation import kueue

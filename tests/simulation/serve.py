@@ -9,7 +9,7 @@ import orjson
 
 from rayop.kube.kinds import condition, controller, deleting, dig
 from rayop.offline import address
-from rayop.operator.dashboard import DashboardError
+from rayop.operator.polling.dashboard import DashboardError
 from rayop.testing.standins.kubelet import container_status, env, phase, set_pod
 
 BROKEN = "broken"

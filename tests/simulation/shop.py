@@ -8,8 +8,8 @@ import json
 from rayop.config.settings import Config
 from rayop.kube.kinds import condition, dig
 from rayop.offline import OfflineCluster, address
-from rayop.scheduling.plugin import Plugin
-from rayop.scheduling.registry import Plugins
+from rayop.plugin.plugin import Plugin
+from rayop.plugin.registry import Plugins
 from rayop.testing import standins
 from simulation import kueue
 from simulation.serve import Serve, admit_routes, image, label

@@ -6,7 +6,7 @@ import os
 import pytest
 from hypothesis import Phase
 
-from rayop.controllers.cluster import fall_back, gates, preemption
+from rayop.kinds.cluster.pods import fall_back, gates, preemption
 from rayop.offline import Fault
 from simulation.elastic_machine import ElasticMachine, gated
 from simulation.search import search

@@ -10,7 +10,7 @@ from rayop.config.settings import Config
 from rayop.kube.errors import ApiError
 from rayop.kube.kinds import Key
 from rayop.offline import Fault, OfflineCluster
-from rayop.scheduling.registry import Plugins
+from rayop.plugin.registry import Plugins
 from rayop.testing import Harness, group, ray_cluster, ray_job
 
 KEY = Key("RayCluster", "default", "cluster")

@@ -8,20 +8,20 @@ from hypothesis import Phase
 
 from rayop.api import kinds
 from rayop.cache import pod as cached_pod
-from rayop.controllers.job import end as job_end
-from rayop.controllers.job import run as job_run
-from rayop.controllers.job.attempt import Attempt
-from rayop.controllers.job.decide import STEPS
-from rayop.controllers.job.spec import State
-from rayop.controllers.job.status import Status
+from rayop.kinds.job.attempt import Attempt
+from rayop.kinds.job.decide import STEPS
+from rayop.kinds.job.spec import State
+from rayop.kinds.job.states import ending as job_end
+from rayop.kinds.job.states import running as job_run
+from rayop.kinds.job.status import Status
 from rayop.kube.errors import ApiError
 from rayop.offline import Fault, address
-from rayop.operator.cache import Cache
-from rayop.operator.pollers.job import JobPoller
+from rayop.operator.polling.pollers.job import JobPoller
+from rayop.operator.watching.cache import Cache
 from rayop.operator.writer import Writer
-from rayop.reconcile import intents, plugin_calls
-from rayop.scheduling.view import View
-from rayop.scheduling.workload import Ending
+from rayop.plugin.view import View
+from rayop.plugin.workload import Ending
+from rayop.workload.admit import intents, plugin_calls
 from simulation.machine import Machine, started
 from simulation.search import search
 

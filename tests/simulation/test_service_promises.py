@@ -6,9 +6,11 @@ import pytest
 from hypothesis import HealthCheck, seed, settings
 from hypothesis.stateful import run_state_machine_as_test
 
-from rayop.controllers.service import incremental, run, upgrade
-from rayop.controllers.service.readiness import why_unfit
-from rayop.controllers.service.serve import look_after
+from rayop.kinds.service import run
+from rayop.kinds.service.serve.deploy import look_after
+from rayop.kinds.service.serve.readiness import why_unfit
+from rayop.kinds.service.upgrade import incremental
+from rayop.kinds.service.upgrade import steps as upgrade
 from rayop.offline import Fault
 from simulation.service_machine import STRATEGIES, ServiceMachine, started
 from simulation.shop import NEW

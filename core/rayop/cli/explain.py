@@ -23,8 +23,8 @@ MAX_COMPLETION_SECONDS = 3
 def _complete(ctx: typer.Context, incomplete: str) -> list[str]:
     import asyncio
 
-    from rayop.controllers import KIND_NAMES, KINDS
     from rayop.diagnose.snapshot import connect
+    from rayop.kinds import KIND_NAMES, KINDS
 
     async def list_workloads() -> list[str]:
         given = ctx.params
@@ -46,7 +46,7 @@ def _complete(ctx: typer.Context, incomplete: str) -> list[str]:
 
 def parse_target(words: list[str]) -> tuple[str, str]:
     """The kind and the name, either of which may be empty, from `KIND/NAME`, `KIND NAME`, `KIND` or `NAME`."""
-    from rayop.controllers import KIND_NAMES
+    from rayop.kinds import KIND_NAMES
 
     parts = [part for word in words for part in word.split("/")]
     if not parts:
@@ -165,7 +165,7 @@ def _show_list(screen: Screen, reports: list[ExplainReport], everywhere: bool) -
 
 
 def _state_colour(report: ExplainReport) -> str:
-    from rayop.controllers.job.spec import State
+    from rayop.kinds.job.spec import State
 
     if report.blocker:
         return "yellow"

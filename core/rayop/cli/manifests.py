@@ -39,7 +39,7 @@ def command(
 
     from rayop.config.settings import load_config
     from rayop.deploy.manifests import Install, dump, kept_crds, objects
-    from rayop.scheduling.registry import activate
+    from rayop.plugin.registry import activate
 
     if crds:
         print("# Deleting these deletes every Ray workload in the cluster.")

@@ -36,8 +36,8 @@ def command(
     """Write the folder rayop-NAME: a working plugin with its settings, README and tests."""
     from importlib import metadata, resources
 
-    from rayop.scheduling.answers import HOOK_API
-    from rayop.scheduling.registry import NO_PLUGIN
+    from rayop.plugin.answers import HOOK_API
+    from rayop.plugin.registry import NO_PLUGIN
 
     if not re.fullmatch(r"[a-z][a-z0-9]*(-[a-z0-9]+)*", name) or len(name) > 63:
         raise UserError(

@@ -85,8 +85,8 @@ def _show(screen: Screen, report: TopReport, scope: str) -> None:
 
 
 def _queue_cells(queue: QueueFigures) -> list[str]:
-    from rayop.controllers.cluster.render.start import is_gpu
     from rayop.diagnose.top.report import gpus
+    from rayop.kinds.cluster.render.start import is_gpu
 
     def share(used: float, quota: float | None, scale: float = 1, unit: str = "") -> str:
         return "/".join(_number(amount / scale) for amount in (used, quota) if amount is not None) + unit

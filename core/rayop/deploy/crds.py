@@ -8,7 +8,7 @@ from typing import Annotated, Any, Literal, Union, get_args, get_origin
 from pydantic import BaseModel
 
 from rayop.api.shapes import Schema, Shape, Shaped
-from rayop.controllers import KINDS
+from rayop.kinds import KINDS
 from rayop.kube.kinds import Obj
 from rayop.reconcile.ray_kind import Column, RayKind
 

@@ -14,12 +14,12 @@ import yaml
 from rayop.api import kinds, names
 from rayop.api.rights import Need
 from rayop.config.settings import Config
-from rayop.controllers import KINDS
 from rayop.deploy import rbac
 from rayop.deploy.crds import crds
 from rayop.errors import UserError
+from rayop.kinds import KINDS
 from rayop.kube.kinds import Obj
-from rayop.scheduling.registry import Plugins
+from rayop.plugin.registry import Plugins
 
 NAME, NAMESPACE = "rayop", "rayop-system"
 CONFIG_MAP, CONFIG_KEY, CONFIG_FOLDER = "rayop-config", "config.yaml", "/etc/rayop"

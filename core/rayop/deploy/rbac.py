@@ -10,11 +10,11 @@ from rayop.api import kinds
 from rayop.api.leases import CLAIM, SHARED_LEASE
 from rayop.api.rights import MANAGE, WATCH, Need, need
 from rayop.config.settings import Config
-from rayop.controllers import enabled_kinds
+from rayop.kinds import enabled_kinds
 from rayop.kube.kinds import Obj
+from rayop.plugin.answers import Declaration
+from rayop.plugin.plugin import Plugin
 from rayop.reconcile.ray_kind import RayKind
-from rayop.scheduling.answers import Declaration
-from rayop.scheduling.plugin import Plugin
 
 VERB_ORDER = ("get", "list", "watch", "create", "update", "patch", "delete")
 LEASES = Need("coordination.k8s.io", "leases", ("get", "create", "update"))

@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from rayop.api import names
-from rayop.controllers.cluster.elasticity import timers_of
 from rayop.diagnose.subject import Subject
+from rayop.kinds.cluster.elasticity import timers_of
 from rayop.kube.clock import duration, timestamp
-from rayop.reconcile.gang import Gang
+from rayop.workload.admit.gang import Gang
 
 
 def planned_behaviour(subject: Subject, gang: Gang) -> Iterator[str]:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 from rayop.config.settings import Config
 from rayop.kube.kinds import Obj
-from rayop.scheduling.registry import Plugins, activate, installed
+from rayop.plugin.registry import Plugins, activate, installed
 
 
 def every_plugin(config: Config) -> Plugins:

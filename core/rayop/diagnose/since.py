@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from rayop.controllers.cluster.cluster import SUSPENDED, SUSPENDING
-from rayop.controllers.cluster.status import WAITING
 from rayop.diagnose.subject import Subject
+from rayop.kinds.cluster.cluster import SUSPENDED, SUSPENDING
+from rayop.kinds.cluster.status import WAITING
 from rayop.kube.clock import epoch
 from rayop.kube.kinds import condition, dig
 

@@ -13,17 +13,17 @@ from rayop.api import kinds
 from rayop.api.leases import RAYOP_HOLDER, SHARED_LEASE, holder
 from rayop.cache.store import Reader, Store
 from rayop.config.settings import Config
-from rayop.controllers import KINDS
 from rayop.diagnose.findings import Finding
 from rayop.errors import UserError
-from rayop.kube.client import Client
+from rayop.kinds import KINDS
 from rayop.kube.clock import epoch
-from rayop.kube.credentials import Credentials
+from rayop.kube.connection.client import Client
+from rayop.kube.connection.credentials import Credentials
 from rayop.kube.errors import ApiError, NoCluster
 from rayop.kube.kinds import Kind, Obj, dig
 from rayop.kube.lease import LEASE
+from rayop.plugin.registry import Plugins
 from rayop.reconcile.world import World
-from rayop.scheduling.registry import Plugins
 
 WARNINGS = Kind.events("type=Warning")
 ALWAYS_LISTED = (*(row.kind for row in KINDS.values()), kinds.POD, kinds.SUBMITTER_POD, kinds.JOB, *kinds.POD_DEFAULTS)

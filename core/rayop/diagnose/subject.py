@@ -6,17 +6,17 @@ import dataclasses
 
 from rayop.api import kinds, names
 from rayop.cache.pod import Pod
-from rayop.controllers.cluster.cluster import PROVISIONED, Cluster
-from rayop.controllers.cluster.standalone import select_plugins
-from rayop.controllers.cluster.status import HEAD_READY
-from rayop.controllers.job.attempt import Attempt
-from rayop.controllers.job.spec import State
+from rayop.kinds.cluster.cluster import PROVISIONED, Cluster
+from rayop.kinds.cluster.standalone import select_plugins
+from rayop.kinds.cluster.status import HEAD_READY
+from rayop.kinds.job.attempt import Attempt
+from rayop.kinds.job.spec import State
 from rayop.kube.kinds import Obj, condition, deleting, dig
-from rayop.reconcile import selection
+from rayop.plugin.plugin import Plugin
 from rayop.reconcile.plan import Plan
 from rayop.reconcile.record import stored_record
 from rayop.reconcile.world import World
-from rayop.scheduling.plugin import Plugin
+from rayop.workload.admit import selection
 
 
 class Subject:

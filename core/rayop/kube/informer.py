@@ -10,9 +10,9 @@ from typing import Protocol
 import structlog
 
 from rayop.kube.backoff import backoff_seconds
-from rayop.kube.client import Client, decode, retry_after
+from rayop.kube.connection.client import Client, decode, retry_after
+from rayop.kube.connection.framing import Framer, parse_event
 from rayop.kube.errors import ApiError
-from rayop.kube.framing import Framer, parse_event
 from rayop.kube.kinds import Kind, Obj, version
 
 log = structlog.get_logger()

@@ -15,7 +15,7 @@ from datetime import UTC, datetime
 
 import structlog
 
-from rayop.kube.client import Client
+from rayop.kube.connection.client import Client
 from rayop.kube.errors import ApiError
 from rayop.kube.kinds import Kind, Obj, dig
 

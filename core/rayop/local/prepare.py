@@ -14,7 +14,7 @@ from rayop.kube.kinds import Kind, Obj
 from rayop.kube.quantity import Quantity
 from rayop.local import schedulers
 from rayop.local.launcher import Launch
-from rayop.scheduling.registry import Plugins, activate
+from rayop.plugin.registry import Plugins, activate
 
 CAPACITY = {"cpu": "64", "memory": "256Gi", "ephemeral-storage": "1Ti", "pods": "250"}
 """Made up, since nothing enforces requests: a job sized for a real cluster fits on a laptop."""

@@ -12,8 +12,8 @@ from pathlib import Path
 import aiohttp
 import yaml
 
-from rayop.controllers.job.spec import RAY_ENDED
 from rayop.errors import UserError
+from rayop.kinds.job.spec import RAY_ENDED
 from rayop.kube.kinds import Kind, Obj
 from rayop.local import files
 from rayop.local.api import Api

@@ -5,8 +5,8 @@ from __future__ import annotations
 import json
 
 from rayop.api import kinds, names
-from rayop.controllers.service.spec import APPLICATIONS_HEALTHY, NOT_APPLIED, READY, SUSPENDED, WAITING
-from rayop.controllers.service.status import TIMED_OUT
+from rayop.kinds.service.spec import APPLICATIONS_HEALTHY, NOT_APPLIED, READY, SUSPENDED, WAITING
+from rayop.kinds.service.status import TIMED_OUT
 from rayop.kube.kinds import Obj, condition, dig
 from rayop.local.api import Api
 from rayop.local.terminal import Terminal, short_name

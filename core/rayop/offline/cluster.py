@@ -8,7 +8,7 @@ from collections.abc import Collection, Sequence
 from rayop.api import kinds
 from rayop.cache.store import Store, name_of
 from rayop.config.settings import Config
-from rayop.controllers import KINDS, WATCHED
+from rayop.kinds import KINDS, WATCHED
 from rayop.kube.errors import ApiError
 from rayop.kube.kinds import Key, Obj
 from rayop.kube.queue import WorkQueue
@@ -16,15 +16,15 @@ from rayop.offline.polling import MemoryDashboard, Repetitions, Respond, call_pl
 from rayop.offline.runtime import ManualRuntime, run
 from rayop.offline.server import ApiServer
 from rayop.offline.transport import Crash, MemoryTransport, MemoryWatch
-from rayop.operator.cache import Cache
-from rayop.operator.polling import PollingContext
+from rayop.operator.polling.tasks import PollingContext
 from rayop.operator.reconciler import Reconciler
+from rayop.operator.watching.cache import Cache
 from rayop.operator.writer import Writer
+from rayop.plugin.lines import Lines
+from rayop.plugin.registry import Plugins
 from rayop.reconcile.plan import Event, Plan, Write
 from rayop.reconcile.signing import Signer
 from rayop.reconcile.world import World
-from rayop.scheduling.lines import Lines
-from rayop.scheduling.registry import Plugins
 
 START = 1_800_000_000
 MAX_OVERLAPPING_PASSES = 16

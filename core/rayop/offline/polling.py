@@ -12,13 +12,13 @@ from rayop.kube.kinds import Obj
 from rayop.kube.runtime import Runtime
 from rayop.kube.transport import Transport
 from rayop.offline.runtime import run
-from rayop.operator.dashboard import Dashboard, DashboardError, secret_text
 from rayop.operator.plugin_loops import invoke
-from rayop.operator.polling import Send
+from rayop.operator.polling.dashboard import Dashboard, DashboardError, secret_text
+from rayop.operator.polling.tasks import Send
+from rayop.plugin.answers import Reply
+from rayop.plugin.plugin import Plugin
 from rayop.reconcile.plan import Call
 from rayop.reconcile.polls import DashboardAddress
-from rayop.scheduling.answers import Reply
-from rayop.scheduling.plugin import Plugin
 
 Respond = Callable[[DashboardAddress, str, str, Obj | None], tuple[int, bytes]]
 """Plays every dashboard: from a request's address, method, path and body, to a status and a body or DashboardError."""

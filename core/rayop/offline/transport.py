@@ -11,7 +11,7 @@ from urllib.parse import unquote
 from rayop.kube.errors import ApiError
 from rayop.kube.kinds import Kind, Obj, version
 from rayop.offline.server import Address, ApiServer, over_the_wire
-from rayop.operator.cache import Cache
+from rayop.operator.watching.cache import Cache
 
 
 class Fault(enum.Enum):

@@ -17,9 +17,9 @@ from typing import Any
 import structlog
 
 from rayop.kube.backoff import backoff_seconds
-from rayop.scheduling import plugin as plugin_module
-from rayop.scheduling import registry
-from rayop.scheduling.plugin import PluginError
+from rayop.plugin import plugin as plugin_module
+from rayop.plugin import registry
+from rayop.plugin.plugin import PluginError
 
 log = structlog.get_logger()
 IMPORT_DEADLINE_SECONDS = 60

@@ -12,24 +12,24 @@ import aiohttp
 import structlog
 
 from rayop.config.settings import Config
-from rayop.kube.client import Client
+from rayop.kube.connection.client import Client
 from rayop.kube.errors import ApiError
 from rayop.kube.kinds import Key
 from rayop.kube.queue import WorkQueue
 from rayop.kube.runtime import REAL
-from rayop.operator.cache import Cache
-from rayop.operator.events import EventRecorder
-from rayop.operator.http_dashboard import HttpDashboard
-from rayop.operator.metrics import Metrics
+from rayop.operator.monitoring.events import EventRecorder
+from rayop.operator.monitoring.metrics import Metrics
 from rayop.operator.pacing import Pacer
 from rayop.operator.plugin_loops import PluginLoops
-from rayop.operator.polling import PollingContext, RepeatingTask
+from rayop.operator.polling.http_dashboard import HttpDashboard
+from rayop.operator.polling.tasks import PollingContext, RepeatingTask
 from rayop.operator.reconciler import Reconciler
+from rayop.operator.watching.cache import Cache
 from rayop.operator.writer import Writer
+from rayop.plugin.registry import Plugins
 from rayop.reconcile.plan import Event, Plan, Ref, Write
 from rayop.reconcile.signing import Signer
 from rayop.reconcile.world import World
-from rayop.scheduling.registry import Plugins
 
 log = structlog.get_logger()
 MAX_CONFIRM_BACKOFF_SECONDS = 10

@@ -20,23 +20,24 @@ from rayop.api import names
 from rayop.api.leases import SHARED_LEASE
 from rayop.cache.store import Reader
 from rayop.config.settings import Config, remarks
-from rayop.controllers import on_demand_kinds, watched_kinds
 from rayop.errors import UserError
-from rayop.kube.client import Client
-from rayop.kube.credentials import Credentials
+from rayop.kinds import on_demand_kinds, watched_kinds
+from rayop.kube.connection.client import Client
+from rayop.kube.connection.credentials import Credentials
 from rayop.kube.errors import NoCluster
 from rayop.kube.informer import Rewound
 from rayop.kube.lease import Lease
 from rayop.kube.queue import WorkQueue
-from rayop.operator import endpoints, http_dashboard, logs
 from rayop.operator.guard import HookGuard
-from rayop.operator.informed_cache import InformedCache
 from rayop.operator.loop import Loop
-from rayop.operator.metrics import Metrics
+from rayop.operator.monitoring import endpoints, logs
+from rayop.operator.monitoring.metrics import Metrics
+from rayop.operator.polling.tasks import http_dashboard
 from rayop.operator.signing_key import load_signer
 from rayop.operator.standby.namespaces import Standby
-from rayop.reconcile.selection import plugins_in_use
-from rayop.scheduling.registry import Plugins, activate
+from rayop.operator.watching.informed_cache import InformedCache
+from rayop.plugin.registry import Plugins, activate
+from rayop.workload.admit.selection import plugins_in_use
 
 log = structlog.get_logger()
 DRAIN_SECONDS = 3

@@ -5,9 +5,9 @@ from __future__ import annotations
 import asyncio
 import threading
 
+from rayop.plugin.answers import Reply
+from rayop.plugin.plugin import Plugin, storable
 from rayop.reconcile.plan import Call
-from rayop.scheduling.answers import Reply
-from rayop.scheduling.plugin import Plugin, storable
 
 CALL_DEADLINE_SECONDS = 30
 

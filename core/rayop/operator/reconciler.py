@@ -9,21 +9,21 @@ from typing import Protocol
 
 from rayop.cache.store import Reader
 from rayop.config.settings import Config
-from rayop.controllers import KINDS, decide
+from rayop.kinds import KINDS, decide
 from rayop.kube.backoff import backoff_seconds
 from rayop.kube.errors import ApiError
 from rayop.kube.kinds import Key
 from rayop.kube.queue import WorkQueue
 from rayop.kube.runtime import Runtime
-from rayop.operator.cache import Cache
-from rayop.operator.polling import PollingContext, WorkloadPolls
+from rayop.operator.polling.tasks import PollingContext, WorkloadPolls
 from rayop.operator.turns import Turns
+from rayop.operator.watching.cache import Cache
 from rayop.operator.writer import TIMER_SLACK_SECONDS, Writer, WriteState
+from rayop.plugin.lines import Lines
+from rayop.plugin.registry import Plugins
 from rayop.reconcile.plan import Event, Plan
 from rayop.reconcile.signing import Records, Signer
 from rayop.reconcile.world import Memo, World
-from rayop.scheduling.lines import Lines
-from rayop.scheduling.registry import Plugins
 
 MAX_REQUEUE_SECONDS = 3600
 UNDECIDABLE_RETRY_SECONDS = 2

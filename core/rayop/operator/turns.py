@@ -11,9 +11,9 @@ from dataclasses import dataclass, field
 
 from rayop.kube.kinds import Key
 from rayop.kube.queue import WorkQueue
-from rayop.operator.cache import Cache
+from rayop.operator.watching.cache import Cache
+from rayop.plugin.lines import Lines, Standing
 from rayop.reconcile.plan import Plan
-from rayop.scheduling.lines import Lines, Standing
 
 MAX_PREVIEWS_PER_SURVEY = 50
 """After a restart there may be thousands of workloads to look at, and the Lease must be renewed meanwhile."""

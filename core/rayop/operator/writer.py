@@ -10,16 +10,16 @@ from weakref import WeakValueDictionary
 from rayop.api import kinds
 from rayop.cache.store import Reader
 from rayop.cache.tables import Name
-from rayop.controllers import KINDS, WATCHED
+from rayop.kinds import KINDS, WATCHED
 from rayop.kube.backoff import backoff_seconds
 from rayop.kube.clock import duration
 from rayop.kube.errors import ApiError
 from rayop.kube.kinds import Kind, Obj, controller, deleting, version
 from rayop.kube.runtime import Runtime
 from rayop.kube.transport import Transport
-from rayop.operator.cache import Cache
 from rayop.operator.dry_runs import send_dry_run
 from rayop.operator.repeats import Repeats
+from rayop.operator.watching.cache import Cache
 from rayop.reconcile.plan import DryRun, DryRunReply, Event, Failure, Plan, Ref, Write
 
 MAX_WRITES_PER_WORKLOAD = 12

@@ -8,9 +8,9 @@ from typing import Any, Literal
 
 from rayop.kube.kinds import Kind, Obj, owner_reference
 from rayop.kube.quantity import Resources
+from rayop.plugin.lines import Standing
 from rayop.reconcile.polls import PollRequest
 from rayop.reconcile.record import Grant
-from rayop.scheduling.lines import Standing
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,6 @@
 """One row of the table of kinds: all that the rest of rayop knows about a kind that it serves.
 
-Each kind's package fills in one `RayKind`, and `rayop.controllers` lists them."""
+Each kind's package fills in one `RayKind`, and `rayop.kinds` lists them."""
 
 from __future__ import annotations
 
@@ -13,10 +13,10 @@ from rayop.api.rights import Need
 from rayop.cache.store import Reader
 from rayop.config.settings import Config
 from rayop.kube.kinds import Kind, Obj
+from rayop.plugin.workload import Workload
 from rayop.reconcile.plan import Plan
 from rayop.reconcile.problems import Problem
 from rayop.reconcile.world import World
-from rayop.scheduling.workload import Workload
 
 
 @dataclass(frozen=True)

@@ -9,12 +9,12 @@ from typing import Any, TypeVar
 from rayop.api import names
 from rayop.cache.store import Reader
 from rayop.config.settings import Config
+from rayop.plugin.answers import Reply
+from rayop.plugin.lines import Lines
+from rayop.plugin.registry import Plugins
 from rayop.reconcile.plan import DryRunReply, Failure
 from rayop.reconcile.polls import PollReply
 from rayop.reconcile.signing import Records
-from rayop.scheduling.answers import Reply
-from rayop.scheduling.lines import Lines
-from rayop.scheduling.registry import Plugins
 
 T = TypeVar("T")
 R = TypeVar("R", bound=PollReply)

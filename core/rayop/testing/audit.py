@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any, TypeVar
 
-from rayop.scheduling.answers import ChildEdit, PodEdit
-from rayop.scheduling.plugin import Plugin
+from rayop.plugin.answers import ChildEdit, PodEdit
+from rayop.plugin.plugin import Plugin
 
 T = TypeVar("T")
 RAYS_OWN = "ray.io/"

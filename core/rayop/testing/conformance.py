@@ -8,12 +8,12 @@ from typing import Any
 import pytest
 
 from rayop.api import names
-from rayop.controllers import KINDS
+from rayop.kinds import KINDS
 from rayop.kube.kinds import Obj, condition, dig
-from rayop.scheduling.answers import Decision, Declaration, Verdict
-from rayop.scheduling.hookspecs import hookimpl
-from rayop.scheduling.plugin import Plugin
-from rayop.scheduling.workload import Workload
+from rayop.plugin.answers import Decision, Declaration, Verdict
+from rayop.plugin.hookspecs import hookimpl
+from rayop.plugin.plugin import Plugin
+from rayop.plugin.workload import Workload
 from rayop.testing import traps
 from rayop.testing.harness import Harness
 from rayop.testing.manifests import group, ray_cluster, ray_cron_job, ray_job, template

@@ -12,9 +12,9 @@ from rayop.config.settings import Config
 from rayop.kube.clock import timestamp
 from rayop.kube.kinds import Kind, Obj, condition, dig, version
 from rayop.offline import OfflineCluster, address, merge
+from rayop.plugin.lines import Claim
+from rayop.plugin.registry import Plugins
 from rayop.reconcile.plan import Plan
-from rayop.scheduling.lines import Claim
-from rayop.scheduling.registry import Plugins
 from rayop.testing import standins
 from rayop.testing.audit import Audited
 

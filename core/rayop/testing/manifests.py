@@ -8,7 +8,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from rayop.api import kinds
-from rayop.controllers.cron.spec import RAY_CRON_JOB
+from rayop.kinds.cron.spec import RAY_CRON_JOB
 from rayop.kube.kinds import Kind, Obj
 
 NAMESPACE = "default"

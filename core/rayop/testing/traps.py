@@ -7,9 +7,9 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from rayop.kube.kinds import Obj, dig
-from rayop.scheduling.answers import Decision, Declaration, PodEdit, Verdict
-from rayop.scheduling.hookspecs import hookimpl
-from rayop.scheduling.plugin import Plugin
+from rayop.plugin.answers import Decision, Declaration, PodEdit, Verdict
+from rayop.plugin.hookspecs import hookimpl
+from rayop.plugin.plugin import Plugin
 from rayop.testing.harness import Harness
 from rayop.testing.manifests import group, ray_cluster, ray_job, template
 from rayop.testing.standins.kubelet import ended

@@ -5,7 +5,7 @@ import pytest
 import rayop_scheduler_plugins
 from rayop import Kind, Resources
 from rayop.config.settings import Config
-from rayop.scheduling.registry import activate
+from rayop.plugin.registry import activate
 from rayop.testing import Harness, group, manifest, ray_cluster, ray_job
 from rayop_scheduler_plugins import POD_GROUP
 

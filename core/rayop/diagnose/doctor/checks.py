@@ -7,7 +7,6 @@ from collections.abc import Iterator
 
 from rayop.api import names
 from rayop.api.rights import Need
-from rayop.controllers import enabled_kinds
 from rayop.deploy import rbac
 from rayop.diagnose.doctor.installation import DEPLOYMENT, REINSTALL, Installation
 from rayop.diagnose.doctor.leftovers import check_idle_gangs
@@ -17,11 +16,12 @@ from rayop.diagnose.doctor.specs import check_parents
 from rayop.diagnose.findings import Finding
 from rayop.diagnose.installed import every_plugin
 from rayop.diagnose.snapshot import Snapshot, title
-from rayop.kube.client import Client
+from rayop.kinds import enabled_kinds
+from rayop.kube.connection.client import Client
 from rayop.kube.errors import ApiError
 from rayop.kube.kinds import Kind, dig
 from rayop.kube.lease import LEASE
-from rayop.scheduling.plugin import Plugin
+from rayop.plugin.plugin import Plugin
 
 OTHER_PODS = Kind("v1", "Pod", "pods", labels=f"!{names.CLUSTER},!job-name", fields="status.phase=Running")
 REVIEW = Kind("authorization.k8s.io/v1", "SubjectAccessReview", "subjectaccessreviews", namespaced=False)

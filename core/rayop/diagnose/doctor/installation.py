@@ -16,10 +16,10 @@ from rayop.config.settings import Config, load_config
 from rayop.deploy.manifests import CONFIG_KEY, CONFIG_MAP, LOCAL_SCHEDULERS, NAME, NAMESPACE
 from rayop.diagnose.findings import Finding
 from rayop.errors import UserError
-from rayop.kube.client import Client
+from rayop.kube.connection.client import Client
 from rayop.kube.errors import ApiError
 from rayop.kube.kinds import Kind, Obj, dig
-from rayop.scheduling.registry import Plugins, activate
+from rayop.plugin.registry import Plugins, activate
 
 DEPLOYMENT = Kind("apps/v1", "Deployment", "deployments")
 CONFIG_MAP_KIND = Kind("v1", "ConfigMap", "configmaps")

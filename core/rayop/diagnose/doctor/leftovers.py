@@ -13,9 +13,9 @@ from rayop.diagnose.snapshot import Snapshot, title
 from rayop.diagnose.subject import Subject
 from rayop.kube.clock import epoch
 from rayop.kube.kinds import Obj, controller, deleting, dig
-from rayop.reconcile import plugin_calls
-from rayop.scheduling.plugin import Plugin
-from rayop.scheduling.workload import Ending
+from rayop.plugin.plugin import Plugin
+from rayop.plugin.workload import Ending
+from rayop.workload.admit import plugin_calls
 
 ABOUT = "idle gangs"
 NEW_GANG_GRACE_SECONDS = 60

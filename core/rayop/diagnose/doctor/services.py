@@ -6,12 +6,12 @@ from collections.abc import Iterator
 
 from rayop.api import kinds
 from rayop.config.settings import Config
-from rayop.controllers.service.spec import GATE
-from rayop.controllers.service.takeover import is_kuberays
 from rayop.diagnose.doctor.installation import DEPLOYMENT
 from rayop.diagnose.doctor.operators import active_kuberays
 from rayop.diagnose.findings import Finding
 from rayop.diagnose.snapshot import Snapshot, title
+from rayop.kinds.service.spec import GATE
+from rayop.kinds.service.takeover import is_kuberays
 from rayop.kube.kinds import Obj
 from rayop.kube.lease import LEASE
 

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field
 
-from rayop.controllers.cluster.status import WAITING
 from rayop.diagnose.snapshot import WARNINGS, Snapshot
 from rayop.diagnose.subject import Subject
+from rayop.kinds.cluster.status import WAITING
 from rayop.kube.kinds import condition
 
 WORKLOAD, ADMISSION, GANG, CLUSTER = "/workload", "/admission", "/gang", "/cluster"

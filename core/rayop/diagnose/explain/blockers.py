@@ -5,14 +5,14 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import replace
 
-from rayop.controllers.cluster.preemption import with_losses
 from rayop.diagnose.elasticity import fall_back_progress
 from rayop.diagnose.explain import nodes, pod_checks, scheduling_checks, workload_checks
 from rayop.diagnose.explain.blocker import WORKLOAD, Blocker
 from rayop.diagnose.snapshot import Snapshot
 from rayop.diagnose.subject import Subject
+from rayop.kinds.cluster.pods.preemption import with_losses
 from rayop.kube.kinds import deleting
-from rayop.reconcile.gang import Gang
+from rayop.workload.admit.gang import Gang
 
 
 def find_blocker(subject: Subject, snapshot: Snapshot) -> Blocker | None:

@@ -6,7 +6,7 @@ import asyncio
 import dataclasses
 
 from rayop.api import kinds
-from rayop.kube.client import Client
+from rayop.kube.connection.client import Client
 from rayop.kube.errors import ApiError
 from rayop.kube.informer import Informer
 from rayop.kube.kinds import Kind, Obj, dig

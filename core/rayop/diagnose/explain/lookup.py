@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from rayop.api import kinds
 from rayop.config.settings import near
-from rayop.controllers import KIND_NAMES, KINDS, owning_job
 from rayop.diagnose.snapshot import Snapshot
 from rayop.errors import UserError
+from rayop.kinds import KIND_NAMES, KINDS, owning_job
 from rayop.kube.kinds import Kind, Obj
 from rayop.reconcile.problems import summary
 

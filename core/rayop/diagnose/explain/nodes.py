@@ -8,7 +8,7 @@ from rayop.diagnose.snapshot import Snapshot
 from rayop.diagnose.subject import Subject
 from rayop.kube.kinds import Kind, Obj, dig
 from rayop.kube.quantity import Quantity, Resources
-from rayop.scheduling.workload import PodSet
+from rayop.plugin.workload import PodSet
 
 NODE = Kind("v1", "Node", "nodes", namespaced=False)
 ADVICE = "Waiting will not help, unless an autoscaler adds such nodes: ask for less, or add nodes that fit."

@@ -5,10 +5,10 @@ from __future__ import annotations
 from dataclasses import replace
 
 from rayop.api import kinds, names
-from rayop.controllers.cluster.status import INVALID, WAITING
 from rayop.diagnose.explain.blocker import ADMISSION, ASK_FOR_DOCTOR, GANG, WORKLOAD, Blocker
 from rayop.diagnose.explain.report import ExplainReport, Node
 from rayop.diagnose.snapshot import Snapshot, title
+from rayop.kinds.cluster.status import INVALID, WAITING
 from rayop.kube.clock import epoch
 from rayop.kube.kinds import Obj, condition, dig
 from rayop.reconcile.ray_kind import Overview

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from rayop.api import names
 from rayop.cache.pod import NODE_NOT_READY, Pod
-from rayop.controllers.job.spec import State
 from rayop.diagnose.explain.blocker import ASK_FOR_DOCTOR, WORKLOAD, Blocker, last_warning
 from rayop.diagnose.since import waiting_since
 from rayop.diagnose.snapshot import Snapshot
 from rayop.diagnose.subject import Subject
-from rayop.reconcile.lost_pods import describe_lost, first_lost
-from rayop.reconcile.waits import UNPLACED
+from rayop.kinds.job.spec import State
+from rayop.workload.lost_pods import describe_lost, first_lost
+from rayop.workload.waits import UNPLACED
 
 BAD_IMAGE = ("ImagePullBackOff", "ErrImagePull", "InvalidImageName", "ErrImageNeverPull")
 RECENT_CRASH_SECONDS = 600

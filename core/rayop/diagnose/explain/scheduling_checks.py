@@ -6,7 +6,6 @@ from dataclasses import replace
 
 from rayop.api import names
 from rayop.cache.pod import Pod
-from rayop.controllers.cluster.status import WAITING
 from rayop.diagnose.explain.blocker import (
     ADMISSION,
     ASK_FOR_DOCTOR,
@@ -18,8 +17,9 @@ from rayop.diagnose.explain.blocker import (
 )
 from rayop.diagnose.snapshot import Snapshot
 from rayop.diagnose.subject import Subject
-from rayop.scheduling.answers import Wait
-from rayop.scheduling.plugin import Plugin
+from rayop.kinds.cluster.status import WAITING
+from rayop.plugin.answers import Wait
+from rayop.plugin.plugin import Plugin
 
 
 def _plugin_blocker(subject: Subject, snapshot: Snapshot, at: str, plugin: Plugin, wait: Wait) -> Blocker:

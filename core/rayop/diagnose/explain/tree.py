@@ -6,10 +6,6 @@ from collections import Counter
 
 from rayop.api import kinds, names
 from rayop.cache.pod import Pod
-from rayop.controllers import KINDS
-from rayop.controllers.job import history
-from rayop.controllers.job.attempt import Attempt
-from rayop.controllers.job.deletion_policy import succeeded
 from rayop.diagnose.explain.blocker import ADMISSION, CLUSTER, GANG, WORKLOAD, Blocker
 from rayop.diagnose.explain.blockers import find_blocker
 from rayop.diagnose.explain.lookup import spec_problems
@@ -18,9 +14,13 @@ from rayop.diagnose.explain.report import AttemptReport, ExplainReport, Node
 from rayop.diagnose.since import waiting_since
 from rayop.diagnose.snapshot import Snapshot, title
 from rayop.diagnose.subject import Subject
+from rayop.kinds import KINDS
+from rayop.kinds.job.attempt import Attempt
+from rayop.kinds.job.deletion_policy import succeeded
+from rayop.kinds.job.report import history
 from rayop.kube.clock import timestamp
 from rayop.kube.kinds import Obj, dig
-from rayop.scheduling.workload import PodSet
+from rayop.plugin.workload import PodSet
 
 MAX_PODS_SHOWN_PER_SET = 3
 

@@ -3,8 +3,6 @@
 from __future__ import annotations
 
 from rayop.api import kinds, names
-from rayop.controllers.cluster.status import INVALID, WAITING
-from rayop.controllers.job.spec import State
 from rayop.diagnose.explain.blocker import (
     ASK_FOR_DOCTOR,
     CLUSTER,
@@ -16,9 +14,11 @@ from rayop.diagnose.explain.blocker import (
 )
 from rayop.diagnose.snapshot import WARNINGS, Snapshot, title
 from rayop.diagnose.subject import Subject
+from rayop.kinds.cluster.status import INVALID, WAITING
+from rayop.kinds.job.spec import State
 from rayop.kube.clock import epoch
 from rayop.kube.kinds import Obj, condition, deleting, dig
-from rayop.reconcile.waits import POD_NOT_READY
+from rayop.workload.waits import POD_NOT_READY
 
 OPERATOR_RESPONSE_SECONDS = 10
 """An operator has usually acted on a new workload within this time."""

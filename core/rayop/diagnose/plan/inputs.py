@@ -16,14 +16,14 @@ from rayop.api import kinds, names, shapes
 from rayop.cache.tables import LAST_APPLIED
 from rayop.config.documents import Document
 from rayop.config.settings import Config, near
-from rayop.controllers import KINDS
 from rayop.diagnose.findings import Finding, Level
 from rayop.diagnose.plan.pod_rules import why_annotations_are_too_large
 from rayop.diagnose.plan.templates import template_mistakes
+from rayop.kinds import KINDS
 from rayop.kube.kinds import Kind, Obj, dig
 from rayop.kube.quantity import Quantity
+from rayop.plugin.registry import Plugins
 from rayop.reconcile.problems import Path, Problem, problem_of, unknown_fields
-from rayop.scheduling.registry import Plugins
 from rayop.wording import field_name
 
 MAX_SHAPE_ERRORS = 20

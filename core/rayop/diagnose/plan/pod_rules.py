@@ -10,7 +10,7 @@ from collections.abc import Hashable, Iterable, Iterator, Mapping
 from typing import Any
 
 from rayop.api import names
-from rayop.controllers.cluster.render.ports import MAX_PORT
+from rayop.kinds.cluster.render.ports import MAX_PORT
 from rayop.kube.kinds import Obj, dig
 from rayop.kube.quantity import Resources
 

@@ -10,11 +10,6 @@ from typing import Any
 from rayop.api import kinds, names
 from rayop.config.documents import Document
 from rayop.config.settings import Config
-from rayop.controllers import KIND_NAMES, KINDS
-from rayop.controllers.cluster.pods import reconcile_pods
-from rayop.controllers.cluster.warnings import UNKNOWN_FIELD
-from rayop.controllers.job.polls import JOB_POLL, JobRequest
-from rayop.controllers.job.spec import State
 from rayop.diagnose.elasticity import planned_behaviour
 from rayop.diagnose.findings import Finding, Level
 from rayop.diagnose.installed import every_plugin
@@ -22,18 +17,23 @@ from rayop.diagnose.plan.inputs import Inputs, Item, context_kinds, label_mistak
 from rayop.diagnose.plan.pod_rules import refusals
 from rayop.diagnose.plan.secrets import without_secrets
 from rayop.diagnose.subject import Subject
+from rayop.kinds import KIND_NAMES, KINDS
+from rayop.kinds.cluster.pods.make import reconcile_pods
+from rayop.kinds.cluster.validation.warnings import UNKNOWN_FIELD
+from rayop.kinds.job.ray.polls import JOB_POLL, JobRequest
+from rayop.kinds.job.spec import State
 from rayop.kube.kinds import Key, Obj, dig
 from rayop.kube.quantity import Resources
 from rayop.offline import OfflineCluster, address, over_the_wire
-from rayop.reconcile import plugin_calls
-from rayop.reconcile.gang import Gang
-from rayop.reconcile.plugin_chain import FailedExplanation
+from rayop.plugin.answers import Decision, Verdict
+from rayop.plugin.plugin import Plugin
+from rayop.plugin.registry import activate
+from rayop.plugin.requests import effective_requests
+from rayop.plugin.workload import PodSet
 from rayop.reconcile.polls import DashboardAddress
-from rayop.scheduling.answers import Decision, Verdict
-from rayop.scheduling.plugin import Plugin
-from rayop.scheduling.registry import activate
-from rayop.scheduling.requests import effective_requests
-from rayop.scheduling.workload import PodSet
+from rayop.workload.admit import plugin_calls
+from rayop.workload.admit.gang import Gang
+from rayop.workload.admit.plugin_chain import FailedExplanation
 
 REPORTED_OTHERWISE = ("RayClusterNotFound", "BatchSchedulerFailed", UNKNOWN_FIELD)
 """The reasons of the operator's warnings that `plan` has its own words for."""

@@ -7,8 +7,8 @@ from typing import Any
 
 from rayop.api.kubernetes_fields import FIELDS
 from rayop.config.settings import near
-from rayop.controllers.cluster.misspellings import NO_SUCH_FIELD
 from rayop.diagnose.findings import Level
+from rayop.kinds.cluster.validation.misspellings import NO_SUCH_FIELD
 from rayop.kube.kinds import Obj, dig
 from rayop.kube.quantity import Resources
 from rayop.reconcile.problems import Path, Problem

@@ -8,17 +8,17 @@ from collections.abc import Sequence
 
 from rayop.api import kinds
 from rayop.config.settings import Config
-from rayop.controllers.cluster.cluster import IDLE, Cluster
-from rayop.controllers.cluster.idle import activity_request, belongs_to_service, ray_started_at
 from rayop.diagnose.snapshot import Snapshot
 from rayop.diagnose.top.rows import Row
-from rayop.kube.client import Client
+from rayop.kinds.cluster.cluster import IDLE, Cluster
+from rayop.kinds.cluster.idle import activity_request, belongs_to_service, ray_started_at
 from rayop.kube.clock import epoch
+from rayop.kube.connection.client import Client
 from rayop.kube.errors import ApiError
 from rayop.kube.kinds import condition
 from rayop.kube.runtime import REAL
-from rayop.operator import http_dashboard
-from rayop.operator.pollers.activity import ActivityPoller
+from rayop.operator.polling.pollers.activity import ActivityPoller
+from rayop.operator.polling.tasks import http_dashboard
 
 MAX_SECONDS = 1.5
 """For all dashboards together. One that has not answered by then shows no idle time."""

@@ -8,11 +8,11 @@ from rayop.diagnose.explain.lookup import workloads
 from rayop.diagnose.snapshot import Snapshot
 from rayop.diagnose.subject import Subject
 from rayop.kube.kinds import Key
-from rayop.reconcile import sharing
-from rayop.scheduling.lines import Lines
-from rayop.scheduling.plugin import Plugin, PluginError
-from rayop.scheduling.queues import Queue, QueueEntry, Queues
-from rayop.scheduling.view import View
+from rayop.plugin.lines import Lines
+from rayop.plugin.plugin import Plugin, PluginError
+from rayop.plugin.queues import Queue, QueueEntry, Queues
+from rayop.plugin.view import View
+from rayop.workload import sharing
 
 
 @dataclass(frozen=True)

@@ -7,14 +7,14 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from rayop.api import kinds
-from rayop.controllers.cluster.render.start import is_gpu
 from rayop.diagnose.explain.lookup import workloads
 from rayop.diagnose.snapshot import Snapshot
 from rayop.diagnose.subject import Subject
 from rayop.diagnose.top.queues import Described
 from rayop.diagnose.top.rows import UNKNOWN_PLUGIN, Row, build_row
+from rayop.kinds.cluster.render.start import is_gpu
 from rayop.kube.quantity import Resources
-from rayop.scheduling.queues import Queue
+from rayop.plugin.queues import Queue
 
 Amounts = dict[str, float]
 

@@ -16,8 +16,8 @@ from rayop.diagnose.subject import Subject
 from rayop.diagnose.top.queues import Described, Place
 from rayop.kube.kinds import controller, dig
 from rayop.kube.quantity import Resources
-from rayop.reconcile import plugin_calls
-from rayop.scheduling.requests import pod_requests
+from rayop.plugin.requests import pod_requests
+from rayop.workload.admit import plugin_calls
 
 UNKNOWN_PLUGIN = ""
 

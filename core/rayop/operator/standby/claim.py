@@ -13,7 +13,7 @@ from datetime import UTC, datetime
 import structlog
 
 from rayop.api.leases import CLAIM, holder
-from rayop.kube.client import Client
+from rayop.kube.connection.client import Client
 from rayop.kube.errors import ApiError
 from rayop.kube.kinds import Obj
 from rayop.kube.lease import LEASE

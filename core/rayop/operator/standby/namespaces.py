@@ -10,15 +10,15 @@ import structlog
 
 from rayop.api.leases import SHARED_LEASES
 from rayop.cache.store import Reader
-from rayop.controllers import KINDS
-from rayop.controllers.cron.spec import RAY_CRON_JOB
-from rayop.kube.client import Client
+from rayop.kinds import KINDS
+from rayop.kinds.cron.spec import RAY_CRON_JOB
+from rayop.kube.connection.client import Client
 from rayop.kube.informer import Informer
 from rayop.kube.kinds import Key, dig
-from rayop.operator.informed_cache import InformedCache
 from rayop.operator.standby.claim import Claim
 from rayop.operator.standby.kuberay import TRIAL_SECONDS, KubeRay
 from rayop.operator.standby.leaders import Leaders
+from rayop.operator.watching.informed_cache import InformedCache
 
 log = structlog.get_logger()
 REVIEW_SECONDS = 1

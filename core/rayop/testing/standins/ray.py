@@ -10,10 +10,10 @@ import orjson
 
 from rayop.api import kinds, names
 from rayop.cache.pod import main_container
-from rayop.controllers.job.spec import RAY_ENDED
+from rayop.kinds.job.spec import RAY_ENDED
 from rayop.kube.kinds import Obj, controller, dig
 from rayop.offline import ApiServer
-from rayop.operator.dashboard import DashboardError
+from rayop.operator.polling.dashboard import DashboardError
 from rayop.reconcile.polls import DashboardAddress
 from rayop.testing.standins.kubelet import container_status, env, phase, stopped
 

@@ -1,0 +1,1 @@
+"""A cluster's objects other than pods."""

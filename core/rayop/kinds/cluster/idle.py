@@ -1,0 +1,128 @@
+"""Suspends a cluster in which Ray has run nothing for a while, if its owner or the config asks for that.
+
+Only a fresh reply from the dashboard leads to a suspension. Silence never does."""
+
+from __future__ import annotations
+
+import dataclasses
+
+from rayop.api import kinds, names
+from rayop.cache.pod import Pod
+from rayop.kinds.cluster.cluster import IDLE, Cluster
+from rayop.kinds.cluster.polls import ACTIVITY_POLL, ActivityReply, ActivityRequest
+from rayop.kube.clock import duration, epoch, timestamp
+from rayop.kube.kinds import Obj, condition, controller, dig
+from rayop.reconcile.plan import Event, Ref, patch
+from rayop.workload.admit.plugin_chain import PluginChain
+
+IDLE_LIMIT = "rayop.io/suspend-after-idle-seconds"
+MAX_LIMIT_DIGITS = 9
+SENDING_STATES = ("Initializing", "Waiting", "Running")
+"""A RayJob in one of these has, or is about to have, a job on its cluster."""
+RESUME_PATCH = '{"spec":{"suspend":false}}'
+
+
+def suspend_if_idle(cluster: Cluster, chain: PluginChain) -> None:
+    """Poll Ray, set `cluster.idle_condition` for the status, and suspend the cluster once the limit has passed."""
+    limit = _limit(cluster, chain.owner)
+    if not limit or cluster.wants_no_pods or belongs_to_service(cluster):
+        return
+    stored = condition(cluster.obj, IDLE)
+    request = activity_request(cluster, limit, epoch(stored.get("lastTransitionTime")))
+    if request is None:
+        return
+    cluster.plan.polls[ACTIVITY_POLL] = request
+    reply = cluster.world.poll_reply(ACTIVITY_POLL, ActivityReply)
+    if reply is None or reply.request.subject != request.subject:
+        cluster.idle_condition = condition(cluster.obj, IDLE, None)
+        return
+    cluster.idle_condition = _condition(cluster, reply, limit)
+    if reply.error or reply.busy:
+        return
+    if cluster.world.now < reply.idle_since + limit:
+        cluster.plan.wake(reply.idle_since + limit)
+    elif not cluster.part_of_job and (queue := _queue_in_charge(chain)):
+        message = f"The cluster is idle, and is not suspended: {queue} owns its spec.suspend, and would resume it"
+        cluster.plan.warn(chain.owner, "IdleNotSuspended", message)
+    elif not _awaits_job(cluster):
+        _confirm_and_suspend(cluster, chain.owner, request, reply)
+
+
+def activity_request(cluster: Cluster, limit: int, stored_since: float = 0) -> ActivityRequest | None:
+    """None while the cluster has no head to ask."""
+    head, address = cluster.pods.head, cluster.dashboard_address
+    if head is None or address is None or not head.ready or head.terminating:
+        return None
+    if stored_since < ray_started_at(head):
+        stored_since = 0  # it is about an earlier head
+    subject = f"{head.uid} {head.restarts}"
+    return ActivityRequest(subject=subject, dashboard=address, limit=limit, stored_since=stored_since)
+
+
+def ray_started_at(head: Pod) -> float:
+    """The earliest moment at which the Ray that now runs in this pod can have started."""
+    return max(head.placed or 0, head.death.at if head.death else 0)
+
+
+def belongs_to_service(cluster: Cluster) -> bool:
+    return "RayService" in (controller(cluster.obj).get("kind"), cluster.labels.get(names.ORIGIN_KIND))
+
+
+def _limit(cluster: Cluster, owner: Obj) -> int:
+    """In seconds; 0 for none. A bad value is reported and suspends nothing."""
+    text = dig(owner, "metadata.annotations", {}).get(IDLE_LIMIT, cluster.annotations.get(IDLE_LIMIT))
+    if text is None:
+        return cluster.world.config.suspend_after_idle_seconds
+    if text.isdecimal() and len(text) <= MAX_LIMIT_DIGITS:
+        return int(text)
+    message = f"{IDLE_LIMIT} must be a whole number of seconds, not {text[:40]!r}, so the cluster is never suspended"
+    cluster.plan.warn(owner, "InvalidIdleLimit", message)
+    return 0
+
+
+def _condition(cluster: Cluster, reply: ActivityReply, limit: int) -> Obj:
+    if reply.error:
+        status, reason, message = "Unknown", "DashboardUnreachable", f"Ray's dashboard does not answer: {reply.error}"
+    elif reply.busy:
+        status, reason, message = "False", "Busy", "Ray has a job, a task or an actor"
+    else:
+        status, reason, message = "True", "NothingRuns", f"It is suspended after {duration(limit)} with nothing to run"
+    stored = condition(cluster.obj, IDLE, status)
+    if reply.error and stored:
+        return stored  # the error's text may change with each poll
+    since = timestamp(reply.idle_since) if status == "True" else stored.get("lastTransitionTime")
+    transition = since or timestamp(cluster.world.now)
+    return {"type": IDLE, "status": status, "reason": reason, "message": message, "lastTransitionTime": transition}
+
+
+def _queue_in_charge(chain: PluginChain) -> str:
+    """The admission plugin whose scheduler queues this cluster by itself, through `spec.suspend`."""
+    for plugin in chain.loaded:
+        objects = chain.objects_of(plugin)
+        if len(objects.managed) < len(objects.existing):
+            return plugin.name
+    return ""
+
+
+def _awaits_job(cluster: Cluster) -> bool:
+    """A RayJob has selected the cluster, and Ray may not have its job yet."""
+    for job in cluster.world.read.scan(kinds.RAY_JOB, cluster.namespace):
+        selects = dig(job, "status.rayClusterName") == cluster.name
+        if selects and dig(job, "status.jobDeploymentStatus") in SENDING_STATES:
+            return True
+    return False
+
+
+def _confirm_and_suspend(cluster: Cluster, owner: Obj, request: ActivityRequest, reply: ActivityReply) -> None:
+    """`owner` is the object that the user made: the cluster, or the finished RayJob that left it."""
+    confirming = cluster.plan.polls[ACTIVITY_POLL] = dataclasses.replace(request, confirms=reply.idle_since)
+    if reply.request != confirming:
+        return
+    resume = f"""kubectl patch raycluster -n {cluster.namespace} {cluster.name} --type merge -p '{RESUME_PATCH}'"""
+    message = (
+        f"Suspended RayCluster {cluster.name}: Ray has had no running job, task or actor for {duration(request.limit)} "
+        f"({IDLE_LIMIT}). To resume it: {resume}"
+    )
+    event = Event(Ref.to(owner), "SuspendedIdleCluster", message)
+    write = patch(kinds.RAY_CLUSTER, cluster.obj, {"spec": {"suspend": True}}, owner, done=event)
+    cluster.plan.independent.append(write)

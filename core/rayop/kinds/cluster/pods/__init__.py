@@ -1,0 +1,1 @@
+"""A cluster's pods: how many there should be, and making, replacing and deleting them."""

@@ -1,0 +1,122 @@
+"""A gang that has lost pods: says that it was preempted, and evicts it when the rest cannot or should not go on.
+
+A preempted pod shows that only until it is gone, so it goes into the cluster's record at first sight. The timer of
+`rayop.io/requeue-after-seconds` counts placed pods and ignores the cause, so it needs nothing from the scheduler."""
+
+from __future__ import annotations
+
+import dataclasses
+
+from rayop.api import names
+from rayop.cache.pod import Pod
+from rayop.kinds.cluster.cluster import RECREATING, Cluster
+from rayop.kinds.cluster.elasticity import timers_of
+from rayop.kube.clock import duration, timestamp
+from rayop.plugin.workload import PodSet
+from rayop.reconcile.record import Preemption
+from rayop.workload.admit import plugin_calls
+from rayop.workload.admit.gang import Gang
+from rayop.workload.waits import WaitReason
+
+
+def evict_if_broken(cluster: Cluster, gang: Gang, needs_same_head: bool) -> Gang:
+    """Note in the record what the gang has lost. Returns the gang, evicted if it must start again.
+
+    With `needs_same_head`, a preempted head is an eviction at once. Otherwise it counts as a worker does."""
+    if cluster.wants_no_pods or cluster.record.key == RECREATING:
+        return gang
+    if needs_same_head and (head := preempted_head(cluster)):
+        cluster.record = cluster.record.replace(preemption=head, preempted_head=head.uid)
+        return plugin_calls.evict(gang, describe(head))
+    if cluster.problems:  # an invalid spec does not say what the minimum is
+        return gang
+    short = _short_pod_sets(cluster, gang)
+    _record_preemption(cluster, short)
+    _record_time_below_minimum(cluster, gang, short)
+    if preemption := cluster.record.preemption:
+        cluster.plan.warn(gang.chain.owner, "Preempted", describe(preemption))
+    deadline = _requeue_at(cluster, gang)
+    if deadline is None:
+        return gang
+    if cluster.world.now < deadline:
+        cluster.plan.wake(deadline)
+        return gang
+    waited = duration(timers_of(gang).requeue_after_seconds or 0)
+    reason = f"the gang was below its minimum for {waited} ({names.REQUEUE_AFTER})"
+    return plugin_calls.evict(gang, f"{reason}: {describe(preemption)}" if preemption else reason)
+
+
+def preempted_head(cluster: Cluster) -> Preemption | None:
+    recorded = cluster.record.preemption
+    if recorded and recorded.group == names.HEAD_GROUP:
+        return recorded
+    pod = _last_victim(cluster, names.HEAD_GROUP)
+    return _preemption_of(cluster, pod) if pod else None
+
+
+def describe(preemption: Preemption) -> str:
+    return f"pod {preemption.pod} of {preemption.group} was preempted at {timestamp(preemption.at)}"
+
+
+def with_losses(cluster: Cluster, gang: Gang, why: WaitReason | None) -> WaitReason | None:
+    """Why the workload waits, after what broke its gang and when it will queue again."""
+    preemption, deadline = cluster.record.preemption, _requeue_at(cluster, gang)
+    if preemption is None and deadline is None:
+        return why
+    message = "the gang is below its minimum"
+    if preemption:
+        message += f": {describe(preemption)}"
+    if deadline is not None:
+        message += f"; unless it is whole by {timestamp(deadline)}, it lets go of its nodes and queues again"
+    reason = "Preempted" if preemption else "BelowMinimum"
+    if why is None:
+        return WaitReason(reason, message)
+    return dataclasses.replace(why, reason=reason, message=f"{message}; {why.message}")
+
+
+def _short_pod_sets(cluster: Cluster, gang: Gang) -> list[PodSet]:
+    return [pod_set for pod_set in gang.workload.pod_sets if cluster.pods[pod_set.name].placed < pod_set.minimum]
+
+
+def _last_victim(cluster: Cluster, group: str) -> Pod | None:
+    """A scheduler marks its victim before it deletes it, and may think better of it in between."""
+    pod = cluster.pods.last_preempted.get(group)
+    if pod and (pod.terminating or pod.dead or pod.name not in cluster.pods[group].pods):
+        return pod
+    return None
+
+
+def _preemption_of(cluster: Cluster, pod: Pod) -> Preemption:
+    return Preemption(pod=pod.name, uid=pod.uid, group=pod.group, at=pod.disrupted or int(cluster.world.now))
+
+
+def _record_preemption(cluster: Cluster, short: list[PodSet]) -> None:
+    """Keep the first victim until the gang is whole, so that a thousand victims cost one write."""
+    preemption = cluster.record.preemption if short else None
+    for pod_set in short:
+        pod = _last_victim(cluster, pod_set.name)
+        made_good = pod is not None and 0 < pod.disrupted < cluster.pods.last_placed
+        if preemption is None and pod and not made_good:
+            preemption = _preemption_of(cluster, pod)
+    if preemption != cluster.record.preemption:
+        cluster.record = cluster.record.replace(preemption=preemption)
+
+
+def _record_time_below_minimum(cluster: Cluster, gang: Gang, short: list[PodSet]) -> None:
+    """The timer runs only for a gang that has been whole, and that still has a node to let go of."""
+    record, since = cluster.record, None
+    if timers_of(gang).requeue_after_seconds is not None:
+        if not short and record.placed is None:
+            record = record.replace(placed=cluster.pods.last_placed)
+        was_whole = record.placed is not None or cluster.provisioned or record.preemption is not None
+        holds_nodes = any(group.placed for group in cluster.pods.groups.values())
+        if short and was_whole and holds_nodes:
+            since = record.below_minimum or int(cluster.world.now)
+    cluster.record = record if since == record.below_minimum else record.replace(below_minimum=since)
+
+
+def _requeue_at(cluster: Cluster, gang: Gang) -> float | None:
+    if (since := cluster.record.below_minimum) is None:
+        return None
+    seconds = timers_of(gang).requeue_after_seconds
+    return None if seconds is None else since + seconds

@@ -1,0 +1,1 @@
+"""What a RayJob asks of Ray's Jobs API, and what it makes of the replies."""

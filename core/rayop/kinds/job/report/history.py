@@ -1,0 +1,115 @@
+"""How a RayJob's attempts ended. Each ending is announced once, and the latest are kept in the attempt record.
+
+The status tells of the last attempt, so that one is stored only if a container died, which the status cannot say."""
+
+from __future__ import annotations
+
+from rayop.cache.pod import Death
+from rayop.kinds.job.attempt import Attempt
+from rayop.kinds.job.spec import State
+from rayop.kinds.job.status import LIVE
+from rayop.kube.clock import epoch
+from rayop.kube.kinds import deleting
+from rayop.reconcile.plan import Event, Ref
+from rayop.reconcile.record import DeadContainer, EndedAttempt
+
+MAX_ATTEMPTS_KEPT = 10
+MAX_MESSAGE_BYTES = 600
+"""An event holds 1 KiB, and has more to say than the message."""
+MAX_DEATH_AGE_SECONDS = 600
+"""A container that died longer than this before the attempt's end is not blamed for it."""
+FAILURES = (State.RETRYING, State.FAILED)
+ENDINGS = (*FAILURES, State.SUSPENDING, State.COMPLETE)
+
+
+def attempts(job: Attempt) -> list[EndedAttempt]:
+    """The attempts that have ended, oldest first."""
+    history = list(job.record.history)
+    if job.state in ENDINGS and not _is_stored(job):
+        history.append(ending(job))
+    return history
+
+
+def ending(job: Attempt) -> EndedAttempt:
+    """How the current attempt ended. Only for a job in one of the `ENDINGS`."""
+    if _is_stored(job):
+        return job.record.history[-1]
+    status = job.status
+    ended = status.ray_end or epoch(status.end_time) or job.now
+    death = _death(job, ended) if job.state in FAILURES else None
+    return EndedAttempt(
+        attempt=job.record.attempt,
+        queued=int(epoch(status.start_time)),
+        started=int(status.ray_start),
+        ended=int(ended),
+        failed=job.state in FAILURES,
+        reason=_reason(job),
+        message=_tail(status.message),
+        died=DeadContainer(pod=death.pod, name=death.container, code=death.code, reason=death.reason)
+        if death
+        else None,
+    )
+
+
+def record_ending(job: Attempt) -> None:
+    """Add the attempt to the history. The record is stored before the pods and the status that tell of it are gone."""
+    if not job.key or _is_stored(job):
+        return
+    ended = ending(job)
+    if job.state in (State.RETRYING, State.SUSPENDING) or ended.died:
+        job.record = job.record.replace(history=[*job.record.history, ended][-MAX_ATTEMPTS_KEPT:])
+        job.must_record = True
+
+
+def ending_event(job: Attempt) -> Event | None:
+    """The event for the status write that ends an attempt; None for any other write."""
+    if job.stored.state not in LIVE or job.state not in ENDINGS:
+        return None
+    ended = ending(job)
+    if ended.failed:
+        reason = "AttemptFailed" if job.state == State.RETRYING else "RayJobFailed"
+        consequence = "will be retried" if job.state == State.RETRYING else "was the last"
+        summary = f"Attempt {ended.attempt} failed ({ended.reason}) and {consequence}"
+    elif job.state == State.SUSPENDING:
+        reason, summary = "AttemptSuspended", f"Attempt {ended.attempt} was {ended.reason.lower()}"
+    else:
+        verb = "succeeded" if ended.reason == "Succeeded" else "was stopped"
+        reason, summary = "RayJobCompleted", f"Attempt {ended.attempt} {verb}"
+    summary = ": ".join(filter(None, [summary, str(ended.died or "")]))
+    message = ": ".join(filter(None, [summary, ended.message]))
+    # Most jobs succeed at once, and an Event for each would be one more write in every burst.
+    unremarkable = ended.reason == "Succeeded" and ended.attempt == 1
+    return Event(Ref.to(job.obj), reason, message, warning=ended.failed, log_only=unremarkable, logged=summary)
+
+
+def _is_stored(job: Attempt) -> bool:
+    history = job.record.history
+    return bool(history) and history[-1].attempt == job.record.attempt
+
+
+def _reason(job: Attempt) -> str:
+    if job.state == State.COMPLETE:
+        return "Succeeded" if job.status.job_status == "SUCCEEDED" else "Stopped"
+    return job.status.reason or ("Suspended" if job.state == State.SUSPENDING else "Failed")
+
+
+def _tail(message: str) -> str:
+    """Ray's message ends with the job's last lines of output, which say the most."""
+    encoded = message.strip().encode(errors="replace")
+    if len(encoded) <= MAX_MESSAGE_BYTES:
+        return encoded.decode()
+    return "..." + encoded[-MAX_MESSAGE_BYTES:].decode(errors="ignore")
+
+
+def _death(job: Attempt, ended: float) -> Death | None:
+    """The head's death says most, then a worker's. A submitter exits with any failed job, so it counts only alone."""
+    deaths = []
+    if job.cluster and not deleting(job.cluster.obj):  # the pods of a deleted cluster exit with any code
+        if job.head and not job.head.terminating:
+            deaths.append(job.head.death)
+        deaths += [pods.last_death for pods in job.cluster_pods]
+    if job.status.reason == "SubmissionFailed":
+        deaths += [pods.last_death for pods in job.submitter_pods]
+    earliest = max(ended - MAX_DEATH_AGE_SECONDS, epoch(job.status.start_time))
+    latest = epoch(job.status.end_time) or float("inf")  # a finished job's cluster may live on, and lose pods
+    return next((death for death in deaths if death and earliest <= death.at <= latest), None)

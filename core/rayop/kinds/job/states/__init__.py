@@ -1,0 +1,1 @@
+"""What a RayJob waits for and writes in each of its states."""

@@ -1,0 +1,1 @@
+"""The pod or sidecar that hands a job to Ray and copies its log."""

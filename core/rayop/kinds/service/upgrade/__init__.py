@@ -1,0 +1,1 @@
+"""Moving a service from one cluster, or one config, to the next."""

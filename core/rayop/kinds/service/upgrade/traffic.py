@@ -1,0 +1,76 @@
+"""The two Services whose addresses outlast every cluster: the serve Service and the head Service."""
+
+from __future__ import annotations
+
+import dataclasses
+
+from rayop.api import kinds, names
+from rayop.kinds.cluster.children.keep import ensure_child, selecting_head
+from rayop.kinds.service import render
+from rayop.kinds.service.clusters.cluster import ServiceCluster
+from rayop.kinds.service.service import Service
+from rayop.kube.kinds import Kind, Obj, controller, deleting, dig
+from rayop.reconcile.ensure import Desired
+from rayop.reconcile.plan import Write, remove
+
+
+def stable_services(service: Service) -> list[Obj]:
+    return service.world.read.owned(kinds.SERVICE, service.namespace, service.uid)
+
+
+def selected_by(obj: Obj | None) -> str:
+    """The name of the cluster that a Service leads to."""
+    return str(dig(obj, "spec.selector", {}).get(names.CLUSTER, ""))
+
+
+def selected_clusters(service: Service) -> set[str]:
+    return {selected_by(obj) for obj in stable_services(service)}
+
+
+def serving_cluster(service: Service) -> ServiceCluster | None:
+    """The one that the serve Service leads to."""
+    found = (obj for obj in stable_services(service) if names.SERVE in dig(obj, "spec.selector", {}))
+    return service.clusters.get(selected_by(next(found, None)))
+
+
+def point_services_at(service: Service, cluster: ServiceCluster) -> None:
+    """The serve Service goes first, so that the head Service never says that a switch has happened before it has."""
+    read = service.world.read
+    if why := read.unavailable(kinds.SERVICE, service.namespace):
+        service.wait("CannotList", why)
+        return
+
+    def build() -> list[Desired]:
+        renderers = (render.stable_serve_service, render.stable_head_service)
+        return [Desired.of(kinds.SERVICE, each(service, cluster.ray.blueprint)) for each in renderers]
+
+    wanted = service.world.memo("services", (service.revision, cluster.ray.revision), build)
+    for desired in wanted:
+        existing = read.get(kinds.SERVICE, service.namespace, desired.name)
+        if service.problems and selected_by(existing) == cluster.name:
+            continue  # it stays as the last valid spec had it
+        if write := keep_child(service, selecting_head(desired, cluster.ray.pods.head), service.obj):
+            service.plan.stage(write)
+    if not service.problems:
+        renamed = (obj for obj in stable_services(service) if all(obj["metadata"]["name"] != w.name for w in wanted))
+        service.plan.stage(*(deletion(service, kinds.SERVICE, obj) for obj in renamed if not deleting(obj)))
+
+
+def keep_child(service: Service, desired: Desired, owner: Obj) -> Write | None:
+    """The write that a child of `owner` needs, if any. A stranger's object of the same name is left alone."""
+    title = f"{desired.kind.name} {desired.name}"
+    existing = service.world.read.get(desired.kind, service.namespace, desired.name)
+    if existing and controller(existing).get("uid") != owner["metadata"]["uid"]:
+        service.wait("NameTaken", f"{title} belongs to someone else: delete it")
+        service.plan.warn(service.obj, "NameTaken", f"{title} belongs to someone else, and is left as it is")
+        return None
+    if (write := ensure_child(desired, existing, owner)) is None:
+        return None
+    action = {"create": "Created", "patch": "Updated", "delete": "Deleted"}[write.verb]
+    return dataclasses.replace(write, done=service.event(f"{action}{desired.kind.name}", f"{action} {title}"))
+
+
+def deletion(service: Service, kind: Kind, obj: Obj, why: str = "") -> Write:
+    message = f"Deleted {kind.name} {obj['metadata']['name']}"
+    done = service.event(f"Deleted{kind.name}", f"{message}: {why}" if why else message)
+    return remove(kind, obj, service.obj, done=done)

@@ -1,0 +1,1 @@
+"""Reaching an API server: credentials, requests and their replies."""

@@ -1,0 +1,1 @@
+"""Asks Ray's dashboards, beside the passes."""

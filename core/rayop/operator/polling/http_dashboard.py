@@ -1,0 +1,115 @@
+"""HTTP calls to a Ray dashboard, for any of its APIs. Each has a deadline and a size limit. None follows a redirect."""
+
+from __future__ import annotations
+
+import asyncio
+import contextlib
+
+import aiohttp
+import orjson
+from yarl import URL
+
+from rayop.api import kinds, names
+from rayop.cache.pod import Auth
+from rayop.config.settings import Config
+from rayop.kube.connection.client import Client
+from rayop.kube.errors import ApiError
+from rayop.kube.kinds import Obj
+from rayop.operator.polling.dashboard import Dashboard, DashboardError, secret_text
+from rayop.operator.polling.redaction import without_token
+from rayop.reconcile.polls import DashboardAddress
+
+DEADLINE_SECONDS = 5
+DEADLINE_WITH_BODY_SECONDS = 20  # on a submission, Ray itself waits 10 s for its job agent
+MAX_ERROR_CHARS = 200
+
+
+def session() -> aiohttp.ClientSession:
+    """With no limit on connections, so that hung dashboards keep none from a healthy one. A poll uses only one."""
+    connector = aiohttp.TCPConnector(limit=0, keepalive_timeout=4)
+    no_deadline = aiohttp.ClientTimeout(total=None)
+    return aiohttp.ClientSession(
+        connector=connector,
+        timeout=no_deadline,
+        cookie_jar=aiohttp.DummyCookieJar(),
+        auto_decompress=False,
+        headers={"Accept-Encoding": "identity"},
+    )
+
+
+class HttpDashboard(Dashboard):
+    """It remembers the token that it last read."""
+
+    def __init__(self, http: aiohttp.ClientSession, client: Client, config: Config) -> None:
+        self._http, self._client, self._config = http, client, config
+        self._token_source: Auth | None = None
+
+    def forget_token(self) -> None:
+        self._token_source = None
+
+    def require_leadership(self) -> None:
+        try:
+            self._client.fence()
+        except ApiError as error:
+            raise DashboardError(error.message) from None
+
+    async def call(
+        self, address: DashboardAddress, method: str, path: str, body: Obj | None = None, *, expected: tuple[int, ...]
+    ) -> tuple[int, bytes]:
+        deadline = DEADLINE_WITH_BODY_SECONDS if body else DEADLINE_SECONDS
+        try:
+            async with asyncio.timeout(deadline):
+                headers, data = await self._authorization(address), None
+                if body:
+                    headers["Content-Type"], data = "application/json", orjson.dumps(body)
+                async with self._open(address, method, path, data, headers) as reply:
+                    raw = await _read_body(reply, self.max_reply_bytes)
+        except TimeoutError:
+            raise DashboardError(f"no reply within {deadline} s") from None
+        except (aiohttp.ClientError, ApiError, OSError, ValueError) as error:
+            raise DashboardError(str(error) or type(error).__name__) from None
+        if reply.status in (401, 403):
+            why = f"HTTP {reply.status}: it refuses the operator's token, or wants one"
+            raise DashboardError(why, unauthorized=True)
+        # Ray's own errors are plain text. A 404 in any other form is a proxy's, and says nothing about Ray.
+        from_proxy = reply.status != 200 and reply.content_type in ("application/json", "text/html")
+        if reply.status not in expected or from_proxy:
+            text = raw[: MAX_ERROR_CHARS + len(self.token)].decode(errors="replace")
+            raise DashboardError(f"HTTP {reply.status}: {without_token(text, self.token)[:MAX_ERROR_CHARS]}")
+        return reply.status, raw
+
+    def _open(
+        self, address: DashboardAddress, method: str, path: str, data: bytes | None, headers: dict[str, str]
+    ) -> contextlib.AbstractAsyncContextManager[aiohttp.ClientResponse]:
+        if self._config.use_kubernetes_proxy:
+            service = kinds.SERVICE.path(address.namespace, address.service)
+            return self._client.open(method, f"{service}:{address.port}/proxy{path}", None, data, headers)
+        host = names.service_host(address.service, address.namespace, self._config.cluster_domain)
+        url = URL(f"http://{host}:{address.port}{path}", encoded=True)
+        return self._http.request(method, url, data=data, headers=headers, allow_redirects=False)
+
+    async def _authorization(self, address: DashboardAddress) -> dict[str, str]:
+        auth = address.auth
+        if auth.mode != "token" or not (auth.token or auth.secret):
+            return {}
+        if self._token_source != auth:
+            token = auth.token or await self.read_secret(address.namespace, auth.secret, auth.key)
+            if not token or not token.isprintable():
+                raise DashboardError(f"Secret {auth.secret} has no token under the key {auth.key}", unauthorized=True)
+            self.token, self._token_source = token, auth
+        return {"x-ray-authorization": f"Bearer {self.token}"}
+
+    async def read_secret(self, namespace: str, name: str, key: str) -> str:
+        try:
+            return secret_text(await self._client.get(kinds.SECRET, namespace, name), key)
+        except ApiError as error:
+            raise DashboardError(str(error)) from None
+
+
+async def _read_body(reply: aiohttp.ClientResponse, limit: int) -> bytes:
+    raw = bytearray()
+    while chunk := await reply.content.readany():
+        raw += chunk
+        if len(raw) > limit:
+            raise DashboardError(f"its reply is larger than {limit // 2**20} MiB")
+    return bytes(raw)

@@ -1,0 +1,1 @@
+"""Keeps the cache current, and requeues the workloads that read what changed."""

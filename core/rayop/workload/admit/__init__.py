@@ -1,0 +1,1 @@
+"""Asks a workload's plugins, and gathers what they say in a Gang."""

@@ -1,0 +1,47 @@
+"""What a workload's plugins decided in one pass.
+
+Whatever makes a pod takes a Gang, and only `plugin_calls` returns one. So no pod is made without asking the plugins."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+
+from rayop.plugin.answers import Verdict, Wait
+from rayop.plugin.plugin import Plugin
+from rayop.plugin.workload import Workload
+from rayop.reconcile.plan import DryRun
+from rayop.workload.admit.plugin_chain import PluginChain
+
+
+@dataclass(frozen=True)
+class Gang:
+    chain: PluginChain
+    verdict: Verdict = Verdict.PROCEED
+    """The first verdict in the chain that was not to proceed, if there was one."""
+    reason: str = ""
+    holder: str = ""
+    """The plugin whose verdict that was."""
+    settled: bool = True
+    """Nothing that the plugins asked for is still to be done."""
+    keeps_objects: bool = False
+    """A plugin has objects for the workload."""
+    revised: Workload | None = None
+    """The workload, if a plugin's edits or limits have been applied to it."""
+    pending_editors: tuple[Plugin, ...] = ()
+    """The plugins that have decided, and whose pod edits are not yet in the workload's templates."""
+    dry_runs: Mapping[str, DryRun] | None = None
+    """Those that the workload's sizes rely on, by pod set. None until it has been sized for an admission plugin."""
+
+    @property
+    def proceeds(self) -> bool:
+        return self.verdict is Verdict.PROCEED
+
+    @property
+    def workload(self) -> Workload:
+        """The workload as the last plugin saw it, with that plugin's limits applied."""
+        return self.revised or self.chain.workload
+
+    def waits(self, detailed: bool = False, only: str = "") -> Iterator[tuple[Plugin, Wait]]:
+        """What each plugin says of the wait. `only` names a role."""
+        return self.chain.waits(detailed, only, self.revised)

@@ -1,0 +1,312 @@
+"""Calls a workload's plugins in order, adds the writes that they ask for to the plan, and returns a Gang.
+
+A pass calls either `submit` or `end`. Pods may be made only if every plugin says to proceed, and while one plugin holds
+a workload, the later ones hold nothing for it beyond the pods that it already has."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+
+from rayop.api import kinds
+from rayop.kube.frozen import freeze
+from rayop.kube.kinds import deleting, dig
+from rayop.kube.quantity import Resources
+from rayop.plugin.answers import Decision, Verdict
+from rayop.plugin.plugin import Plugin, PluginError
+from rayop.plugin.workload import Ending, PodSet, Workload
+from rayop.reconcile.plan import Call, Write, patch
+from rayop.workload import sharing
+from rayop.workload.admit.admitted import with_admitted_sizes
+from rayop.workload.admit.dry_runs import plan_dry_runs, with_dry_run_sizes
+from rayop.workload.admit.gang import Gang
+from rayop.workload.admit.intents import PluginObjects
+from rayop.workload.admit.plugin_chain import PluginChain
+from rayop.workload.admit.plugin_edits import with_edits_applied
+from rayop.workload.admit.selection import why_bypassed
+
+SHRINK_DELAY_SECONDS = 5
+"""How long the resizing of an ending gang may wait. Its pods mostly go together, and then nothing is left to resize."""
+UNAVAILABLE_RETRY_SECONDS = 3600
+"""When to try again a plugin whose kind cannot be listed. The kind's return requeues the workload sooner."""
+
+
+def submit(chain: PluginChain, keep_existing: bool = False) -> Gang:
+    """Tell the plugins that the workload wants pods.
+
+    With `keep_existing`, their objects are neither resized nor deleted: the spec that they would follow is invalid."""
+    gang = Gang(chain)
+    if why := chain.selection_error or why_bypassed(chain):
+        gang = _stop(gang, "", Verdict.HOLD, why)
+    _warn_of_missing_priority_class(chain)
+    for name in chain.names:
+        try:
+            plugin = _usable_plugin(chain, name)
+            if gang.proceeds:
+                gang = with_edits_applied(gang)
+                gang = _submit_to(gang, plugin, keep_existing)
+            elif not any(chain.pod_indexes):
+                gang = _end_with(gang, plugin, Ending(how="suspended"), retry=True)
+            elif plugin.declaration.role == "admission":
+                gang = _submit_existing_pods_to(gang, plugin)
+        except PluginError as error:
+            gang = hold(gang, error)
+    sharing.note_undecided(chain, holds=sharing.has_pods(chain))
+    _release_strays(chain, over=False)
+    _summarise(gang)
+    chain.plan.summary.below_minimum = chain.plan.summary.has_nodes and _is_below_minimum(gang.workload)
+    return gang
+
+
+def end(chain: PluginChain, ending: Ending) -> Gang:
+    """Tell the plugins that the attempt is over. The objects of a plugin that fails here are still released."""
+    ending = replace(ending, remaining=_remaining_pods(chain))
+    gang = Gang(chain)
+    if ending.cluster_stays and (why := why_bypassed(chain)):
+        gang = _stop(gang, "", Verdict.HOLD, why)
+    for name in chain.names:
+        try:
+            gang = _end_with(gang, chain.world.plugins[name], ending, retry=not ending.over)
+        except PluginError as error:
+            gang = hold(gang, error, retry=not ending.over)
+    sharing.note_undecided(chain, holds=not ending.over, leaving=not ending.cluster_stays)
+    _release_strays(chain, ending.over)
+    _summarise(gang)
+    chain.plan.summary.hopeless = ending.how == "invalid"
+    return gang
+
+
+def hold(gang: Gang, error: PluginError, retry: bool = True) -> Gang:
+    """Report a plugin's failure, and return the gang held by it."""
+    report_failure(gang.chain, error, retry)
+    return _stop(gang, error.plugin, Verdict.HOLD, str(error))
+
+
+def evict(gang: Gang, reason: str) -> Gang:
+    """The gang, evicted by the core's own rules and not by a plugin."""
+    return _stop(gang, "", Verdict.EVICT, reason)
+
+
+def report_failure(chain: PluginChain, error: PluginError, retry: bool = True) -> None:
+    chain.plan.warn(chain.owner, "BatchSchedulerFailed", str(error))
+    chain.plan.summary.failed_plugin = error.plugin
+    if retry:
+        chain.plan.wake(chain.world.now + error.retry_after)
+
+
+def _usable_plugin(chain: PluginChain, name: str) -> Plugin:
+    """Raises PluginError if the plugin did not load, or a kind that it owns cannot be listed."""
+    plugins = chain.world.plugins
+    plugin = plugins[name]
+    for kind in plugin.declaration.owns:
+        if cause := chain.world.read.unavailable(kind, chain.namespace):
+            message = f"it cannot work: {cause}"
+            if name not in plugins.active:
+                message += ". Keep it in the config file (alsoEnabled) until its workloads are gone"
+            raise PluginError(name, message, retry_after=UNAVAILABLE_RETRY_SECONDS)
+    return plugin
+
+
+def _submit_to(gang: Gang, plugin: Plugin, keep_existing: bool) -> Gang:
+    objects = gang.chain.objects_of(plugin)
+    if plugin.declaration.role == "placement":
+        gang = with_admitted_sizes(gang, may_grow=True)
+    elif plugin.declaration.role == "admission":
+        gang = with_dry_run_sizes(gang)
+    view = gang.chain.view(plugin, gang.workload)
+    decision = plugin.ask("on_submission", Decision, workload=gang.workload, view=view)
+    return _plan_before_pods(gang, objects, decision or Decision(), keep_existing)
+
+
+def _submit_existing_pods_to(gang: Gang, plugin: Plugin) -> Gang:
+    """An admission plugin behind one that holds is shown no growth. It is still asked, since it may have to evict."""
+    gang = with_dry_run_sizes(with_edits_applied(gang))
+    shrunk = replace(gang, revised=_limited(gang, {}))
+    return replace(_submit_to(shrunk, plugin, keep_existing=True), revised=gang.revised)
+
+
+def _end_with(gang: Gang, plugin: Plugin, ending: Ending, retry: bool) -> Gang:
+    chain = gang.chain
+    objects = chain.objects_of(plugin)
+    if ending.over and not objects.existing and "call_scheduler" not in plugin.hooks:
+        return gang
+    _warn_of_missing_priority_class(chain)
+    default = Decision(intents=objects.default_intents(ending.over))
+    try:
+        if ending.cluster_stays:
+            gang = with_edits_applied(gang)
+        if plugin.declaration.role == "placement":
+            gang = with_admitted_sizes(gang, may_grow=ending.cluster_stays)
+        elif plugin.declaration.role == "admission" and ending.cluster_stays:
+            gang = with_dry_run_sizes(gang)
+        decision = plugin.ask("on_terminal", Decision, workload=gang.workload, ending=ending, view=chain.view(plugin))
+        if not ending.cluster_stays:
+            gang = _plan_release(gang, objects, decision or default)
+        elif decision is None and gang.workload.members:  # the gang follows the cluster, as it did while the job ran
+            gang = _submit_to(gang, plugin, keep_existing=not gang.proceeds)
+        else:
+            gang = _plan_before_pods(gang, objects, decision or default)
+    except PluginError as error:
+        return hold(_plan_release(gang, objects, default), error, retry)
+    # The next attempt must get new objects, not those that are on their way out.
+    if any(deleting(obj) for _, obj in objects.existing):
+        return replace(gang, settled=False)
+    return gang
+
+
+def _plan_before_pods(gang: Gang, objects: PluginObjects, decision: Decision, keep_existing: bool = False) -> Gang:
+    """Plan a decision that pods depend on: its writes come before theirs, and its verdict and limits count."""
+    name = objects.plugin.name
+    plan_dry_runs(gang, objects.plugin, decision)
+    # A bare verdict says nothing of the objects, and pods that exist still need them.
+    if decision.verdict is not Verdict.PROCEED and not decision.intents and any(gang.chain.pod_indexes):
+        keep_existing = True
+    writes, blocker = objects.writes_for(decision.intents, keep_existing)
+    writes += _label_writes(gang.chain, name, decision.labels)
+    gang.chain.plan.stage(*writes)
+    gang = _note_decision(gang, objects, decision, writes)
+    if decision.verdict is not Verdict.PROCEED:
+        gang = _stop(gang, name, decision.verdict, blocker or _signed(gang.chain, name, decision.reason))
+    elif blocker:
+        gang = _stop(gang, name, Verdict.HOLD, blocker)
+    elif any(write.verb == "delete" for write in writes):
+        gang = _stop(gang, name, Verdict.HOLD, f"plugin {name} is replacing its objects")
+    elif gang.proceeds and decision.reason:
+        gang = replace(gang, reason=_signed(gang.chain, name, decision.reason))
+    shown = gang.workload
+    if decision.limits is not None:
+        gang = replace(gang, revised=_limited(gang, decision.limits))
+    if objects.plugin.declaration.shares_out:
+        allowed = gang.workload if decision.verdict is Verdict.PROCEED else None
+        makes_or_changes = any(write.verb != "delete" for write in writes)
+        if sharing.note_decision(gang.chain, objects.plugin, shown, allowed, makes_or_changes):
+            gang = _stop(gang, name, Verdict.HOLD, f"the share that plugin {name} gave it is being recorded")
+    return gang
+
+
+def _label_writes(chain: PluginChain, plugin: str, labels: Mapping[str, str]) -> list[Write]:
+    present = dig(chain.owner, "metadata.labels", {})
+    missing = {key: value for key, value in labels.items() if key not in present}
+    if not missing:
+        return []
+    kind = kinds.RAY_JOB if chain.owner["kind"] == kinds.RAY_JOB.name else kinds.RAY_CLUSTER
+    return [patch(kind, chain.owner, {"metadata": {"labels": missing}}, chain.owner, plugin=plugin)]
+
+
+def _plan_release(gang: Gang, objects: PluginObjects, decision: Decision) -> Gang:
+    """Plan a decision after which no pod is made: its writes stand alone, and its verdict and limits are ignored."""
+    writes = objects.writes_for(decision.intents).writes
+    for write in writes:
+        delayed = replace(write, max_delay=SHRINK_DELAY_SECONDS) if write.verb == "patch" else write
+        gang.chain.plan.independent.append(delayed)
+    return _note_decision(gang, objects, decision, writes)
+
+
+def _note_decision(gang: Gang, objects: PluginObjects, decision: Decision, writes: Sequence[Write]) -> Gang:
+    """Plan what any decision may hold besides intents and a verdict: a request, a time to recheck, and warnings."""
+    chain, plan, plugin = gang.chain, gang.chain.plan, objects.plugin
+    if decision.queue:
+        plan.summary.queue = decision.queue
+    awaits_reply = False
+    if decision.request is not None and "call_scheduler" in plugin.hooks:
+        plan.calls[plugin.name] = Call(decision.request, decision.recheck_after)
+        reply = chain.world.replies.get(plugin.name)
+        awaits_reply = reply is None or reply.request != decision.request or bool(reply.error)
+    if decision.recheck_after:
+        plan.wake(chain.world.now + decision.recheck_after)
+    for warning in decision.warnings:
+        plan.warn(chain.owner, "BatchSchedulerWarning", f"{plugin.name}: {warning}")
+    return replace(
+        gang,
+        settled=gang.settled and all(write.repair for write in writes) and not awaits_reply,
+        keeps_objects=gang.keeps_objects or bool(objects.existing),
+        pending_editors=(*gang.pending_editors, plugin),
+    )
+
+
+def _signed(chain: PluginChain, plugin: str, reason: str) -> str:
+    """Where several admission plugins could have given a reason, it starts with the name of the one that did."""
+    admissions = [each.name for each in chain.loaded if each.declaration.role == "admission"]
+    return f"{plugin}: {reason}" if len(admissions) > 1 and plugin in admissions else reason
+
+
+def _stop(gang: Gang, plugin: str, verdict: Verdict, reason: str) -> Gang:
+    """The first verdict that is not to proceed stands, but no plugin's hold can put off another's eviction."""
+    overrides = verdict is Verdict.EVICT and gang.verdict is not Verdict.EVICT
+    if not gang.proceeds and not overrides:
+        return gang
+    if verdict is Verdict.EVICT:
+        gang.chain.plan.warn(gang.chain.owner, "Evicted", reason)
+    return replace(gang, verdict=verdict, reason=reason, holder=plugin)
+
+
+def _limited(gang: Gang, limits: Mapping[str, int]) -> Workload:
+    """A limit stops pods from being made and deletes none, so it never sizes a pod set below the pods that it has."""
+    living: Counter[str] = Counter()
+    for pod_index in gang.chain.pod_indexes:
+        for name, group in pod_index.groups.items():
+            gated = len(group.gated) - len(group.gated.keys() & group.terminating.keys())
+            living[name] += group.staying - len(group.dead) - gated
+    pod_sets = (_limited_pod_set(each, limits.get(each.name, 0), living[each.name]) for each in gang.workload.pod_sets)
+    return replace(gang.workload, pod_sets=tuple(pod_sets))
+
+
+def _limited_pod_set(pod_set: PodSet, limit: int, living: int) -> PodSet:
+    limit -= limit % pod_set.hosts  # whole replicas only
+    limit = max(limit, living)
+    if pod_set.count <= limit:
+        return pod_set
+    return replace(pod_set, count=limit, minimum=min(pod_set.minimum, limit))
+
+
+def _remaining_pods(chain: PluginChain) -> Mapping[str, int]:
+    """How many pods of each pod set still hold resources."""
+    remaining: Counter[str] = Counter()
+    for pod_index in chain.pod_indexes:
+        for name, group in pod_index.groups.items():
+            if group.holding:
+                remaining[name] += group.holding
+    read_only: Mapping[str, int] = freeze(dict(remaining))
+    return read_only
+
+
+def _release_strays(chain: PluginChain, over: bool) -> None:
+    """Release what plugins outside the chain hold: the workload changed plugins, or another operator leaked it.
+
+    What such a plugin made goes at once. What another operator made goes when the attempt is over."""
+    for plugin in chain.world.plugins:
+        if plugin.name not in chain.names and plugin.declaration.owns:
+            objects = chain.objects_of(plugin)
+            intents = objects.default_intents(over=True) if over else []
+            chain.plan.independent += objects.writes_for(intents).writes
+
+
+def _warn_of_missing_priority_class(chain: PluginChain) -> None:
+    if name := chain.missing_priority_class:
+        message = f"PriorityClass {name} does not exist, and is left off"
+        if not any(event.reason == "PriorityClassNotFound" for event in chain.plan.events):
+            chain.plan.warn(chain.owner, "PriorityClassNotFound", message)
+
+
+def _summarise(gang: Gang) -> None:
+    """Note for the metrics which plugin has the workload, and what its placed pods hold."""
+    chain, summary = gang.chain, gang.chain.plan.summary
+    groups = (group for pod_index in chain.pod_indexes for group in pod_index.groups.values())
+    summary.has_nodes = any(group.placed > group.finished for group in groups)
+    last_to_decide = chain.record.placement or chain.record.admission
+    if not last_to_decide:
+        return
+    summary.plugin = gang.holder or last_to_decide
+    if summary.has_nodes:
+        summary.held = sum(map(_held_by, gang.workload.pod_sets), Resources())
+
+
+def _is_below_minimum(workload: Workload) -> bool:
+    """Until the gang has been up, a pod counts once it has a node, so that a slow image pull is no fault."""
+    return any((each.ready if workload.ready else each.placed) < each.minimum for each in workload.pod_sets)
+
+
+def _held_by(pod_set: PodSet) -> Resources:
+    """What the set reserves, and what its pods beyond that hold on their nodes."""
+    return pod_set.requests * max(pod_set.reserved, min(pod_set.placed, pod_set.holding))

@@ -1,0 +1,79 @@
+"""Asks a workload's plugins for their edits to pod templates and children, and returns edited copies.
+
+Nothing here changes the plan. Each function raises PluginError if a plugin fails: pass that to `plugin_calls.hold`."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Callable
+from typing import Literal, NamedTuple
+
+from rayop.kube.frozen import freeze
+from rayop.kube.kinds import Obj
+from rayop.plugin.answers import ChildEdit, PodEdit
+from rayop.plugin.edits import edit_child, edit_template, varies_by_replica
+from rayop.plugin.plugin import Plugin, PluginError
+from rayop.plugin.workload import Child, PodSet, Workload
+from rayop.workload.admit.gang import Gang
+from rayop.workload.admit.plugin_chain import PluginChain
+
+
+class EditedChild(NamedTuple):
+    obj: Obj
+    controlled: bool
+    """Whether its owner reference is a controller reference."""
+
+
+def edited_template(gang: Gang, pod_set: PodSet) -> Obj:
+    """The template from which to make the pods of one of `gang.workload`'s pod sets."""
+    template = dict(pod_set.template)
+    for plugin in gang.pending_editors:
+        edit = plugin.ask(
+            "add_metadata_to_pod", PodEdit, workload=gang.workload, pod_set=pod_set, view=gang.chain.view(plugin)
+        )
+        if edit and not pod_set.indexed and varies_by_replica(edit):
+            raise PluginError(plugin.name, f"it may not use EACH_REPLICA: the pods of {pod_set.name} have no index")
+        if edit:
+            template = _apply(plugin, edit_template, template, edit)
+    return template
+
+
+def with_edits_applied(gang: Gang) -> Gang:
+    """The gang with its pending edits in the workload's templates, so that the next plugin sees them."""
+    if not gang.pending_editors:
+        return gang
+    pod_sets = tuple(
+        dataclasses.replace(pod_set, template=freeze(edited_template(gang, pod_set)))
+        for pod_set in gang.workload.pod_sets
+    )
+    revised = dataclasses.replace(gang.workload, pod_sets=pod_sets, priority=gang.chain.priority_of(pod_sets))
+    return dataclasses.replace(gang, revised=revised, pending_editors=())
+
+
+def edited_child(
+    chain: PluginChain, role: Literal["cluster", "submitter", "cleanup"], obj: Obj, workload: Workload | None = None
+) -> EditedChild:
+    """The child with every plugin's edits. `workload` is shown to the plugins in place of the unedited one."""
+    controlled = True
+    for name in chain.names:
+        plugin = chain.world.plugins[name]
+        if "add_metadata_to_child" not in plugin.hooks:
+            continue
+        meta = obj["metadata"]
+        child = Child(
+            role=role, name=meta["name"], labels=freeze(meta["labels"]), annotations=freeze(meta.get("annotations", {}))
+        )
+        shown = workload or chain.workload
+        edit = plugin.ask("add_metadata_to_child", ChildEdit, workload=shown, child=child, view=chain.view(plugin))
+        if edit:
+            obj = _apply(plugin, edit_child, obj, edit)
+            if role == "cleanup" and not edit.controlled:
+                controlled = False
+    return EditedChild(obj, controlled)
+
+
+def _apply(plugin: Plugin, apply: Callable[..., Obj], target: Obj, edit: PodEdit | ChildEdit) -> Obj:
+    try:
+        return apply(target, edit)
+    except ValueError as error:
+        raise PluginError(plugin.name, str(error)) from None
