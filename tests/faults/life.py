@@ -1,5 +1,6 @@
 """What must be true of a job's life, whatever went wrong in it, read from every version that the server stored."""
 
+from rayop.testing.standins.kubelet import stopped
 from rig import dig, group, ray_job, until
 
 POD_GROUP, WORKLOAD = "PodGroup.scheduling.volcano.sh", "Workload.kueue.x-k8s.io"
@@ -39,7 +40,11 @@ def ran_once(ns, gang=POD_GROUP):
     assert len(ns.ever("Job")) <= 1, ns.name
     assert version(ns.history(gang)[0][1]) < version(ns.history("Pod")[0][1]), ns.name
     released = next(obj for event, obj in ns.history(gang) if event == "DELETED" or finished(obj))
-    assert version(released) > max(map(version, ns.pods(ever=True))), ns.name
+    stopped_at = {}  # a finalizer may keep the head's object after it has stopped
+    for event, pod in ns.history("Pod"):
+        if "ray.io/node-type" in pod["metadata"]["labels"] and (event == "DELETED" or stopped(pod)):
+            stopped_at.setdefault(pod["metadata"]["uid"], version(pod))
+    assert len(stopped_at) == 2 and version(released) > max(stopped_at.values()), ns.name
 
 
 def says(ns, *words, name="j", kind="RayJob", seconds=60):

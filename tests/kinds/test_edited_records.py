@@ -6,8 +6,9 @@ from types import SimpleNamespace
 import pytest
 
 from rayop import Decision, Declaration, Verdict, hookimpl
-from rayop.reconcile.signing import Signer
+from rayop.reconcile.signer import Signer
 from rayop.testing import Harness, group, ray_cluster, ray_job
+from rayop.workload.signing import signer_with_new_key
 
 RECORD = "rayop.io/attempt"
 
@@ -96,7 +97,7 @@ def test_a_record_from_before_the_key_keeps_its_plugins():
     cluster = edited(cluster, {"v": 1, "of": cluster["metadata"]["uid"]})
     k8s = Harness(cpus(1))
     k8s._cluster.runtime.random_bytes(1)  # so that it draws other names and UIDs
-    k8s._cluster.signer = Signer.with_new_key(b"new", [cluster])
+    k8s._cluster.signer = signer_with_new_key(b"new", [cluster])
     k8s.restart(cluster, *old.all("Service"), *old.pods())
     k8s._cluster.signer = Signer(b"new")
     k8s.restart()

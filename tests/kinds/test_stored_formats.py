@@ -6,7 +6,7 @@ import json
 import pytest
 
 from rayop.kinds.cluster.render.fingerprint import fingerprints, stamp, stamped
-from rayop.reconcile.record import Crashes, Record, stored_record
+from rayop.workload.record import Crashes, Record, stored_record
 from rig import cluster_spec, group, template
 from rig.offline import ray_template
 

@@ -36,6 +36,10 @@ def test_a_replica_that_is_half_through_when_its_quota_is_taken_back_is_gated_ag
     assert [pod for pod in state.workers() if not gated(pod)] == running
 
 
+def never_restore(group, before, after):
+    return {"maxReplicas": after.cap} if after and after.cap is not None else {}
+
+
 def make_ungated(cluster, target, allowed):
     return dataclasses.replace(allowed, count=target.wanted)
 
@@ -46,7 +50,7 @@ def make_ungated(cluster, target, allowed):
         (gates, "pods_to_make", make_ungated, "more workers run than quota"),
         (preemption, "preempted_head", lambda cluster: None, "counted as a failure"),
         (preemption, "_requeue_at", lambda cluster, gang: None, "sits on its nodes"),
-        (fall_back, "_while_capped", lambda *_: None, "maxReplicas is lost"),
+        (fall_back, "_spec_change", never_restore, "maxReplicas is lost"),
     ],
 )
 def test_it_finds_a_planted_fault(monkeypatch, module, name, fault, found):

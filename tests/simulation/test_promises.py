@@ -9,11 +9,10 @@ from hypothesis import Phase
 from rayop.api import kinds
 from rayop.cache import pod as cached_pod
 from rayop.kinds.job.attempt import Attempt
-from rayop.kinds.job.decide import STEPS
 from rayop.kinds.job.spec import State
-from rayop.kinds.job.states import ending as job_end
-from rayop.kinds.job.states import running as job_run
+from rayop.kinds.job.states import stopping
 from rayop.kinds.job.status import Status
+from rayop.kinds.job.submitter.jobs import SubmitterJobs
 from rayop.kube.errors import ApiError
 from rayop.offline import Fault, address
 from rayop.operator.polling.pollers.job import JobPoller
@@ -40,17 +39,18 @@ async def no_session(self, ask):
 
 def trust_any_head(patch):
     patch.setattr(Attempt, "same_head", True)
-    patch.setattr(job_run, "copy_reply_to_status", lambda job: None)
+    patch.setattr(Status, "after_reply", lambda status, reply, now: status)
     patch.setattr(JobPoller, "_session_name", no_session)
 
 
 def overlook_the_last_attempts_pods(patch):
-    def hasty(job):
-        job.cluster_pods = []
-        job_end.tear_down(job)
+    real = stopping.remains
 
-    patch.setitem(STEPS, "Retrying", hasty)
-    patch.setitem(STEPS, "Suspending", hasty)
+    def hasty(job):
+        job.pod_indexes = job.submitters.pod_indexes
+        return real(job)
+
+    patch.setattr(stopping, "remains", hasty)
     patch.setattr(Machine, "live_pods", lambda self: [])  # the missing gang would be found first
 
 
@@ -93,11 +93,11 @@ def sleep_through_deletions(patch):
 
 
 def find_the_submitters_pods_by_name(patch):
-    def by_name(job):
-        found = job.world.read.pod_indexes(kinds.SUBMITTER_POD, job.namespace, job.name)
+    def by_name(jobs):
+        found = jobs._read.pod_indexes(kinds.SUBMITTER_POD, "ns", "x")
         return [pod for pod_index in found.values() for pod in pod_index]
 
-    patch.setattr(Attempt, "current_submitter_pods", property(by_name))
+    patch.setattr(SubmitterJobs, "pods", property(by_name))
 
 
 def take_the_first_container_for_ray(patch):

@@ -6,17 +6,17 @@ import dataclasses
 
 from rayop.api import kinds, names
 from rayop.cache.pod import Pod
+from rayop.kinds.cluster import standalone
 from rayop.kinds.cluster.cluster import PROVISIONED, Cluster
-from rayop.kinds.cluster.standalone import select_plugins
 from rayop.kinds.cluster.status import HEAD_READY
-from rayop.kinds.job.attempt import Attempt
+from rayop.kinds.job import life as job_life
 from rayop.kinds.job.spec import State
 from rayop.kube.kinds import Obj, condition, deleting, dig
 from rayop.plugin.plugin import Plugin
 from rayop.reconcile.plan import Plan
-from rayop.reconcile.record import stored_record
 from rayop.reconcile.world import World
 from rayop.workload.admit import selection
+from rayop.workload.record import stored_record
 
 
 class Subject:
@@ -24,14 +24,14 @@ class Subject:
         self.world, self.obj, self.kind = world, obj, obj["kind"]
         meta = obj["metadata"]
         self.namespace, self.name, self.uid = meta["namespace"], meta["name"], meta["uid"]
-        self.job = Attempt(world, obj) if self.kind == kinds.RAY_JOB.name else None
+        self.job = job_life.find_attempt(world, Plan(), obj) if self.kind == kinds.RAY_JOB.name else None
         self.cluster: Cluster | None
         """Its own; None for a job on a shared cluster."""
         if self.job:
-            self.cluster, self.chain = self.job.own, self.job.chain
+            self.cluster, self.chain = self.job.own, job_life.plugin_chain(self.job)
         else:
             self.cluster = Cluster(world, Plan(), obj)
-            self.chain = select_plugins(self.cluster)
+            self.chain = standalone.plugin_chain(self.cluster)
 
     @property
     def state(self) -> str:

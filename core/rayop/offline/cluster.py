@@ -20,11 +20,11 @@ from rayop.operator.polling.tasks import PollingContext
 from rayop.operator.reconciler import Reconciler
 from rayop.operator.watching.cache import Cache
 from rayop.operator.writer import Writer
-from rayop.plugin.lines import Lines
 from rayop.plugin.registry import Plugins
 from rayop.reconcile.plan import Event, Plan, Write
-from rayop.reconcile.signing import Signer
+from rayop.reconcile.signer import Signer
 from rayop.reconcile.world import World
+from rayop.sharing.lines import Lines
 
 START = 1_800_000_000
 MAX_OVERLAPPING_PASSES = 16

@@ -50,13 +50,14 @@ class MemoryTransport:
         *,
         metadata_only: bool = False,
     ) -> Obj:
-        if self.meanwhile:
+        is_dry_run = query is not None and "dryRun" in query
+        if self.meanwhile and not is_dry_run:
             self.meanwhile()
         fault = self.faults.pop(self.writes, None)
         self.writes += 1
         if fault is Fault.REFUSED:
             raise ApiError(403, fault.value, "Forbidden")
-        stored = self._server.dry_run(body) if query and "dryRun" in query else self._write(method, path, body)
+        stored = self._server.dry_run(body) if is_dry_run else self._write(method, path, body)
         if fault is Fault.REPLY_LOST:
             raise ApiError(0, fault.value)
         if fault is Fault.CRASH:

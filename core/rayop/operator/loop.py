@@ -28,7 +28,7 @@ from rayop.operator.watching.cache import Cache
 from rayop.operator.writer import Writer
 from rayop.plugin.registry import Plugins
 from rayop.reconcile.plan import Event, Plan, Ref, Write
-from rayop.reconcile.signing import Signer
+from rayop.reconcile.signer import Signer
 from rayop.reconcile.world import World
 
 log = structlog.get_logger()
@@ -100,7 +100,8 @@ class Loop:
 
     def decided(self, key: Key, world: World, plan: Plan) -> None:
         self._pacer.record(key, time.time() - world.now)
-        self.metrics.observe_summary(key, plan.summary)
+        if plan.summary.waiting or not plan.recording:  # a pass that only records does not learn why it waits
+            self.metrics.observe_summary(key, plan.summary)
 
     def announce(self, event: Event) -> None:
         self._events.add(event)

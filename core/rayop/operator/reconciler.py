@@ -16,14 +16,15 @@ from rayop.kube.kinds import Key
 from rayop.kube.queue import WorkQueue
 from rayop.kube.runtime import Runtime
 from rayop.operator.polling.tasks import PollingContext, WorkloadPolls
-from rayop.operator.turns import Turns
 from rayop.operator.watching.cache import Cache
 from rayop.operator.writer import TIMER_SLACK_SECONDS, Writer, WriteState
-from rayop.plugin.lines import Lines
 from rayop.plugin.registry import Plugins
 from rayop.reconcile.plan import Event, Plan
-from rayop.reconcile.signing import Records, Signer
+from rayop.reconcile.signer import Signer
 from rayop.reconcile.world import Memo, World
+from rayop.sharing.lines import Lines
+from rayop.sharing.turns import Standings, Turns
+from rayop.workload.record import Record
 
 MAX_REQUEUE_SECONDS = 3600
 UNDECIDABLE_RETRY_SECONDS = 2
@@ -71,11 +72,11 @@ class Reconciler:
     """Whether the workload is ours to act on, and not another operator's."""
     lines: Lines = field(default_factory=Lines, init=False)
     _states: dict[Key, WorkloadState] = field(default_factory=dict, init=False)
-    _records: dict[Key, Records] = field(default_factory=dict, init=False)
+    _records: dict[Key, dict[str, tuple[str, Record]]] = field(default_factory=dict, init=False)
     """Kept for a suspended job too, which has no other state."""
 
     def __post_init__(self) -> None:
-        self._turns = Turns(self.cache, self.queue, self._preview, self._is_stuck, self.lines)
+        self._turns = Turns(self.cache.unseen, self.cache.notify, self.queue, self._preview, self._is_stuck, self.lines)
         self._shares_out = any(plugin.declaration.shares_out for plugin in self.plugins)
 
     async def reconcile(self, key: Key) -> None:
@@ -116,11 +117,11 @@ class Reconciler:
                 await self.writer.send_dry_runs(dry_runs, state.write_state)
                 await self._run_pass(key, after_dry_runs=True)
             return
-        if not self._turns.begin(key, plan):
+        if not self._turns.begin(key, plan.standings):
             return
         self.cache.demand(plan.watches)
         state.polls.update(plan)
-        self._announce(plan.events, state)
+        self._announce(plan, state)
         busy = len(self.queue) > self.config.reconcile_concurrency
         outcome = await self.writer.apply(plan, state.write_state, busy)
         for event in outcome.events:
@@ -165,7 +166,8 @@ class Reconciler:
             dry_run_replies=state.write_state.dry_run_replies,
             lines=self.lines,
             remembered=state.memo,
-            records=self._records.get(key) or Records(self.signer),
+            signer=self.signer,
+            last_trusted=self._records.get(key, {}),
             trying_since=state.trying_since,
         )
 
@@ -176,15 +178,15 @@ class Reconciler:
         finally:
             self.cache.subscribe(key, world.read.topics)
         state.memo = world.kept
-        if world.records and not plan.finished:
-            self._records[key] = world.records
+        if world.last_trusted and not plan.finished:
+            self._records[key] = world.last_trusted
         else:
             self._records.pop(key, None)
         state.failed_passes = 0
         self.observer.decided(key, world, plan)
         return plan
 
-    def _preview(self, key: Key) -> Plan | None:
+    def _preview(self, key: Key) -> Standings | None:
         state = self._sync_state(key)
         if state is None or self.cache.why_undecidable(key.namespace):
             return None
@@ -194,18 +196,18 @@ class Reconciler:
         except Exception:  # its own pass meets the same fault, and reports it
             return None
         state.memo = {} if plan.dormant else world.kept
-        return plan
+        return plan.standings
 
     def _is_stuck(self, key: Key) -> bool:
         backoffs = self._states[key].write_state.backoffs.values() if key in self._states else ()
         return not self.serves(key) or any(backoff.tries >= TRIES_BEFORE_LOSING_TURN for backoff in backoffs)
 
-    def _announce(self, events: list[Event], state: WorkloadState) -> None:
-        """Send those that the last plan did not have."""
-        for event in dict.fromkeys(events):
+    def _announce(self, plan: Plan, state: WorkloadState) -> None:
+        """Send the events that the last plan did not have. A pass that only records has not looked at all of them."""
+        for event in dict.fromkeys(plan.events):
             if event not in state.announced:
                 self.observer.announce(event)
-        state.announced = frozenset(events)
+        state.announced = state.announced.union(plan.events) if plan.recording else frozenset(plan.events)
 
     def _sync_state(self, key: Key) -> WorkloadState | None:
         """Return the workload's state; None once it is gone. A new object of the same name starts afresh."""

@@ -13,7 +13,8 @@ from rayop.cache.store import Store
 from rayop.kube.errors import ApiError
 from rayop.kube.kinds import dig
 from rayop.kube.transport import Transport
-from rayop.reconcile.signing import Signer
+from rayop.reconcile.signer import Signer
+from rayop.workload.signing import signer_with_new_key
 
 log = structlog.get_logger()
 KEY_BYTES = 32
@@ -37,7 +38,7 @@ async def load_signer(transport: Transport, store: Store, namespace: str, name: 
     if key != new_key:
         return Signer(key)
     workloads = (obj for kind in (kinds.RAY_JOB, kinds.RAY_CLUSTER) for obj in store.table(kind).objects())
-    return Signer.with_new_key(key, workloads)
+    return signer_with_new_key(key, workloads)
 
 
 async def _stored_key(transport: Transport, namespace: str, name: str, new_key: bytes) -> bytes:

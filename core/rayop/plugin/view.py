@@ -16,7 +16,7 @@ from rayop.cache.tables import is_plugins_orphan
 from rayop.kube.frozen import freeze
 from rayop.kube.kinds import Kind, controller, dig
 from rayop.plugin.answers import Declaration, Reply
-from rayop.plugin.lines import Claim, Line, Lines
+from rayop.plugin.lines import Claim, Line
 
 Object = Mapping[str, Any]
 
@@ -46,7 +46,7 @@ class View:
     _pod_indexes: Sequence[PodIndex]
     _owner: Object = dataclasses.field(default_factory=dict)
     _find_line: Callable[[], Line | None] = lambda: None
-    _lines: Lines = dataclasses.field(default_factory=Lines)
+    _find_lines: Callable[[], Mapping[str, Sequence[Claim]]] = dict
 
     @property
     def line(self) -> Line | None:
@@ -57,8 +57,7 @@ class View:
 
     def lines(self) -> Mapping[str, Sequence[Claim]]:
         """All of the plugin's lines by name, each in order. Any change to one wakes the workload: prefer `line`."""
-        self._reader.topics.add(("lines", self._declaration.name))
-        return self._lines.claims(self._declaration.name)
+        return self._find_lines()
 
     def knows(self, kind: Kind) -> bool:
         """False if the kind cannot be listed: then a missing object proves nothing."""

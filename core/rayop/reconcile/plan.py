@@ -2,15 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple, Protocol
 
 from rayop.kube.kinds import Kind, Obj, owner_reference
 from rayop.kube.quantity import Resources
-from rayop.plugin.lines import Standing
 from rayop.reconcile.polls import PollRequest
-from rayop.reconcile.record import Grant
+from rayop.sharing.lines import Standing
 
 
 @dataclass(frozen=True)
@@ -179,8 +178,7 @@ class DryRunReply:
     """Then `spec` is at best that of a similar pod."""
 
 
-@dataclass
-class Summary:
+class Summary(NamedTuple):
     """Where a workload stands, for metrics and for the command line."""
 
     plugin: str = ""
@@ -195,6 +193,38 @@ class Summary:
     hopeless: bool = False
     """No amount of waiting will start it."""
     failed_plugin: str = ""
+
+
+class Planner(Protocol):
+    """A plan as the code that decides sees it: write-only. So no step can undo another, or learn from its writes."""
+
+    def stage(self, *writes: Write) -> None:
+        """Add writes that are sent only once all earlier stages have succeeded. A repair is never part of a stage."""
+
+    def send(self, *writes: Write) -> None:
+        """Add writes that stand alone, whatever becomes of the others."""
+
+    def record(self, *writes: Write) -> None:
+        """Add what must be stored before anything else is done. Polls and calls go on as they were."""
+
+    def poll(self, key: str, request: PollRequest) -> None: ...
+
+    def call(self, plugin: str, call: Call) -> None: ...
+
+    def rely_on(self, dry_runs: Mapping[str, DryRun]) -> None: ...
+
+    def watch(self, kinds: Iterable[Kind]) -> None: ...
+
+    def wake(self, at: float) -> None:
+        """Requeue the workload no later than `at`."""
+
+    def announce(self, event: Event) -> None: ...
+
+    def warn(self, about: Obj, reason: str, message: str, logged: str = "") -> None: ...
+
+    def conclude(
+        self, summary: Summary, standings: Mapping[str, Standing] = ..., dormant: bool = ..., finished: bool = ...
+    ) -> None: ...
 
 
 @dataclass
@@ -213,12 +243,10 @@ class Plan:
     """By pod set. The plan is carried out only if it was decided with a reply to each."""
     watches: set[Kind] = field(default_factory=set)
     """The kinds that it needs, of those that are watched only on demand."""
-    standings: dict[str, Standing | None] = field(default_factory=dict)
+    standings: Mapping[str, Standing] = field(default_factory=dict)
     """For each plugin that shares something out: the workload's place in its line, if it has one."""
-    grants: dict[str, Grant | None] = field(default_factory=dict)
-    """By plugin, what the record should say is granted. One that is not named stays as it is."""
     recording: bool = False
-    """The pass only stores its record. Calls to plugins go on as they were, and no new one starts."""
+    """The pass only stores its record. Polls and calls go on as they were, and none starts that needs the record."""
     dormant: bool = False
     """The workload has no cluster and waits for nothing, so its next pass may be far off."""
     finished: bool = False
@@ -228,30 +256,42 @@ class Plan:
     summary: Summary = field(default_factory=Summary)
 
     def stage(self, *writes: Write) -> None:
-        """Add writes that are sent only once all earlier stages have succeeded. A repair is never part of a stage."""
         self.independent += [write for write in writes if write.repair]
         if staged := [write for write in writes if not write.repair]:
             self.stages.append(staged)
 
+    def send(self, *writes: Write) -> None:
+        self.independent += writes
+
+    def record(self, *writes: Write) -> None:
+        self.stage(*writes)
+        self.recording = True
+
+    def poll(self, key: str, request: PollRequest) -> None:
+        self.polls[key] = request
+
+    def call(self, plugin: str, call: Call) -> None:
+        self.calls[plugin] = call
+
+    def rely_on(self, dry_runs: Mapping[str, DryRun]) -> None:
+        self.dry_runs = dry_runs
+
+    def watch(self, kinds: Iterable[Kind]) -> None:
+        self.watches.update(kinds)
+
     def wake(self, at: float) -> None:
-        """Requeue the workload no later than `at`."""
         self.wake_at = at if self.wake_at is None else min(self.wake_at, at)
 
+    def announce(self, event: Event) -> None:
+        self.events.append(event)
+
     def warn(self, about: Obj, reason: str, message: str, logged: str = "") -> None:
-        self.events.append(Event(Ref.to(about), reason, message, warning=True, logged=logged))
+        self.announce(Event(Ref.to(about), reason, message, warning=True, logged=logged))
 
-    def withdraw(self) -> None:
-        """Drop the writes so far: something else must be stored first, and the next pass decides again."""
-        self.stages.clear()
-        self.independent.clear()
-
-    def record(self, write: Write, failures: Sequence[Failure]) -> Failure | None:
-        """Make `write` all that this pass does. Returns why it failed last time, if it did."""
-        self.withdraw()
-        self.stage(write)
-        self.recording = True
-        self.polls = {key: request for key, request in self.polls.items() if not request.needs_record}
-        return next((failure for failure in failures if failure.write.slot == write.slot), None)
+    def conclude(
+        self, summary: Summary, standings: Mapping[str, Standing] = {}, dormant: bool = False, finished: bool = False
+    ) -> None:
+        self.summary, self.standings, self.dormant, self.finished = summary, standings, dormant, finished
 
     @property
     def writes(self) -> list[Write]:

@@ -10,11 +10,11 @@ from rayop.api import names
 from rayop.cache.store import Reader
 from rayop.config.settings import Config
 from rayop.plugin.answers import Reply
-from rayop.plugin.lines import Lines
 from rayop.plugin.registry import Plugins
 from rayop.reconcile.plan import DryRunReply, Failure
 from rayop.reconcile.polls import PollReply
-from rayop.reconcile.signing import Records
+from rayop.reconcile.signer import Signer
+from rayop.sharing.lines import Lines
 
 T = TypeVar("T")
 R = TypeVar("R", bound=PollReply)
@@ -46,7 +46,9 @@ class World:
     """The last pass's `kept`. It only saves work: with none, the decision is the same."""
     kept: Memo = field(default_factory=dict)
     """What `memo` returned in this pass, for the next one."""
-    records: Records = field(default_factory=Records)
+    signer: Signer | None = None
+    last_trusted: dict[str, tuple[str, Any]] = field(default_factory=dict)
+    """By kind: an object's UID, and the last record with a good signature that the operator has seen on it."""
     trying_since: dict[str, float] = field(default_factory=dict)
     """For `deadline`. The shell empties it whenever the operator could not work."""
 

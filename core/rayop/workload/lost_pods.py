@@ -9,7 +9,7 @@ from collections.abc import Iterable, Sequence
 from rayop.cache.pod import Pod
 from rayop.cache.pod_index import PodIndex
 from rayop.kube.kinds import Obj
-from rayop.reconcile.plan import Plan
+from rayop.reconcile.plan import Planner
 
 
 def first_lost(pod_indexes: Iterable[PodIndex], now: float) -> Pod | None:
@@ -30,7 +30,7 @@ def describe_lost(pod: Pod) -> str:
     return f"pod {pod.name}{where} is still terminating after its grace period. {advice}"
 
 
-def track_lost_pods(plan: Plan, owner: Obj, pod_indexes: Sequence[PodIndex], now: float) -> None:
+def track_lost_pods(plan: Planner, owner: Obj, pod_indexes: Sequence[PodIndex], now: float) -> None:
     """Warn of a lost pod, and wake when the next one would be lost."""
     for pod_index in pod_indexes:
         for group in pod_index.groups.values():

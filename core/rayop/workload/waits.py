@@ -9,7 +9,7 @@ from rayop.api import names
 from rayop.cache.pod import Pod
 from rayop.cache.pod_index import PodIndex
 from rayop.plugin.answers import Verdict
-from rayop.reconcile.plan import Plan
+from rayop.reconcile.plan import Planner
 from rayop.workload.admit.gang import Gang
 from rayop.workload.admit.selection import why_bypassed
 
@@ -34,11 +34,11 @@ class WaitReason:
     hopeless: bool = False
 
 
-def note_wait(plan: Plan, why: WaitReason | None) -> None:
-    """For the metrics and the status."""
-    plan.summary.waiting = why.reason if why else ""
-    if why and why.hopeless and not plan.summary.has_nodes:
-        plan.summary.hopeless = True
+def why_not_admitted(gang: Gang) -> WaitReason | None:
+    """A job queue suspends a workload to make it wait, so a suspended one shows what the admission plugin says."""
+    for _plugin, wait in gang.waits(only="admission"):
+        return WaitReason("Held", wait.message, hopeless=wait.hopeless)
+    return None
 
 
 def why_waiting(gang: Gang, pod_indexes: Sequence[PodIndex], blocker: str = "") -> WaitReason | None:
@@ -63,11 +63,10 @@ def why_waiting(gang: Gang, pod_indexes: Sequence[PodIndex], blocker: str = "") 
 def _is_held_for_good(gang: Gang) -> bool:
     if gang.verdict is Verdict.REJECT or gang.chain.selection_error or why_bypassed(gang.chain):
         return True
-    plugin_failed = bool(gang.chain.plan.summary.failed_plugin)
-    return not plugin_failed and any(wait.hopeless for _, wait in gang.waits())
+    return not gang.failed_plugin and any(wait.hopeless for _, wait in gang.waits())
 
 
-def has_lasted(plan: Plan, now: float, since: float, seconds: float) -> bool:
+def has_lasted(plan: Planner, now: float, since: float, seconds: float) -> bool:
     """Whether a wait is that old. If it is not, this plans a requeue for when it will be."""
     if now < since + seconds:
         plan.wake(since + seconds)

@@ -10,9 +10,9 @@ from rayop.kinds.job.status import Status
 from rayop.kube.clock import timestamp
 from rayop.kube.kinds import condition
 from rayop.offline import merge
-from rayop.reconcile.record import EndedAttempt
 from rayop.testing import Harness, ray_job
 from rayop.testing.standins.kubelet import env
+from rayop.workload.record import EndedAttempt
 
 MODES = ("HTTPMode", "K8sJobMode", "SidecarMode")
 
@@ -132,8 +132,10 @@ def test_the_history_costs_one_write_for_each_failed_attempt_and_none_for_a_succ
         return harness._cluster.transport.writes, [e.reason for e in harness._cluster.events if not e.log_only]
 
     with_history, events = writes()
-    monkeypatch.setattr(job_history, "record_ending", lambda job: None)
-    monkeypatch.setattr(job_history, "ending", lambda job: EndedAttempt(attempt=1, queued=0, ended=0, reason=""))
+    monkeypatch.setattr(job_history, "with_ending", lambda job, record: record)
+    monkeypatch.setattr(
+        job_history, "ending", lambda job, status: EndedAttempt(attempt=1, queued=0, ended=0, reason="")
+    )
     assert with_history == writes()[0] + failures
     assert ("RayJobCompleted" in events) == bool(failures)
 
@@ -205,4 +207,4 @@ def test_the_typed_status_has_the_crds_fields_and_keeps_any_other():
     stored = {field.alias: "x" for field in RayJobStatus.model_fields.values()} | {"later": 1}
     status = Status.of({"status": stored})
     assert (status.unknown, status.dump()) == ({"later": 1}, stored)
-    assert len(Status.__slots__) == len(RayJobStatus.model_fields) + 1
+    assert len(Status._fields) == len(RayJobStatus.model_fields) + 1

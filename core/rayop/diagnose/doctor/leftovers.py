@@ -72,8 +72,7 @@ def _gangs_without_pods(snapshot: Snapshot) -> Iterator[IdleGang]:
 
 def _unreleased_gangs(snapshot: Snapshot, subject: Subject) -> Iterator[IdleGang]:
     """Only a plugin knows whether its object holds anything, so an ended workload's is asked what it would undo."""
-    plugin_calls.end(subject.chain, _ending(subject))
-    undone = {(write.kind.name, write.name) for write in subject.chain.plan.writes}
+    undone = {(write.kind.name, write.name) for write in plugin_calls.end(subject.chain, _ending(subject)).releases}
     for plugin in snapshot.plugins:
         for obj in subject.plugin_objects(plugin):
             if (obj["kind"], obj["metadata"]["name"]) in undone:

@@ -18,6 +18,7 @@ from rayop.kinds import KINDS
 from rayop.kinds.job.attempt import Attempt
 from rayop.kinds.job.deletion_policy import succeeded
 from rayop.kinds.job.report import history
+from rayop.kinds.job.status import LIVE
 from rayop.kube.clock import timestamp
 from rayop.kube.kinds import Obj, dig
 from rayop.plugin.workload import PodSet
@@ -106,7 +107,7 @@ def _attempts(subject: Subject) -> list[AttemptReport]:
 def _in_ray(job: Attempt) -> str:
     """`status.jobStatus` is the last that Ray said, which stays when an attempt is ended for another cause."""
     status = job.stored
-    if status.job_status and (job.live or status.ended_in_ray):
+    if status.job_status and (job.state in LIVE or status.ended_in_ray):
         return f", {status.job_status} in Ray"
     return ""
 
@@ -165,7 +166,7 @@ def _cluster_node(subject: Subject) -> Node | None:
     if job.cluster:
         state = dig(job.cluster.obj, "status.state", "not ready")
     elif job.cluster_name and not subject.finished:
-        state = "does not exist yet" if job.live else "deleted"
+        state = "does not exist yet" if job.state in LIVE else "deleted"
     else:
         return None
     shared = " (shared)" if job.shared else ""

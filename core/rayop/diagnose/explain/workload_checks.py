@@ -81,8 +81,8 @@ def check_write_refused(subject: Subject, snapshot: Snapshot) -> Blocker | None:
         at = CLUSTER
     elif _waits_on_failed_write(subject, snapshot):
         at, refusal = WORKLOAD, wait_message(subject)
-    elif job and job.submitter and not job.submitter_ended and not any(job.submitter_pods):
-        at, refusal = names.SUBMITTER_GROUP, last_warning(snapshot, job.submitter["metadata"]["uid"])
+    elif job and job.submitters.current and not job.submitters.ended and not job.submitters.pod_indexes:
+        at, refusal = names.SUBMITTER_GROUP, last_warning(snapshot, job.submitters.current["metadata"]["uid"])
     if not refusal:
         return None
     if "exceeded quota" in refusal or "failed quota" in refusal:  # the API server's words; it gives no reason code

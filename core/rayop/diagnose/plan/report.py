@@ -18,7 +18,7 @@ from rayop.diagnose.plan.pod_rules import refusals
 from rayop.diagnose.plan.secrets import without_secrets
 from rayop.diagnose.subject import Subject
 from rayop.kinds import KIND_NAMES, KINDS
-from rayop.kinds.cluster.pods.make import reconcile_pods
+from rayop.kinds.cluster.pods.make import HeadRule, reconcile_pods
 from rayop.kinds.cluster.validation.warnings import UNKNOWN_FIELD
 from rayop.kinds.job.ray.polls import JOB_POLL, JobRequest
 from rayop.kinds.job.spec import State
@@ -185,7 +185,7 @@ class PlanReport:
 
     def _describe(self, outcome: Outcome, subject: Subject, gang: Gang) -> None:
         job = subject.job
-        outcome.plugins, outcome.queue = gang.chain.names, gang.chain.plan.summary.queue
+        outcome.plugins, outcome.queue = gang.chain.names, gang.queue
         outcome.members, outcome.total = gang.workload.members, gang.workload.requests
         spec = dig(subject.obj, "spec.rayClusterSpec", {}) if job else subject.obj["spec"]
         written = {group["groupName"]: group.get("template") for group in spec.get("workerGroupSpecs", ())}
@@ -207,8 +207,8 @@ class PlanReport:
         elif not gang.proceeds:
             yield "error", gang.reason, ""
         elif subject.cluster:
-            gang = reconcile_pods(subject.cluster, gang)
-            if blocker := subject.cluster.blocker or ("" if gang.proceeds else gang.reason):
+            gang, blocker = reconcile_pods(subject.cluster, gang, HeadRule())
+            if blocker := blocker or ("" if gang.proceeds else gang.reason):
                 yield "error", blocker, ""
         for pod_set in gang.workload.pod_sets:
             for refusal in refusals(pod_set.template, made_by_job=pod_set.role == "submitter"):

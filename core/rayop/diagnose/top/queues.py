@@ -8,11 +8,11 @@ from rayop.diagnose.explain.lookup import workloads
 from rayop.diagnose.snapshot import Snapshot
 from rayop.diagnose.subject import Subject
 from rayop.kube.kinds import Key
-from rayop.plugin.lines import Lines
 from rayop.plugin.plugin import Plugin, PluginError
 from rayop.plugin.queues import Queue, QueueEntry, Queues
 from rayop.plugin.view import View
-from rayop.workload import sharing
+from rayop.sharing.lines import Lines
+from rayop.workload.admit import plugin_calls, shares
 
 
 @dataclass(frozen=True)
@@ -56,9 +56,7 @@ def _lines(snapshot: Snapshot) -> Lines:
     for obj in workloads(snapshot):
         subject = Subject(snapshot.world(), obj)
         subject.infer_plugins()
-        chain = subject.chain
-        sharing.conclude(chain, chain.record, starting=subject.wants_pods)
-        standings = {plugin: standing for plugin, standing in chain.plan.standings.items() if standing}
+        _, standings = shares.conclude(plugin_calls.unasked(subject.chain), joins=subject.wants_pods)
         lines.put(Key(subject.kind, subject.namespace, subject.name), standings)
     return lines
 
@@ -72,5 +70,5 @@ def _view(snapshot: Snapshot, plugin: Plugin, lines: Lines) -> View:
         _namespace="",
         _owners=(),
         _pod_indexes=(),
-        _lines=lines,
+        _find_lines=lambda: lines.claims(plugin.name),
     )

@@ -18,6 +18,7 @@ from rayop.kube.kinds import controller, dig
 from rayop.kube.quantity import Resources
 from rayop.plugin.requests import pod_requests
 from rayop.workload.admit import plugin_calls
+from rayop.workload.summary import summarise
 
 UNKNOWN_PLUGIN = ""
 
@@ -106,10 +107,10 @@ def _queues(subject: Subject, places: list[Place]) -> dict[str, str]:
     queue = dig(subject.obj, "status.queue")
     if not chain.names:  # nothing shows which plugin holds a job that has no record, pod or gang yet
         return {UNKNOWN_PLUGIN: queue} if queue else {}
-    if not queue:  # ask the plugins, as the operator does. The plan is not carried out
-        plugin_calls.submit(chain)
-        queue = chain.plan.summary.queue
-    return {chain.plan.summary.plugin or chain.names[-1]: queue} if queue else {}
+    if queue:
+        return {chain.names[-1]: queue}
+    summary = summarise(plugin_calls.submit(chain), None)  # ask the plugins, as the operator does
+    return {summary.plugin or chain.names[-1]: summary.queue} if summary.queue else {}
 
 
 def _priority(subject: Subject, places: list[Place]) -> int:

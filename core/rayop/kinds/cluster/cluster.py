@@ -1,9 +1,10 @@
-"""One RayCluster in one pass: its spec, its pods, and the record that must be stored before they are touched."""
+"""One RayCluster as a pass finds it: its spec, its pods and its stored record."""
 
 from __future__ import annotations
 
 import dataclasses
 from collections.abc import Callable
+from typing import Final
 
 from propcache.api import cached_property
 
@@ -12,7 +13,6 @@ from rayop.cache.pod import Pod
 from rayop.cache.pod_index import NO_PODS, PodIndex
 from rayop.kinds.cluster.children.keep import leads_to_head
 from rayop.kinds.cluster.elasticity import Elasticity
-from rayop.kinds.cluster.pods import scaling
 from rayop.kinds.cluster.pods.pod_sets import cluster_pod_sets
 from rayop.kinds.cluster.render import fingerprint
 from rayop.kinds.cluster.render.blueprint import Blueprint, choose_auth
@@ -22,11 +22,12 @@ from rayop.kinds.cluster.validation.rules import read_cluster
 from rayop.kube.kinds import Obj, condition, deleting, dig
 from rayop.plugin.workload import PodSet
 from rayop.reconcile.ensure import applied
-from rayop.reconcile.plan import Plan, Write, patch
+from rayop.reconcile.plan import Planner
 from rayop.reconcile.polls import DashboardAddress
 from rayop.reconcile.problems import Problem
-from rayop.reconcile.record import Record
 from rayop.reconcile.world import World
+from rayop.workload.record import Record
+from rayop.workload.signing import read_record
 
 RECREATING = "recreate"
 """The record's `key` while a Recreate upgrade waits for the old pods to go."""
@@ -37,35 +38,33 @@ IDLE = "Idle"
 
 
 class Cluster:
-    """`record` and `finalizers` start as what is stored. A pass edits them, and `metadata_write` stores them."""
+    """`workload_uid` is its RayJob's, if it is a job's own cluster."""
 
-    def __init__(self, world: World, plan: Plan, obj: Obj, workload_uid: str = "") -> None:
+    def __init__(self, world: World, plan: Planner, obj: Obj, workload_uid: str = "") -> None:
         meta = obj["metadata"]
-        self.world, self.plan, self.obj = world, plan, obj
-        self.name, self.namespace, self.uid = meta["name"], meta["namespace"], meta["uid"]
-        self.labels: dict[str, str] = meta.get("labels") or {}
-        self.annotations = {key: text for key, text in dig(meta, "annotations", {}).items() if key != names.RECORD}
-        self._revision = (self.uid, meta.get("generation"), self.labels, self.annotations)
-        self._pods_by_owner = world.read.pod_indexes(kinds.POD, self.namespace, self.name)
-        self.pods: PodIndex = self._pods_by_owner.get(self.uid, NO_PODS)
-        self.stored = world.records.read(obj, workload_uid or self.uid)
-        self.record = self.stored.record or Record(of=workload_uid or self.uid)
-        self.finalizers = list(meta.get("finalizers") or ())
-        self.suspending = bool(condition(obj, SUSPENDING))
+        self.world: Final = world
+        self.plan: Final = plan
+        self.obj: Final = obj
+        self.name: Final[str] = meta["name"]
+        self.namespace: Final[str] = meta["namespace"]
+        self.uid: Final[str] = meta["uid"]
+        self.labels: Final[dict[str, str]] = meta.get("labels") or {}
+        self.annotations: Final = {
+            key: text for key, text in dig(meta, "annotations", {}).items() if key != names.RECORD
+        }
+        self.finalizers: Final[tuple[str, ...]] = tuple(meta.get("finalizers") or ())
+        self._revision: Final = (self.uid, meta.get("generation"), self.labels, self.annotations)
+        self._pods_by_owner: Final = world.read.pod_indexes(kinds.POD, self.namespace, self.name)
+        self.pods: Final[PodIndex] = self._pods_by_owner.get(self.uid, NO_PODS)
+        self.stored: Final = read_record(world, obj, workload_uid or self.uid)
+        self.record: Final = self.stored.record or Record(of=workload_uid or self.uid)
+        self.suspending: Final = bool(condition(obj, SUSPENDING))
         """The stored status says that a suspension has begun. It then finishes, whatever the spec says."""
-        self.provisioned = bool(condition(obj, PROVISIONED))
+        self.provisioned: Final = bool(condition(obj, PROVISIONED))
         """The stored status says that all its pods have been ready at once."""
-        self.head_is_final = self.provisioned and names.is_true(self.annotations.get(names.NO_HEAD_RESTART))
-        """A lost head is not replaced, since its sidecar would run the job again."""
-        self.holds_head = False
-        """A new head gets the finalizer that keeps it until its job has seen how it ended."""
-        self.blocker = ""
-        """Why pods that are wanted and allowed are not being made."""
-        self.group_changes: dict[str, Obj] = {}
-        """Fields to set in the spec's worker groups, by the group's name. They are stored with the record."""
-        self.idle_condition: Obj = {}
-        """For the status. Empty unless this pass watches the cluster for idleness."""
-        self.part_of_job = workload_uid not in ("", self.uid)
+        self.head_is_final: Final = self.provisioned and names.is_true(self.annotations.get(names.NO_HEAD_RESTART))
+        """Its owner has ruled out a new head."""
+        self.part_of_job: Final = workload_uid not in ("", self.uid)
 
     @cached_property
     def _parsed(self) -> tuple[RayClusterSpec, list[Problem]]:
@@ -172,64 +171,11 @@ class Cluster:
 
         return _holds_for_ray_pods(pod_sets, is_ready)
 
-    def update_record(self) -> None:
-        """Put into `record` and `finalizers` what must be stored before pods are touched."""
-        if not self.pods and (self.wants_no_pods or self.record.key == RECREATING):
-            self.record = self.record.replace(preemption=None, below_minimum=None)
-        if self.wants_no_pods:
-            if self.record.crashes:
-                self.record = self.record.replace(crashes={})
-            return
-        needs_cleanup = self.world.config.redis_cleanup and self.blueprint.uses_redis and not self.problems
-        if needs_cleanup and names.REDIS_FINALIZER not in self.finalizers:
-            self.finalizers.append(names.REDIS_FINALIZER)
-        if self.is_isolated and names.RELEASE_FINALIZER not in self.finalizers:
-            self.finalizers.append(names.RELEASE_FINALIZER)  # so that its policies, which go with it, outlast its pods
-        self._record_crashes()
-        if self.record.key == RECREATING and not self.pods:
-            self.record = self.record.replace(key="", attempt=self.record.attempt + 1, placed=None)
-        elif self._needs_recreate():
-            self.record = self.record.replace(key=RECREATING)
-
-    def _record_crashes(self) -> None:
-        crashes = dict(self.record.crashes)
-        for name, group in self.pods.groups.items():
-            if not group.dead:
-                continue
-            before = crashes.pop(name, None)
-            if streak := scaling.count_crashes(before, group, self.world.now):
-                crashes[name] = streak
-        if crashes != self.record.crashes:
-            self.record = self.record.replace(crashes=crashes)
-
-    def metadata_write(self) -> Write | None:
-        """The patch that stores `record`, `finalizers` and `group_changes`; None if they are stored already."""
-        meta: Obj = {}
-        if not deleting(self.obj) and (signed := self.world.records.sign(self.obj, self.record)) != self.stored.found:
-            meta["annotations"] = {names.RECORD: signed.dump()}
-        if self.finalizers != (self.obj["metadata"].get("finalizers") or []):
-            meta["finalizers"] = self.finalizers
-        changes = {"metadata": meta}
-        if self.group_changes:
-            groups = self.obj["spec"]["workerGroupSpecs"]
-            groups = [{**group, **self.group_changes.get(group["groupName"], {})} for group in groups]
-            changes["spec"] = {"workerGroupSpecs": groups}
-        return patch(kinds.RAY_CLUSTER, self.obj, changes, self.obj) if meta else None
-
     @property
     def fingerprints(self) -> dict[str, str]:
         return self.world.memo(
             ("fingerprints", self.name), self._revision, lambda: fingerprint.fingerprints(self.obj["spec"])
         )
-
-    def _needs_recreate(self) -> bool:
-        """Whether a group that has pods has been edited, under the Recreate strategy."""
-        head = self.pods.head
-        if self.spec.upgrade_strategy.type != "Recreate" or head is None or self.problems:
-            return False
-        stamped, current = fingerprint.stamped(head.annotations), self.fingerprints
-        edited = (name for name in stamped if name in current and current[name] != stamped[name])
-        return any(self.pods[name] for name in edited)
 
 
 def _holds_for_ray_pods(pod_sets: tuple[PodSet, ...], test: Callable[[PodSet], bool]) -> bool:

@@ -22,23 +22,26 @@ SENDING_STATES = ("Initializing", "Waiting", "Running")
 RESUME_PATCH = '{"spec":{"suspend":false}}'
 
 
-def suspend_if_idle(cluster: Cluster, chain: PluginChain) -> None:
-    """Poll Ray, set `cluster.idle_condition` for the status, and suspend the cluster once the limit has passed."""
+def suspend_if_idle(cluster: Cluster, chain: PluginChain) -> Obj:
+    """Poll Ray, and suspend the cluster once the limit has passed. Returns the condition for the status, if any."""
     limit = _limit(cluster, chain.owner)
     if not limit or cluster.wants_no_pods or belongs_to_service(cluster):
-        return
+        return {}
     stored = condition(cluster.obj, IDLE)
     request = activity_request(cluster, limit, epoch(stored.get("lastTransitionTime")))
     if request is None:
-        return
-    cluster.plan.polls[ACTIVITY_POLL] = request
+        return {}
+    cluster.plan.poll(ACTIVITY_POLL, request)
     reply = cluster.world.poll_reply(ACTIVITY_POLL, ActivityReply)
     if reply is None or reply.request.subject != request.subject:
-        cluster.idle_condition = condition(cluster.obj, IDLE, None)
-        return
-    cluster.idle_condition = _condition(cluster, reply, limit)
-    if reply.error or reply.busy:
-        return
+        return condition(cluster.obj, IDLE, None)
+    if not reply.error and not reply.busy:
+        _suspend_when_due(cluster, chain, request, reply)
+    return _condition(cluster, reply, limit)
+
+
+def _suspend_when_due(cluster: Cluster, chain: PluginChain, request: ActivityRequest, reply: ActivityReply) -> None:
+    limit = request.limit
     if cluster.world.now < reply.idle_since + limit:
         cluster.plan.wake(reply.idle_since + limit)
     elif not cluster.part_of_job and (queue := _queue_in_charge(chain)):
@@ -115,7 +118,8 @@ def _awaits_job(cluster: Cluster) -> bool:
 
 def _confirm_and_suspend(cluster: Cluster, owner: Obj, request: ActivityRequest, reply: ActivityReply) -> None:
     """`owner` is the object that the user made: the cluster, or the finished RayJob that left it."""
-    confirming = cluster.plan.polls[ACTIVITY_POLL] = dataclasses.replace(request, confirms=reply.idle_since)
+    confirming = dataclasses.replace(request, confirms=reply.idle_since)
+    cluster.plan.poll(ACTIVITY_POLL, confirming)
     if reply.request != confirming:
         return
     resume = f"""kubectl patch raycluster -n {cluster.namespace} {cluster.name} --type merge -p '{RESUME_PATCH}'"""
@@ -125,4 +129,4 @@ def _confirm_and_suspend(cluster: Cluster, owner: Obj, request: ActivityRequest,
     )
     event = Event(Ref.to(owner), "SuspendedIdleCluster", message)
     write = patch(kinds.RAY_CLUSTER, cluster.obj, {"spec": {"suspend": True}}, owner, done=event)
-    cluster.plan.independent.append(write)
+    cluster.plan.send(write)

@@ -74,7 +74,7 @@ class Head:
 
 
 @dataclass
-class Observed:
+class Found:
     available_worker_replicas: int
     ready_worker_replicas: int
     head: Obj
@@ -94,7 +94,14 @@ class Condition:
     message: str = ""
 
 
-def plan_status(cluster: Cluster, ready: bool, why: WaitReason | None, suspension: str = "", eviction: str = "") -> Obj:
+def plan_status(
+    cluster: Cluster,
+    ready: bool,
+    why: WaitReason | None,
+    suspension: str = "",
+    eviction: str = "",
+    idle_condition: Obj | None = None,
+) -> Obj:
     """Plan the status write, and return the status.
 
     `suspension` is the condition that should hold, if any. It has a message only after an eviction: `eviction`."""
@@ -105,8 +112,8 @@ def plan_status(cluster: Cluster, ready: bool, why: WaitReason | None, suspensio
         transition_times[state] = now
     conditions = list(_conditions(cluster, state, why, suspension, eviction))
     workers = [group for name, group in cluster.pods.groups.items() if name != names.HEAD_GROUP]
-    idle_conditions = [cluster.idle_condition] if cluster.idle_condition else []
-    observed = Observed(
+    idle_conditions = [idle_condition] if idle_condition else []
+    found = Found(
         available_worker_replicas=sum(group.running for group in workers),
         ready_worker_replicas=sum(group.ready for group in workers),
         head=_as_obj(_head(cluster)),
@@ -118,14 +125,14 @@ def plan_status(cluster: Cluster, ready: bool, why: WaitReason | None, suspensio
         last_update_time=stored.get("lastUpdateTime"),
     )
     desired = cluster.world.memo(("counts", cluster.name), cluster.revision, lambda: _as_obj(_desired(cluster)))
-    status = desired | _as_obj(observed)
+    status = desired | _as_obj(found)
 
     if changes := difference(stored, status):
         status["lastUpdateTime"] = changes["lastUpdateTime"] = now
         is_minor = only_details_differ(stored, status)
         max_delay = DETAIL_DELAY_SECONDS if is_minor else _max_delay(cluster, state, why, suspension)
         write = patch(kinds.RAY_CLUSTER, cluster.obj, {"status": changes}, cluster.obj, max_delay=max_delay)
-        cluster.plan.independent.append(write)
+        cluster.plan.send(write)
     if cluster.problems:
         cluster.plan.warn(cluster.obj, "InvalidRayClusterSpec", summary(cluster.problems))
     if missing := _missing_rules(cluster):
@@ -167,7 +174,7 @@ def only_times_differ(old: object, new: object) -> bool:
     return False
 
 
-def _as_obj(part: DesiredTotals | Observed | Head) -> Obj:
+def _as_obj(part: DesiredTotals | Found | Head) -> Obj:
     """As the API spells it, with no field that is empty or zero."""
     return {_API_NAMES[name]: value for name, value in vars(part).items() if value}
 

@@ -18,7 +18,7 @@ from rayop.kinds.job.status import Status
 from rayop.kube.clock import epoch, timestamp
 from rayop.kube.kinds import Obj, controller, deleting, dig
 from rayop.plugin.plugin import Plugin
-from rayop.reconcile.plan import Event, Plan, Ref, create, delete, patch
+from rayop.reconcile.plan import Event, Plan, Planner, Ref, create, delete, patch
 from rayop.reconcile.problems import summary
 from rayop.reconcile.world import World
 
@@ -61,7 +61,7 @@ def decide_cron_job(world: World, cron_job: Obj) -> Plan:
         jobs = [job for job in jobs if job.name != _job_name(cron_job, due_tick)]
     _delete_old_jobs(plan, cron_job, policy, jobs)
     if spec.suspend:
-        plan.events.append(Event(Ref.to(cron_job), "SuspendedRayCronJob", "Suspended: no RayJob is made"))
+        plan.announce(Event(Ref.to(cron_job), "SuspendedRayCronJob", "Suspended: no RayJob is made"))
         return plan
 
     if due_tick is not None:
@@ -74,13 +74,13 @@ def decide_cron_job(world: World, cron_job: Obj) -> Plan:
             _delete_jobs(plan, cron_job, active, "to replace it")
         else:
             message = f"The run of {timestamp(due_tick)} is put off: RayJob {active[0].name} is active"
-            plan.events.append(Event(Ref.to(cron_job), "JobAlreadyActive", message))
+            plan.announce(Event(Ref.to(cron_job), "JobAlreadyActive", message))
     if next_tick is not None:
         plan.wake(next_tick)
     return plan
 
 
-def _name_skipped_runs(plan: Plan, cron_job: Obj, schedule: Schedule, since: float, due_tick: float) -> None:
+def _name_skipped_runs(plan: Planner, cron_job: Obj, schedule: Schedule, since: float, due_tick: float) -> None:
     skipped = list(itertools.islice(schedule.between(since, due_tick), MAX_SKIPPED_COUNTED + 1))
     if not skipped:
         return
@@ -93,7 +93,7 @@ def _name_skipped_runs(plan: Plan, cron_job: Obj, schedule: Schedule, since: flo
     plan.warn(cron_job, "SkippedRuns", f"Skipped {runs}: only the latest missed run, {timestamp(due_tick)}, is made up")
 
 
-def _run_tick(world: World, plan: Plan, cron_job: Obj, tick: float) -> None:
+def _run_tick(world: World, plan: Planner, cron_job: Obj, tick: float) -> None:
     job, meta = job_for_tick(cron_job, tick, world.plugins), cron_job["metadata"]
     name = job["metadata"]["name"]
     existing = world.read.get(kinds.RAY_JOB, meta["namespace"], name)
@@ -105,7 +105,7 @@ def _run_tick(world: World, plan: Plan, cron_job: Obj, tick: float) -> None:
     plan.stage(patch(RAY_CRON_JOB, cron_job, {"status": {"lastScheduleTime": timestamp(tick)}}, cron_job))
 
 
-def _delete_old_jobs(plan: Plan, cron_job: Obj, policy: Policy, jobs: list[Run]) -> None:
+def _delete_old_jobs(plan: Planner, cron_job: Obj, policy: Policy, jobs: list[Run]) -> None:
     """`jobs` are in the order of their names, which is that of their ticks."""
     for state, limit in ((State.COMPLETE, policy.successful_limit), (State.FAILED, policy.failed_limit)):
         if limit is not None:
@@ -114,10 +114,10 @@ def _delete_old_jobs(plan: Plan, cron_job: Obj, policy: Policy, jobs: list[Run])
             _delete_jobs(plan, cron_job, surplus, f"to keep at most {limit} {state} jobs")
 
 
-def _delete_jobs(plan: Plan, cron_job: Obj, jobs: list[Run], purpose: str) -> None:
+def _delete_jobs(plan: Planner, cron_job: Obj, jobs: list[Run], purpose: str) -> None:
     for job in [job for job in jobs if not job.deleting][:MAX_DELETIONS_PER_PASS]:
         deleted = Event(Ref.to(cron_job), "DeletedRayJob", f"Deleted RayJob {job.name}, {purpose}")
-        plan.independent.append(delete(kinds.RAY_JOB, job.name, job.uid, cron_job, done=deleted))
+        plan.send(delete(kinds.RAY_JOB, job.name, job.uid, cron_job, done=deleted))
 
 
 def _job_name(cron_job: Obj, tick: float) -> str:

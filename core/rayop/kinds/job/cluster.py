@@ -2,87 +2,101 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-
 from rayop.api import kinds, names
 from rayop.kinds.cluster import auth
 from rayop.kinds.cluster.children.keep import ensure_child, selecting_head
 from rayop.kinds.cluster.children.redis import clean_redis
 from rayop.kinds.cluster.children.storage import follow_deletion_policy
 from rayop.kinds.cluster.cluster import SUSPENDED, SUSPENDING, Cluster
-from rayop.kinds.cluster.pods import held_head
+from rayop.kinds.cluster.pods import held_head, preemption
 from rayop.kinds.cluster.pods.adoption import adopt_orphans
-from rayop.kinds.cluster.pods.fall_back import fall_back
-from rayop.kinds.cluster.pods.make import delete_pods, reconcile_pods
-from rayop.kinds.cluster.pods.preemption import with_losses
+from rayop.kinds.cluster.pods.make import HeadRule, delete_pods, reconcile_pods
+from rayop.kinds.cluster.record import finalizer_removal, revise, revision_write
 from rayop.kinds.cluster.render.children import job_service
-from rayop.kinds.cluster.standalone import RELEASE_TIMEOUT_SECONDS
 from rayop.kinds.cluster.status import plan_status
 from rayop.kinds.job.attempt import Attempt
-from rayop.kinds.job.spec import Mode
+from rayop.kinds.job.ray.head import needs_same_head
+from rayop.kinds.job.render import new_cluster
+from rayop.kinds.job.status import LIVE
 from rayop.kube.kinds import Obj, controller, deleting
 from rayop.plugin.plugin import PluginError
 from rayop.reconcile.ensure import Desired
 from rayop.reconcile.plan import Event, Ref, create, remove
-from rayop.reconcile.record import Record
 from rayop.workload.admit import plugin_calls
 from rayop.workload.admit.gang import Gang
 from rayop.workload.admit.plugin_edits import edited_child
+from rayop.workload.life import Acted
+from rayop.workload.record import Record
+from rayop.workload.signing import signed
+from rayop.workload.transitions import RELEASE_TIMEOUT_SECONDS
 from rayop.workload.waits import WaitReason, why_waiting
-
-
-@dataclass(frozen=True)
-class ClusterOutcome:
-    status: Obj
-    """The RayCluster's."""
-    why: WaitReason | None
-    gang: Gang
-    """Held, if a plugin failed to edit a pod."""
 
 
 def own_clusters(job: Attempt) -> list[Obj]:
     return job.world.read.owned(kinds.RAY_CLUSTER, job.namespace, job.uid)
 
 
+def can_be_sized(job: Attempt) -> bool:
+    """Its own cluster is valid. Or it has none, and needs none or can still make one."""
+    if job.own:
+        return not job.own.problems
+    return job.shared if job.running else not job.problems
+
+
+def why_broken(job: Attempt, gang: Gang) -> str:
+    """The job has lost its head to preemption, or has had too few pods for too long."""
+    cluster = job.cluster
+    if cluster is None or job.status.ended_in_ray:
+        return ""
+    if job.own:
+        return preemption.why_broken(cluster, gang, needs_same_head(job))
+    head = preemption.preempted_head(cluster)
+    victim = head.uid if head else cluster.record.preempted_head
+    if victim and victim == job.record.head and needs_same_head(job):
+        return f"the head of RayCluster {cluster.name} was preempted"
+    return ""
+
+
 def create_cluster(job: Attempt, gang: Gang) -> Gang:
     """Returns the gang, which is held if a plugin failed to edit the cluster."""
     try:
-        obj = edited_child(job.chain, "cluster", job.new_cluster, gang.workload).obj
+        obj = edited_child(gang.chain, "cluster", new_cluster(job), gang.workload).obj
     except PluginError as error:
         return plugin_calls.hold(gang, error)
-    record = Record(of=job.uid, attempt=job.record.attempt).with_plugins_of(job.record)
-    record = job.world.records.sign(obj, record)
-    annotations = {**obj["metadata"].get("annotations", {}), names.RECORD: record.dump()}
+    record = Record(of=job.uid, attempt=job.record.attempt).with_plugins_of(gang.chain.record)
+    annotations = {**obj["metadata"].get("annotations", {}), names.RECORD: signed(job.world, obj, record).dump()}
     meta = {**obj["metadata"], "annotations": annotations}
     event = Event(Ref.to(job.obj), "CreatedRayCluster", f"Created RayCluster {meta['name']}")
     job.plan.stage(create(kinds.RAY_CLUSTER, {**obj, "metadata": meta}, job.obj, done=event))
     return gang
 
 
-def reconcile_cluster(job: Attempt, cluster: Cluster, gang: Gang) -> ClusterOutcome:
+def reconcile_cluster(job: Attempt, cluster: Cluster, gang: Gang, idle_condition: Obj | None = None) -> Acted:
     """Bring the cluster's metadata up to date, or else its pods and its status."""
-    cluster.record = cluster.record.with_plugins_of(job.record)
-    cluster.holds_head = job.live and not job.status.ended_in_ray
-    cluster.update_record()
-    fall_back(cluster, gang)
-    if write := cluster.metadata_write():
+    record = cluster.record.with_plugins_of(gang.chain.record)
+    if job.state in LIVE and not job.status.ended_in_ray:
+        record = preemption.with_losses_recorded(cluster, gang, record, needs_same_head(job))
+    if write := revision_write(cluster, revise(cluster, gang, record)):
         job.plan.stage(write)
-        return ClusterOutcome(job.stored.ray_cluster_status, why_waiting(gang, job.pod_indexes), gang)
+        return Acted(gang, why_waiting(gang, job.pod_indexes))
+    if _holds_head(job):
+        _release_heads(job, only_if_gone=True)
     follow_deletion_policy(cluster)
     _warn_of_edited_auth(job, cluster)
-    if not adopt_orphans(cluster, job.chain):
-        gang = reconcile_pods(cluster, gang)
-    why = why_waiting(gang, job.pod_indexes, cluster.blocker)
-    if job.live:
-        why = with_losses(cluster, gang, why)
+    blocker = ""
+    if not adopt_orphans(cluster, gang.chain):
+        gang, blocker = reconcile_pods(cluster, gang, HeadRule(head_is_final(job), _holds_head(job)))
+    why = why_waiting(gang, job.pod_indexes, blocker)
+    if job.state in LIVE:
+        why = preemption.with_losses(cluster, gang, why)
     if cluster.wants_no_pods:
         status = plan_status(cluster, False, None, SUSPENDING if cluster.pods else SUSPENDED)
-        return ClusterOutcome(status, why or WaitReason("Blocked", f"RayCluster {cluster.name} is suspended"), gang)
-    ready = cluster.all_pods_ready(gang.workload.pod_sets)
-    # A sidecar does not wait for readiness probes, so a short job could end before the first. Ray has proved as much.
-    if job.mode == Mode.SIDECAR and job.status.job_status and cluster.gang_is_running(gang.workload.pod_sets):
-        ready = True
-    return ClusterOutcome(plan_status(cluster, ready, why, ""), why, gang)
+        return Acted(gang, why or WaitReason("Blocked", f"RayCluster {cluster.name} is suspended"), status)
+    # A job that does not wait for readiness probes could end before the first. Ray has proved as much as they would.
+    has_served = bool(job.status.job_status) and job.mode.starts_unready(cluster, gang)
+    ready = has_served or cluster.all_pods_ready(gang.workload.pod_sets)
+    status = plan_status(cluster, ready, why, idle_condition=idle_condition)
+    return Acted(gang, why, status)
 
 
 def _warn_of_edited_auth(job: Attempt, cluster: Cluster) -> None:
@@ -92,21 +106,22 @@ def _warn_of_edited_auth(job: Attempt, cluster: Cluster) -> None:
         job.plan.warn(job.obj, auth.NOT_APPLIED, message)
 
 
-def delete_cluster(job: Attempt, obj: Obj, gang: Gang | None) -> None:
+def head_is_final(job: Attempt) -> bool:
+    return job.mode.reruns_with_head and (job.running or job.state not in LIVE)
+
+
+def delete_cluster(job: Attempt, obj: Obj, gang: Gang) -> None:
     """Delete one of the job's clusters, and see it through its finalizers."""
+    finalizers = obj["metadata"].get("finalizers", ())
     if not deleting(obj):
         event = None
-        if gang is None or not gang.keeps_objects:  # else the event for the gang's release says as much
+        if not gang.keeps_objects:  # else the event for the gang's release says as much
             event = Event(Ref.to(job.obj), "DeletedRayCluster", f"Deleted RayCluster {obj['metadata']['name']}")
-        job.plan.independent.append(remove(kinds.RAY_CLUSTER, obj, job.obj, done=event))
-    elif {names.REDIS_FINALIZER, names.RELEASE_FINALIZER}.intersection(obj["metadata"].get("finalizers", ())):
-        cluster = Cluster(job.world, job.plan, obj, job.uid)
-        if names.RELEASE_FINALIZER in cluster.finalizers:
-            _release_after_pods(cluster)
-        else:
-            clean_redis(cluster, job.chain)
-        if write := cluster.metadata_write():
-            job.plan.independent.append(write)
+        job.plan.send(remove(kinds.RAY_CLUSTER, obj, job.obj, done=event))
+    elif names.RELEASE_FINALIZER in finalizers:
+        _release_after_pods(Cluster(job.world, job.plan, obj, job.uid))
+    elif names.REDIS_FINALIZER in finalizers:
+        clean_redis(Cluster(job.world, job.plan, obj, job.uid), gang.chain)
 
 
 def _release_after_pods(cluster: Cluster) -> None:
@@ -116,24 +131,32 @@ def _release_after_pods(cluster: Cluster) -> None:
         delete_pods(cluster, "the cluster is being deleted")
         cluster.plan.wake(deadline)
     else:
-        cluster.finalizers.remove(names.RELEASE_FINALIZER)
+        cluster.plan.send(finalizer_removal(cluster, names.RELEASE_FINALIZER))
 
 
-def delete_stray_clusters(job: Attempt, gang: Gang | None = None) -> None:
+def delete_stray_clusters(job: Attempt, gang: Gang) -> None:
     """Clusters of earlier attempts, which KubeRay can lose track of, and one that someone else is deleting."""
     for obj in own_clusters(job):
         if obj["metadata"]["name"] != job.cluster_name or deleting(obj):
             delete_cluster(job, obj, gang)
 
 
+def _holds_head(job: Attempt) -> bool:
+    """How its head ends can still decide how the job ends."""
+    return job.state in LIVE and not job.stored.ended_in_ray and not deleting(job.obj)
+
+
 def release_head(job: Attempt) -> None:
-    """Take our finalizer off the head, once all that it can show has been stored."""
-    if job.state != job.stored.state:
-        return
-    is_over = deleting(job.obj) or not job.live or job.stored.ended_in_ray
-    for head in held_head.held_heads(job.world.read, job.namespace, job.cluster_name) if job.cluster_pods else ():
-        if is_over or (head.gone and not (job.own and job.own.metadata_write())):
-            job.plan.independent.append(held_head.release(head, Ref.to(job.obj)))
+    """Take our finalizer off the head. If the cluster stays, `reconcile_cluster` first records what it shows."""
+    if not _holds_head(job):
+        _release_heads(job, only_if_gone=False)
+    elif job.own is None or deleting(job.own.obj):
+        _release_heads(job, only_if_gone=True)
+
+
+def _release_heads(job: Attempt, only_if_gone: bool) -> None:
+    heads = held_head.held_heads(job.world.read, job.namespace, job.cluster_name) if job.cluster_pods else ()
+    job.plan.send(*(held_head.release(head, Ref.to(job.obj)) for head in heads if head.gone or not only_if_gone))
 
 
 def reconcile_service(job: Attempt, cluster: Cluster) -> None:
@@ -149,11 +172,11 @@ def reconcile_service(job: Attempt, cluster: Cluster) -> None:
         message = f"Service {wanted.name} belongs to someone else, so the job does without it"
         job.plan.warn(job.obj, "NameTaken", message)
     elif not cluster.problems and (write := ensure_child(selecting_head(wanted, cluster.pods.head), existing, job.obj)):
-        job.plan.independent.append(write)
+        job.plan.send(write)
 
 
 def yield_service(job: Attempt) -> None:
     """Give the Service's name up to a RayCluster that is named as the job is."""
     for service in job.world.read.owned(kinds.SERVICE, job.namespace, job.uid):
         if job.world.read.get(kinds.RAY_CLUSTER, job.namespace, job.name) and not deleting(service):
-            job.plan.independent.append(remove(kinds.SERVICE, service, job.obj))
+            job.plan.send(remove(kinds.SERVICE, service, job.obj))

@@ -5,8 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 from rayop.kinds.job.attempt import Attempt
-from rayop.kinds.job.spec import POLICIES_BY_STRENGTH, DeletionCondition, Mode, Policy, State
-from rayop.kinds.job.validation import has_own_submit_command
+from rayop.kinds.job.spec import POLICIES_BY_STRENGTH, DeletionCondition, Policy, State
 from rayop.kube.clock import epoch
 
 
@@ -25,8 +24,8 @@ def end_frees_workers(job: Attempt, result: str) -> bool:
     """Whether the workers of a running job are of no more use from the moment that Ray gives this result."""
     if job.own is None or job.problems or not job.own.spec.worker_group_specs:
         return False
-    if job.mode == Mode.JOB and has_own_submit_command(job.spec):
-        return False  # the user's submitter may have more for the cluster to do
+    if job.mode.needs_cluster_after_job(job):
+        return False
     if result == "FAILED" and job.status.failed < job.spec.backoff_limit:
         return True  # the retry gets a new cluster
     state = State.FAILED if result == "FAILED" else State.COMPLETE

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from rayop.api import kinds
 from rayop.api.rights import need
-from rayop.kinds.job.decide import decide_job
+from rayop.kinds.job.life import decide_job
 from rayop.kinds.job.spec import RayJobSpec, RayJobStatus, State
 from rayop.kinds.job.unlistable import hold_if_unlistable
 from rayop.kinds.job.validation import read_job

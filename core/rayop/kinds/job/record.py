@@ -1,61 +1,100 @@
-"""The record of a RayJob's current attempt: the stored one, or what the objects imply."""
+"""What must be stored on a RayJob before its status or anything else: its record and its finalizer."""
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
-from rayop.cache.pod import Pod
+from rayop.api import kinds, names
+from rayop.kinds.job.attempt import Attempt
+from rayop.kinds.job.deadlines import counts_from_placement, placed_at
+from rayop.kinds.job.ray.requests import preflight_session
+from rayop.kinds.job.report import history
 from rayop.kinds.job.spec import State
-from rayop.reconcile.record import Record
-from rayop.workload.admit import selection
+from rayop.kinds.job.states import finished
+from rayop.kube.kinds import Obj
+from rayop.reconcile.plan import Write, patch
+from rayop.workload.admit.plugin_chain import PluginChain
+from rayop.workload.life import LIVE, Stage, Step
+from rayop.workload.record import Record
+from rayop.workload.signing import signed
+from rayop.workload.waits import has_lasted
 
-if TYPE_CHECKING:
-    from rayop.kinds.job.attempt import Attempt
-
-
-def current_record(job: Attempt) -> tuple[Record, str]:
-    """The record, and why no plugins could be chosen for the attempt, if none could."""
-    stored = job.stored_record if job.recorded else None
-    record = stored or _new_record(job)
-    pod = job.any_pod
-    keeps_plugins = stored is not None and job.record_is_trusted
-    if keeps_plugins and (record.sent or not job.live):
-        return record, ""
-    if pod is None and not record.sent:
-        # Until it has a pod, an attempt follows the job's labels and the operator's config.
-        return selection.choose(job.world, job.identity["labels"], record)
-    if job.own and job.own.stored.trusted:
-        return record.with_plugins_of(job.own.record), ""
-    if keeps_plugins:
-        return record, ""
-    if pod is None:
-        return selection.choose(job.world, job.identity["labels"], record)
-    return selection.infer(job.world, job.obj, pod, record), ""
+FINALIZER_DELAY_SECONDS = 5
+"""How long a job's pods may have nodes before it gets its finalizer. One that is sent by then needs no extra write."""
 
 
-def _new_record(job: Attempt) -> Record:
-    last = job.stored_record or Record(of=job.uid, attempt=job.stored.failed)
-    # With no record to go by, a status that tells of a failure has counted the current attempt already.
-    counted = job.stored_record is None and job.state in (State.RETRYING, State.FAILED) and job.stored.failed > 0
-    number = last.attempt if counted else last.attempt + 1
-    if job.own and job.own.stored.record:  # it outlasts the removal of the job's own record
-        number = max(number, job.own.record.attempt)
-    record = last.next_attempt(number, job.key)
-    if job.state == State.RUNNING:  # Running with no record of ours: KubeRay sent it
-        return sent_to(record, job.head)
+def metadata_write(job: Attempt, stage: Stage, step: Step) -> Write | None:
+    changes: Obj = {}
+    next_stage = step.transition.to if step.transition else stage
+    finalizers = job.obj["metadata"].get("finalizers") or []
+    holds = stage in LIVE and _needs_finalizer(job, stage, next_stage, step)
+    if holds and names.JOB_FINALIZER not in finalizers:
+        changes["finalizers"] = [*finalizers, names.JOB_FINALIZER]
+    elif stage is Stage.DELETING and next_stage is Stage.RELEASED:
+        changes["finalizers"] = [each for each in finalizers if each != names.JOB_FINALIZER]
+    record = _record_to_store(job, stage, step, holds)
+    if record and record != job.stored_record.found:
+        changes["annotations"] = {names.RECORD: record.dump()}
+    return patch(kinds.RAY_JOB, job.obj, {"metadata": changes}, job.obj) if changes else None
+
+
+def _needs_finalizer(job: Attempt, stage: Stage, next_stage: Stage, step: Step) -> bool:
+    """From when a deletion would have a job to stop, or a share to release."""
+    if stage is not Stage.STARTING or next_stage in (Stage.READY, Stage.RUNNING):
+        return True
+    return step.gang.chain.needs_finalizer or bool(step.record.grants) or _gang_is_in_use(job, step.gang.chain)
+
+
+def _gang_is_in_use(job: Attempt, chain: PluginChain) -> bool:
+    if not (job.own and job.own.pods.last_placed and chain.has_gang_objects):
+        return False
+    return has_lasted(job.plan, job.now, job.own.pods.last_placed, FINALIZER_DELAY_SECONDS)
+
+
+def _record_to_store(job: Attempt, stage: Stage, step: Step, holds_finalizer: bool) -> Record | None:
+    if not job.key:
+        return _between_attempts(job, step)
+    record = _revised(job, stage, step)
+    is_news = record is not step.gang.chain.record
+    if job.recorded:
+        has_left_nothing = stage not in LIVE and not job.own and not job.pod_indexes
+        if has_left_nothing and not is_news and job.stored_record.found:
+            return None  # a new signature is not worth a write for each job of a long history
+    elif not (holds_finalizer or _cannot_be_derived(job, stage, step, record)):
+        return _between_attempts(job, step)
+    return signed(job.world, job.obj, record)
+
+
+def _revised(job: Attempt, stage: Stage, step: Step) -> Record:
+    record = step.record
+    if stage in LIVE and record.placed is None and (placed := placed_at(job, step.gang)) is not None:
+        record = record.replace(placed=placed)
+    if step.transition and step.transition.to is Stage.RUNNING:
+        return record.sent_to(job.head).replace(session=preflight_session(job))
+    if job.head and job.mode.takes_any_head(job):
+        return record.sent_to(job.head)
+    if stage in (Stage.STOPPING, Stage.FINISHED):
+        record = history.with_ending(job, record)
+    if stage is Stage.FINISHED and finished.was_seen_to_stop(job, step.progress):
+        record = record.replace(stopped=True)
     return record
 
 
-def record_between_attempts(job: Attempt) -> Record | None:
-    """What the job should store while it has no record of a current attempt."""
-    resumes = job.stored.state == State.SUSPENDED and job.state == State.INITIALIZING
-    if job.stored_record is None and resumes and job.stored.start_time:
+def _cannot_be_derived(job: Attempt, stage: Stage, step: Step, record: Record) -> bool:
+    """Until then a plain job stores no record, which saves it a write."""
+    if stage is Stage.STOPPING or (record.grants, record.history) != (job.record.grants, job.record.history):
+        return True
+    if stage is Stage.IDLE:  # an attempt that made nothing is given up, and the next must have another number
+        return step.transition is None
+    if stage not in LIVE:
+        return False
+    # `rayop explain` and `rayop top` have only the record to tell them which plugins a waiting job is under.
+    waits_under_plugins = step.transition is None and bool(step.standings or record.earlier_admission)
+    return waits_under_plugins or (record.placed is not None and counts_from_placement(job))
+
+
+def _between_attempts(job: Attempt, step: Step) -> Record | None:
+    """The last attempt's record, which is put back if someone has removed it."""
+    stored = job.stored_record
+    if stored.record is None and job.state == State.SUSPENDED and step.transition and job.stored.start_time:
         # Only the start time, which is about to be replaced, shows that the program may have a checkpoint.
         return Record(of=job.uid, key="earlier", attempt=job.stored.failed + 1)
-    return job.stored_record if job.record_is_trusted else job.found_record
-
-
-def sent_to(record: Record, head: Pod | None) -> Record:
-    if head is None:
-        return record.replace(sent=True, head="", restarts=0)
-    return record.replace(sent=True, head=head.uid, restarts=head.restarts)
+    return stored.record if stored.trusted else None

@@ -18,7 +18,7 @@ RAY_ENDED = ("SUCCEEDED", "FAILED", "STOPPED")
 """The values of `status.jobStatus` that mean that the job has ended in Ray."""
 
 
-class Mode(StrEnum):
+class SubmissionMode(StrEnum):
     """The values of `spec.submissionMode`."""
 
     JOB = "K8sJobMode"

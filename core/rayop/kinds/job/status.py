@@ -1,11 +1,12 @@
-"""A RayJob's status as a pass reads and edits it. `RayJobStatus` in spec.py describes the fields, and makes the CRD.
+"""A RayJob's status as a pass reads it. `RayJobStatus` in spec.py describes the fields, and makes the CRD.
 
-This is a plain dataclass, since every pass builds one and the API server has already checked the types."""
+This is a plain tuple, since every pass builds one and the API server has already checked the types."""
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from typing import Any, NamedTuple
 
+from rayop.kinds.job.ray.polls import JobReply
 from rayop.kinds.job.spec import RAY_ENDED, State
 from rayop.kube.clock import epoch, timestamp
 from rayop.kube.kinds import Obj
@@ -37,8 +38,7 @@ _ATTRIBUTES = {
 }
 
 
-@dataclass(slots=True)
-class Status:
+class Status(NamedTuple):
     """The dicts in it belong to the cache: replace them, and never edit them."""
 
     job_deployment_status: str = ""
@@ -52,25 +52,26 @@ class Status:
     end_time: str = ""
     succeeded: int = 0
     failed: int = 0
-    ray_job_info: Obj = field(default_factory=dict)
-    ray_cluster_status: Obj = field(default_factory=dict)
+    ray_job_info: Obj = {}
+    ray_cluster_status: Obj = {}
     job_status_check_failure_start_time: str = ""
     observed_generation: int | None = None
     conditions: list[Obj] | None = None
     """None if the CRD has no such field."""
     queue: str = ""
-    unknown: Obj = field(default_factory=dict)
+    unknown: Obj = {}
     """Fields that another operator, or a later release, wrote. They are written back as they are."""
 
-    @classmethod
-    def of(cls, job: Obj) -> Status:
-        status = cls()
+    @staticmethod
+    def of(job: Obj) -> Status:
+        known: dict[str, Any] = {}
+        unknown = {}
         for key, value in (job.get("status") or {}).items():
             if key not in _ATTRIBUTES:
-                status.unknown[key] = value
+                unknown[key] = value
             elif value is not None:
-                setattr(status, _ATTRIBUTES[key], value)
-        return status
+                known[_ATTRIBUTES[key]] = value
+        return Status(**known, unknown=unknown)
 
     def dump(self) -> Obj:
         """As the API server stores it."""
@@ -108,9 +109,25 @@ class Status:
         """When the job ended in Ray, in seconds since the epoch; 0 if unknown."""
         return epoch(self.ray_job_info.get("endTime"))
 
-    def set_ray_times(self, start: float, end: float) -> None:
-        times = {"startTime": start, "endTime": end}
-        self.ray_job_info = {key: timestamp(seconds) for key, seconds in times.items() if seconds}
+    def in_state(self, state: State, message: str = "", reason: str = "") -> Status:
+        return self._replace(job_deployment_status=state.value, message=message, reason=reason)
+
+    def after_reply(self, reply: JobReply, now: float) -> Status:
+        """With what Ray has said of the job. A result, once it is known, never changes."""
+        if self.ended_in_ray:
+            return self
+        failing_since = (
+            (self.job_status_check_failure_start_time or timestamp(reply.failing_since)) if reply.error else ""
+        )
+        if not reply.status:
+            return self._replace(job_status_check_failure_start_time=failing_since)
+        times = {"startTime": reply.started, "endTime": reply.ended or (now if reply.status in RAY_ENDED else 0)}
+        return self._replace(
+            job_status_check_failure_start_time=failing_since,
+            job_status=reply.status,
+            message=reply.message,
+            ray_job_info={key: timestamp(seconds) for key, seconds in times.items() if seconds},
+        )
 
 
 def without_empty_fields(status: Obj) -> Obj:

@@ -7,13 +7,14 @@ What only ends things needs neither kind, so a job that is suspended, deleted or
 
 from __future__ import annotations
 
-from rayop.api import kinds, names
+from rayop.api import kinds
 from rayop.cache.store import Reader
-from rayop.kinds.cluster.standalone import RELEASE_TIMEOUT_SECONDS
-from rayop.kinds.job.spec import RAY_ENDED, Mode, State
+from rayop.kinds.job.modes import may_have_submitter_job
+from rayop.kinds.job.spec import RAY_ENDED, State
 from rayop.kube.kinds import Obj, deleting, dig
-from rayop.reconcile.plan import Plan, patch
+from rayop.reconcile.plan import Plan, Summary, patch
 from rayop.reconcile.world import World
+from rayop.workload.transitions import RELEASE_TIMEOUT_SECONDS
 
 STATES_WITH_A_WAIT_MESSAGE = (State.NEW, State.SUSPENDED, State.INITIALIZING, State.WAITING, State.RUNNING)
 """In the others, `status.message` says how an attempt ended, and nothing could restore it."""
@@ -26,13 +27,12 @@ def hold_if_unlistable(world: World, job: Obj) -> Plan | None:
     if not why or _is_ending(world, job):
         return None
     # Polls and calls to plugins go on as they were, so that Ray's verdict is not missed and no reservation lapses.
-    plan = Plan(polls={key: reply.request for key, reply in world.poll_replies.items()}, recording=True)
-    plan.summary.waiting = "Blocked"
+    plan = Plan(recording=True, summary=Summary(waiting="Blocked"))
     plan.warn(job, "CannotList", why)
     if deleting(job):
         plan.wake(_release_deadline(world))
     if _may_replace_message(job) and dig(job, "status.message") != why:
-        plan.independent.append(patch(kinds.RAY_JOB, job, {"status": {"message": why}}, job))
+        plan.send(patch(kinds.RAY_JOB, job, {"status": {"message": why}}, job))
     return plan
 
 
@@ -56,14 +56,7 @@ def _why_unlistable(read: Reader, job: Obj) -> str:
     if why:
         return why
     why = read.unavailable(kinds.JOB, namespace)
-    return why if why and _has_submitter_job(read, job) else ""
-
-
-def _has_submitter_job(read: Reader, job: Obj) -> bool:
-    """An attempt keeps the mode that its cluster was made with, even if the spec has changed since."""
-    clusters = read.owned(kinds.RAY_CLUSTER, job["metadata"]["namespace"], job["metadata"]["uid"])
-    modes = [dig(cluster, "metadata.labels", {}).get(names.SUBMISSION_MODE) for cluster in clusters]
-    return Mode.JOB in (dig(job, "spec.submissionMode") or Mode.JOB, *modes)
+    return why if why and may_have_submitter_job(read, job) else ""
 
 
 def _may_replace_message(job: Obj) -> bool:

@@ -16,7 +16,7 @@ from rayop.errors import UserError
 from rayop.kinds.cluster.spec import RayClusterSpec
 from rayop.kinds.cluster.validation.misspellings import misspelt_in
 from rayop.kinds.cluster.validation.rules import cluster_problems, parse_cluster_spec
-from rayop.kinds.job.spec import POLICIES_BY_STRENGTH, DeletionStrategy, Mode, RayJobSpec
+from rayop.kinds.job.spec import POLICIES_BY_STRENGTH, DeletionStrategy, RayJobSpec, SubmissionMode
 from rayop.kube.kinds import Obj, dig
 from rayop.reconcile.problems import Found, Path, Problem, name_problems, parse, unknown_fields
 
@@ -50,7 +50,7 @@ def entrypoint_resources(text: str) -> Obj:
 def has_own_submit_command(spec: RayJobSpec) -> bool:
     """The submitter runs the user's command, and not the script that sends the entrypoint and the runtime env."""
     containers = dig(spec.submitter_pod_template, "spec.containers") or [{}]
-    return spec.submission_mode == Mode.JOB and bool(containers[0].get("command"))
+    return spec.submission_mode == SubmissionMode.JOB and bool(containers[0].get("command"))
 
 
 def read_job(obj: Obj, config: Config) -> tuple[RayJobSpec, list[Problem]]:
@@ -90,8 +90,8 @@ def job_problems(spec: RayJobSpec, annotations: Mapping[str, str], config: Confi
 
 def _submission_problems(spec: RayJobSpec) -> Found:
     mode = spec.submission_mode
-    if mode not in tuple(Mode):
-        yield "submissionMode", f"{mode!r} is not one of {', '.join(Mode)}{near(mode, Mode)}"
+    if mode not in tuple(SubmissionMode):
+        yield "submissionMode", f"{mode!r} is not one of {', '.join(SubmissionMode)}{near(mode, SubmissionMode)}"
     for field, read, text in (
         ("runtimeEnvYAML", runtime_env, spec.runtime_env_yaml),
         ("entrypointResources", entrypoint_resources, spec.entrypoint_resources),
@@ -100,21 +100,21 @@ def _submission_problems(spec: RayJobSpec) -> Found:
             read(text)
         except UserError as error:
             yield field, str(error)
-    if mode != Mode.INTERACTIVE and not has_own_submit_command(spec):
+    if mode != SubmissionMode.INTERACTIVE and not has_own_submit_command(spec):
         yield from _variable_problems(spec.runtime_env_yaml)
     if len(spec.job_id) > MAX_JOB_ID_CHARS or not spec.job_id.isprintable():
         yield "jobId", f"it must be at most {MAX_JOB_ID_CHARS} printable characters"
-    if mode == Mode.JOB and spec.submitter_pod_template is not None:
+    if mode == SubmissionMode.JOB and spec.submitter_pod_template is not None:
         if not dig(spec.submitter_pod_template, "spec.containers"):
             yield "submitterPodTemplate.spec.containers", "there is none: the first one submits the job"
-    elif mode == Mode.SIDECAR:
+    elif mode == SubmissionMode.SIDECAR:
         for field, value in (
             ("submitterPodTemplate", spec.submitter_pod_template),
             ("submitterConfig", spec.submitter_config),
         ):
             if value is not None:
                 yield field, "SidecarMode has no submitter pod: remove it"
-    if spec.backoff_limit > 0 and mode == Mode.INTERACTIVE:
+    if spec.backoff_limit > 0 and mode == SubmissionMode.INTERACTIVE:
         yield "backoffLimit", "the operator cannot retry a job that you submit yourself: remove it"
 
 
@@ -163,7 +163,7 @@ def _selector_problems(spec: RayJobSpec) -> Found:
         yield "clusterSelector", f"name the cluster under the key {names.CLUSTER}"
     for field, used in (
         ("suspend", spec.suspend),
-        ("submissionMode", spec.submission_mode == Mode.SIDECAR),
+        ("submissionMode", spec.submission_mode == SubmissionMode.SIDECAR),
         ("backoffLimit", spec.backoff_limit > 0),
     ):
         if used:
@@ -175,7 +175,7 @@ def _own_cluster_problems(cluster: RayClusterSpec, mode: str) -> Found:
     if cluster.auth_options and cluster.auth_options.enable_k8s_token_auth:
         yield "rayClusterSpec.authOptions.enableK8sTokenAuth", "a RayJob's own cluster cannot use it"
     policy = dig(cluster.head_group_spec.template, "spec.restartPolicy") or "Never"
-    if mode == Mode.SIDECAR and policy != "Never":
+    if mode == SubmissionMode.SIDECAR and policy != "Never":
         yield "rayClusterSpec.headGroupSpec.template.spec.restartPolicy", f"SidecarMode needs Never, not {policy}"
     if any(group.group_name == names.SUBMITTER_GROUP for group in cluster.worker_group_specs):
         yield "rayClusterSpec.workerGroupSpecs", f"{names.SUBMITTER_GROUP} names the submitter: rename the group"

@@ -35,7 +35,7 @@ def decide_service(world: World, obj: Obj) -> Plan:
         plan_status(service, _decide_state(service))
     for cluster in service.clusters.values():
         if write := cluster.write(obj):
-            plan.independent.append(write)
+            plan.send(write)
         else:
             config_copy.plan_copy(service, cluster)
     if service.problems:

@@ -14,7 +14,7 @@ from rayop.kinds.service.service import Service
 from rayop.kinds.service.status import Outcome
 from rayop.kinds.service.upgrade import gateway, in_place, traffic
 from rayop.kinds.service.upgrade import steps as upgrade
-from rayop.kinds.service.upgrade.steps import Goal
+from rayop.kinds.service.upgrade.steps import Goal, Switch
 from rayop.kube.clock import epoch
 from rayop.kube.kinds import condition
 
@@ -29,11 +29,12 @@ def run(service: Service) -> Outcome:
         if cluster := service.cluster_in(role):
             _keep_up(service, cluster, goal, role.capacity)
     unrouted = gateway.route_requests(service) if service.incremental else None
-    roles = upgrade.next_roles(service, goal, unrouted)
+    step = upgrade.next_roles(service, goal, unrouted)
+    roles, serving = (service.roles, step.to) if isinstance(step, Switch) else (step, service.active)
     if unrouted:
         service.waits.append(unrouted)
     if roles == service.roles:
-        _carry_out(service, goal)
+        _carry_out(service, goal, serving)
     retire_unnamed(service)
     rolling_back = service.incremental and roles.upgrading and service.pending is not None and not goal.keeps_pending
     return Outcome(roles, rolling_back=rolling_back)
@@ -63,11 +64,10 @@ def _resume_if_forgotten(service: Service, cluster: ServiceCluster) -> None:
         cluster.spec_changes["suspend"] = False
 
 
-def _carry_out(service: Service, goal: Goal) -> None:
+def _carry_out(service: Service, goal: Goal, serving: ServiceCluster | None) -> None:
     """Do what the stored roles ask for, now that they are known to stand."""
-    is_switching = bool(service.plan.stages)
-    if service.active and not is_switching:
-        traffic.point_services_at(service, service.active)
+    if serving:
+        traffic.point_services_at(service, serving)
     if service.roles.pending and service.pending is None and goal.keeps_pending:
         create_pending(service)
     is_down = service.active is not None and not service.active.endpoints

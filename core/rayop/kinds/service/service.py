@@ -12,13 +12,13 @@ from rayop.kinds.service.serve.config import ServeConfig, read_serve_config
 from rayop.kinds.service.spec import ROLLING_BACK, Strategy
 from rayop.kinds.service.validation import read_service, strategy_of
 from rayop.kube.kinds import Obj, condition, dig
-from rayop.reconcile.plan import Event, Plan, Ref
+from rayop.reconcile.plan import Event, Planner, Ref
 from rayop.reconcile.world import World
 from rayop.workload.waits import WaitReason, has_lasted
 
 
 class Service:
-    def __init__(self, world: World, plan: Plan, obj: Obj) -> None:
+    def __init__(self, world: World, plan: Planner, obj: Obj) -> None:
         meta = obj["metadata"]
         self.world, self.plan, self.obj = world, plan, obj
         self.name, self.namespace, self.uid = meta["name"], meta["namespace"], meta.get("uid", "")

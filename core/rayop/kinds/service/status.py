@@ -90,7 +90,7 @@ def plan_status(service: Service, outcome: Outcome) -> None:
     else:
         max_delay = DETAIL_DELAY_SECONDS if only_details_differ(stored, status) else PROGRESS_DELAY_SECONDS
     write = patch(kinds.RAY_SERVICE, service.obj, {"status": changes}, service.obj, max_delay=max_delay)
-    service.plan.independent.append(write)
+    service.plan.send(write)
 
 
 def _changes_state(service: Service, new: Condition) -> bool:

@@ -15,9 +15,10 @@ from rayop.kinds.service.validation import timeout_seconds
 from rayop.kube.clock import epoch
 from rayop.kube.kinds import condition, deleting
 from rayop.plugin.workload import Workload
-from rayop.reconcile.record import Record
+from rayop.reconcile.plan import Summary
 from rayop.workload.admit import selection
 from rayop.workload.admit.plugin_chain import PluginChain, identity
+from rayop.workload.record import Record
 
 
 def suspend(service: Service) -> Outcome:
@@ -26,7 +27,7 @@ def suspend(service: Service) -> Outcome:
         return Outcome(Roles(), Phase.SUSPENDING)
     _delete_clusters(service, "the service is suspended")
     services = traffic.stable_services(service)
-    service.plan.independent += [traffic.deletion(service, kinds.SERVICE, s) for s in services if not deleting(s)]
+    service.plan.send(*[traffic.deletion(service, kinds.SERVICE, s) for s in services if not deleting(s)])
     gateway_is_gone = service.strategy is not Strategy.INCREMENTAL or gateway.remove_gateway(service)
     if service.clusters or services or not gateway_is_gone:
         return Outcome(Roles(), Phase.SUSPENDING)
@@ -40,7 +41,7 @@ def wait_in_queue(service: Service) -> Outcome:
     if not service.roles.named:  # else that is stored first
         _delete_clusters(service, "rayClusterConfig.suspend is set")
     if not service.clusters:
-        service.plan.summary.waiting = "Held"  # at any other time, its cluster is the one that is counted
+        service.plan.conclude(Summary(waiting="Held"))  # at any other time, its cluster is the one that is counted
         service.wait("Held", _why_not_admitted(service) or "rayClusterConfig.suspend is true")
     return Outcome(Roles(), Phase.QUEUED)
 

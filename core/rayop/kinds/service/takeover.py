@@ -13,7 +13,7 @@ from rayop.kinds.service.service import Service
 from rayop.kinds.service.spec import GATE, NOT_APPLIED, ROLLING_BACK, Strategy
 from rayop.kube.clock import epoch, timestamp
 from rayop.kube.kinds import Obj, condition, controller, deleting, dig
-from rayop.reconcile.plan import Event, Plan, Ref, patch
+from rayop.reconcile.plan import Event, Plan, Planner, Ref, patch
 from rayop.reconcile.world import World
 
 KUBERAY_FINALIZER = "ray.io/rayservice-finalizer"
@@ -50,13 +50,13 @@ def plan_for_contested_cluster(world: World, cluster: Obj) -> Plan | None:
     return Plan(wake_at=due) if world.now < due else None
 
 
-def claim(world: World, plan: Plan, obj: Obj) -> bool:
+def claim(world: World, plan: Planner, obj: Obj) -> bool:
     """Take the takeover one step on. Return whether the service is rayop's to act on."""
     due = _next_step_at(world, obj)
     if world.now >= due and not is_kuberays(obj):
         return True
     if not deleting(obj):
-        plan.events.append(Event(Ref.to(obj), "WaitingForKubeRay", LEFT_TO_KUBERAY))
+        plan.announce(Event(Ref.to(obj), "WaitingForKubeRay", LEFT_TO_KUBERAY))
     if world.now < due:
         plan.wake(due)
         return False

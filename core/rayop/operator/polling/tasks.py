@@ -86,8 +86,11 @@ class WorkloadPolls:
 
     def update(self, plan: Plan) -> None:
         """Start, change and stop them to match the plan."""
-        self._update_polls(plan.polls)
-        if not plan.recording:
+        if plan.recording:
+            requests = {key: task.request for key, task in self._polls.items()} | plan.polls
+            self._update_polls({key: request for key, request in requests.items() if not request.needs_record})
+        else:
+            self._update_polls(plan.polls)
             self._update_calls(plan.calls)
 
     def close(self) -> None:

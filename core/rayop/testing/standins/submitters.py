@@ -7,7 +7,7 @@ import re
 from rayop.api import kinds, names
 from rayop.cache.pod import main_container
 from rayop.kinds.job.ray.polls import MARK_KEY
-from rayop.kinds.job.spec import RAY_ENDED, Mode, State
+from rayop.kinds.job.spec import RAY_ENDED, State, SubmissionMode
 from rayop.kinds.job.submitter.script import RAY_STATUS_PREFIX
 from rayop.kube.kinds import Obj, dig
 from rayop.offline import ApiServer
@@ -72,7 +72,7 @@ class Submitters:
     def _submit_by_hand(self, job: Obj) -> None:
         status = job.get("status") or {}
         awaited = status.get("jobDeploymentStatus") == State.RUNNING and not status.get("jobStatus")
-        if awaited and dig(job, "spec.submissionMode") == Mode.INTERACTIVE:
+        if awaited and dig(job, "spec.submissionMode") == SubmissionMode.INTERACTIVE:
             session = self._ray.session_of(job["metadata"]["namespace"], status["rayClusterName"])
             if session:
                 self._ray.submit(session, status["jobId"])

@@ -45,7 +45,7 @@ def plan_dry_runs(gang: Gang, plugin: Plugin, decision: Decision) -> None:
     declaration = plugin.declaration
     makes_request = decision.intents or decision.request is not None or declaration.shares_out
     if declaration.role == "admission" and makes_request and gang.dry_runs:
-        gang.chain.plan.dry_runs = gang.dry_runs
+        gang.chain.plan.rely_on(gang.dry_runs)
 
 
 def _dry_run(gang: Gang, pod_set: PodSet) -> DryRun:

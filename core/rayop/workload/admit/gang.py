@@ -4,13 +4,14 @@ Whatever makes a pod takes a Gang, and only `plugin_calls` returns one. So no po
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 
 from rayop.plugin.answers import Verdict, Wait
 from rayop.plugin.plugin import Plugin
-from rayop.plugin.workload import Workload
-from rayop.reconcile.plan import DryRun
+from rayop.plugin.workload import Ending, Workload
+from rayop.reconcile.plan import DryRun, Write
+from rayop.sharing.grants import Share
 from rayop.workload.admit.plugin_chain import PluginChain
 
 
@@ -32,6 +33,17 @@ class Gang:
     """The plugins that have decided, and whose pod edits are not yet in the workload's templates."""
     dry_runs: Mapping[str, DryRun] | None = None
     """Those that the workload's sizes rely on, by pod set. None until it has been sized for an admission plugin."""
+    stages: tuple[Sequence[Write], ...] = ()
+    """The writes that pods depend on, one plugin's after another's."""
+    releases: tuple[Write, ...] = ()
+    """The writes that nothing waits for."""
+    shares: Mapping[str, Share] = field(default_factory=dict)
+    """With each plugin that shares something out."""
+    queue: str = ""
+    failed_plugin: str = ""
+    asked: bool = True
+    ending: Ending | None = None
+    """What the plugins were told, if not that the workload wants pods."""
 
     @property
     def proceeds(self) -> bool:

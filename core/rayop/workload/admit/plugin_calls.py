@@ -1,4 +1,4 @@
-"""Calls a workload's plugins in order, adds the writes that they ask for to the plan, and returns a Gang.
+"""Calls a workload's plugins in order, and returns a Gang with their verdict and the writes that they ask for.
 
 A pass calls either `submit` or `end`. Pods may be made only if every plugin says to proceed, and while one plugin holds
 a workload, the later ones hold nothing for it beyond the pods that it already has."""
@@ -12,12 +12,11 @@ from dataclasses import replace
 from rayop.api import kinds
 from rayop.kube.frozen import freeze
 from rayop.kube.kinds import deleting, dig
-from rayop.kube.quantity import Resources
 from rayop.plugin.answers import Decision, Verdict
 from rayop.plugin.plugin import Plugin, PluginError
 from rayop.plugin.workload import Ending, PodSet, Workload
 from rayop.reconcile.plan import Call, Write, patch
-from rayop.workload import sharing
+from rayop.workload.admit import shares
 from rayop.workload.admit.admitted import with_admitted_sizes
 from rayop.workload.admit.dry_runs import plan_dry_runs, with_dry_run_sizes
 from rayop.workload.admit.gang import Gang
@@ -52,17 +51,15 @@ def submit(chain: PluginChain, keep_existing: bool = False) -> Gang:
                 gang = _submit_existing_pods_to(gang, plugin)
         except PluginError as error:
             gang = hold(gang, error)
-    sharing.note_undecided(chain, holds=sharing.has_pods(chain))
-    _release_strays(chain, over=False)
-    _summarise(gang)
-    chain.plan.summary.below_minimum = chain.plan.summary.has_nodes and _is_below_minimum(gang.workload)
-    return gang
+    if chain.sharing_plugins:
+        gang = shares.with_undecided(gang, holds=chain.contender.has_pods)
+    return _with_strays_released(gang, over=False)
 
 
 def end(chain: PluginChain, ending: Ending) -> Gang:
     """Tell the plugins that the attempt is over. The objects of a plugin that fails here are still released."""
     ending = replace(ending, remaining=_remaining_pods(chain))
-    gang = Gang(chain)
+    gang = Gang(chain, ending=ending)
     if ending.cluster_stays and (why := why_bypassed(chain)):
         gang = _stop(gang, "", Verdict.HOLD, why)
     for name in chain.names:
@@ -70,17 +67,19 @@ def end(chain: PluginChain, ending: Ending) -> Gang:
             gang = _end_with(gang, chain.world.plugins[name], ending, retry=not ending.over)
         except PluginError as error:
             gang = hold(gang, error, retry=not ending.over)
-    sharing.note_undecided(chain, holds=not ending.over, leaving=not ending.cluster_stays)
-    _release_strays(chain, ending.over)
-    _summarise(gang)
-    chain.plan.summary.hopeless = ending.how == "invalid"
-    return gang
+    gang = shares.with_undecided(gang, holds=not ending.over, leaving=not ending.cluster_stays)
+    return _with_strays_released(gang, ending.over)
+
+
+def unasked(chain: PluginChain) -> Gang:
+    """For a pass that has nothing to tell the plugins. No pod can be made with it."""
+    return Gang(chain, Verdict.HOLD, asked=False)
 
 
 def hold(gang: Gang, error: PluginError, retry: bool = True) -> Gang:
     """Report a plugin's failure, and return the gang held by it."""
     report_failure(gang.chain, error, retry)
-    return _stop(gang, error.plugin, Verdict.HOLD, str(error))
+    return _stop(replace(gang, failed_plugin=error.plugin), error.plugin, Verdict.HOLD, str(error))
 
 
 def evict(gang: Gang, reason: str) -> Gang:
@@ -90,7 +89,6 @@ def evict(gang: Gang, reason: str) -> Gang:
 
 def report_failure(chain: PluginChain, error: PluginError, retry: bool = True) -> None:
     chain.plan.warn(chain.owner, "BatchSchedulerFailed", str(error))
-    chain.plan.summary.failed_plugin = error.plugin
     if retry:
         chain.plan.wake(chain.world.now + error.retry_after)
 
@@ -116,7 +114,7 @@ def _submit_to(gang: Gang, plugin: Plugin, keep_existing: bool) -> Gang:
         gang = with_dry_run_sizes(gang)
     view = gang.chain.view(plugin, gang.workload)
     decision = plugin.ask("on_submission", Decision, workload=gang.workload, view=view)
-    return _plan_before_pods(gang, objects, decision or Decision(), keep_existing)
+    return _before_pods(gang, objects, decision or Decision(), keep_existing)
 
 
 def _submit_existing_pods_to(gang: Gang, plugin: Plugin) -> Gang:
@@ -142,21 +140,21 @@ def _end_with(gang: Gang, plugin: Plugin, ending: Ending, retry: bool) -> Gang:
             gang = with_dry_run_sizes(gang)
         decision = plugin.ask("on_terminal", Decision, workload=gang.workload, ending=ending, view=chain.view(plugin))
         if not ending.cluster_stays:
-            gang = _plan_release(gang, objects, decision or default)
+            gang = _releasing(gang, objects, decision or default)
         elif decision is None and gang.workload.members:  # the gang follows the cluster, as it did while the job ran
             gang = _submit_to(gang, plugin, keep_existing=not gang.proceeds)
         else:
-            gang = _plan_before_pods(gang, objects, decision or default)
+            gang = _before_pods(gang, objects, decision or default)
     except PluginError as error:
-        return hold(_plan_release(gang, objects, default), error, retry)
+        return hold(_releasing(gang, objects, default), error, retry)
     # The next attempt must get new objects, not those that are on their way out.
     if any(deleting(obj) for _, obj in objects.existing):
         return replace(gang, settled=False)
     return gang
 
 
-def _plan_before_pods(gang: Gang, objects: PluginObjects, decision: Decision, keep_existing: bool = False) -> Gang:
-    """Plan a decision that pods depend on: its writes come before theirs, and its verdict and limits count."""
+def _before_pods(gang: Gang, objects: PluginObjects, decision: Decision, keep_existing: bool = False) -> Gang:
+    """Take in a decision that pods depend on: its writes come before theirs, and its verdict and limits count."""
     name = objects.plugin.name
     plan_dry_runs(gang, objects.plugin, decision)
     # A bare verdict says nothing of the objects, and pods that exist still need them.
@@ -164,7 +162,8 @@ def _plan_before_pods(gang: Gang, objects: PluginObjects, decision: Decision, ke
         keep_existing = True
     writes, blocker = objects.writes_for(decision.intents, keep_existing)
     writes += _label_writes(gang.chain, name, decision.labels)
-    gang.chain.plan.stage(*writes)
+    if writes:
+        gang = replace(gang, stages=(*gang.stages, writes))
     gang = _note_decision(gang, objects, decision, writes)
     if decision.verdict is not Verdict.PROCEED:
         gang = _stop(gang, name, decision.verdict, blocker or _signed(gang.chain, name, decision.reason))
@@ -180,7 +179,9 @@ def _plan_before_pods(gang: Gang, objects: PluginObjects, decision: Decision, ke
     if objects.plugin.declaration.shares_out:
         allowed = gang.workload if decision.verdict is Verdict.PROCEED else None
         makes_or_changes = any(write.verb != "delete" for write in writes)
-        if sharing.note_decision(gang.chain, objects.plugin, shown, allowed, makes_or_changes):
+        share = gang.chain.contender.after_decision(objects.plugin, shown, allowed, makes_or_changes)
+        gang = replace(gang, shares={**gang.shares, name: share})
+        if share.grows:
             gang = _stop(gang, name, Verdict.HOLD, f"the share that plugin {name} gave it is being recorded")
     return gang
 
@@ -194,23 +195,20 @@ def _label_writes(chain: PluginChain, plugin: str, labels: Mapping[str, str]) ->
     return [patch(kind, chain.owner, {"metadata": {"labels": missing}}, chain.owner, plugin=plugin)]
 
 
-def _plan_release(gang: Gang, objects: PluginObjects, decision: Decision) -> Gang:
-    """Plan a decision after which no pod is made: its writes stand alone, and its verdict and limits are ignored."""
+def _releasing(gang: Gang, objects: PluginObjects, decision: Decision) -> Gang:
+    """Take in a decision after which no pod is made: its writes stand alone, and its verdict and limits are ignored."""
     writes = objects.writes_for(decision.intents).writes
-    for write in writes:
-        delayed = replace(write, max_delay=SHRINK_DELAY_SECONDS) if write.verb == "patch" else write
-        gang.chain.plan.independent.append(delayed)
+    delayed = (replace(each, max_delay=SHRINK_DELAY_SECONDS) if each.verb == "patch" else each for each in writes)
+    gang = replace(gang, releases=(*gang.releases, *delayed))
     return _note_decision(gang, objects, decision, writes)
 
 
 def _note_decision(gang: Gang, objects: PluginObjects, decision: Decision, writes: Sequence[Write]) -> Gang:
     """Plan what any decision may hold besides intents and a verdict: a request, a time to recheck, and warnings."""
     chain, plan, plugin = gang.chain, gang.chain.plan, objects.plugin
-    if decision.queue:
-        plan.summary.queue = decision.queue
     awaits_reply = False
     if decision.request is not None and "call_scheduler" in plugin.hooks:
-        plan.calls[plugin.name] = Call(decision.request, decision.recheck_after)
+        plan.call(plugin.name, Call(decision.request, decision.recheck_after))
         reply = chain.world.replies.get(plugin.name)
         awaits_reply = reply is None or reply.request != decision.request or bool(reply.error)
     if decision.recheck_after:
@@ -221,6 +219,7 @@ def _note_decision(gang: Gang, objects: PluginObjects, decision: Decision, write
         gang,
         settled=gang.settled and all(write.repair for write in writes) and not awaits_reply,
         keeps_objects=gang.keeps_objects or bool(objects.existing),
+        queue=decision.queue or gang.queue,
         pending_editors=(*gang.pending_editors, plugin),
     )
 
@@ -271,42 +270,20 @@ def _remaining_pods(chain: PluginChain) -> Mapping[str, int]:
     return read_only
 
 
-def _release_strays(chain: PluginChain, over: bool) -> None:
+def _with_strays_released(gang: Gang, over: bool) -> Gang:
     """Release what plugins outside the chain hold: the workload changed plugins, or another operator leaked it.
 
     What such a plugin made goes at once. What another operator made goes when the attempt is over."""
+    chain = gang.chain
+    writes: list[Write] = []
     for plugin in chain.world.plugins:
         if plugin.name not in chain.names and plugin.declaration.owns:
             objects = chain.objects_of(plugin)
             intents = objects.default_intents(over=True) if over else []
-            chain.plan.independent += objects.writes_for(intents).writes
+            writes += objects.writes_for(intents).writes
+    return replace(gang, releases=(*gang.releases, *writes)) if writes else gang
 
 
 def _warn_of_missing_priority_class(chain: PluginChain) -> None:
     if name := chain.missing_priority_class:
-        message = f"PriorityClass {name} does not exist, and is left off"
-        if not any(event.reason == "PriorityClassNotFound" for event in chain.plan.events):
-            chain.plan.warn(chain.owner, "PriorityClassNotFound", message)
-
-
-def _summarise(gang: Gang) -> None:
-    """Note for the metrics which plugin has the workload, and what its placed pods hold."""
-    chain, summary = gang.chain, gang.chain.plan.summary
-    groups = (group for pod_index in chain.pod_indexes for group in pod_index.groups.values())
-    summary.has_nodes = any(group.placed > group.finished for group in groups)
-    last_to_decide = chain.record.placement or chain.record.admission
-    if not last_to_decide:
-        return
-    summary.plugin = gang.holder or last_to_decide
-    if summary.has_nodes:
-        summary.held = sum(map(_held_by, gang.workload.pod_sets), Resources())
-
-
-def _is_below_minimum(workload: Workload) -> bool:
-    """Until the gang has been up, a pod counts once it has a node, so that a slow image pull is no fault."""
-    return any((each.ready if workload.ready else each.placed) < each.minimum for each in workload.pod_sets)
-
-
-def _held_by(pod_set: PodSet) -> Resources:
-    """What the set reserves, and what its pods beyond that hold on their nodes."""
-    return pod_set.requests * max(pod_set.reserved, min(pod_set.placed, pod_set.holding))
+        chain.plan.warn(chain.owner, "PriorityClassNotFound", f"PriorityClass {name} does not exist, and is left off")

@@ -18,11 +18,11 @@ from rayop.plugin.answers import Wait
 from rayop.plugin.plugin import Plugin, PluginError
 from rayop.plugin.view import View
 from rayop.plugin.workload import PodSet, Workload
-from rayop.reconcile.plan import Plan
-from rayop.reconcile.record import Record
+from rayop.reconcile.plan import Planner
 from rayop.reconcile.world import World
-from rayop.workload import sharing
+from rayop.sharing.grants import Contender
 from rayop.workload.admit.intents import PluginObjects
+from rayop.workload.record import Record
 
 
 class FailedExplanation(Wait):
@@ -32,7 +32,7 @@ class FailedExplanation(Wait):
 @dataclasses.dataclass(frozen=True)
 class PluginChain:
     world: World
-    plan: Plan
+    plan: Planner
     owner: Obj
     """The RayJob or standalone RayCluster."""
     record: Record
@@ -55,6 +55,14 @@ class PluginChain:
         """The plugins in calling order, without any that failed to load."""
         loaded = self.world.plugins.loaded
         return [loaded[name] for name in self.names if name in loaded]
+
+    @cached_property
+    def sharing_plugins(self) -> list[Plugin]:
+        return [plugin for plugin in self.loaded if plugin.declaration.shares_out]
+
+    @cached_property
+    def contender(self) -> Contender:
+        return Contender(self.world.lines, self.world.read.topics, self.pod_indexes, self.record.grants)
 
     @property
     def namespace(self) -> str:
@@ -120,7 +128,7 @@ class PluginChain:
     @property
     def needs_finalizer(self) -> bool:
         """Whether garbage collection alone would free the workload's share too soon, or never."""
-        if any((self.record.grants | self.plan.grants).values()):
+        if self.record.grants:
             return True
         return any("call_scheduler" in plugin.hooks or self._holds_admission(plugin) for plugin in self.loaded)
 
@@ -149,8 +157,8 @@ class PluginChain:
             _owner=self.owner,
             _owners=self.owners,
             _pod_indexes=self.pod_indexes,
-            _lines=self.world.lines,
-            _find_line=lambda: sharing.line_of(self, plugin, workload or self.workload),
+            _find_line=lambda: self.contender.line(plugin, workload or self.workload),
+            _find_lines=lambda: self.contender.all_lines(plugin),
         )
 
     def waits(

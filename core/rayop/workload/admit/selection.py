@@ -9,12 +9,24 @@ from rayop.cache.pod import Pod
 from rayop.cache.store import Reader
 from rayop.kube.kinds import Obj, controller
 from rayop.plugin.registry import NO_PLUGIN
-from rayop.reconcile.record import Record, stored_record
 from rayop.reconcile.world import World
 from rayop.workload.admit.plugin_chain import PluginChain
+from rayop.workload.record import Record, stored_record
 
 STOCK = "default"
 """Kubernetes' own scheduler, as a label and `alsoEnabled` name it."""
+
+
+def select(
+    world: World, owner: Obj, record: Record, pod: Pod | None, is_bound: bool, trusted: Record | None
+) -> tuple[Record, str]:
+    """The record with the workload's plugins, and why the workload must be held, if it must.
+
+    It follows its labels and the operator's config until it has a pod or otherwise `is_bound`. From then on it keeps
+    the plugins of its `trusted` record."""
+    if pod is None and not is_bound:
+        return choose(world, owner["metadata"].get("labels") or {}, record)
+    return record.with_plugins_of(trusted) if trusted else infer(world, owner, pod, record), ""
 
 
 def choose(world: World, labels: Mapping[str, str], record: Record) -> tuple[Record, str]:

@@ -9,7 +9,7 @@ from rayop.kinds.cluster.render.blueprint import Blueprint
 from rayop.kinds.cluster.render.children import autoscaler_patches_head, children, ingress_name, serve_service_name
 from rayop.kube.kinds import Obj, controller, deleting, dig, version
 from rayop.reconcile.ensure import Desired, applied, ensure
-from rayop.reconcile.plan import Plan, Write, adopt, remove
+from rayop.reconcile.plan import Planner, Write, adopt, remove
 from rayop.reconcile.world import World
 
 OPTIONAL_KINDS = (kinds.INGRESS, kinds.SERVICE)
@@ -52,7 +52,7 @@ def _is_headless(obj: Obj) -> bool:
 
 
 def reconcile_children(
-    world: World, plan: Plan, owner: Obj, cluster: Blueprint, revision: object, pods: PodIndex, prune: bool
+    world: World, plan: Planner, owner: Obj, cluster: Blueprint, revision: object, pods: PodIndex, prune: bool
 ) -> str:
     """Plan the writes; return why no pod can be made, if that is so."""
     patched_head = pods.head.name if pods.head and autoscaler_patches_head(cluster) else ""
@@ -70,7 +70,7 @@ def reconcile_children(
     for child in wanted:
         existing = world.read.get(child.kind, cluster.namespace, child.name)
         if existing and _is_orphaned_child(child, existing):
-            plan.independent.append(adopt(child.kind, child.name, version(existing), owner))
+            plan.send(adopt(child.kind, child.name, version(existing), owner))
         elif existing and controller(existing).get("uid") != cluster.uid:
             taken = f"{child.kind.name} {child.name} belongs to someone else"
             if child.kind is kinds.ROLE:
@@ -87,14 +87,14 @@ def reconcile_children(
             if write.verb == "create" and child.kind not in OPTIONAL_KINDS:
                 plan.stage(write)
             else:
-                plan.independent.append(write)
+                plan.send(write)
     if prune:
         _delete_unwanted(world, plan, owner, cluster, wanted, has_pods=bool(pods))
     return blocker
 
 
 def _delete_unwanted(
-    world: World, plan: Plan, owner: Obj, cluster: Blueprint, wanted: list[Desired], has_pods: bool
+    world: World, plan: Planner, owner: Obj, cluster: Blueprint, wanted: list[Desired], has_pods: bool
 ) -> None:
     """Delete the children that the spec no longer asks for. Those that a pod may depend on wait until it is gone."""
     wanted_names = {(child.kind.name, child.name) for child in wanted}
@@ -111,4 +111,4 @@ def _delete_unwanted(
                 continue  # a RayService keeps it, as the backend of its route
             # Other controllers also attach labelled objects to a cluster, so go by our annotation or KubeRay's names.
             if applied(obj) or name in kuberay_names:
-                plan.independent.append(remove(kind, obj, owner))
+                plan.send(remove(kind, obj, owner))

@@ -74,4 +74,4 @@ def _delete_unwanted(cluster: Cluster, wanted: dict[str, Obj]) -> None:
         if group is None or policy["metadata"]["name"] in wanted or deleting(policy):
             continue
         if not wanted or not cluster.pods[group]:
-            cluster.plan.independent.append(remove(kinds.NETWORK_POLICY, policy, cluster.obj))
+            cluster.plan.send(remove(kinds.NETWORK_POLICY, policy, cluster.obj))

@@ -9,6 +9,7 @@ from rayop.api import kinds, names
 from rayop.cache.pod import NO_AUTH
 from rayop.kinds.cluster.cluster import Cluster
 from rayop.kinds.cluster.pods.make import delete_pods
+from rayop.kinds.cluster.record import finalizer_removal
 from rayop.kinds.cluster.render.cleanup import cleanup_job, cleanup_name
 from rayop.kube.kinds import Obj, condition, dig
 from rayop.plugin.plugin import PluginError
@@ -21,7 +22,7 @@ DEFAULT_TIMEOUT_SECONDS = 300
 
 
 def clean_redis(cluster: Cluster, chain: PluginChain) -> None:
-    """Take the cleanup one step on. Once it has succeeded or cannot, take the finalizer out of `cluster.finalizers`."""
+    """Take the cleanup one step on. Once it has succeeded or cannot, remove the finalizer."""
     if names.REDIS_FINALIZER not in cluster.finalizers:
         return
     if why := _why_impossible(cluster):
@@ -31,7 +32,7 @@ def clean_redis(cluster: Cluster, chain: PluginChain) -> None:
     timeout = _timeout_seconds(cluster)
     deadline = cluster.world.deadline(f"clean Redis {cluster.uid}", timeout)
     if condition(job, "Complete") or dig(job, "status.succeeded"):
-        cluster.finalizers.remove(names.REDIS_FINALIZER)
+        cluster.plan.send(finalizer_removal(cluster, names.REDIS_FINALIZER))
     elif failed := condition(job, "Failed"):
         _give_up(cluster, f"the cleanup Job failed: {failed.get('message', '')}")
     elif cluster.world.now >= deadline:
@@ -69,7 +70,7 @@ def _find_job(cluster: Cluster) -> Obj | None:
 
 
 def _give_up(cluster: Cluster, why: str) -> None:
-    cluster.finalizers.remove(names.REDIS_FINALIZER)
+    cluster.plan.send(finalizer_removal(cluster, names.REDIS_FINALIZER))
     cluster.plan.warn(cluster.obj, "FailedToCleanRedis", f"Its keys may be left in Redis: {why}")
 
 
@@ -81,4 +82,4 @@ def _create_job(cluster: Cluster, chain: PluginChain) -> None:
         plugin_calls.report_failure(chain, error)
         job, controlled = unedited, True
     done = Event(Ref.to(cluster.obj), "CreatedRedisCleanupJob", f"Created Job {job['metadata']['name']}")
-    cluster.plan.independent.append(create(kinds.JOB, job, cluster.obj, controlled, what="RedisCleanupJob", done=done))
+    cluster.plan.send(create(kinds.JOB, job, cluster.obj, controlled, what="RedisCleanupJob", done=done))

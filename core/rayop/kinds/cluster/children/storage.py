@@ -80,4 +80,4 @@ def follow_deletion_policy(cluster: Cluster) -> None:
         wanted = [owner_reference(cluster.obj)]
     if wanted != owners:
         changes = {"metadata": {"ownerReferences": wanted or None}}
-        cluster.plan.independent.append(patch(kinds.CLAIM, existing, changes, cluster.obj, what="PVC"))
+        cluster.plan.send(patch(kinds.CLAIM, existing, changes, cluster.obj, what="PVC"))

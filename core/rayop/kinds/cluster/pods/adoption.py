@@ -8,8 +8,8 @@ from rayop.api import kinds
 from rayop.kinds.cluster.cluster import Cluster
 from rayop.kube.kinds import Obj, dig
 from rayop.reconcile.plan import Event, Ref, Write, adopt
-from rayop.reconcile.record import recorded_workload
 from rayop.workload.admit.plugin_chain import PluginChain
+from rayop.workload.record import recorded_workload
 
 MAX_ADOPTIONS_PER_PASS = 48
 
@@ -17,7 +17,7 @@ MAX_ADOPTIONS_PER_PASS = 48
 def adopt_orphans(cluster: Cluster, chain: PluginChain) -> bool:
     """Plan the adoptions. Return whether the rest of the pass must wait, lest it make a second of what is adopted."""
     writes = _pod_adoptions(cluster) or _gang_adoptions(cluster, chain)
-    cluster.plan.independent += writes
+    cluster.plan.send(*writes)
     if not writes:
         return False
     refused = {failure.write.slot for failure in cluster.world.failures}

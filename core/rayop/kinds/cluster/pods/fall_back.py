@@ -9,7 +9,7 @@ goes through these steps, which the cluster's record holds:
 | capped    | Ray has withdrawn those pods, or has failed to    | a pause, in which Ray asks another group          |
 | withdrawn | the pause is over                                 | `maxReplicas` is the user's again                 |
 
-`_set_cap` is the only lever. The spec and the record change in one write, so the user's value is never lost."""
+`maxReplicas` is the only lever. The spec and the record change in one write, so the user's value is never lost."""
 
 from __future__ import annotations
 
@@ -18,9 +18,10 @@ from rayop.kinds.cluster.cluster import Cluster
 from rayop.kinds.cluster.elasticity import timers_of
 from rayop.kinds.cluster.spec import WorkerGroupSpec
 from rayop.kube.clock import duration
+from rayop.kube.kinds import Obj
 from rayop.reconcile.plan import Event, Ref
-from rayop.reconcile.record import FallBack
 from rayop.workload.admit.gang import Gang
+from rayop.workload.record import FallBack
 
 PAUSE_SECONDS = 30
 """Six of the autoscaler's loops. It asks another group within two."""
@@ -28,28 +29,36 @@ MAX_CAPPED_SECONDS = 300
 """How long an autoscaler that withdraws nothing keeps the user's value from its group."""
 
 
-def fall_back(cluster: Cluster, gang: Gang) -> None:
-    """Move each group on a step if it is due. `Cluster.metadata_write` stores the result."""
+def fall_back(cluster: Cluster, gang: Gang) -> tuple[dict[str, FallBack], dict[str, Obj]]:
+    """Move each group on a step if it is due. Returns the steps, and the fields to set in the spec, by group."""
     before = cluster.record.fall_backs
     if not before and not _is_on(cluster, gang):
-        return
+        return before, {}
     if not cluster.spec.worker_group_specs and cluster.problems:
-        return  # the groups cannot be read, so the user's values stay in the record until they can
+        return before, {}  # the groups cannot be read, so the user's values stay in the record until they can
     refused = _refused_groups(cluster, gang)
-    after = {}
+    after, group_changes = {}, {}
     for group in cluster.spec.worker_group_specs:
-        state = before.get(group.group_name)
-        if state and state.cap is not None:
-            state = _while_capped(cluster, gang, group, state)
+        last, state = before.get(group.group_name), None
+        if last and last.cap is not None:
+            state = _while_capped(cluster, gang, group, last)
         elif group.group_name in refused:
-            state = _while_refused(cluster, gang, group, state or FallBack(since=int(cluster.world.now)))
-        else:
-            state = None
+            state = _while_refused(cluster, gang, group, last or FallBack(since=int(cluster.world.now)))
+        if change := _spec_change(group, last, state):
+            group_changes[group.group_name] = change
         if state:
             after[group.group_name] = state
             _announce(cluster, gang, group, state)
-    if after != before:
-        cluster.record = cluster.record.replace(fall_backs=after)
+    return after, group_changes
+
+
+def _spec_change(group: WorkerGroupSpec, before: FallBack | None, after: FallBack | None) -> Obj:
+    was_capped = before is not None and before.cap is not None
+    if after and after.cap is not None and not was_capped:
+        return {"maxReplicas": after.cap}
+    if before and after is None and group.max_replicas == before.cap:  # else someone's later value stands
+        return {"maxReplicas": before.max_replicas}
+    return {}
 
 
 def _is_on(cluster: Cluster, gang: Gang) -> bool:
@@ -76,7 +85,6 @@ def _while_refused(cluster: Cluster, gang: Gang, group: WorkerGroupSpec, state: 
     pods_exist = cluster.pods[group.group_name].staying >= group.pods
     if cap * group.num_of_hosts >= group.pods or not pods_exist or not _another_can_grow(cluster, group):
         return state
-    _set_cap(cluster, group, cap)
     return FallBack(since=int(cluster.world.now), cap=cap, max_replicas=group.max_replicas)
 
 
@@ -94,7 +102,7 @@ def _another_can_grow(cluster: Cluster, refused: WorkerGroupSpec) -> bool:
 
 def _while_capped(cluster: Cluster, gang: Gang, group: WorkerGroupSpec, state: FallBack) -> FallBack | None:
     if group.max_replicas != state.cap:
-        return None  # someone has changed it since, and that value stands
+        return None
     now = cluster.world.now
     pods_are_withdrawn = cluster.pods[group.group_name].staying <= group.max_replicas * group.num_of_hosts
     if state.withdrawn is None and pods_are_withdrawn:
@@ -103,12 +111,7 @@ def _while_capped(cluster: Cluster, gang: Gang, group: WorkerGroupSpec, state: F
     if _is_on(cluster, gang) and now < due:
         cluster.plan.wake(due)
         return state
-    _set_cap(cluster, group, state.max_replicas)
     return None
-
-
-def _set_cap(cluster: Cluster, group: WorkerGroupSpec, replicas: int | None) -> None:
-    cluster.group_changes[group.group_name] = {"maxReplicas": replicas}
 
 
 def _announce(cluster: Cluster, gang: Gang, group: WorkerGroupSpec, state: FallBack) -> None:
@@ -119,4 +122,4 @@ def _announce(cluster: Cluster, gang: Gang, group: WorkerGroupSpec, state: FallB
         f"Quota has refused more workers of group {group.group_name} for {waited} ({names.FALL_BACK_AFTER}). Its "
         f"maxReplicas is {state.cap} and not {state.max_replicas} until Ray's autoscaler has turned to another group"
     )
-    cluster.plan.events.append(Event(Ref.to(gang.chain.owner), "FellBack", message))
+    cluster.plan.announce(Event(Ref.to(gang.chain.owner), "FellBack", message))

@@ -7,6 +7,7 @@ from __future__ import annotations
 import dataclasses
 import itertools
 from collections.abc import Iterable
+from typing import NamedTuple
 
 from rayop.api import kinds, names
 from rayop.cache.pod import Pod
@@ -35,27 +36,44 @@ MAX_POD_PREFIX_CHARS = 50
 TOKEN_BYTES = 32
 
 
-def reconcile_pods(cluster: Cluster, gang: Gang) -> Gang:
-    """Plan the writes that bring children and pods to the spec. Returns the gang, held if a plugin's edit failed."""
+class HeadRule(NamedTuple):
+    is_final: bool = False
+    """A lost head is not replaced, since its sidecar would run the job again."""
+    is_held: bool = False
+    """A new head gets the finalizer that keeps it until its job has seen how it ended."""
+
+
+class Made(NamedTuple):
+    gang: Gang
+    """Held, if a plugin's edit failed."""
+    blocker: str = ""
+    """Why pods that are wanted and allowed are not being made."""
+
+
+def reconcile_pods(cluster: Cluster, gang: Gang, head_rule: HeadRule) -> Made:
+    """Plan the writes that bring children and pods to the spec."""
     if cluster.suspending:
         delete_pods(cluster, "the cluster is suspended")
-        return gang
+        return Made(gang)
     if cluster.record.key == RECREATING:
         delete_pods(cluster, "the spec changed (Recreate)")
-        return gang
+        return Made(gang)
     if cluster.wants_no_pods or not cluster.pod_sets:
-        return gang
-    if gang.proceeds or cluster.pods:
-        world, plan, prune = cluster.world, cluster.plan, not cluster.problems
-        blocker = reconcile_children(world, plan, cluster.obj, cluster.blueprint, cluster.revision, cluster.pods, prune)
-        policy_blocker, claim_blocker = reconcile_policies(cluster), reconcile_claim(cluster)
-        cluster.blocker = blocker or policy_blocker or claim_blocker
+        return Made(gang)
+    blocker = _reconcile_children(cluster) if gang.proceeds or cluster.pods else ""
     head = cluster.pods.head
-    if cluster.head_is_final and head is None:
-        return gang
-    cluster.blocker = _why_no_new_head(cluster) or cluster.blocker
+    if head is None and (head_rule.is_final or cluster.head_is_final):
+        return Made(gang, blocker)
     _update_fingerprints(cluster, head)
-    return _scale_groups(cluster, gang)
+    return _scale_groups(cluster, gang, head_rule, _why_no_new_head(cluster) or blocker)
+
+
+def _reconcile_children(cluster: Cluster) -> str:
+    """Returns why no pod can be made, if that is so."""
+    world, plan, prune = cluster.world, cluster.plan, not cluster.problems
+    blocker = reconcile_children(world, plan, cluster.obj, cluster.blueprint, cluster.revision, cluster.pods, prune)
+    policy_blocker, claim_blocker = reconcile_policies(cluster), reconcile_claim(cluster)
+    return blocker or policy_blocker or claim_blocker
 
 
 def _why_no_new_head(cluster: Cluster) -> str:
@@ -88,12 +106,14 @@ def _delete_groups(cluster: Cluster, group_names: Iterable[str], why: str) -> No
     _delete_batch(cluster, list(itertools.islice(staying, MAX_PODS_PER_PASS + 1)), why)
 
 
-def _scale_groups(cluster: Cluster, gang: Gang) -> Gang:
+def _scale_groups(cluster: Cluster, gang: Gang, head_rule: HeadRule, blocker: str) -> Made:
+    """All worker groups share one stage, so that one group's refusal does not hold up the next group."""
     allowed = {pod_set.name: pod_set for pod_set in gang.workload.pod_sets}
-    may_create = gang.proceeds and not cluster.blocker
+    may_create = gang.proceeds and not blocker
     gang_is_placed = cluster.gang_is_placed(gang.workload.pod_sets)
     created = 0
     to_delete: list[Pod] = []
+    worker_writes: list[Write] = []
     for target in _targets(cluster):
         group, pod_set = cluster.pods[target.name], allowed.get(target.name)
         # While a plugin holds the workload, failed pods are its evidence, and they hold nothing.
@@ -106,36 +126,41 @@ def _scale_groups(cluster: Cluster, gang: Gang) -> Gang:
             target = dataclasses.replace(target, wanted=pod_set.minimum)
         if gang.proceeds and group.gated:
             leaving_names = {pod.name for pod in leaving}
-            gang = _lift_gates(cluster, gang, target, pod_set, leaving_names)
-            to_delete += gates.stranded(group, pod_set, leaving_names)
-        pod_set = gates.pods_to_make(cluster, target, pod_set)
-        if len(group) - len(target.lost) >= pod_set.count:
-            continue
-        if may_create and created < MAX_PODS_PER_PASS:
             try:
-                if target.creation_failed:  # one lot shows when it is let in, and leaves the batch to the others
-                    _grow_group(cluster, gang, target, pod_set, budget=1)
-                else:
-                    created += _grow_group(cluster, gang, target, pod_set, budget=MAX_PODS_PER_PASS - created)
+                worker_writes += gates.lifts(cluster, gang, target, pod_set, leaving_names)
             except PluginError as error:
                 gang = plugin_calls.hold(gang, error)
-            if not created and cluster.pods.head is None:
-                may_create = False  # workers come after the head
+            to_delete += gates.stranded(group, pod_set, leaving_names)
+        pod_set = gates.pods_to_make(cluster, target, pod_set)
+        if len(group) - len(target.lost) >= pod_set.count or not may_create or created >= MAX_PODS_PER_PASS:
+            continue
+        creations: list[Write] = []
+        if pause := _why_paused(cluster, target.name):
+            blocker = pause
+        elif gang.proceeds:
+            # After a refusal, one lot shows when the group is let in, and leaves the batch to the others.
+            budget = 1 if target.creation_failed else MAX_PODS_PER_PASS - created
+            try:
+                creations = _creations(cluster, gang, head_rule, target, pod_set, budget)
+            except PluginError as error:
+                gang = plugin_calls.hold(gang, error)
+        if not target.creation_failed:
+            created += len(creations)
+        if not created and cluster.pods.head is None:
+            may_create = False  # workers come after the head
+        if pod_set.role != "head":
+            worker_writes += creations
+        elif creations:
+            _stage_secret(cluster)
+            cluster.plan.stage(*creations)
+    cluster.plan.stage(*worker_writes)
     _delete_batch(cluster, to_delete, "it is dead, surplus or listed in workersToDelete")
-    return gang
+    return Made(gang, blocker)
 
 
 def _spare_pods_come_later(cluster: Cluster, pod_set: PodSet) -> bool:
     """Beside the gang they could take the room that it needs. Ray's autoscaler must see its workers all the same."""
     return bool(pod_set.priority_class) or (cluster.starts_small and not cluster.spec.enable_in_tree_autoscaling)
-
-
-def _lift_gates(cluster: Cluster, gang: Gang, target: scaling.Target, pod_set: PodSet, leaving: set[str]) -> Gang:
-    try:
-        _stage_creations(cluster, gates.lifts(cluster, gang, target, pod_set, leaving))
-    except PluginError as error:
-        return plugin_calls.hold(gang, error)
-    return gang
 
 
 def _targets(cluster: Cluster) -> list[scaling.Target]:
@@ -173,27 +198,37 @@ def _role_in_events(group: str) -> str:
     return "HeadPod" if group == names.HEAD_GROUP else "WorkerPod"
 
 
-def _grow_group(cluster: Cluster, gang: Gang, target: scaling.Target, pod_set: PodSet, budget: int) -> int:
-    """Plan the group's missing pods, and return how many. One lot is made even if it is over the budget."""
-    crashes = cluster.record.crashes.get(target.name)
+def _why_paused(cluster: Cluster, group: str) -> str:
+    crashes = cluster.record.crashes.get(group)
     resume_at = scaling.backoff_ends_at(crashes)
-    if crashes and resume_at > cluster.world.now:
-        pause = duration(resume_at - crashes.at)
-        cluster.blocker = f"pods of {target.name} keep dying, so the next comes after a pause of {pause}: {crashes.why}"
-        cluster.plan.wake(resume_at)
-        return 0
+    if crashes is None or resume_at <= cluster.world.now:
+        return ""
+    cluster.plan.wake(resume_at)
+    pause = duration(resume_at - crashes.at)
+    return f"pods of {group} keep dying, so the next comes after a pause of {pause}: {crashes.why}"
 
+
+def _stage_secret(cluster: Cluster) -> None:
+    if cluster.blueprint.makes_secret:
+        secret = auth_secret(cluster.blueprint, cluster.world.entropy(TOKEN_BYTES))
+        original = cluster.annotations.get(names.TOKEN_FROM, "")
+        cluster.plan.stage(create(kinds.SECRET, secret, cluster.obj, may_exist=True, copy_of=original))
+
+
+def _creations(
+    cluster: Cluster, gang: Gang, head_rule: HeadRule, target: scaling.Target, pod_set: PodSet, budget: int
+) -> list[Write]:
+    """For the group's missing pods. One lot is made even if it is over the budget. Raises PluginError."""
     group = cluster.pods[target.name]
     allowed = dataclasses.replace(target, wanted=pod_set.count)
     missing = scaling.missing_replicas(allowed, group, cluster.world.suffix)
     labels_of_pods = scaling.first_batch(missing, budget)
-    if not labels_of_pods or not gang.proceeds:
-        return 0
+    if not labels_of_pods:
+        return []
     template = edited_template(gang, pod_set)
-    if pod_set.role == "head" and cluster.blueprint.makes_secret:
-        secret = auth_secret(cluster.blueprint, cluster.world.entropy(TOKEN_BYTES))
-        original = cluster.annotations.get(names.TOKEN_FROM, "")
-        cluster.plan.stage(create(kinds.SECRET, secret, cluster.obj, may_exist=True, copy_of=original))
+    if pod_set.role == "head" and head_rule.is_held:
+        finalizers = [*(template["metadata"].get("finalizers") or ()), names.HEAD_FINALIZER]
+        template = {**template, "metadata": {**template["metadata"], "finalizers": finalizers}}
 
     what, batch = _role_in_events(target.name), _batch_name(cluster, target.name)
     still_missing = pod_set.count - len(group) + len(target.lost) - len(labels_of_pods)
@@ -205,17 +240,7 @@ def _grow_group(cluster: Cluster, gang: Gang, target: scaling.Target, pod_set: P
         done = Event(Ref.to(cluster.obj), f"Created{what}", f"Created pods of group {target.name}")
     names_drawn: set[str] = set()
     pods = [_new_pod(cluster, template, target.name, labels, names_drawn) for labels in labels_of_pods]
-    _stage_creations(cluster, [create(kinds.POD, pod, cluster.obj, what=what, batch=batch, done=done) for pod in pods])
-    return len(pods)
-
-
-def _stage_creations(cluster: Cluster, writes: list[Write]) -> None:
-    """All worker groups share one stage, so that one group's refusal does not hold up the next group."""
-    stages = cluster.plan.stages
-    if stages and stages[-1][0].what == "WorkerPod":
-        stages[-1].extend(writes)
-    else:
-        cluster.plan.stage(*writes)
+    return [create(kinds.POD, pod, cluster.obj, what=what, batch=batch, done=done) for pod in pods]
 
 
 def _new_pod(cluster: Cluster, template: Obj, group: str, labels: scaling.Labels, names_drawn: set[str]) -> Obj:
@@ -227,8 +252,6 @@ def _new_pod(cluster: Cluster, template: Obj, group: str, labels: scaling.Labels
         meta["annotations"] = {**meta["annotations"], **fingerprint.stamp(cluster.fingerprints)}
         if "name" not in meta:
             meta |= _draw_head_name(cluster)
-        if cluster.holds_head:
-            meta["finalizers"] = [*(meta.get("finalizers") or ()), names.HEAD_FINALIZER]
     else:
         meta |= _draw_worker_name(cluster, group, names_drawn)
     return {"apiVersion": "v1", "kind": "Pod", "metadata": meta, "spec": template["spec"]}
@@ -260,7 +283,7 @@ def _delete_batch(cluster: Cluster, pods: list[Pod], why: str) -> None:
         done = None
         if pod.group not in groups_with_more:
             done = Event(Ref.to(cluster.obj), f"Deleted{what}", f"Deleted pods of group {pod.group}: {why}")
-        cluster.plan.independent.append(delete(kinds.POD, pod.name, pod.uid, cluster.obj, what=what, done=done))
+        cluster.plan.send(delete(kinds.POD, pod.name, pod.uid, cluster.obj, what=what, done=done))
 
 
 def _update_fingerprints(cluster: Cluster, head: Pod | None) -> None:

@@ -13,37 +13,55 @@ from rayop.kinds.cluster.cluster import RECREATING, Cluster
 from rayop.kinds.cluster.elasticity import timers_of
 from rayop.kube.clock import duration, timestamp
 from rayop.plugin.workload import PodSet
-from rayop.reconcile.record import Preemption
-from rayop.workload.admit import plugin_calls
 from rayop.workload.admit.gang import Gang
+from rayop.workload.record import Preemption, Record
 from rayop.workload.waits import WaitReason
 
 
-def evict_if_broken(cluster: Cluster, gang: Gang, needs_same_head: bool) -> Gang:
-    """Note in the record what the gang has lost. Returns the gang, evicted if it must start again.
+def why_broken(cluster: Cluster, gang: Gang, needs_same_head: bool) -> str:
+    """Why the gang must start again; empty if it need not.
 
     With `needs_same_head`, a preempted head is an eviction at once. Otherwise it counts as a worker does."""
-    if cluster.wants_no_pods or cluster.record.key == RECREATING:
-        return gang
+    if _is_emptying(cluster):
+        return ""
     if needs_same_head and (head := preempted_head(cluster)):
-        cluster.record = cluster.record.replace(preemption=head, preempted_head=head.uid)
-        return plugin_calls.evict(gang, describe(head))
-    if cluster.problems:  # an invalid spec does not say what the minimum is
-        return gang
-    short = _short_pod_sets(cluster, gang)
-    _record_preemption(cluster, short)
-    _record_time_below_minimum(cluster, gang, short)
-    if preemption := cluster.record.preemption:
+        return describe(head)
+    preemption, deadline = cluster.record.preemption, _requeue_at(cluster, gang)
+    if (preemption is None and deadline is None) or cluster.problems or not (short := _short_pod_sets(cluster, gang)):
+        return ""
+    if preemption:
         cluster.plan.warn(gang.chain.owner, "Preempted", describe(preemption))
-    deadline = _requeue_at(cluster, gang)
-    if deadline is None:
-        return gang
+    if deadline is None or _below_minimum_since(cluster, cluster.record, short) is None:
+        return ""
     if cluster.world.now < deadline:
         cluster.plan.wake(deadline)
-        return gang
+        return ""
     waited = duration(timers_of(gang).requeue_after_seconds or 0)
     reason = f"the gang was below its minimum for {waited} ({names.REQUEUE_AFTER})"
-    return plugin_calls.evict(gang, f"{reason}: {describe(preemption)}" if preemption else reason)
+    return f"{reason}: {describe(preemption)}" if preemption else reason
+
+
+def with_losses_recorded(cluster: Cluster, gang: Gang, record: Record, needs_same_head: bool) -> Record:
+    """The cluster's record, with what its gang has lost."""
+    if _is_emptying(cluster):
+        return record
+    if needs_same_head and (head := preempted_head(cluster)):
+        return record.replace(preemption=head, preempted_head=head.uid)
+    if cluster.problems:  # an invalid spec does not say what the minimum is
+        return record
+    short = _short_pod_sets(cluster, gang)
+    if (preemption := _first_victim(cluster, short)) != record.preemption:
+        record = record.replace(preemption=preemption)
+    since = None
+    if timers_of(gang).requeue_after_seconds is not None:
+        if not short and record.placed is None:
+            record = record.replace(placed=cluster.pods.last_placed)
+        since = _below_minimum_since(cluster, record, short)
+    return record if since == record.below_minimum else record.replace(below_minimum=since)
+
+
+def _is_emptying(cluster: Cluster) -> bool:
+    return cluster.wants_no_pods or cluster.record.key == RECREATING
 
 
 def preempted_head(cluster: Cluster) -> Preemption | None:
@@ -90,29 +108,25 @@ def _preemption_of(cluster: Cluster, pod: Pod) -> Preemption:
     return Preemption(pod=pod.name, uid=pod.uid, group=pod.group, at=pod.disrupted or int(cluster.world.now))
 
 
-def _record_preemption(cluster: Cluster, short: list[PodSet]) -> None:
-    """Keep the first victim until the gang is whole, so that a thousand victims cost one write."""
-    preemption = cluster.record.preemption if short else None
+def _first_victim(cluster: Cluster, short: list[PodSet]) -> Preemption | None:
+    """It is kept until the gang is whole, so that a thousand victims cost one write."""
+    if short and cluster.record.preemption:
+        return cluster.record.preemption
     for pod_set in short:
         pod = _last_victim(cluster, pod_set.name)
         made_good = pod is not None and 0 < pod.disrupted < cluster.pods.last_placed
-        if preemption is None and pod and not made_good:
-            preemption = _preemption_of(cluster, pod)
-    if preemption != cluster.record.preemption:
-        cluster.record = cluster.record.replace(preemption=preemption)
+        if pod and not made_good:
+            return _preemption_of(cluster, pod)
+    return None
 
 
-def _record_time_below_minimum(cluster: Cluster, gang: Gang, short: list[PodSet]) -> None:
+def _below_minimum_since(cluster: Cluster, record: Record, short: list[PodSet]) -> float | None:
     """The timer runs only for a gang that has been whole, and that still has a node to let go of."""
-    record, since = cluster.record, None
-    if timers_of(gang).requeue_after_seconds is not None:
-        if not short and record.placed is None:
-            record = record.replace(placed=cluster.pods.last_placed)
-        was_whole = record.placed is not None or cluster.provisioned or record.preemption is not None
-        holds_nodes = any(group.placed for group in cluster.pods.groups.values())
-        if short and was_whole and holds_nodes:
-            since = record.below_minimum or int(cluster.world.now)
-    cluster.record = record if since == record.below_minimum else record.replace(below_minimum=since)
+    was_whole = record.placed is not None or cluster.provisioned or record.preemption is not None
+    holds_nodes = any(group.placed for group in cluster.pods.groups.values())
+    if short and was_whole and holds_nodes:
+        return record.below_minimum or int(cluster.world.now)
+    return None
 
 
 def _requeue_at(cluster: Cluster, gang: Gang) -> float | None:

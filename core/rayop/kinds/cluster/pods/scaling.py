@@ -13,7 +13,7 @@ from rayop.api import names
 from rayop.cache.pod import Pod
 from rayop.cache.pod_index import Group
 from rayop.kube.backoff import backoff_seconds
-from rayop.reconcile.record import Crashes
+from rayop.workload.record import Crashes
 
 EARLY_DEATH_SECONDS = 60
 """A pod that dies younger than this counts as a crash."""

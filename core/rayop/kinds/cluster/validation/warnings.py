@@ -17,7 +17,7 @@ from rayop.kinds.cluster.token_file import TokenFile
 from rayop.kinds.cluster.validation.misspellings import unknown_in_cluster
 from rayop.kube.kinds import Obj, dig
 from rayop.plugin.registry import NO_PLUGIN
-from rayop.reconcile.plan import Plan
+from rayop.reconcile.plan import Planner
 from rayop.reconcile.world import World
 from rayop.wording import field_name
 
@@ -26,7 +26,7 @@ MAX_UNKNOWN_FIELDS_NAMED = 5
 
 
 def warn_of_cluster(
-    world: World, plan: Plan, workload: Obj, spec: RayClusterSpec | None, pods: PodIndex = NO_PODS
+    world: World, plan: Planner, workload: Obj, spec: RayClusterSpec | None, pods: PodIndex = NO_PODS
 ) -> None:
     """`spec` is the workload's own valid cluster, if it has one."""
     label = dig(workload, "metadata.labels", {}).get(names.SCHEDULER)

@@ -1,13 +1,26 @@
-"""An attempt's polls of Ray's Jobs API, and whether the Ray that had the job is still there."""
+"""An attempt's requests to Ray's Jobs API, before the job is sent and while it runs."""
 
 from __future__ import annotations
 
 from rayop.kinds.job.attempt import Attempt
 from rayop.kinds.job.deletion_policy import end_frees_workers
-from rayop.kinds.job.ray.ownership import ownership
 from rayop.kinds.job.ray.polls import JOB_POLL, JobAction, JobReply, JobRequest, Ownership
-from rayop.kinds.job.spec import RAY_ENDED, Mode, State
-from rayop.kube.kinds import Obj, deleting
+from rayop.kinds.job.submitter.render import Run
+from rayop.kube.kinds import Obj
+from rayop.workload.endings import Cause, End
+from rayop.workload.life import Progress, Stage
+from rayop.workload.waits import WaitReason, has_lasted
+
+PREFLIGHT_TIMEOUT_SECONDS = 15
+"""How long a job waits for a dashboard that does not answer, before it is sent all the same."""
+
+
+def current_run(job: Attempt) -> Run:
+    return Run.of(job.spec, job.uid, job.cluster_name, job.job_id, job.record.attempt)
+
+
+def can_ask_ray(job: Attempt) -> bool:
+    return job.cluster is not None and job.cluster.dashboard_address is not None
 
 
 def poll_ray(job: Attempt, action: JobAction, trigger: str = "", body: Obj | None = None) -> JobReply | None:
@@ -18,81 +31,49 @@ def poll_ray(job: Attempt, action: JobAction, trigger: str = "", body: Obj | Non
     # An id that the operator drew cannot be taken already, so a preflight need not look it up.
     looks_up_job = action != "preflight" or bool(job.spec.job_id)
     request = JobRequest(
-        subject=_subject(job),
+        subject=job.subject,
         dashboard=address,
         action=action,
-        job_id=job.status.job_id if looks_up_job else "",
+        job_id=job.job_id if looks_up_job else "",
         trigger=trigger,
         session=job.record.session,
         body=body,
-        ownership=Ownership() if action == "preflight" else ownership(job),
-        has_submitter=not job.submitter_ended,
+        ownership=Ownership() if action == "preflight" else _ownership(job),
+        has_submitter=not job.mode.submitter(job).ended,
         frees_workers=end_frees_workers(job, "SUCCEEDED"),
         started=job.stored.ray_start,
     )
-    job.plan.polls[JOB_POLL] = request
+    job.plan.poll(JOB_POLL, request)
     reply = job.world.poll_reply(JOB_POLL, JobReply)
     return reply if reply and reply.request == request else None
 
 
-def is_polling(job: Attempt) -> bool:
-    """This pass has asked something of Ray."""
-    return JOB_POLL in job.plan.polls
+def _ownership(job: Attempt) -> Ownership:
+    """How to tell the attempt's job from someone else's that has the same `jobId`."""
+    mark = current_run(job).mark
+    if not mark or job.status.job_status:  # the job that Ray has was found to be the attempt's
+        return Ownership(mark, takes_unmarked=True)
+    return job.mode.ownership(job, mark)
 
 
-def last_reply(job: Attempt) -> JobReply | None:
-    """Ray's latest reply about this attempt's job, to whichever request."""
-    reply = job.world.poll_reply(JOB_POLL, JobReply)
-    if reply is None or reply.request.action == "preflight":
-        return None
-    if reply.request.subject != _subject(job) or reply.request.job_id != job.status.job_id:
-        return None
-    return reply
-
-
-def _subject(job: Attempt) -> str:
-    return f"{job.uid} {job.key}"
-
-
-def how_head_was_lost(job: Attempt) -> str:
-    """Empty if the Ray that had the job is still there. With fault tolerance, a new head may still know the job."""
-    cluster, head = job.cluster, job.head
-    gone = head is None or head.gone or head.is_lost(job.now)
-    if cluster is None or (deleting(cluster.obj) and gone):
-        return f"RayCluster {job.cluster_name} was deleted"
-    if cluster.wants_no_pods and gone:
-        return f"RayCluster {job.cluster_name} was suspended"
-    if job.same_head:
-        return ""
-    if cluster.blueprint.fault_tolerant and job.mode != Mode.SIDECAR:
-        return ""
-    if job.mode == Mode.INTERACTIVE and not job.status.job_status:
-        return ""  # the user has yet to submit, to whichever head is there
-    if head is None or head.uid != job.record.head or (head.gone and not head.reason):
-        return "The head pod was lost"
-    if head.is_lost(job.now):
-        return f"The head pod {head.name} was lost"
-    if head.dead and not head.reason:  # it was told to stop, and Ray exited cleanly
-        return f"The head pod {head.name} was stopped"
-    if head.dead:
-        return f"The head pod {head.name} died ({head.reason}: {head.message})"
-    return f"The head pod {head.name} restarted"
-
-
-def stop_in_ray(job: Attempt, once: bool = False) -> bool:
-    """Ask Ray to stop the job. True when it cannot be running, or when `once` is set and Ray has been asked."""
-    if not job.record.sent or job.record.stopped or job.status.ended_in_ray or how_head_was_lost(job):
-        return True
-    may_still_submit = job.submitter_holds_resources
-    reply = poll_ray(job, "stop", trigger=str(may_still_submit))
+def preflight(job: Attempt) -> Progress:
+    """The job is sent once its dashboard has answered, and does not know its id."""
+    reply = poll_ray(job, "preflight", trigger=job.head.uid if job.head else "")
     if reply is None:
-        return once and not is_polling(job)  # there is no dashboard to ask
-    if reply.known is False:
-        return not may_still_submit
-    if reply.error:
-        deadline = reply.failing_since + job.world.config.status_check_timeout_seconds
-        job.plan.wake(deadline)
-        return once or job.now >= deadline
-    if reply.status == "STOPPED" and job.state == State.FAILED:
-        job.status.job_status = reply.status
-    return once or reply.status in RAY_ENDED
+        return Progress()
+    if reply.error and not reply.unauthorized:
+        # Sent unchecked, such a job could take the result of an earlier one with its id.
+        id_may_be_taken = job.shared and bool(job.spec.job_id)
+        if not has_lasted(job.plan, job.now, reply.failing_since, PREFLIGHT_TIMEOUT_SECONDS) or id_may_be_taken:
+            return Progress(why=WaitReason("Blocked", f"waiting for Ray's dashboard: {reply.error}"))
+    return Progress(failure=id_is_taken(job)) if reply.known else Progress(reached=Stage.RUNNING)
+
+
+def preflight_session(job: Attempt) -> str:
+    """The name of the Ray session that answered the preflight, if one did."""
+    reply = job.world.poll_reply(JOB_POLL, JobReply)
+    return reply.session if reply and reply.request.action == "preflight" else ""
+
+
+def id_is_taken(job: Attempt) -> End:
+    return End(Cause.NOT_SUBMITTED, f"Ray already has a job with the id {job.job_id!r}: set another jobId")

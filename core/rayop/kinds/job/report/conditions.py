@@ -7,51 +7,53 @@ from __future__ import annotations
 
 from rayop.kinds.job.attempt import Attempt
 from rayop.kinds.job.spec import State
+from rayop.kinds.job.status import Status
 from rayop.kube.clock import timestamp
 from rayop.kube.kinds import Obj, condition
+from rayop.reconcile.plan import Summary
 
 WAITING = "Waiting"
 MAX_MESSAGE_CHARS = 1024
 
 
-def set_conditions_and_queue(job: Attempt) -> None:
+def with_conditions_and_queue(job: Attempt, status: Status, summary: Summary) -> Status:
     has_status = bool(job.obj.get("status"))
     if has_status and job.stored.conditions is None:
-        return
-    status, state, waiting = job.status, job.state, job.plan.summary.waiting
-    status.queue = job.plan.summary.queue or job.stored.queue  # a plugin names none once the job's pods are gone
+        return status
+    state = status.state
     has_succeeded = state == State.COMPLETE and status.job_status == "SUCCEEDED"
     # For each type: the reason if it holds, and else an empty one.
     reasons = {
         "Complete": "Succeeded" if has_succeeded else "",
-        "Failed": "" if has_succeeded else _how_failed(job),
+        "Failed": "" if has_succeeded else _how_failed(status),
         "Suspended": "Suspended" if state == State.SUSPENDED else "",
         "Running": "Running" if state == State.RUNNING else "",
         "InvalidSpec": "ValidationFailed" if state == State.INVALID else "",
-        WAITING: waiting,
+        WAITING: summary.waiting,
     }
-    ours = [_condition(job, name, reason) for name, reason in reasons.items() if reason]
+    ours = [_condition(job, status, name, reason) for name, reason in reasons.items() if reason]
     others = [other for other in job.stored.conditions or () if other["type"] not in reasons]
-    status.conditions = ours + others
+    queue = summary.queue or job.stored.queue  # a plugin names none once the job's pods are gone
+    return status._replace(conditions=ours + others, queue=queue)
 
 
-def _how_failed(job: Attempt) -> str:
+def _how_failed(status: Status) -> str:
     """A stopped job's state is Complete, as under KubeRay. But whoever waits for its work has not got that."""
-    if job.state == State.COMPLETE:
+    if status.state == State.COMPLETE:
         return "Stopped"
-    return (job.status.reason or "Failed") if job.state == State.FAILED else ""
+    return (status.reason or "Failed") if status.state == State.FAILED else ""
 
 
-def _condition(job: Attempt, name: str, reason: str) -> Obj:
+def _condition(job: Attempt, status: Status, name: str, reason: str) -> Obj:
     """As on a batch Job, a condition is listed only while it is true."""
     stored = condition(job.obj, name)
     since = stored.get("lastTransitionTime")
     if since is None and name in ("Complete", "Failed"):
-        since = job.status.end_time
+        since = status.end_time
     return {
         "type": name,
         "status": "True",
         "reason": reason,
-        "message": job.status.message[-MAX_MESSAGE_CHARS:],
+        "message": status.message[-MAX_MESSAGE_CHARS:],
         "lastTransitionTime": since or timestamp(job.now),
     }

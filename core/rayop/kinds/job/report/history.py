@@ -7,11 +7,11 @@ from __future__ import annotations
 from rayop.cache.pod import Death
 from rayop.kinds.job.attempt import Attempt
 from rayop.kinds.job.spec import State
-from rayop.kinds.job.status import LIVE
+from rayop.kinds.job.status import LIVE, Status
 from rayop.kube.clock import epoch
 from rayop.kube.kinds import deleting
 from rayop.reconcile.plan import Event, Ref
-from rayop.reconcile.record import DeadContainer, EndedAttempt
+from rayop.workload.record import DeadContainer, EndedAttempt, Record
 
 MAX_ATTEMPTS_KEPT = 10
 MAX_MESSAGE_BYTES = 600
@@ -26,24 +26,23 @@ def attempts(job: Attempt) -> list[EndedAttempt]:
     """The attempts that have ended, oldest first."""
     history = list(job.record.history)
     if job.state in ENDINGS and not _is_stored(job):
-        history.append(ending(job))
+        history.append(ending(job, job.stored))
     return history
 
 
-def ending(job: Attempt) -> EndedAttempt:
-    """How the current attempt ended. Only for a job in one of the `ENDINGS`."""
+def ending(job: Attempt, status: Status) -> EndedAttempt:
+    """How the current attempt ended. Only for a status in one of the `ENDINGS`."""
     if _is_stored(job):
         return job.record.history[-1]
-    status = job.status
     ended = status.ray_end or epoch(status.end_time) or job.now
-    death = _death(job, ended) if job.state in FAILURES else None
+    death = _death(job, status, ended) if status.state in FAILURES else None
     return EndedAttempt(
         attempt=job.record.attempt,
         queued=int(epoch(status.start_time)),
         started=int(status.ray_start),
         ended=int(ended),
-        failed=job.state in FAILURES,
-        reason=_reason(job),
+        failed=status.state in FAILURES,
+        reason=_reason(status),
         message=_tail(status.message),
         died=DeadContainer(pod=death.pod, name=death.container, code=death.code, reason=death.reason)
         if death
@@ -51,26 +50,26 @@ def ending(job: Attempt) -> EndedAttempt:
     )
 
 
-def record_ending(job: Attempt) -> None:
-    """Add the attempt to the history. The record is stored before the pods and the status that tell of it are gone."""
-    if not job.key or _is_stored(job):
-        return
-    ended = ending(job)
+def with_ending(job: Attempt, record: Record) -> Record:
+    """With the attempt in its history. The record is stored before the pods and the status that tell of it are gone."""
+    if _is_stored(job):
+        return record
+    ended = ending(job, job.stored)
     if job.state in (State.RETRYING, State.SUSPENDING) or ended.died:
-        job.record = job.record.replace(history=[*job.record.history, ended][-MAX_ATTEMPTS_KEPT:])
-        job.must_record = True
+        return record.replace(history=[*record.history, ended][-MAX_ATTEMPTS_KEPT:])
+    return record
 
 
-def ending_event(job: Attempt) -> Event | None:
+def ending_event(job: Attempt, status: Status) -> Event | None:
     """The event for the status write that ends an attempt; None for any other write."""
-    if job.stored.state not in LIVE or job.state not in ENDINGS:
+    if job.state not in LIVE or status.state not in ENDINGS:
         return None
-    ended = ending(job)
+    ended = ending(job, status)
     if ended.failed:
-        reason = "AttemptFailed" if job.state == State.RETRYING else "RayJobFailed"
-        consequence = "will be retried" if job.state == State.RETRYING else "was the last"
+        reason = "AttemptFailed" if status.state == State.RETRYING else "RayJobFailed"
+        consequence = "will be retried" if status.state == State.RETRYING else "was the last"
         summary = f"Attempt {ended.attempt} failed ({ended.reason}) and {consequence}"
-    elif job.state == State.SUSPENDING:
+    elif status.state == State.SUSPENDING:
         reason, summary = "AttemptSuspended", f"Attempt {ended.attempt} was {ended.reason.lower()}"
     else:
         verb = "succeeded" if ended.reason == "Succeeded" else "was stopped"
@@ -87,10 +86,10 @@ def _is_stored(job: Attempt) -> bool:
     return bool(history) and history[-1].attempt == job.record.attempt
 
 
-def _reason(job: Attempt) -> str:
-    if job.state == State.COMPLETE:
-        return "Succeeded" if job.status.job_status == "SUCCEEDED" else "Stopped"
-    return job.status.reason or ("Suspended" if job.state == State.SUSPENDING else "Failed")
+def _reason(status: Status) -> str:
+    if status.state == State.COMPLETE:
+        return "Succeeded" if status.job_status == "SUCCEEDED" else "Stopped"
+    return status.reason or ("Suspended" if status.state == State.SUSPENDING else "Failed")
 
 
 def _tail(message: str) -> str:
@@ -101,15 +100,15 @@ def _tail(message: str) -> str:
     return "..." + encoded[-MAX_MESSAGE_BYTES:].decode(errors="ignore")
 
 
-def _death(job: Attempt, ended: float) -> Death | None:
+def _death(job: Attempt, status: Status, ended: float) -> Death | None:
     """The head's death says most, then a worker's. A submitter exits with any failed job, so it counts only alone."""
     deaths = []
     if job.cluster and not deleting(job.cluster.obj):  # the pods of a deleted cluster exit with any code
         if job.head and not job.head.terminating:
             deaths.append(job.head.death)
         deaths += [pods.last_death for pods in job.cluster_pods]
-    if job.status.reason == "SubmissionFailed":
-        deaths += [pods.last_death for pods in job.submitter_pods]
-    earliest = max(ended - MAX_DEATH_AGE_SECONDS, epoch(job.status.start_time))
-    latest = epoch(job.status.end_time) or float("inf")  # a finished job's cluster may live on, and lose pods
+    if status.reason == "SubmissionFailed":
+        deaths += [pods.last_death for pods in job.submitters.pod_indexes]
+    earliest = max(ended - MAX_DEATH_AGE_SECONDS, epoch(status.start_time))
+    latest = epoch(status.end_time) or float("inf")  # a finished job's cluster may live on, and lose pods
     return next((death for death in deaths if death and earliest <= death.at <= latest), None)

@@ -11,6 +11,7 @@ from rayop.kinds.job.attempt import Attempt
 from rayop.kube.clock import epoch, timestamp
 from rayop.kube.kinds import deleting, dig, job_ended
 from rayop.reconcile.plan import Ref, Write, patch
+from rayop.workload.waits import has_lasted
 
 STOPPED_AT = "rayop.io/stopped-at"
 """The annotation that says when a submitter's pod was given its deadline."""
@@ -23,60 +24,52 @@ MAX_REFUSED_SECONDS = 300
 DEFAULT_GRACE_PERIOD_SECONDS = 30
 
 
-def is_succeeding(pod: Pod) -> bool:
-    """The submitter's pod has succeeded, or will be seen to without any help."""
-    return pod.phase == "Succeeded" or (pod.exited and pod.exit is not None and not pod.exit.code)
-
-
-def running_submitter_pods(job: Attempt) -> list[Pod]:
-    return [pod for pod in job.current_submitter_pods if pod.phase == "Running" and not pod.terminating]
-
-
 def end_submitter(job: Attempt) -> None:
     """For a job that is Complete or Failed."""
-    if job.submitter is None or dig(job.submitter, "spec.activeDeadlineSeconds") == 1:
+    current = job.submitters.current
+    if current is None or dig(current, "spec.activeDeadlineSeconds") == 1:
         return
-    if deleting(job.submitter) or job_ended(job.submitter) or any(map(is_succeeding, job.current_submitter_pods)):
+    if deleting(current) or job_ended(current) or job.submitters.is_succeeding:
         return
-    last_lines_due = epoch(job.status.end_time) + LAST_LINES_SECONDS
-    if job.now < last_lines_due and _can_still_copy(job):
-        job.plan.wake(last_lines_due)
-    elif not stop_submitter_pods(job):
+    if _can_still_copy(job) and not has_lasted(job.plan, job.now, epoch(job.status.end_time), LAST_LINES_SECONDS):
+        return
+    stop_pods(job)
+    if not is_stopping(job):
         delay = SUBMITTER_END_DELAY_SECONDS if job.status.job_status == "SUCCEEDED" else 0
         changes = {"spec": {"activeDeadlineSeconds": 1}}
-        write = patch(kinds.JOB, job.submitter, changes, job.obj, what="RayJobSubmitter", max_delay=delay)
-        job.plan.independent.append(write)
+        job.plan.send(patch(kinds.JOB, current, changes, job.obj, what="RayJobSubmitter", max_delay=delay))
 
 
 def _can_still_copy(job: Attempt) -> bool:
-    if not job.status.job_status or job.submitter_ended or _stopped_pods(job):
+    if not job.status.job_status or job.submitters.ended or _stopped_pods(job):
         return False
-    return job.same_head and bool(running_submitter_pods(job))
+    return job.same_head and bool(job.submitters.running_pods)
 
 
 def _stopped_pods(job: Attempt) -> list[Pod]:
-    return [pod for pod in job.current_submitter_pods if STOPPED_AT in pod.annotations]
+    return [pod for pod in job.submitters.pods if STOPPED_AT in pod.annotations]
 
 
-def stop_submitter_pods(job: Attempt) -> bool:
-    """Have the kubelet stop the pod that has the log. Returns whether that is still worth waiting for.
+def stop_pods(job: Attempt) -> None:
+    """Have the kubelet stop the pod that has the log. One that replaces a stopped pod has none."""
+    if not _stopped_pods(job):
+        job.plan.send(*(_stop(job, pod) for pod in job.submitters.running_pods))
 
-    It is not, once the pod has outlasted its grace period: then its node is gone, and it must not hold quota for ever.
-    Nor is a pod that replaces a stopped one."""
-    running = running_submitter_pods(job)
+
+def is_stopping(job: Attempt) -> bool:
+    """Whether the pod that has the log is still worth waiting for.
+
+    It is not, once it has outlasted its grace period: then its node is gone, and it must not hold quota for ever."""
+    running = job.submitters.running_pods
     if stopped := _stopped_pods(job):
-        grace = dig(job.submitter, "spec.template.spec.terminationGracePeriodSeconds", DEFAULT_GRACE_PERIOD_SECONDS)
-        stopping = [epoch(pod.annotations[STOPPED_AT]) for pod in stopped if pod in running]
-        deadline: float = max(stopping, default=0) + grace + 2 * LOST_AFTER_SECONDS  # to hear of it, and to report
-        if job.now < deadline:
-            job.plan.wake(deadline)
-        return job.now < deadline
-    writes = [_stop(job, pod) for pod in running]
-    job.plan.independent += writes
-    refused = {failure.write.slot for failure in job.world.failures}
+        pod_spec = dig(job.submitters.current, "spec.template.spec", {})
+        grace = pod_spec.get("terminationGracePeriodSeconds", DEFAULT_GRACE_PERIOD_SECONDS)
+        since = max((epoch(pod.annotations[STOPPED_AT]) for pod in stopped if pod in running), default=0)
+        return not has_lasted(job.plan, job.now, since, grace + 2 * LOST_AFTER_SECONDS)  # to hear of it, and to report
     if job.now >= epoch(job.status.end_time) + MAX_REFUSED_SECONDS:
-        return any(write.slot not in refused for write in writes)
-    return bool(writes)
+        refused = {failure.write.slot for failure in job.world.failures}
+        return any(_stop(job, pod).slot not in refused for pod in running)
+    return bool(running)
 
 
 def _stop(job: Attempt, pod: Pod) -> Write:

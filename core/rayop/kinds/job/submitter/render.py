@@ -4,17 +4,18 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from rayop.api import names
+from rayop.api import kinds, names
 from rayop.cache.pod import Auth
 from rayop.config.settings import Config
 from rayop.kinds.cluster.render.blueprint import shell
+from rayop.kinds.cluster.render.children import make
 from rayop.kinds.cluster.render.containers import append, authenticate, literal, value
 from rayop.kinds.cluster.render.ports import named_port, port_number
 from rayop.kinds.cluster.spec import RayClusterSpec
 from rayop.kinds.job.ray.polls import MARK_KEY
-from rayop.kinds.job.spec import Mode, RayJobSpec
+from rayop.kinds.job.spec import RayJobSpec, SubmitterConfig
 from rayop.kinds.job.submitter.script import submitter_script
-from rayop.kinds.job.validation import entrypoint_resources, runtime_env
+from rayop.kinds.job.validation import entrypoint_resources, has_own_submit_command, runtime_env
 from rayop.kube.kinds import Obj, dig
 
 DEFAULT_RESOURCES = {"requests": {"cpu": "500m", "memory": "200Mi"}, "limits": {"cpu": "1", "memory": "1Gi"}}
@@ -22,6 +23,10 @@ INHERITED_BY_POD = ("securityContext", "imagePullSecrets")
 INHERITED_BY_CONTAINER = ("securityContext", "imagePullPolicy")
 """The default submitter runs the head's image, so it needs what lets the head be pulled and pass Pod Security."""
 ATTEMPT_VARIABLE = "RAYOP_ATTEMPT"
+IGNORE_DISRUPTIONS = {
+    "rules": [{"action": "Ignore", "onPodConditions": [{"type": "DisruptionTarget", "status": "True"}]}]
+}
+"""An eviction or a preemption is not the submitter's failure, so it uses up none of its retries."""
 
 
 @dataclass(frozen=True)
@@ -36,8 +41,7 @@ class Run:
     @staticmethod
     def of(spec: RayJobSpec, uid: str, cluster: str, job_id: str, attempt: int) -> Run:
         """An id that the operator drew is nobody else's, and needs no mark."""
-        is_marked = job_id == spec.job_id and spec.submission_mode != Mode.INTERACTIVE
-        return Run(job_id, attempt, f"{uid}/{cluster}" if is_marked else "")
+        return Run(job_id, attempt, f"{uid}/{cluster}" if job_id == spec.job_id else "")
 
 
 def submission(spec: RayJobSpec, run: Run) -> Obj:
@@ -107,6 +111,23 @@ def with_script(
     append(first, "env", _environment(dashboard, run))
     authenticate(pod, first, auth)
     return {**template, "spec": {**pod, "containers": [first, *others]}}
+
+
+def origin_labels(ray_job: str) -> dict[str, str]:
+    return {names.ORIGIN_NAME: ray_job, names.ORIGIN_KIND: "RayJob"}
+
+
+def submitter_job(ray_job: str, spec: RayJobSpec, name: str, template: Obj) -> Obj:
+    """The Job that runs the submitter's pod in K8sJobMode."""
+    settings = spec.submitter_config or SubmitterConfig()
+    pod_labels = {**template["metadata"]["labels"], **origin_labels(ray_job)}
+    template = {**template, "metadata": {**template["metadata"], "labels": pod_labels}}
+    labels = {**origin_labels(ray_job), names.CREATED_BY: names.OPERATOR}
+    job_spec = {"backoffLimit": settings.backoff_limit, "template": template}
+    # Only our own script is known to be safe to repeat. Kubernetes takes a policy only for pods that never restart.
+    if not has_own_submit_command(spec) and template["spec"]["restartPolicy"] == "Never":
+        job_spec["podFailurePolicy"] = IGNORE_DISRUPTIONS
+    return make(kinds.JOB, name, labels, spec=job_spec)
 
 
 def sidecar(spec: RayJobSpec, cluster: RayClusterSpec, config: Config, run: Run, workers: int) -> Obj:

@@ -60,9 +60,9 @@ def _gets_requests(service: Service, cluster: ServiceCluster) -> bool:
 
 def _drain(service: Service, cluster: ServiceCluster) -> bool:
     """Wait for its requests, and then stop its replicas. Return whether that is done."""
-    poll_serve(service, cluster, config="", capacity=0, urgent=True, awaits_requests=True)
+    is_polled = poll_serve(service, cluster, config="", capacity=0, urgent=True, awaits_requests=True)
     reply = cluster.reply
-    if cluster.name not in service.plan.polls:  # workers go on serving while their head is not ready
+    if not is_polled:  # workers go on serving while their head is not ready
         return cluster.ready_head is None and not cluster.ready_workers
     if reply is None or not reply.request.awaits_requests:
         return False
@@ -73,7 +73,7 @@ def _drain(service: Service, cluster: ServiceCluster) -> bool:
         return False
     if reply.requests is Requests.IN_FLIGHT:
         message = f"Waiting for RayCluster {cluster.name} to finish its requests"
-        service.plan.events.append(service.event("DrainingRayCluster", message))
+        service.plan.announce(service.event("DrainingRayCluster", message))
         return False
     if reply.requests is Requests.REFUSED:
         message = f"Ray on RayCluster {cluster.name} cannot be asked about requests, so they have only Serve's timeout"
@@ -83,8 +83,7 @@ def _drain(service: Service, cluster: ServiceCluster) -> bool:
 
 def _stop_replicas(service: Service, cluster: ServiceCluster) -> bool:
     """For a service that is down until the cluster has gone: its requests have only Serve's own timeout."""
-    poll_serve(service, cluster, config="", capacity=0, urgent=True)
-    if cluster.name not in service.plan.polls:
+    if not poll_serve(service, cluster, config="", capacity=0, urgent=True):
         return True
     if cluster.reply and cluster.reply.error:
         return service.has_passed(cluster.reply.failing_since + UNREACHABLE_SECONDS)
@@ -106,4 +105,4 @@ def delete_cluster(service: Service, cluster: ServiceCluster, why: str) -> None:
     else:
         changes = {"metadata": {"finalizers": [*finalizers, names.RELEASE_FINALIZER]}}
         write = patch(kinds.RAY_CLUSTER, cluster.obj, changes, service.obj)
-    service.plan.independent.append(write)
+    service.plan.send(write)

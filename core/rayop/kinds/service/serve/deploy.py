@@ -17,13 +17,13 @@ def poll_serve(
     capacity: int | None,
     urgent: bool,
     awaits_requests: bool = False,
-) -> None:
-    """Add the cluster's poll to the plan, and put the reply on `cluster`.
+) -> bool:
+    """Add the cluster's poll to the plan, and put the reply on `cluster`. Returns whether there is a head to ask.
 
     It waits for the head alone: a worker is not ready until it hosts a replica, which takes the config."""
     head, dashboard = cluster.ready_head, cluster.ray.dashboard_address
     if head is None or dashboard is None:
-        return
+        return False
     is_retired = cluster.record.retired_at is not None
     request = ServeRequest(
         subject=f"{head.uid} {head.restarts}",
@@ -38,12 +38,13 @@ def poll_serve(
         urgent=urgent,
         ready_pods=cluster.ready_workers,
     )
-    service.plan.polls[cluster.name] = request
+    service.plan.poll(cluster.name, request)
     reply = service.world.poll_reply(cluster.name, ServeReply)
     if reply is None or reply.request.subject != request.subject:
-        return
+        return True
     cluster.reply = reply
     cluster.reply_is_current = not reply.error and (reply.request.config, reply.request.capacity) == (config, capacity)
+    return True
 
 
 def look_after(service: Service, cluster: ServiceCluster, capacity: int | None, takes_edits: bool) -> None:
@@ -80,10 +81,10 @@ def _announce(service: Service, cluster: ServiceCluster, reply: ServeReply) -> N
             service.plan.warn(service.obj, "FailedToUpdateTargetCapacity", message, logged=summary)
     elif cluster.stored and cluster.stored.serve_accepted != cluster.record.serve_accepted and reply.request.config:
         message = f"Ray on RayCluster {cluster.name} has accepted the Serve config"
-        service.plan.events.append(service.event("UpdatedServeApplications", message))
+        service.plan.announce(service.event("UpdatedServeApplications", message))
     if service.roles.upgrading and reply.request.capacity is not None and reply.request.capacity == reply.capacity:
         message = f"RayCluster {cluster.name} is at a target capacity of {reply.request.capacity}%"
-        service.plan.events.append(service.event("UpdatedServeTargetCapacity", message))
+        service.plan.announce(service.event("UpdatedServeTargetCapacity", message))
 
 
 def _label_head(service: Service, cluster: ServiceCluster) -> None:
@@ -97,7 +98,7 @@ def _label_head(service: Service, cluster: ServiceCluster) -> None:
     done = service.event("UpdatedHeadPodServeLabel", f"Set {names.SERVE}={label} on the head pod {head.name}")
     body = {"metadata": {"uid": head.uid, "labels": {names.SERVE: label}}}
     write = Write("patch", kinds.POD, head.name, body, Ref.to(service.obj), what="HeadPodServeLabel", done=done)
-    service.plan.independent.append(write)
+    service.plan.send(write)
 
 
 def _head_should_take_requests(service: Service, reply: ServeReply | None, takes_them_now: bool) -> bool:

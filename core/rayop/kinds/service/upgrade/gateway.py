@@ -18,7 +18,7 @@ GATEWAY_KINDS = (HTTP_ROUTE, GATEWAY)
 
 def why_unlisted(service: Service) -> str:
     """Ask for the kinds to be watched, and return why they cannot be listed, if they cannot."""
-    service.plan.watches.update(GATEWAY_KINDS)
+    service.plan.watch(GATEWAY_KINDS)
     reasons = (service.world.read.unavailable(kind, service.namespace) for kind in GATEWAY_KINDS)
     return next(filter(None, reasons), "")
 
@@ -36,7 +36,7 @@ def route_requests(service: Service) -> WaitReason | None:
         route = render.route(service, [(cluster.ray.blueprint, weight) for cluster, weight in shares])
         wanted.append((Desired.of(HTTP_ROUTE, _with_valid_parents(service, route)), service.obj))
     writes = [write for desired, owner in wanted if (write := keep_child(service, desired, owner))]
-    service.plan.independent += writes
+    service.plan.send(*writes)
     if writes:
         return WaitReason("GatewayNotReady", f"HTTPRoute {render.route_name(service)} is being updated")
     why_not = _why_not_accepted(service) if any(weight for _, weight in shares) else None
@@ -118,5 +118,5 @@ def remove_gateway(service: Service) -> bool:
 def _delete_owned(service: Service, kind: Kind) -> bool:
     """Return whether there is one."""
     owned = service.world.read.owned(kind, service.namespace, service.uid)
-    service.plan.independent += [deletion(service, kind, obj) for obj in owned if not deleting(obj)]
+    service.plan.send(*[deletion(service, kind, obj) for obj in owned if not deleting(obj)])
     return bool(owned)

@@ -66,12 +66,19 @@ def _why_never_replaced(service: Service) -> str:
     return f"an edit needs a new cluster, and {cause}: choose a strategy, or delete RayCluster {cluster}"
 
 
+@dataclass(frozen=True)
+class Switch:
+    """The roles stay for now, and the Services move to the pending cluster."""
+
+    to: ServiceCluster
+
+
 def has_switched(service: Service) -> bool:
     """The Services lead to the pending cluster, and only the status is behind."""
     return service.pending is not None and service.pending.name in traffic.selected_clusters(service)
 
 
-def next_roles(service: Service, goal: Goal, unrouted: WaitReason | None) -> Roles:
+def next_roles(service: Service, goal: Goal, unrouted: WaitReason | None) -> Roles | Switch:
     """`unrouted` says why the Gateway may not be sharing requests out as the stored roles say."""
     roles = service.roles
     if has_switched(service):
@@ -88,8 +95,7 @@ def next_roles(service: Service, goal: Goal, unrouted: WaitReason | None) -> Rol
     if not roles.pending:
         return _start(service) if goal.needs_new_cluster else roles
     if service.pending and _is_ready_to_switch(service, service.pending, unrouted):
-        _switch(service, service.pending)
-        return roles
+        return _switch(service, service.pending)
     if (
         service.active
         and service.strategy is Strategy.RECREATE
@@ -153,12 +159,12 @@ def _is_ready_to_switch(service: Service, pending: ServiceCluster, unrouted: Wai
     return why is None
 
 
-def _switch(service: Service, pending: ServiceCluster) -> None:
+def _switch(service: Service, pending: ServiceCluster) -> Roles | Switch:
     """That it may have requests is stored first, so that it is never deleted as one that had none."""
     if pending.has_served:
-        traffic.point_services_at(service, pending)
-    else:
-        pending.record = pending.record.replace(served=True)
+        return Switch(pending)
+    pending.record = pending.record.replace(served=True)
+    return service.roles
 
 
 def _give_up_if_late(service: Service, active: ServiceCluster, pending: ServiceCluster) -> None:

@@ -6,24 +6,27 @@ and it is decided again when the workload that it waits for has moved on. Nothin
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 
+from rayop.cache.tables import Topic
 from rayop.kube.kinds import Key
 from rayop.kube.queue import WorkQueue
-from rayop.operator.watching.cache import Cache
-from rayop.plugin.lines import Lines, Standing
-from rayop.reconcile.plan import Plan
+from rayop.sharing.lines import Lines, Standing
 
+Standings = Mapping[str, Standing]
+"""One workload's, by plugin."""
 MAX_PREVIEWS_PER_SURVEY = 50
 """After a restart there may be thousands of workloads to look at, and the Lease must be renewed meanwhile."""
 
 
 @dataclass
 class Turns:
-    cache: Cache
+    unseen: set[Key]
+    """The workloads that nothing has decided on yet."""
+    notify: Callable[[list[Topic]], None]
     queue: WorkQueue
-    preview: Callable[[Key], Plan | None]
+    preview: Callable[[Key], Standings | None]
     """Decides on a workload, and carries nothing out. None if it cannot be decided."""
     is_stuck: Callable[[Key], bool]
     """Whether the workload's writes keep failing. Then it loses its place, so that it stalls no other."""
@@ -39,17 +42,16 @@ class Turns:
 
     def survey(self) -> bool:
         """Put workloads that have had no pass in their lines. Returns whether the lines are now complete."""
-        unseen = self.cache.unseen
-        for _ in range(min(len(unseen), MAX_PREVIEWS_PER_SURVEY)):
-            self._refresh(unseen.pop())
-        return not unseen
+        for _ in range(min(len(self.unseen), MAX_PREVIEWS_PER_SURVEY)):
+            self._refresh(self.unseen.pop())
+        return not self.unseen
 
-    def begin(self, key: Key, plan: Plan) -> bool:
+    def begin(self, key: Key, standings: Standings) -> bool:
         """Note where the workload stands, and return whether its plan may be carried out now."""
         self._decided.add(key)
-        self._publish(key, plan)
+        self._publish(key, standings)
         self._end_turn(key)  # one that an unconfirmed write kept open
-        taking = {plugin: standing for plugin, standing in plan.standings.items() if standing and _takes(standing)}
+        taking = {plugin: standing for plugin, standing in standings.items() if _takes(standing)}
         if not taking:
             return True
         if earlier := self._taker_before(*next(iter(taking.items()))):
@@ -72,7 +74,7 @@ class Turns:
             self._end_turn(key)
 
     def forget(self, key: Key) -> None:
-        self._publish(key, Plan())
+        self._publish(key, {})
 
     def _end_turn(self, key: Key) -> None:
         if key in self._writers.values():
@@ -103,19 +105,18 @@ class Turns:
         return reversed([*growing, *members.waiting_before(standing)])
 
     def _refresh(self, key: Key) -> bool:
-        plan = self.preview(key)
-        if plan is not None:
-            self._publish(key, plan)
-        return plan is not None
+        standings = self.preview(key)
+        if standings is not None:
+            self._publish(key, standings)
+        return standings is not None
 
-    def _publish(self, key: Key, plan: Plan) -> None:
-        standings = {plugin: standing for plugin, standing in plan.standings.items() if standing}
+    def _publish(self, key: Key, standings: Standings) -> None:
         is_stuck = bool(standings) and self.is_stuck(key)
         if is_stuck:
             standings = {plugin: standing for plugin, standing in standings.items() if standing.claim.admitted}
         if is_stuck or standings != self.lines.standings(key):
             self._wake(self._behind, key)
-        self.cache.notify(self.lines.put(key, standings))
+        self.notify(self.lines.put(key, standings))
 
 
 def _takes(standing: Standing) -> bool:

@@ -8,12 +8,13 @@ import functools
 from collections.abc import Sequence
 from typing import Any
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
 from pydantic.alias_generators import to_camel
 
 from rayop.api import names
+from rayop.cache.pod import Pod
 from rayop.kube.kinds import Obj
-from rayop.kube.quantity import Quantity
+from rayop.sharing.grants import Grant
 
 
 class _Stored(BaseModel):
@@ -81,20 +82,6 @@ class FallBack(_Stored):
     """What the user wrote."""
     withdrawn: float | None = None
     """When the pods above the cap had gone."""
-
-
-class Grant(_Stored):
-    """What a plugin that shares something out has let the attempt's pods request."""
-
-    line: str = ""
-    requests: dict[str, str] = {}
-
-    @field_validator("requests")
-    @classmethod
-    def _check_amounts(cls, requests: dict[str, str]) -> dict[str, str]:
-        if any(Quantity.parse(amount).milli < 0 for amount in requests.values()):
-            raise ValueError("an amount is negative")
-        return requests
 
 
 class Record(_Stored):
@@ -165,6 +152,11 @@ class Record(_Stored):
         """What outlives an attempt: the history, and whatever a later release has added."""
         kept = {"v": self.v, "of": self.of, "history": self.history, "serial": self.serial}
         return Record.model_validate({**(self.model_extra or {}), **kept, "attempt": number, "key": key})
+
+    def sent_to(self, head: Pod | None) -> Record:
+        if head is None:
+            return self.replace(sent=True, head="", restarts=0)
+        return self.replace(sent=True, head=head.uid, restarts=head.restarts)
 
     def with_plugins_of(self, other: Record) -> Record:
         return self.with_plugins(other.edit, other.admissions, other.placement)

@@ -1,0 +1,76 @@
+"""Suspending or Retrying: all of the attempt is deleted, so that another can follow."""
+
+from __future__ import annotations
+
+from rayop.api import kinds
+from rayop.kinds.job.attempt import Attempt
+from rayop.kinds.job.cluster import delete_cluster, own_clusters
+from rayop.kinds.job.ray.stop import stop_in_ray
+from rayop.kinds.job.report import history
+from rayop.kinds.job.report.messages import Shown
+from rayop.kinds.job.spec import State
+from rayop.kube.kinds import deleting
+from rayop.plugin.workload import How
+from rayop.reconcile.plan import Event, Ref, remove
+from rayop.workload.admit.gang import Gang
+from rayop.workload.endings import RULES, Cause
+from rayop.workload.life import Acted, Progress, Remains, Step
+from rayop.workload.lost_pods import describe_lost, first_lost
+
+MESSAGE_DELAY_SECONDS = 10
+"""How long a teardown may take before the status says what it waits for."""
+
+
+def remains(job: Attempt) -> Remains:
+    """While Jobs cannot be listed, the share goes with the last pod. But a submitter's Job may be left, so no end."""
+    jobs_unseen = _why_jobs_unseen(job)
+    pods = sum(map(len, job.pod_indexes)) or (0 if jobs_unseen else len(job.submitters.all))
+    return Remains(_how(job), pods, is_clear=not (pods or own_clusters(job) or jobs_unseen))
+
+
+def _how(job: Attempt) -> How:
+    if job.state == State.RETRYING:
+        return "retrying"
+    return "evicted" if job.stored.reason == RULES[Cause.EVICTED].reason else "suspended"
+
+
+def _why_jobs_unseen(job: Attempt) -> str:
+    return job.world.read.unavailable(kinds.JOB, job.namespace) if job.mode.has_submitter_job else ""
+
+
+def progress(job: Attempt, gang: Gang, interrupted: bool) -> Progress:
+    """On its own cluster, the job stops with the pods."""
+    return Progress(awaited=job.shared and not stop_in_ray(job))
+
+
+def act(job: Attempt, step: Step) -> Acted:
+    delete_children(job, step.gang)
+    return Acted(step.gang)
+
+
+def delete_children(job: Attempt, gang: Gang) -> None:
+    for cluster in own_clusters(job):
+        delete_cluster(job, cluster, gang)
+    for submitter in job.submitters.all:
+        if not deleting(submitter):
+            event = Event(Ref.to(job.obj), "DeletedRayJobSubmitter", f"Deleted Job {submitter['metadata']['name']}")
+            # In the foreground, the Job outlasts its pods, even one that the cache has not shown yet.
+            job.plan.send(remove(kinds.JOB, submitter, job.obj, foreground=True, what="RayJobSubmitter", done=event))
+
+
+def show(job: Attempt, step: Step, acted: Acted) -> Shown:
+    """Why the attempt ended, and what the teardown waits for. Most teardowns end before that is stored."""
+    if lost := first_lost(job.pod_indexes, job.now):
+        awaited = f"the last attempt's pods to go: {describe_lost(lost)}"
+    elif pod := job.any_pod:
+        awaited = f"pod {pod.name} to go" if pod.owner else f"pod {pod.name} to go. It has no owner, so delete it"
+    elif why := _why_jobs_unseen(job):
+        awaited = f"a sign that the submitter's Job is gone: {why}"
+    elif step.progress.awaited:
+        awaited = "Ray to stop the job"
+    else:
+        awaited = "the last attempt's objects to go"
+    if job.world.failures:
+        awaited += f": {job.world.failures[0].message}"
+    message = f"{history.ending(job, job.stored).message} Waiting for {awaited}".lstrip()
+    return Shown(job.stored._replace(message=message), MESSAGE_DELAY_SECONDS)

@@ -1,0 +1,22 @@
+"""The operator's key, for what it stores where a tenant can write."""
+
+from __future__ import annotations
+
+import hmac
+from dataclasses import dataclass, field
+
+SIGNATURE_CHARS = 32
+
+
+@dataclass(frozen=True)
+class Signer:
+    key: bytes = field(repr=False)
+    inherited: frozenset[str] = frozenset()
+    """The signatures that are due to what was stored before the key was made."""
+
+    def sign(self, message: str) -> str:
+        return hmac.digest(self.key, message.encode(), "sha256").hex()[:SIGNATURE_CHARS]
+
+    def accepts(self, message: str, signature: str) -> bool:
+        due = self.sign(message)
+        return hmac.compare_digest(due.encode(), signature.encode()) or due in self.inherited

@@ -1,0 +1,1 @@
+"""Lines, grants and turns, for plugins that share something out."""

@@ -1,0 +1,93 @@
+"""One pass over a workload, in five phases. Each takes what the earlier ones returned, and none reaches back.
+
+A pass does one of three things. It stores the record, or it stores a change of state, or it acts in a state that is
+stored. So a crash between any two writes is repaired by deciding again."""
+
+from __future__ import annotations
+
+from rayop.plugin.workload import Ending
+from rayop.reconcile.plan import Write
+from rayop.workload import transitions
+from rayop.workload.admit import plugin_calls, shares
+from rayop.workload.admit.gang import Gang
+from rayop.workload.life import LIVE, Acted, Life, Observed, Stage, Step
+from rayop.workload.lost_pods import track_lost_pods
+from rayop.workload.summary import summarise
+from rayop.workload.waits import WaitReason
+
+
+def run_pass(life: Life) -> None:
+    observed = life.observe()
+    gang = admit(life, observed)
+    step = next_state(life, observed, gang)
+    metadata = life.metadata_write(step)
+    acted = Acted(gang) if metadata or step.transition else act(life, step)
+    report(life, observed, step, metadata, acted)
+
+
+def admit(life: Life, observed: Observed) -> Gang:
+    """What do the plugins say?"""
+    if observed.stage in LIVE:
+        gang = plugin_calls.submit(observed.chain, keep_existing=not observed.can_be_sized)
+        why = life.why_broken(gang)
+        return plugin_calls.evict(gang, why) if why else gang
+    if ending := _ending(observed):
+        return plugin_calls.end(observed.chain, ending)
+    return plugin_calls.unasked(observed.chain)
+
+
+def _ending(observed: Observed) -> Ending | None:
+    """What the plugins are told of a workload that wants no new attempt's pods. None if they are told nothing."""
+    stage, remains = observed.stage, observed.remains
+    if stage is Stage.IDLE and not transitions.wants_to_run(observed):
+        return Ending(how="suspended" if observed.suspended else "invalid")
+    if stage in (Stage.STOPPING, Stage.FINISHED):
+        return Ending(how=remains.how, pods=remains.pods, cluster_stays=remains.cluster_stays)
+    if stage is Stage.DELETING and not transitions.is_orphaning(observed):
+        return Ending(how="deleted", pods=remains.pods)
+    return None
+
+
+def next_state(life: Life, observed: Observed, gang: Gang) -> Step:
+    """Does the state change, and what does the workload hold from now on?"""
+    interrupted = transitions.interruption(life, observed, gang)
+    progress = life.progress(gang, interrupted is not None)
+    transition = transitions.transition(observed, gang, progress, interrupted)
+    starts_next = transition is not None and transition.to in (Stage.IDLE, Stage.STARTING)
+    record, standings = shares.conclude(gang, joins=starts_next and transitions.wants_to_run(observed))
+    return Step(gang, progress, transition, record, standings)
+
+
+def act(life: Life, step: Step) -> Acted:
+    """What must be written in this state? The plugins' objects come before the pods that depend on them."""
+    plan = step.gang.chain.plan
+    for writes in step.gang.stages:
+        plan.stage(*writes)
+    plan.send(*step.gang.releases)
+    acted = life.act(step)
+    return acted._replace(why=step.progress.why) if step.progress.why else acted
+
+
+def report(life: Life, observed: Observed, step: Step, metadata: Write | None, acted: Acted) -> None:
+    """What is stored, and what does the user see?"""
+    chain = observed.chain
+    track_lost_pods(chain.plan, chain.owner, chain.pod_indexes, chain.world.now)
+    if metadata:
+        refusal = _why_refused(observed, metadata)
+        chain.plan.record(metadata)
+        chain.plan.conclude(summarise(step.gang, refusal), step.standings)
+        if refusal:
+            life.report_refusal(step, refusal)
+        return
+    summary = summarise(acted.gang, acted.why)
+    life.report(step, acted, summary)
+    has_nothing = observed.remains.is_clear and not observed.remains.pods
+    dormant = observed.stage in (Stage.IDLE, Stage.FINISHED) and has_nothing and not (step.transition or acted.why)
+    chain.plan.conclude(summary, step.standings, dormant, finished=dormant and observed.stage is Stage.FINISHED)
+
+
+def _why_refused(observed: Observed, metadata: Write) -> WaitReason | None:
+    for failure in observed.chain.world.failures:
+        if failure.write.slot == metadata.slot:
+            return WaitReason(metadata.failure_reason, f"cannot update the {metadata.kind.name}: {failure.message}")
+    return None
