@@ -68,8 +68,13 @@ def take_a_strangers_name(patch):
 
 
 def restart_finished_jobs(patch):
-    real = Status.state.fget
-    patch.setattr(Status, "state", property(lambda status: State.NEW if status.end_time else real(status)))
+    real = Status.of
+
+    def as_if_new(job):
+        status = real(job)
+        return status.in_state(State.NEW) if status.end_time else status
+
+    patch.setattr(Status, "of", as_if_new)
 
 
 def go_on_after_a_failed_stage(patch):
