@@ -32,7 +32,7 @@ from rayop.operator.guard import HookGuard
 from rayop.operator.loop import Loop
 from rayop.operator.monitoring import endpoints, logs
 from rayop.operator.monitoring.metrics import Metrics
-from rayop.operator.polling.tasks import http_dashboard
+from rayop.operator.polling import http_dashboard
 from rayop.operator.signing_key import load_signer
 from rayop.operator.standby.namespaces import Standby
 from rayop.operator.watching.informed_cache import InformedCache

@@ -17,8 +17,8 @@ from rayop.kube.connection.client import Client
 from rayop.kube.errors import ApiError
 from rayop.kube.kinds import condition
 from rayop.kube.runtime import REAL
+from rayop.operator.polling import http_dashboard
 from rayop.operator.polling.pollers.activity import ActivityPoller
-from rayop.operator.polling.tasks import http_dashboard
 
 MAX_SECONDS = 1.5
 """For all dashboards together. One that has not answered by then shows no idle time."""
