@@ -1,3 +1,3 @@
 """Gives the rig's fixtures to the core's tests and to each plugin's."""
 
-pytest_plugins = ["rig.fixtures"]
+pytest_plugins = ["support.plane.fixtures"]

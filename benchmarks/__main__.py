@@ -9,7 +9,7 @@ import sys
 from pathlib import Path
 
 from tests.e2e.node.node import why_impossible
-from tests.rig import Unavailable
+from tests.support import Unavailable
 
 from rayop.errors import UserError
 

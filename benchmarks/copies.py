@@ -9,7 +9,7 @@ import uuid
 from collections.abc import Iterable, Iterator
 
 import orjson
-from tests.rig import Obj, dig
+from tests.support import Obj, dig
 
 from rayop.local.plane import Plane
 

@@ -15,8 +15,8 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
 
-from tests.rig import Obj, dig, group, ray_cluster, ray_job, ray_service, until
-from tests.rig.installing import as_installed
+from tests.support import Obj, dig, group, ray_cluster, ray_job, ray_service, until
+from tests.support.installing import as_installed
 
 from .copies import copy_of, remains, restore
 from .trial import Trial, trial

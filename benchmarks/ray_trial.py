@@ -16,7 +16,7 @@ from pathlib import Path
 from typing import Any
 
 import yaml
-from tests.rig import Obj, dig, until
+from tests.support import Obj, dig, until
 
 from .pod import AS_IN_A_POD
 

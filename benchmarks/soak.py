@@ -14,7 +14,7 @@ from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from tests.rig import Proxy, Unavailable, dig, ray_job, until
+from tests.support import Proxy, Unavailable, dig, ray_job, until
 
 from rayop.errors import UserError
 

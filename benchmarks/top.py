@@ -5,7 +5,7 @@ import json
 import statistics
 import time
 
-from tests.rig import group, ray_job
+from tests.support import group, ray_job
 
 from .trial import trial
 

@@ -10,9 +10,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import orjson
-from tests.rig import Cluster, Namespace, Operator, Proxy, until
-from tests.rig.operator import cpu_seconds_of
-from tests.rig.proxy import WRITES
+from tests.support import Cluster, Namespace, Operator, Proxy, until
+from tests.support.plane.operator import cpu_seconds_of
+from tests.support.plane.proxy import WRITES
 
 from rayop.local.plane import Plane
 

@@ -17,10 +17,10 @@ from deploy.test_chart import chart
 from rayop import Declaration, hookimpl
 from rayop.testing import Harness, group, manifest, ray_cluster, ray_job
 from rayop_kueue import api as kueue
-from rig import template, until
-from rig.operator import _spawn
-from rig.queues import volcano_queue
-from rig.reading import says
+from support import template, until
+from support.plane.operator import _spawn
+from support.queues import volcano_queue
+from support.reading import says
 
 FILES = REPOSITORY / "deploy/chart/files"
 RULES = yaml.safe_load((FILES / "alerts.yaml").read_text())["groups"][0]["rules"]

@@ -22,7 +22,7 @@ from rayop.kinds.cluster.validation.rules import read_cluster
 from rayop.kinds.cron.validation import read_cron_job
 from rayop.kinds.job.validation import read_job
 from rayop.plugin.registry import activate, installed
-from rig import Cluster, Unavailable, ray_cluster, ray_job, template, until
+from support import Cluster, Unavailable, ray_cluster, ray_job, template, until
 
 PAGES = pages()
 READERS = {"RayCluster": read_cluster, "RayJob": read_job, "RayCronJob": read_cron_job}

@@ -8,7 +8,7 @@ import pytest
 
 from rayop.config.settings import Config
 from rayop.operator.main import lease_name
-from rig import dig, never, ray_job, until
+from support import dig, never, ray_job, until
 
 plane = pytest.mark.plane(operator=False)
 JOBS = [f"j{number}" for number in range(8)]

@@ -9,7 +9,7 @@ from deploy.printed import load, manifests, one, rayop, rights, third_party
 from rayop.config.settings import Config, load_config
 from rayop.deploy.manifests import dump
 from rayop.errors import UserError
-from rig import ray_job, until
+from support import ray_job, until
 
 
 def verbs(found, resource):

@@ -17,7 +17,7 @@ from rayop.operator.main import _pages
 from rayop.operator.monitoring.metrics import Metrics
 from rayop.operator.watching.informed_cache import InformedCache
 from rayop.reconcile.plan import Summary
-from rig import until
+from support import until
 
 
 def samples(operator, series, **labels):

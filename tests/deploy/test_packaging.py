@@ -18,8 +18,8 @@ from packaging.requirements import Requirement
 
 from deploy.pages import copy_of_checkout
 from deploy.printed import REPOSITORY, load, one
-from rig.account import sign_up
-from rig.sandbox import PORT
+from support.plane.account import sign_up
+from support.plane.sandbox import PORT
 
 PROJECTS = [
     Path(),

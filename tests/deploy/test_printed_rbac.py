@@ -6,8 +6,8 @@ import json
 import pytest
 
 from deploy.printed import manifests, third_party
-from rig import cluster_spec, dig, group, never, until
-from rig.account import sign_up
+from support import cluster_spec, dig, group, never, until
+from support.plane.account import sign_up
 
 pytestmark = pytest.mark.plane(operator=False)
 POD_GROUP = "PodGroup.scheduling.volcano.sh"

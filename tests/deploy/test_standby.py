@@ -12,7 +12,7 @@ from rayop.kube.errors import ApiError
 from rayop.operator.standby.claim import Claim
 from rayop.operator.standby.kuberay import KubeRay
 from rayop.operator.standby.leaders import Leaders
-from rig import dig, until
+from support import dig, until
 
 START = 1_800_000_000
 

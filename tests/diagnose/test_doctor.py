@@ -9,7 +9,7 @@ from rayop.config.settings import Config
 from rayop.deploy.manifests import Install, objects
 from rayop.kube.clock import timestamp
 from rayop.plugin.registry import activate
-from rig import template, until
+from support import template, until
 
 pytestmark = pytest.mark.plane(operator=False, private=True, crds=["volcano"])
 GROUP = "PodGroup.scheduling.volcano.sh"

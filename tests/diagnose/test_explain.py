@@ -12,7 +12,7 @@ from rayop.cli.explain import parse_target
 from rayop.errors import UserError
 from rayop.local import schedulers
 from rayop.local.plane import Plane
-from rig import dig, group, template, until
+from support import dig, group, template, until
 
 VOLCANO = ["--batch-scheduler=volcano"]
 QUEUE = "Queue.scheduling.volcano.sh"
@@ -206,7 +206,7 @@ def kueue_knows_no_ray(monkeypatch):
         copy.write(setup.read_text().replace(", externalFrameworks: [RayJob.v1.ray.io, RayCluster.v1.ray.io]", ""))
         copy.flush()
         changed = schedulers.load(Path(copy.name), "external")
-    monkeypatch.setattr("rig.cluster.setup_of", lambda plugin: changed)
+    monkeypatch.setattr("support.plane.cluster.setup_of", lambda plugin: changed)
 
 
 @pytest.mark.slow

@@ -13,8 +13,8 @@ from typer.testing import CliRunner
 
 from rayop.cli import build
 from rayop.errors import UserError
-from rig import group, template
-from rig.manifests import ray_cluster, ray_job
+from support import group, template
+from support.manifests import ray_cluster, ray_job
 
 ROOT = Path(__file__).parents[2]
 VOLCANO, KUEUE = "--batch-scheduler=volcano", "--admission=kueue"

@@ -5,8 +5,8 @@ import pytest
 from rayop.config.documents import Document
 from rayop.config.settings import Config
 from rayop.diagnose.plan.report import PlanReport
-from rig import ApiError, group, ray_cluster, ray_job
-from rig.offline import ray_template
+from support import ApiError, group, ray_cluster, ray_job
+from support.offline import ray_template
 
 
 def pod(ray=None, **spec):

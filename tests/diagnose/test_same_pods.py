@@ -11,7 +11,7 @@ from rayop.config.documents import Document, read
 from rayop.config.settings import Config
 from rayop.diagnose.plan.report import PlanReport
 from rayop.kinds.cluster.render import fingerprint
-from rig import dig, until
+from support import dig, until
 
 ROOT = Path(__file__).parents[2]
 EXAMPLES = sorted([*ROOT.glob("examples/*.yaml"), *ROOT.glob("examples/*/job.yaml")])

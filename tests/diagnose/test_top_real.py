@@ -5,10 +5,10 @@ import json
 import pytest
 
 from rayop.kube.quantity import Resources
-from rig import dig, group, template, until
-from rig.cluster import OTHER_RAY_CRDS
-from rig.queues import kueue_queue, volcano_queue
-from rig.reading import says
+from support import dig, group, template, until
+from support.plane.cluster import OTHER_RAY_CRDS
+from support.queues import kueue_queue, volcano_queue
+from support.reading import says
 
 pytestmark = pytest.mark.slow
 GPU = "nvidia.com/gpu"

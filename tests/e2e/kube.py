@@ -4,7 +4,7 @@ import json
 import os
 import subprocess
 
-from rig import dig, until
+from support import dig, until
 
 PATIENCE_SECONDS = 240
 

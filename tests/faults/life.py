@@ -1,7 +1,7 @@
 """What must be true of a job's life, whatever went wrong in it, read from every version that the server stored."""
 
 from rayop.testing.standins.kubelet import stopped
-from rig import dig, group, ray_job, until
+from support import dig, group, ray_job, until
 
 POD_GROUP, WORKLOAD = "PodGroup.scheduling.volcano.sh", "Workload.kueue.x-k8s.io"
 VOLCANO = "--batch-scheduler=volcano"

@@ -6,7 +6,7 @@ import pytest
 
 from faults.life import POD_GROUP, VOLCANO, says, small_job, unharmed
 from fuzz.test_parsers import bomb
-from rig import dig, group, ray_cluster, ray_job, template, until
+from support import dig, group, ray_cluster, ray_job, template, until
 
 pytestmark = pytest.mark.plane(operator=False)
 MOST = 2**31 - 1

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from faults.life import says, serving, small_job, unharmed
-from rig import group, until
+from support import group, until
 
 pytestmark = pytest.mark.plane(operator=False)
 FAULTS = {

@@ -5,8 +5,8 @@ import contextlib
 import pytest
 
 from faults.life import POD_GROUP, VOLCANO, WORKLOAD, leftovers, ran_once, small_job
-from rig import ApiError, dig, until
-from rig.proxy import WRITES
+from support import ApiError, dig, until
+from support.plane.proxy import WRITES
 
 pytestmark = pytest.mark.plane(operator=False)
 KUEUE = "--admission=kueue"

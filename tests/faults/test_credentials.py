@@ -5,7 +5,7 @@ import json
 import pytest
 
 from faults.life import small_job, unharmed
-from rig import until
+from support import until
 
 pytestmark = pytest.mark.plane(operator=False)
 PLUGIN = """

@@ -7,7 +7,7 @@ from urllib.parse import quote
 import pytest
 
 from faults.life import VOLCANO, ran_once, says, serving, small_job, unharmed
-from rig import cluster_spec, group, until
+from support import cluster_spec, group, until
 
 pytestmark = pytest.mark.plane(flags=[VOLCANO])
 FAULTS = {

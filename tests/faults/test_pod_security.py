@@ -3,7 +3,7 @@
 import pytest
 
 from faults.life import says, unharmed
-from rig import cluster_spec, ray_job, template
+from support import cluster_spec, ray_job, template
 
 pytestmark = pytest.mark.plane(operator=False)
 

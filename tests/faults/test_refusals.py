@@ -11,8 +11,8 @@ from aiohttp import web
 
 from faults.life import POD_GROUP, VOLCANO, ran_once, says, small_job, unharmed
 from rayop.kube.connection.client import DEADLINE_SECONDS
-from rig import ApiError, dig, group, ray_cluster, template, until
-from rig.proxy import WRITES
+from support import ApiError, dig, group, ray_cluster, template, until
+from support.plane.proxy import WRITES
 
 pytestmark = pytest.mark.plane(operator=False)
 

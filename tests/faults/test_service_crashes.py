@@ -4,8 +4,8 @@ import pytest
 
 from faults.life import POD_GROUP, VOLCANO
 from faults.test_crashes import counts, cut_off
-from rig import cluster_spec, dig, group, ray_service, serve_config, template, until
-from rig.reading import condition
+from support import cluster_spec, dig, group, ray_service, serve_config, template, until
+from support.reading import condition
 
 pytestmark = [pytest.mark.slow, pytest.mark.plane(operator=False)]
 

@@ -13,7 +13,7 @@ from rayop.offline.polling import MemoryDashboard
 from rayop.operator.polling.pollers.serve import ServePoller
 from rayop.operator.polling.redaction import without_token
 from rayop.reconcile.polls import DashboardAddress
-from rig import cluster_spec, template, until
+from support import cluster_spec, template, until
 
 TOKEN = "q7Zk+R2vXw9/Lm4TbY8cNd1FgH6jPs3A"
 HEADER = "last available logs (truncated to 20,000 chars):\n"

@@ -4,8 +4,8 @@ import pytest
 
 from faults.life import POD_GROUP, VOLCANO, ran_once, says, serving, small_job, unharmed
 from rayop.kube.informer import SILENCE_SECONDS
-from rig import group, until
-from rig.cluster import ray_crds, setup_of
+from support import group, until
+from support.plane.cluster import ray_crds, setup_of
 
 pytestmark = pytest.mark.plane(operator=False)
 

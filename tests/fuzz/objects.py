@@ -6,8 +6,8 @@ import copy
 import json
 
 from rayop.api import names
-from rig import GANG, cluster_spec, group, ray_cluster, ray_job
-from rig.cluster import ray_crds
+from support import GANG, cluster_spec, group, ray_cluster, ray_job
+from support.plane.cluster import ray_crds
 
 NAMESPACE, UID = "mine", "the-workload"
 SCHEMAS = {

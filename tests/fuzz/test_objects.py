@@ -19,7 +19,7 @@ from rayop.kube.kinds import Key, dig
 from rayop.offline import OfflineCluster, address, merge
 from rayop.plugin.registry import activate
 from rayop.testing import standins
-from rig import ray_cluster, ray_job, template
+from support import ray_cluster, ray_job, template
 
 SETUPS = [
     {},

@@ -17,7 +17,7 @@ from rayop.errors import UserError
 from rayop.kinds.cluster.render.start import ray_start, read_resources
 from rayop.kinds.job.validation import RUNTIME_ENV_LIMITS, entrypoint_resources, runtime_env
 from rayop.kube.quantity import BINARY, DECIMAL, Quantity
-from rig import ApiError
+from support import ApiError
 
 quick = settings(max_examples=150, deadline=None, database=None)
 NUMBERS = st.from_regex(r"[+-]?([0-9]{1,4}(\.[0-9]{0,4})?|\.[0-9]{1,4})", fullmatch=True)

@@ -18,7 +18,7 @@ from rayop.kinds.job.submitter.script import NO_SDK
 from rayop.kinds.job.validation import read_job
 from rayop.kube.kinds import segment
 from rayop.local.node.environment import expand
-from rig import ray_job
+from support import ray_job
 
 BITS = ["a", " ", "'", '"', "\\", "$", "$$", "$(WHO)", "$WHO", "${WHO}", "`echo x`", "$(echo x)", ";", "&", "|", "#"]
 BITS += ["*", "~", "!", "-", "--help", "é", "%2F", "/", "..", "?", "{a,b}", ">x", ")"]

@@ -6,8 +6,8 @@ from rayop.config.settings import Config
 from rayop.kinds.cluster.validation.rules import read_cluster
 from rayop.kinds.cron.validation import read_cron_job
 from rayop.kinds.job.validation import read_job
-from rig import cluster_spec, group, ray_cluster, ray_job, template
-from rig.offline import ray_template
+from support import cluster_spec, group, ray_cluster, ray_job, template
+from support.offline import ray_template
 
 G, HEAD, FT = "workerGroupSpecs[0]", "headGroupSpec", "gcsFaultToleranceOptions"
 AUTO = {"enableInTreeAutoscaling": True}

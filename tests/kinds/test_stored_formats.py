@@ -7,8 +7,8 @@ import pytest
 
 from rayop.kinds.cluster.render.fingerprint import fingerprints, stamp, stamped
 from rayop.workload.record import Crashes, Record, stored_record
-from rig import cluster_spec, group, template
-from rig.offline import ray_template
+from support import cluster_spec, group, template
+from support.offline import ray_template
 
 STORED = (
     '{"v":1,"of":"uid","attempt":2,"key":"k","admission":"a","placement":"p","placed":5.0,"sent":true,"head":"h",'

@@ -3,7 +3,7 @@
 import pytest
 
 from rayop.testing import Harness, ray_cluster, ray_job
-from rig.offline import ray_template
+from support.offline import ray_template
 
 
 def warnings(obj, reason):

@@ -2,8 +2,8 @@
 
 import pytest
 
-from rig import dig, group, never, template, until
-from rig.reading import condition, event, moment, says, uids
+from support import dig, group, never, template, until
+from support.reading import condition, event, moment, says, uids
 
 pytestmark = pytest.mark.plane
 REDIS = {"gcsFaultToleranceOptions": {"redisAddress": "redis:6379"}}

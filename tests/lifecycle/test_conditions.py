@@ -5,9 +5,9 @@ import time
 
 import pytest
 
-from rig import until
-from rig.cluster import OTHER_RAY_CRDS, needs_our_crds
-from rig.reading import event
+from support import until
+from support.plane.cluster import OTHER_RAY_CRDS, needs_our_crds
+from support.reading import event
 
 pytestmark = pytest.mark.plane(flags=["--batch-scheduler=volcano"])
 

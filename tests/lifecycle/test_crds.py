@@ -5,9 +5,9 @@ import json
 import pytest
 
 from rayop.deploy.crds import crds
-from rig import ApiError, dig, group, ray_cluster, ray_job, template
-from rig.cluster import OTHER_RAY_CRDS, needs_our_crds, ray_crds
-from rig.reading import says, uids
+from support import ApiError, dig, group, ray_cluster, ray_job, template
+from support.plane.cluster import OTHER_RAY_CRDS, needs_our_crds, ray_crds
+from support.reading import says, uids
 
 pytestmark = pytest.mark.plane
 needs_kuberays_crds = pytest.mark.skipif(not OTHER_RAY_CRDS, reason="$RIG_RAY_CRDS does not name KubeRay's CRDs")

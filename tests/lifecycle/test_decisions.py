@@ -3,9 +3,9 @@
 import pytest
 
 from rayop.kube.clock import timestamp
-from rig import group, ray_cluster, ray_job
-from rig.offline import Offline
-from rig.reading import uids
+from support import group, ray_cluster, ray_job
+from support.offline import Offline
+from support.reading import uids
 
 READY = {"status": {"phase": "Running", "conditions": [{"type": "Ready", "status": "True"}]}}
 DEAD = {"status": {"phase": "Failed"}}

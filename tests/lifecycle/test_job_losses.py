@@ -2,8 +2,8 @@
 
 import pytest
 
-from rig import cluster_spec, never, template, until
-from rig.reading import states
+from support import cluster_spec, never, template, until
+from support.reading import states
 
 pytestmark = pytest.mark.plane
 LOSSES = {

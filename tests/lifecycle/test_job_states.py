@@ -5,8 +5,8 @@ import time
 import pytest
 
 from rayop.kube.clock import epoch
-from rig import dig, never, until
-from rig.reading import event, moment, says, states, uids
+from support import dig, never, until
+from support.reading import event, moment, says, states, uids
 
 pytestmark = pytest.mark.plane
 QUEUE_FREE = {"rayop.io/deadlines-exclude-queue": "true"}

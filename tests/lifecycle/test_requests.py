@@ -7,7 +7,7 @@ import pytest
 
 from rayop.kube.quantity import Resources
 from rayop.plugin.requests import effective_requests, limit_range_defaults
-from rig import ApiError, until
+from support import ApiError, until
 
 pytestmark = pytest.mark.plane
 GPU = "nvidia.com/gpu"

@@ -11,7 +11,7 @@ import pytest
 import yaml
 
 from rayop.testing import template
-from rig import GANG, cluster_spec, dig, group, never, until
+from support import GANG, cluster_spec, dig, group, never, until
 
 FOLDER = os.environ.get("RIG_SCHEDULER_CRDS")
 pytestmark = [

@@ -6,9 +6,9 @@ from rayop.config.settings import Config
 from rayop.deploy.manifests import Install, objects
 from rayop.local.crds import Kind
 from rayop.plugin.registry import activate
-from rig import cluster_spec, dig, ray_service, until
-from rig.account import sign_up
-from rig.reading import condition
+from support import cluster_spec, dig, ray_service, until
+from support.plane.account import sign_up
+from support.reading import condition
 
 pytestmark = pytest.mark.plane(operator=False)
 

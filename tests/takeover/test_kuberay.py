@@ -4,9 +4,9 @@ import shutil
 
 import pytest
 
-from rig import GANG, dig, group, never, template, until
-from rig.queues import VOLCANO_GROUP, volcano_queue
-from rig.reading import bound, condition, uids
+from support import GANG, dig, group, never, template, until
+from support.queues import VOLCANO_GROUP, volcano_queue
+from support.reading import bound, condition, uids
 
 pytestmark = [
     pytest.mark.slow,

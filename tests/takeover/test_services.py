@@ -4,8 +4,8 @@ import shutil
 
 import pytest
 
-from rig import cluster_spec, dig, group, never, ray_service, serve_config, template, until
-from rig.reading import uids
+from support import cluster_spec, dig, group, never, ray_service, serve_config, template, until
+from support.reading import uids
 
 pytestmark = [
     pytest.mark.slow,

@@ -6,10 +6,10 @@ from pathlib import Path
 
 import pytest
 
-from rig import dig, group, template, until
-from rig.installing import as_installed
-from rig.queues import KUEUE_WORKLOAD, VOLCANO_GROUP, kueue_queue
-from rig.reading import says
+from support import dig, group, template, until
+from support.installing import as_installed
+from support.queues import KUEUE_WORKLOAD, VOLCANO_GROUP, kueue_queue
+from support.reading import says
 
 pytestmark = pytest.mark.slow
 BUDGET = Path(__file__).parents[1] / "rayop_gpu_budget"

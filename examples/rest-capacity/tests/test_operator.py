@@ -6,8 +6,8 @@ from pathlib import Path
 import pytest
 
 from rayop_rest_capacity.service import Service
-from rig import group, never, until
-from rig.installing import as_installed
+from support import group, never, until
+from support.installing import as_installed
 
 pytestmark = pytest.mark.plane(operator=False)
 

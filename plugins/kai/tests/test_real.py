@@ -2,7 +2,7 @@
 
 import pytest
 
-from rig import dig, group, never, template, until
+from support import dig, group, never, template, until
 
 pytestmark = [pytest.mark.slow, pytest.mark.plane(real=["kai"], flags=["--batch-scheduler=kai-scheduler"])]
 POD_GROUP, QUEUE = "PodGroup.scheduling.run.ai", "kai.scheduler/queue"

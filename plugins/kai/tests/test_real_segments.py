@@ -4,8 +4,8 @@ from collections import defaultdict
 
 import pytest
 
-from rig import group, never, template, until
-from rig.reading import bound, says
+from support import group, never, template, until
+from support.reading import bound, says
 
 pytestmark = [pytest.mark.slow, pytest.mark.plane(real=["kai"], flags=["--batch-scheduler=kai-scheduler"])]
 RACK, INDEX = "example.com/rack", "ray.io/worker-group-replica-index"

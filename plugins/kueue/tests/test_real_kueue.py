@@ -6,10 +6,10 @@ import pytest
 
 import rayop_kueue
 from rayop.local import schedulers
-from rig import cluster_spec, dig, group, never, template, until
-from rig.cluster import needs_our_crds
-from rig.queues import KUEUE_WORKLOAD, VOLCANO_GROUP, kueue_queue
-from rig.reading import bound, condition, says, states
+from support import cluster_spec, dig, group, never, template, until
+from support.plane.cluster import needs_our_crds
+from support.queues import KUEUE_WORKLOAD, VOLCANO_GROUP, kueue_queue
+from support.reading import bound, condition, says, states
 
 pytestmark = [pytest.mark.slow, pytest.mark.plane(flags=["--admission=kueue"])]
 ELASTIC = {"kueue.x-k8s.io/elastic-job": "true"}
@@ -156,7 +156,7 @@ def kueue_queues_pods(monkeypatch, tmp_path):
     client = {"service": {**webhooks[0]["clientConfig"]["service"], "path": "/mutate--v1-pod"}}
     rules = [{"apiGroups": [""], "apiVersions": ["v1"], "resources": ["pods"], "operations": ["CREATE"]}]
     webhooks.append({**webhooks[0], "name": "pod.mutate.kueue.x-k8s.io", "clientConfig": client, "rules": rules})
-    monkeypatch.setattr("rig.cluster.setup_of", lambda plugin: setup)
+    monkeypatch.setattr("support.plane.cluster.setup_of", lambda plugin: setup)
 
 
 @pytest.mark.plane(real=["kueue:external"], crds=[], private=True, operator=False)

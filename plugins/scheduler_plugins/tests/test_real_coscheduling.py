@@ -2,8 +2,8 @@
 
 import pytest
 
-from rig import GANG, group, never, template, until
-from rig.reading import bound, says, uids
+from support import GANG, group, never, template, until
+from support.reading import bound, says, uids
 
 pytestmark = [
     pytest.mark.slow,

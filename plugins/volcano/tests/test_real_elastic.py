@@ -2,9 +2,9 @@
 
 import pytest
 
-from rig import dig, group, never, template, until
-from rig.queues import volcano_queue
-from rig.reading import bound, says
+from support import dig, group, never, template, until
+from support.queues import volcano_queue
+from support.reading import bound, says
 
 pytestmark = [pytest.mark.slow, pytest.mark.plane(real=["volcano:preempt"], flags=["--batch-scheduler=volcano"])]
 

@@ -3,10 +3,10 @@
 import pytest
 
 from rayop.kube.quantity import Resources
-from rig import group, never, template, until
-from rig.cluster import setup_of
-from rig.queues import VOLCANO_GROUP, volcano_queue
-from rig.reading import bound, event, says, uids
+from support import group, never, template, until
+from support.plane.cluster import setup_of
+from support.queues import VOLCANO_GROUP, volcano_queue
+from support.reading import bound, event, says, uids
 
 pytestmark = [pytest.mark.slow, pytest.mark.plane(real=["volcano"], flags=["--batch-scheduler=volcano"])]
 

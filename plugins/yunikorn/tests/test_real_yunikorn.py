@@ -2,8 +2,8 @@
 
 import pytest
 
-from rig import GANG, group, never, template, until
-from rig.reading import bound, says, states
+from support import GANG, group, never, template, until
+from support.reading import bound, says, states
 
 pytestmark = [pytest.mark.slow, pytest.mark.plane(real=["yunikorn"], flags=["--batch-scheduler=yunikorn"])]
 APP_ID = "yunikorn.apache.org/app-id"

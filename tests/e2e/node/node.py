@@ -7,7 +7,7 @@ import shutil
 import subprocess
 from pathlib import Path
 
-from tests.rig.waiting import until
+from tests.support.waiting import until
 
 from . import images, programs
 from .images import CACHE

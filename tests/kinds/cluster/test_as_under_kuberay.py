@@ -8,8 +8,8 @@ import threading
 
 import pytest
 
-from rig import group, ray_cluster
-from rig.offline import Offline, env, ray_template
+from support import group, ray_cluster
+from support.offline import Offline, env, ray_template
 
 
 @pytest.mark.parametrize(

@@ -1,7 +1,7 @@
 """A cluster's Services, Ingress and RBAC."""
 
-from rig import dig, ray_cluster, template
-from rig.offline import Offline, ray_template
+from support import dig, ray_cluster, template
+from support.offline import Offline, ray_template
 
 USUAL = {"client": 10001, "dashboard": 8265, "gcs-server": 6379, "metrics": 8080, "serve": 8000}
 

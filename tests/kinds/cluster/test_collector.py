@@ -3,8 +3,8 @@
 import pytest
 
 from rayop.kube.kinds import condition
-from rig import cluster_spec, group, ray_cluster, ray_job
-from rig.offline import Offline, env, ray_template
+from support import cluster_spec, group, ray_cluster, ray_job
+from support.offline import Offline, env, ray_template
 
 GATE = {"featureGates": "RayClusterHistoryServer=true"}
 S3 = {"STORAGE_BACKEND": "s3", "S3_REGION": "north"}

@@ -3,7 +3,7 @@
 import pytest
 
 from rayop.testing import Harness, ray_cluster, ray_job
-from rig import cluster_spec, until
+from support import cluster_spec, until
 
 INTERNAL = {"service.beta.kubernetes.io/aws-load-balancer-internal": "true"}
 RESTRICTIONS = {

@@ -4,8 +4,8 @@ import base64
 
 import pytest
 
-from rig import dig, group, ray_cluster, template
-from rig.offline import Offline, env, ray_template
+from support import dig, group, ray_cluster, template
+from support.offline import Offline, env, ray_template
 
 HOST = "c-head-svc.ns.svc.cluster.local"
 TOKEN = {"RAY_AUTH_MODE": "token", "RAY_AUTH_TOKEN": {"secretKeyRef": {"name": "c", "key": "auth_token"}}}

@@ -4,8 +4,8 @@ import pytest
 
 from rayop.api import kinds
 from rayop.kube.kinds import condition
-from rig import cluster_spec, group, ray_cluster, ray_job, until
-from rig.offline import Offline
+from support import cluster_spec, group, ray_cluster, ray_job, until
+from support.offline import Offline
 
 GATE = {"featureGates": "RayClusterNetworkPolicy=true"}
 OWN_PODS = [{"podSelector": {"matchLabels": {"ray.io/cluster": "c"}}}]

@@ -5,8 +5,8 @@ import subprocess
 
 import pytest
 
-from rig import group, ray_cluster
-from rig.offline import Offline, ray_template
+from support import group, ray_cluster
+from support.offline import Offline, ray_template
 
 FIXED = {"block": "", "metrics-export-port": "8080", "dashboard-agent-listen-port": "52365"}
 RAY = 'ray() { printf "%s\\n" "$@"; }; '

@@ -7,8 +7,8 @@ import threading
 import pytest
 
 from rayop.kinds.cluster.render.wait_for_gcs import SCRIPT
-from rig import group, ray_cluster
-from rig.offline import Offline, ray_template
+from support import group, ray_cluster
+from support.offline import Offline, ray_template
 
 HTTP2_SETTINGS = bytes.fromhex("000006040000000000000400400000")
 """The frame with which a gRPC server opens a connection."""

@@ -3,8 +3,8 @@
 import pytest
 
 from rayop.kube.kinds import condition
-from rig import ray_cluster
-from rig.offline import Offline, env, ray_template
+from support import ray_cluster
+from support.offline import Offline, env, ray_template
 
 FT, CLAIM = "gcsFaultToleranceOptions", "PersistentVolumeClaim"
 

@@ -7,8 +7,8 @@ import pytest
 from rayop.errors import UserError
 from rayop.kinds.cron.schedule import Schedule
 from rayop.kube.clock import epoch
-from rig import ray_job
-from rig.offline import Offline
+from support import ray_job
+from support.offline import Offline
 
 PARIS = "Europe/Paris"  # in 2026, 02:00 becomes 03:00 on 29 March, and 03:00 becomes 02:00 on 25 October
 

@@ -3,7 +3,7 @@
 import pytest
 
 from rayop.testing import Harness, manifests
-from rig.offline import ray_template
+from support.offline import ray_template
 
 ON_SUCCESS = {"deletionRules": [{"policy": "DeleteWorkers", "condition": {"jobStatus": "SUCCEEDED"}}]}
 KEPT = {"shutdownAfterJobFinishes": False}

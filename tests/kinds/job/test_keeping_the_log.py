@@ -5,7 +5,7 @@ import pytest
 from rayop import Decision, Declaration, hookimpl
 from rayop.kube.kinds import job_ended
 from rayop.testing import Harness, ray_job
-from rig.offline import ray_template
+from support.offline import ray_template
 
 
 def phases(harness):

@@ -11,7 +11,7 @@ import pytest
 from rayop.kinds.job.submitter.script import QUERY_RAY_PROGRAM
 from rayop.kube.kinds import condition
 from rayop.testing import Harness, ray_cluster, ray_job
-from rig.offline import ray_template
+from support.offline import ray_template
 
 MODES = ["HTTPMode", "K8sJobMode"]
 

@@ -1,7 +1,7 @@
 """A sidecar does not wait for readiness probes, so its job can start before Kubernetes calls any pod ready."""
 
-from rig import ray_job
-from rig.offline import Offline
+from support import ray_job
+from support.offline import Offline
 
 
 def test_the_cluster_is_ready_once_ray_has_the_sidecars_job():

@@ -11,8 +11,8 @@ from rayop.kinds.job.spec import RayJobSpec
 from rayop.kinds.job.submitter.render import Run, submission, submitter_template, with_script
 from rayop.kinds.job.submitter.script import NO_SDK
 from rayop.testing import Harness, manifests
-from rig import ray_job
-from rig.offline import Offline, env, ray_template
+from support import ray_job
+from support.offline import Offline, env, ray_template
 
 HOSTILE = "$HOME `id` 'a' \"b\""
 

@@ -3,8 +3,8 @@
 import pytest
 
 from rayop.kube.kinds import condition
-from rig import ray_job
-from rig.offline import Offline
+from support import ray_job
+from support.offline import Offline
 
 
 @pytest.mark.parametrize(("verdict", "state"), [("SUCCEEDED", "Complete"), ("FAILED", "Failed")])

@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from .api import Obj
-from .namespace import Namespace
+from .plane.api import Obj
+from .plane.namespace import Namespace
 from .waiting import until
 
 VOLCANO_GROUP = "PodGroup.scheduling.volcano.sh"

@@ -5,7 +5,7 @@ import sys
 
 import pytest
 
-from rig import until
+from support import until
 
 pytestmark = pytest.mark.plane(operator=False)
 

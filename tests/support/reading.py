@@ -2,8 +2,8 @@
 
 from collections.abc import Iterable
 
-from .api import Obj, dig
-from .namespace import Namespace
+from .plane.api import Obj, dig
+from .plane.namespace import Namespace
 from .waiting import until
 
 

@@ -5,7 +5,7 @@ from typing import Any
 
 from rayop import testing
 
-from .api import Obj
+from .plane.api import Obj
 
 GANG = {"ray.io/gang-scheduling-enabled": "true"}
 

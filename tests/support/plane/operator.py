@@ -13,9 +13,9 @@ import aiohttp
 
 from rayop.local.plane import Plane
 
+from ..waiting import until
 from .account import credentials
 from .proxy import Proxy
-from .waiting import until
 
 if TYPE_CHECKING:
     from .cluster import Cluster

@@ -12,10 +12,10 @@ import contextlib
 from collections.abc import Callable, Iterable, Iterator
 from typing import TYPE_CHECKING, Any
 
-from . import manifests
+from .. import manifests
+from ..waiting import never, until
 from .api import ApiError, Obj, dig, kind_of
 from .dashboard import Run
-from .waiting import never, until
 
 if TYPE_CHECKING:
     from .cluster import Cluster

@@ -9,7 +9,7 @@ from rayop.testing import Harness
 from rayop.testing.standins import remove_pods
 from rayop.testing.standins.kubelet import env
 
-from .api import Obj
+from .plane.api import Obj
 
 __all__ = ["Offline", "env", "ray_template"]
 

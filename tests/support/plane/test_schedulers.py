@@ -6,8 +6,8 @@ import pytest
 
 from rayop.errors import UserError
 from rayop.local import schedulers
-from rig import dig, never, template, until
-from rig.queues import kueue_queue
+from support import dig, never, template, until
+from support.queues import kueue_queue
 
 KUEUE = "kueue.x-k8s.io"
 

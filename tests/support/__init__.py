@@ -1,14 +1,14 @@
-"""A real control plane in a private network, with stand-ins for the kubelet, DNS and Ray's HTTP APIs. See README.md.
+"""What the tests share. See README.md.
 
-Imports within it are relative, because tests know it as `rig` and the benchmarks as `tests.rig`.
+Imports within it are relative, because tests know it as `support` and the benchmarks as `tests.support`.
 """
 
-from .api import ApiError, Obj, dig
-from .cluster import Cluster, Unavailable
 from .manifests import GANG, cluster_spec, group, ray_cluster, ray_job, ray_service, serve_config, template
-from .namespace import Namespace
-from .operator import Operator
-from .proxy import Proxy
+from .plane.api import ApiError, Obj, dig
+from .plane.cluster import Cluster, Unavailable
+from .plane.namespace import Namespace
+from .plane.operator import Operator
+from .plane.proxy import Proxy
 from .waiting import never, until
 
 __all__ = [
