@@ -1,8 +1,6 @@
 """rayop: a Kubernetes operator for Ray whose batch schedulers are plugins. This is all that a plugin imports."""
 
 from rayop.api.names import digest, dns_label
-from rayop.cache.pod import Auth, Death, Exit, Pod
-from rayop.config.settings import Settings
 from rayop.kube.clock import epoch, timestamp
 from rayop.kube.kinds import Kind, condition, dig
 from rayop.kube.quantity import Quantity, Resources
@@ -25,8 +23,10 @@ from rayop.plugin.answers import (
 from rayop.plugin.hookspecs import hookimpl
 from rayop.plugin.labels import EACH_REPLICA, GROUP_LABEL, HOST_INDEX_LABEL, REPLICA_INDEX_LABEL, REPLICA_NAME_LABEL
 from rayop.plugin.lines import Claim, Line, Place
+from rayop.plugin.pods import Death, Exit, Pod
 from rayop.plugin.queues import Queue, QueueEntry, Queues
 from rayop.plugin.requests import pod_requests
+from rayop.plugin.settings import Settings
 from rayop.plugin.view import Object, View
 from rayop.plugin.workload import Child, Ending, How, PodSet, Workload
 
@@ -37,7 +37,6 @@ __all__ = [
     "HOST_INDEX_LABEL",
     "REPLICA_INDEX_LABEL",
     "REPLICA_NAME_LABEL",
-    "Auth",
     "Child",
     "ChildEdit",
     "Claim",

@@ -3,7 +3,8 @@
 import pytest
 
 import rayop_volcano
-from rayop import Pod, Resources
+from rayop import Resources
+from rayop.cache.pod import Pod
 from rayop.kube.clock import timestamp
 from rayop.testing import Harness, group, ray_cluster, ray_job, template
 from rayop.testing.standins.kubelet import Exit, env, set_pod

@@ -13,7 +13,7 @@ from rayop.plugin.workload import How
 
 PAGE = Path(__file__).parents[2] / "docs/hooks.md"
 SECTIONS = {
-    "What a hook is given": "Workload PodSet Ending Child View Reply Pod Exit Death Auth",
+    "What a hook is given": "Workload PodSet Ending Child View Reply Pod Exit Death",
     "What a hook answers": "Declaration Decision Verdict PodEdit ChildEdit Wait Queues Queue QueueEntry",
     "Sharing something out": "Place Line Claim",
     "Intents": "Ensure Keep Replace PatchStatus Release",

@@ -8,7 +8,7 @@ import rayop_volcano
 import rayop_yunikorn
 from rayop.api import kinds
 from rayop.testing import Harness, group, manifest, ray_cluster, ray_job, template
-from rayop_volcano import POD_GROUP
+from rayop_volcano.api import POD_GROUP
 
 PICK = "ray.io/scheduler-name"
 LEAVE = {"alsoEnabled": ["default"]}

@@ -95,7 +95,7 @@ def test_no_repr_shows_a_token():
     head["spec"]["containers"][0]["env"] = [{"name": "RAY_AUTH_TOKEN", "value": "s3cret"}]
     workload, pods = seen_by(lambda workload, view: (workload, list(view.pods())), ray_cluster(head=head))
     assert isinstance(pods[0], Pod)
-    assert pods[0].auth.token == "s3cret"
+    assert pods[0].annotations["a-copy-of-the-spec"] == "s3cret"
     assert "s3cret" not in repr((workload, pods))
 
 

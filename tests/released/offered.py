@@ -21,7 +21,7 @@ MEMBERS = {
     "PatchStatus": "obj status",
     "Pod": """
         name uid labels annotations created owner scheduler address phase ready terminating placed gates reason
-        message restarts exit sidecar_exit auth version group finished dead of
+        message restarts exit sidecar_exit group finished dead of
     """,
     "PodEdit": "labels annotations scheduler_name priority_class node_selector tolerations gates",
     "PodSet": "name role count minimum template requests hosts declared reserved",
@@ -70,10 +70,6 @@ PARAMETERS = {
     "Kind.selectors": "",
     "Kind.selects": "obj",
     "PatchStatus": "obj status",
-    "Pod": """
-        name uid labels annotations created owner scheduler address phase ready terminating placed gates reason
-        message restarts exit sidecar_exit auth version
-    """,
     "Pod.of": "obj",
     "PodEdit": "* labels= annotations= scheduler_name= priority_class= node_selector= tolerations= gates=",
     "PodSet": "* name role count minimum template requests hosts= declared=",

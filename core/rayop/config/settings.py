@@ -7,7 +7,7 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Annotated, Any, Literal, get_origin
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, PlainSerializer, ValidationError
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 from pydantic.alias_generators import to_camel
 
 from rayop.api import names, shapes
@@ -69,22 +69,13 @@ def _parse_gates(value: Any) -> Any:
     return value
 
 
-def _one_or_many(names: list[str]) -> str | list[str]:
-    """A lone name is written as text, which is all that an operator of the first release reads."""
-    return names if len(names) > 1 else "".join(names)
-
-
 Names = Annotated[list[str], BeforeValidator(_split_commas)]
 Containers = list[Annotated[Obj, Shaped(shapes.Container)]]
 
 
-class Settings(BaseModel):
-    """The base of a plugin's settings model: snake_case in Python, camelCase in the file, and no unknown key."""
-
+class Config(BaseModel):
     model_config = ConfigDict(alias_generator=to_camel, extra="forbid", frozen=True, use_attribute_docstrings=True)
 
-
-class Config(Settings):
     api_version: Literal["config.ray.io/v1alpha1"] | None = None
     """Optional, as is `kind`."""
     kind: Literal["Configuration"] | None = None
@@ -95,7 +86,7 @@ class Config(Settings):
     """KubeRay's older way to choose its first batch scheduler. It excludes `batchScheduler`."""
     also_enabled: Names = []
     """Other placement plugins, which a workload may pick with the label `ray.io/scheduler-name`."""
-    admission: Annotated[Names, PlainSerializer(_one_or_many)] = []
+    admission: Names = []
     """The admission plugins: a name, or a list. Each must say proceed, in this order."""
     edit: Names = []
     """The edit plugins, which only change pods and children. They run first, in this order."""

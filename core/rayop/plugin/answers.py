@@ -10,8 +10,8 @@ from typing import Any, Literal
 
 from pydantic import BaseModel
 
-from rayop.config.settings import Settings
 from rayop.kube.kinds import Kind
+from rayop.plugin.settings import Settings
 
 HOOK_API = 1
 """The version of the hook API that this rayop offers. It rises only with a change that would break a plugin."""

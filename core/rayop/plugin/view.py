@@ -9,7 +9,6 @@ from dataclasses import dataclass
 from typing import Any
 
 from rayop.api import kinds, names
-from rayop.cache.pod import Pod
 from rayop.cache.pod_index import PodIndex
 from rayop.cache.store import Reader
 from rayop.cache.tables import is_plugins_orphan
@@ -17,6 +16,7 @@ from rayop.kube.frozen import freeze
 from rayop.kube.kinds import Kind, controller, dig
 from rayop.plugin.answers import Declaration, Reply
 from rayop.plugin.lines import Claim, Line
+from rayop.plugin.pods import Pod, public_pod
 
 Object = Mapping[str, Any]
 
@@ -151,11 +151,11 @@ class View:
 
     def pods(self) -> Iterator[Pod]:
         """The workload's pods: the head first, the submitter's last. There may be thousands, so stop early."""
-        return itertools.chain.from_iterable(self._pod_indexes)
+        return map(public_pod, itertools.chain.from_iterable(self._pod_indexes))
 
     def troubled_pods(self) -> Sequence[Pod]:
         """One pod for each distinct `reason` and `message` in each pod set."""
-        return [pod for pod_index in self._pod_indexes for pod in pod_index.troubled()]
+        return [public_pod(pod) for pod_index in self._pod_indexes for pod in pod_index.troubled()]
 
     def _declared(self, kind: Kind) -> Kind:
         if kind not in self._declaration.owns and kind not in self._declaration.reads:

@@ -20,7 +20,6 @@ from rayop import (
 )
 from rayop_volcano import pod_groups, policies, quota, waits
 from rayop_volcano.api import (
-    API,
     EVENTS,
     MODE_LABEL,
     POD_GROUP,
@@ -30,27 +29,9 @@ from rayop_volcano.api import (
     TIER_LABEL,
     VolcanoSettings,
 )
-from rayop_volcano.pod_groups import FULL_SIZE_ANNOTATION
 from rayop_volcano.queues import describe_queues
 
-__all__ = [
-    "API",
-    "EVENTS",
-    "FULL_SIZE_ANNOTATION",
-    "MODE_LABEL",
-    "POD_GROUP",
-    "PRIORITY_LABEL",
-    "QUEUE",
-    "QUEUE_LABEL",
-    "TIER_LABEL",
-    "VolcanoSettings",
-    "add_metadata_to_pod",
-    "declare",
-    "describe_queues",
-    "explain_wait",
-    "on_submission",
-    "on_terminal",
-]
+__all__ = ["add_metadata_to_pod", "declare", "describe_queues", "explain_wait", "on_submission", "on_terminal"]
 
 
 @hookimpl

@@ -5,7 +5,7 @@ import pytest
 import rayop_volcano
 from rayop import Kind
 from rayop.testing import Harness, group, manifest, ray_cluster, ray_job, template
-from rayop_volcano import MODE_LABEL, POD_GROUP, PRIORITY_LABEL, QUEUE, QUEUE_LABEL, TIER_LABEL
+from rayop_volcano.api import MODE_LABEL, POD_GROUP, PRIORITY_LABEL, QUEUE, QUEUE_LABEL, TIER_LABEL
 
 PRIORITY_CLASS = Kind("scheduling.k8s.io/v1", "PriorityClass", "priorityclasses", namespaced=False)
 RACK = template(labels={MODE_LABEL: "hard", TIER_LABEL: "1"})

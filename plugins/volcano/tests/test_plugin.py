@@ -5,7 +5,7 @@ import pytest
 import rayop_volcano
 from rayop import Kind, Resources
 from rayop.testing import Harness, group, manifest, ray_cluster, ray_job, template
-from rayop_volcano import POD_GROUP, QUEUE
+from rayop_volcano.api import POD_GROUP, QUEUE
 
 QUEUE_LABEL, PRIORITY = "volcano.sh/queue-name", "ray.io/priority-class-name"
 MODE, TIER = "volcano.sh/network-topology-mode", "volcano.sh/network-topology-highest-tier-allowed"
