@@ -15,7 +15,7 @@ from rayop.cache.store import Reader, Store
 from rayop.config.settings import Config
 from rayop.diagnose.findings import Finding
 from rayop.errors import UserError
-from rayop.kinds import KINDS
+from rayop.kinds import CLUSTER_TRAITS, KINDS
 from rayop.kube.clock import epoch
 from rayop.kube.connection.client import Client
 from rayop.kube.connection.credentials import Credentials
@@ -59,7 +59,7 @@ class Snapshot:
         return Reader(self.store)
 
     def world(self) -> World:
-        return World(self.read, self.now, self.config, self.plugins, os.urandom)
+        return World(self.read, self.now, self.config, self.plugins, os.urandom, CLUSTER_TRAITS)
 
     def knows(self, kind: Kind) -> bool:
         return kind not in self.forbidden and kind not in self.absent

@@ -17,6 +17,7 @@ from rayop.reconcile.ray_kind import RayKind
 from rayop.reconcile.world import World
 
 __all__ = [
+    "CLUSTER_TRAITS",
     "KINDS",
     "KIND_NAMES",
     "REQUIRED",
@@ -31,6 +32,7 @@ __all__ = [
 KINDS: dict[str, RayKind] = {row.kind.name: row for row in (cluster.KIND, job.KIND, cron.KIND, service.KIND)}
 KIND_NAMES = sorted(KINDS, key=lambda name: KINDS[name] is not job.KIND)
 """In the order in which the commands name and search them: RayJob first, since most users mean one."""
+CLUSTER_TRAITS = {name: row.cluster_traits for name, row in KINDS.items()}
 
 
 def decide(world: World, kind: str, namespace: str, name: str) -> Plan:

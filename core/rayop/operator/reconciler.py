@@ -9,7 +9,7 @@ from typing import Protocol
 
 from rayop.cache.store import Reader
 from rayop.config.settings import Config
-from rayop.kinds import KINDS, decide
+from rayop.kinds import CLUSTER_TRAITS, KINDS, decide
 from rayop.kube.backoff import backoff_seconds
 from rayop.kube.errors import ApiError
 from rayop.kube.kinds import Key
@@ -160,6 +160,7 @@ class Reconciler:
             config=self.config,
             plugins=self.plugins,
             entropy=self.runtime.random_bytes,
+            cluster_traits=CLUSTER_TRAITS,
             failures=state.write_state.failures,
             poll_replies=state.polls.poll_replies,
             replies=state.polls.plugin_replies,

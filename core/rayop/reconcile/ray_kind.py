@@ -16,6 +16,7 @@ from rayop.kube.kinds import Kind, Obj
 from rayop.plugin.workload import Workload
 from rayop.reconcile.plan import Plan
 from rayop.reconcile.problems import Problem
+from rayop.reconcile.traits import PLAIN, ClusterTraits
 from rayop.reconcile.world import World
 
 
@@ -127,6 +128,8 @@ class RayKind:
 
     parent: Parent | None = None
     """None for a workload, which has pods of its own."""
+    cluster_traits: ClusterTraits = PLAIN
+    """Of the RayClusters that it makes."""
 
     def children_under(self, config: Config) -> tuple[Kind, ...]:
         return *self.children, *(kind for gate, kind in self.gated_children if config.gate(gate))

@@ -14,6 +14,7 @@ from rayop.plugin.registry import Plugins
 from rayop.reconcile.plan import DryRunReply, Failure
 from rayop.reconcile.polls import PollReply
 from rayop.reconcile.signer import Signer
+from rayop.reconcile.traits import PLAIN, ClusterTraits
 from rayop.sharing.lines import Lines
 
 T = TypeVar("T")
@@ -32,6 +33,8 @@ class World:
     plugins: Plugins
     entropy: Callable[[int], bytes]
     """Gives that many random bytes."""
+    cluster_traits: Mapping[str, ClusterTraits]
+    """By the kind that makes the cluster."""
     failures: Sequence[Failure] = ()
     """The workload's writes that failed and are still wanted."""
     poll_replies: Mapping[str, PollReply] = field(default_factory=dict)
@@ -55,6 +58,10 @@ class World:
     def deadline(self, task: str, seconds: float) -> float:
         """When the operator will have spent that long on the task. Time in which it could not try does not count."""
         return self.trying_since.setdefault(task, self.now) + seconds
+
+    def traits(self, labels: Mapping[str, str]) -> ClusterTraits:
+        """Of the cluster that has these labels."""
+        return self.cluster_traits.get(labels.get(names.ORIGIN_KIND, ""), PLAIN)
 
     def poll_reply(self, key: str, reply_type: type[R]) -> R | None:
         reply = self.poll_replies.get(key)

@@ -106,8 +106,8 @@ def _why_unready(gang: Gang, pod_indexes: Sequence[PodIndex]) -> WaitReason | No
     for pod in sorted(pods, key=lambda pod: (pod.group != names.HEAD_GROUP, pod.group)):
         if pod.phase != "Running":
             cause = "it is still pulling images, mounting volumes or running init containers"
-        elif pod.group != names.HEAD_GROUP and pod.labels.get(names.SERVE) == "true":
-            continue  # a RayService's worker is not ready until it hosts a replica, and may never host one
+        elif pod.group != names.HEAD_GROUP and gang.chain.traits.worker_check(pod.labels):
+            continue  # it may never be ready, though nothing is wrong
         elif pod.group != names.SUBMITTER_GROUP:
             cause = "it runs, but a readiness probe or gate does not pass"
         else:

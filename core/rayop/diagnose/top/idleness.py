@@ -11,7 +11,7 @@ from rayop.config.settings import Config
 from rayop.diagnose.snapshot import Snapshot
 from rayop.diagnose.top.rows import Row
 from rayop.kinds.cluster.cluster import IDLE, Cluster
-from rayop.kinds.cluster.idle import activity_request, belongs_to_service, ray_started_at
+from rayop.kinds.cluster.idle import activity_request, may_be_idle, ray_started_at
 from rayop.kube.clock import epoch
 from rayop.kube.connection.client import Client
 from rayop.kube.errors import ApiError
@@ -31,7 +31,7 @@ async def add_idle_times(rows: Sequence[Row], snapshot: Snapshot, client: Client
     for row in rows:
         cluster = row.subject.cluster
         runs_a_job = row.subject.job is not None and not row.subject.finished
-        if cluster is None or not row.pods or runs_a_job or belongs_to_service(cluster):
+        if cluster is None or not row.pods or runs_a_job or not may_be_idle(cluster):
             continue
         if not condition(cluster.obj, IDLE, None):
             unwatched.append((row, cluster))

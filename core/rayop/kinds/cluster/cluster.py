@@ -52,6 +52,7 @@ class Cluster:
         self.annotations: Final = {
             key: text for key, text in dig(meta, "annotations", {}).items() if key != names.RECORD
         }
+        self.traits: Final = world.traits(self.labels)
         self.finalizers: Final[tuple[str, ...]] = tuple(meta.get("finalizers") or ())
         self._revision: Final = (self.uid, meta.get("generation"), self.labels, self.annotations)
         self._pods_by_owner: Final = world.read.pod_indexes(kinds.POD, self.namespace, self.name)
@@ -83,7 +84,15 @@ class Cluster:
     def blueprint(self) -> Blueprint:
         auth = choose_auth(self.name, self.spec, self.pods)
         return Blueprint(
-            self.name, self.namespace, self.uid, self.labels, self.annotations, self.spec, self.world.config, auth
+            self.name,
+            self.namespace,
+            self.uid,
+            self.labels,
+            self.annotations,
+            self.spec,
+            self.world.config,
+            auth,
+            self.traits,
         )
 
     @cached_property

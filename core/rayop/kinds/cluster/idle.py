@@ -6,13 +6,14 @@ from __future__ import annotations
 
 import dataclasses
 
-from rayop.api import kinds, names
+from rayop.api import kinds
 from rayop.cache.pod import Pod
 from rayop.kinds.cluster.cluster import IDLE, Cluster
 from rayop.kinds.cluster.polls import ACTIVITY_POLL, ActivityReply, ActivityRequest
 from rayop.kube.clock import duration, epoch, timestamp
 from rayop.kube.kinds import Obj, condition, controller, dig
 from rayop.reconcile.plan import Event, Ref, patch
+from rayop.reconcile.traits import PLAIN
 from rayop.workload.admit.plugin_chain import PluginChain
 
 IDLE_LIMIT = "rayop.io/suspend-after-idle-seconds"
@@ -25,7 +26,7 @@ RESUME_PATCH = '{"spec":{"suspend":false}}'
 def suspend_if_idle(cluster: Cluster, chain: PluginChain) -> Obj:
     """Poll Ray, and suspend the cluster once the limit has passed. Returns the condition for the status, if any."""
     limit = _limit(cluster, chain.owner)
-    if not limit or cluster.wants_no_pods or belongs_to_service(cluster):
+    if not limit or cluster.wants_no_pods or not may_be_idle(cluster):
         return {}
     stored = condition(cluster.obj, IDLE)
     request = activity_request(cluster, limit, epoch(stored.get("lastTransitionTime")))
@@ -67,8 +68,10 @@ def ray_started_at(head: Pod) -> float:
     return max(head.placed or 0, head.death.at if head.death else 0)
 
 
-def belongs_to_service(cluster: Cluster) -> bool:
-    return "RayService" in (controller(cluster.obj).get("kind"), cluster.labels.get(names.ORIGIN_KIND))
+def may_be_idle(cluster: Cluster) -> bool:
+    """Its controller has a say too, in case the origin label has been taken off."""
+    of_controller = cluster.world.cluster_traits.get(controller(cluster.obj).get("kind", ""), PLAIN)
+    return cluster.traits.may_be_idle and of_controller.may_be_idle
 
 
 def _limit(cluster: Cluster, owner: Obj) -> int:

@@ -256,7 +256,7 @@ def _conditions(
 ) -> Iterator[Condition]:
     yield _head_condition(cluster.pods.head)
     ready = state == "ready" and not suspension
-    if suspension != SUSPENDED and (ready or cluster.provisioned or _is_up_for_serve(cluster)):
+    if suspension != SUSPENDED and (ready or cluster.provisioned or _is_up_with_unready_workers(cluster)):
         yield Condition(PROVISIONED, True, "AllPodRunningAndReadyFirstTime", "All pods have been ready at once")
     else:
         yield Condition(PROVISIONED, False, "RayClusterPodsProvisioning", "Not all pods have been ready yet")
@@ -280,9 +280,8 @@ def _conditions(
         yield Condition(WAITING, True, why.reason, why.message)
 
 
-def _is_up_for_serve(cluster: Cluster) -> bool:
-    """A service's worker is not ready until it hosts a replica, and may never. So it is enough that the gang runs."""
-    if cluster.labels.get(names.ORIGIN_KIND) != kinds.RAY_SERVICE.name or cluster.wants_no_pods:
+def _is_up_with_unready_workers(cluster: Cluster) -> bool:
+    if not cluster.traits.workers_need_only_run or cluster.wants_no_pods:
         return False
     return _is_serving(cluster.pods.head) and cluster.gang_is_running(cluster.pod_sets)
 

@@ -43,6 +43,8 @@ def _cluster_pod_sets(job: Attempt, written: RayClusterSpec) -> tuple[PodSet, ..
     cluster = new_cluster(job)
     meta, spec = cluster["metadata"], job.mode.completed_spec(job, cluster, written)
     auth = choose_auth(meta["name"], spec, NO_PODS)
-    annotations = meta.get("annotations", {})
-    blueprint = Blueprint(meta["name"], job.namespace, "", meta["labels"], annotations, spec, job.world.config, auth)
+    annotations, traits = meta.get("annotations", {}), job.world.traits(meta["labels"])
+    blueprint = Blueprint(
+        meta["name"], job.namespace, "", meta["labels"], annotations, spec, job.world.config, auth, traits
+    )
     return cluster_pod_sets(job.world, blueprint, ())

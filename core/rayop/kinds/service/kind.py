@@ -7,6 +7,7 @@ from rayop.api.rights import need
 from rayop.kinds.service.commands import overview, preview
 from rayop.kinds.service.decide import decide_service
 from rayop.kinds.service.spec import GATE, GATEWAY, HTTP_ROUTE, INCREMENTAL_GATE, RayServiceSpec, RayServiceStatus
+from rayop.kinds.service.traits import TRAITS
 from rayop.kinds.service.validation import read_service
 from rayop.reconcile.ray_kind import AGE, Column, Parent, RayKind
 
@@ -33,4 +34,5 @@ KIND = RayKind(
         need(kinds.SECRET, "delete", optional=True),  # the copy of a Serve config that has been replaced
     ),
     parent=Parent(preview=preview, overview=overview),
+    cluster_traits=TRAITS,
 )

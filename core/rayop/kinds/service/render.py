@@ -11,6 +11,7 @@ from rayop.kinds.service.clusters.record import ClusterRecord
 from rayop.kinds.service.clusters.state_store import with_own_storage_namespace
 from rayop.kinds.service.service import Service
 from rayop.kinds.service.spec import GATEWAY, HOSTNAMES, HTTP_ROUTE, SHARED_GATEWAY
+from rayop.kinds.service.traits import TRAITS
 from rayop.kube.kinds import Obj, dig
 from rayop.reconcile.ensure import NEVER_COPIED
 
@@ -71,7 +72,9 @@ def blueprint(service: Service, name: str) -> Blueprint:
     """Of a cluster that would be made now."""
     spec, labels = service.spec.ray_cluster_config, service.labels | origin_labels(service.name)
     annotations, auth = inherited_annotations(service), choose_auth(name, spec, NO_PODS)
-    return Blueprint(name, service.namespace, service.uid, labels, annotations, spec, service.world.config, auth)
+    return Blueprint(
+        name, service.namespace, service.uid, labels, annotations, spec, service.world.config, auth, TRAITS
+    )
 
 
 def stable_head_service(service: Service, cluster: Blueprint) -> Obj:

@@ -19,6 +19,7 @@ from rayop.plugin.plugin import Plugin, PluginError
 from rayop.plugin.view import View
 from rayop.plugin.workload import PodSet, Workload
 from rayop.reconcile.plan import Planner
+from rayop.reconcile.traits import ClusterTraits
 from rayop.reconcile.world import World
 from rayop.sharing.grants import Contender
 from rayop.workload.admit.intents import PluginObjects
@@ -69,6 +70,10 @@ class PluginChain:
         return str(self.owner["metadata"]["namespace"])
 
     @cached_property
+    def traits(self) -> ClusterTraits:
+        return self.world.traits(dig(self.owner, "metadata.labels", {}))
+
+    @cached_property
     def workload(self) -> Workload:
         """The workload as the first plugin sees it, before any plugin's edits or limits."""
         described = self.describe()
@@ -99,9 +104,7 @@ class PluginChain:
 
     def _count_pods(self, pod_set: PodSet) -> Obj:
         """The fields of a PodSet that count its pods."""
-        origin = dig(self.owner, "metadata.labels", {}).get(names.ORIGIN_KIND)
-        # A service's worker is unready until it hosts a replica, if ever.
-        running_is_enough = origin == kinds.RAY_SERVICE.name and pod_set.role == "worker"
+        running_is_enough = self.traits.workers_need_only_run and pod_set.role == "worker"
         holding = placed = ready = 0
         for pod_index in self.pod_indexes:
             group = pod_index[pod_set.name]

@@ -107,8 +107,8 @@ def _delete_unwanted(
             name = obj["metadata"]["name"]
             if (kind.name, name) in wanted_names or deleting(obj):
                 continue
-            if dig(obj, "metadata.labels", {}).get(names.ORIGIN_KIND) == kinds.RAY_SERVICE.name:
-                continue  # a RayService keeps it, as the backend of its route
+            if dig(obj, "metadata.labels", {}).get(names.ORIGIN_KIND) == cluster.origin != kinds.RAY_CLUSTER.name:
+                continue  # what made the cluster made this too, and keeps it
             # Other controllers also attach labelled objects to a cluster, so go by our annotation or KubeRay's names.
             if applied(obj) or name in kuberay_names:
                 plan.send(remove(kind, obj, owner))

@@ -12,6 +12,7 @@ from rayop.kinds.cluster.auth import choose_auth as choose_auth
 from rayop.kinds.cluster.spec import RayClusterSpec
 from rayop.kinds.cluster.validation.rules import fault_tolerant
 from rayop.kube.kinds import dig
+from rayop.reconcile.traits import ClusterTraits
 
 
 @dataclass(frozen=True)
@@ -24,6 +25,7 @@ class Blueprint:
     spec: RayClusterSpec
     config: Config
     auth: Auth
+    traits: ClusterTraits
 
     @property
     def head_service(self) -> str:

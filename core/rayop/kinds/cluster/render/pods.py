@@ -31,11 +31,6 @@ from rayop.kube.quantity import Resources
 CLUSTER_NAME = env_from_field("RAY_CLUSTER_NAME", f"metadata.labels['{names.CLUSTER}']")
 CLUSTER_NAMESPACE = env_from_field("RAY_CLUSTER_NAMESPACE", "metadata.namespace")
 AUTOSCALER = "ray kuberay-autoscaler --cluster-name $(RAY_CLUSTER_NAME) --cluster-namespace $(RAY_CLUSTER_NAMESPACE)"
-SERVE_ENV = {
-    "RAY_timeout_ms_task_wait_for_death_info": "0",
-    "RAY_gcs_server_request_timeout_seconds": "5",
-    "RAY_SERVE_KV_TIMEOUT_S": "5",
-}
 
 
 def pod_template(cluster: Blueprint, name: str, group: GroupSpec) -> Obj:
@@ -75,23 +70,19 @@ def pod_template(cluster: Blueprint, name: str, group: GroupSpec) -> Obj:
     if "plasma-directory" not in params:
         _mount_shared_memory(pod, ray)
     if config.probes_injection:
-        add_probes(cluster, ray, params, head, takes_requests=metadata["labels"].get(names.SERVE) == "true")
+        add_probes(cluster, ray, params, head, None if head else cluster.traits.worker_check(metadata["labels"]))
     return {"metadata": metadata, "spec": pod}
 
 
 def _metadata(cluster: Blueprint, name: str, group: GroupSpec) -> Obj:
     role = "head" if name == names.HEAD_GROUP else "worker"
     given = group.template.get("metadata", {})
-    serve_label = {}
-    if cluster.origin == "RayService":
-        has_proxy = role == "worker" and not names.is_true(cluster.annotations.get(names.HEAD_ONLY_PROXY))
-        serve_label[names.SERVE] = "true" if has_proxy else "false"  # the service turns a head's on
     labels = {
         **cluster.config.default_pod_labels,
         **cluster.child_labels,
         names.IDENTIFIER: f"{cluster.name}-{role}",
         names.IS_RAY_NODE: "yes",
-        **serve_label,
+        **cluster.traits.pod_labels(role, cluster.annotations),
         **given.get("labels", {}),
         **group.labels,
         names.CLUSTER: cluster.name,
@@ -157,9 +148,8 @@ def _add_environment(cluster: Blueprint, ray: Obj, command: str, head: bool) -> 
         "RAY_ADDRESS": f"{'127.0.0.1' if head else cluster.host}:{cluster.gcs_port}",
         "RAY_USAGE_STATS_KUBERAY_IN_USE": "1",
         "RAY_DASHBOARD_ENABLE_K8S_DISK_USAGE": "1",
+        **cluster.traits.env,
     }
-    if cluster.origin == "RayService":
-        unless_set |= SERVE_ENV
     append_missing(ray, "env", (value(name, text) for name, text in unless_set.items()))
 
 

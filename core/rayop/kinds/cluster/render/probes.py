@@ -5,6 +5,7 @@ from __future__ import annotations
 from rayop.kinds.cluster.render.blueprint import Blueprint
 from rayop.kinds.cluster.render.ports import named_port, port_number
 from rayop.kube.kinds import Obj
+from rayop.reconcile.traits import ProgramCheck
 
 PROBES = ("startupProbe", "livenessProbe", "readinessProbe")
 FIRST_PROBE_SECONDS = 2
@@ -14,7 +15,7 @@ LIVENESS_DELAY_SECONDS = 30
 LIVENESS_FAILURES = 120
 
 
-def add_probes(cluster: Blueprint, ray: Obj, params: dict[str, str], head: bool, takes_requests: bool) -> None:
+def add_probes(cluster: Blueprint, ray: Obj, params: dict[str, str], head: bool, program: ProgramCheck | None) -> None:
     raylet_check = _wget(_agent_port(params), "api/local_raylet_healthz", timeout_seconds=2)
     if cluster.spec.ray_at_least(2, 53):
         health: Obj = {"httpGet": {"path": "/api/healthz", "port": _agent_port(params)}}
@@ -32,9 +33,11 @@ def add_probes(cluster: Blueprint, ray: Obj, params: dict[str, str], head: bool,
     ray.setdefault("livenessProbe", _probe(health, head, LIVENESS_DELAY_SECONDS, PERIOD_SECONDS, LIVENESS_FAILURES))
 
     readiness, failures = health, 10
-    if cluster.origin == "RayService" and takes_requests and not head:  # so one failure must take it out
-        proxy_check = _wget(named_port(ray, "serve") or 8000, "-/healthz", timeout_seconds=10)
-        readiness, failures = _exec(raylet_check, proxy_check), 1
+    if program:  # requests are sent to it, so one failure must take the pod out
+        program_check = _wget(
+            named_port(ray, program.port_name) or program.usual_port, program.path, timeout_seconds=10
+        )
+        readiness, failures = _exec(raylet_check, program_check), 1
     ray.setdefault("readinessProbe", _probe(readiness, head, FIRST_PROBE_SECONDS, PERIOD_SECONDS, failures))
 
 

@@ -49,7 +49,7 @@ def read_cluster(obj: Obj, config: Config) -> tuple[RayClusterSpec, list[Problem
     meta = obj["metadata"]
     spec, problems = parse_cluster_spec(obj.get("spec"))
     if not problems:
-        owned = dig(meta, "labels", {}).get(names.ORIGIN_KIND) in ("RayJob", "RayService")
+        owned = dig(meta, "labels", {}).get(names.ORIGIN_KIND, "") not in ("", "RayCluster")
         problems += name_problems(meta["name"], MAX_NAME_CHARS)
         problems += (problem for problem, value in unknown_fields(spec) if value)
         problems += cluster_problems(spec, meta.get("annotations") or {}, config, ("spec",), owned)
@@ -59,7 +59,7 @@ def read_cluster(obj: Obj, config: Config) -> tuple[RayClusterSpec, list[Problem
 def cluster_problems(
     spec: RayClusterSpec, annotations: Mapping[str, str], config: Config, at: Path, owned: bool
 ) -> Iterator[Problem]:
-    """`at` is where the spec stands in the user's object. `owned`: it is the cluster of a RayJob or RayService."""
+    """`at` is where the spec stands in the user's object. `owned`: an object of another kind makes the cluster."""
     yield from annotation_problems(annotations)
     groups = spec.worker_group_specs
     if len(groups) > MAX_GROUPS:
@@ -72,7 +72,7 @@ def cluster_problems(
     if _insists_on_token(spec) and (why := why_token_is_ignored(spec)):
         yield Problem((*at, "authOptions"), why, unused=True)
     if owned and spec.upgrade_strategy.type:
-        yield Problem((*at, "upgradeStrategy"), "it cannot be set on the cluster of a RayJob or RayService: remove it")
+        yield Problem((*at, "upgradeStrategy"), "it can be set only on a standalone RayCluster: remove it")
     name_counts = Counter(group.group_name for group in groups)
     for index, group in enumerate(groups):
         for field, text in (*_group(group), *_worker_group(spec, group, name_counts[group.group_name], config)):
