@@ -4,6 +4,8 @@
     <!-- file: NAME -->        Write the block to that file, for the commands that follow.
     <!-- given: COMMAND -->    Run this first. A reader does not see it.
     <!-- operator: FLAGS -->   Keep `rayop run FLAGS` running during the page.
+    <!-- stays up: WHY -->     A `rayop local up`. The page's other commands run on that cluster, with real Ray.
+    <!-- prints: TEXT -->      On such a page: the output must have this text.
 
 Every other `sh` block is run: those of a page in order, as one script, in a copy of the checkout."""
 
@@ -36,7 +38,7 @@ class Block:
 
     @property
     def is_run(self):
-        return self.is_commands and not self.marked("not run")
+        return self.is_commands and not self.marked("not run") and not self.marked("stays up")
 
     @property
     def unrunnable(self):
@@ -66,6 +68,9 @@ class Page:
     def runs(self, pattern):
         return any(re.search(pattern, block.text) for block in self.blocks if block.is_run)
 
+    def marked(self, name):
+        return [block for block in self.blocks if block.marked(name)]
+
     @property
     def needs_cluster(self):
         return self.runs(r"\b(kubectl|helm|rayop (doctor|explain)) ")
@@ -78,7 +83,7 @@ def pages():
             name, text, blocks = str(path.relative_to(REPOSITORY)), path.read_text(), []
             for match in _BLOCK.finditer(text):
                 where = f"{name}:{text.count(chr(10), 0, match.start(2)) + 1}"
-                marks = re.findall(r"<!-- (not run|file|given|operator): *(.*?) *-->", match[1])
+                marks = re.findall(r"<!-- (not run|file|given|operator|stays up|prints): *(.*?) *-->", match[1])
                 blocks.append(Block(where, match[3], textwrap.dedent(match[4]), marks))
             found.append(Page(name, blocks))
     return found

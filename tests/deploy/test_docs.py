@@ -15,6 +15,7 @@ import yaml
 
 from deploy.pages import copy_of_checkout, pages
 from deploy.printed import REPOSITORY
+from local.driver import up
 from rayop import cli
 from rayop.cli.run import go_style
 from rayop.config.settings import Config
@@ -110,6 +111,22 @@ def test_commands_that_start_ray_run(page, tmp_path):
     assert_succeeded(without_cluster(argv, tmp_path))
 
 
+@pytest.mark.ray
+@pytest.mark.slow
+@each(lambda page: page.marked("stays up"))
+def test_commands_run_on_the_local_cluster(page, tmp_path):
+    (block,) = page.marked("stays up")
+    ((_local, _up, *options),) = block.rayop_commands()
+    with up(*options) as cluster:
+        path = f"{Path(cluster.command[0]).parent}{os.pathsep}{os.environ['PATH']}"
+        env = os.environ | {"KUBECONFIG": cluster.kubeconfig, "KUBECACHEDIR": str(tmp_path / "cache"), "PATH": path}
+        argv = bash(page.script(ray=True), tmp_path)
+        done = subprocess.run(argv, env=env, stdin=subprocess.DEVNULL, text=True, capture_output=True, timeout=300)
+    print(done.stdout)
+    assert_succeeded(done)
+    assert [text for block in page.blocks for text in block.marked("prints") if text not in done.stdout] == []
+
+
 @pytest.fixture(scope="module")
 def own_cluster(tmp_path_factory):
     """The pages install and delete things everywhere, so they do not get the cluster that other tests share."""
@@ -128,7 +145,7 @@ def remove_finalizers(cluster, folder):
 
 @pytest.mark.plane
 @pytest.mark.slow
-@each(lambda page: page.needs_cluster)
+@each(lambda page: page.needs_cluster and not page.marked("stays up"))
 def test_commands_run_on_a_cluster(page, own_cluster, tmp_path):
     if page.runs(r"\bhelm ") and not shutil.which("helm"):
         pytest.skip("helm is not on PATH")
