@@ -3,6 +3,7 @@
 import ast
 import inspect
 import itertools
+import re
 import textwrap
 from pathlib import Path
 from typing import get_args
@@ -12,13 +13,12 @@ from rayop.plugin import hookspecs, labels
 from rayop.plugin.workload import How
 
 PAGE = Path(__file__).parents[2] / "docs/hooks.md"
+EMPTY_DEFAULT = re.compile(r" = (field\(.*|''|0|False|None|\(\))$")
 SECTIONS = {
     "What a hook is given": "Workload PodSet Ending Child View Reply Pod Exit Death",
     "What a hook answers": "Declaration Decision Verdict PodEdit ChildEdit Wait Queues Queue QueueEntry",
     "Sharing something out": "Place Line Claim",
-    "Intents": "Ensure Keep Replace PatchStatus Release",
     "Kinds, quantities and settings": "Kind Quantity Resources Settings",
-    "Functions": "condition dig digest dns_label epoch pod_requests timestamp",
 }
 PREFACE = f"""\
 # Hook reference
@@ -27,7 +27,8 @@ PREFACE = f"""\
 
 `HOOK_API`, the version of the hook API, is {rayop.HOOK_API}. Import every name from `rayop`.
 [Writing a plugin](writing-a-plugin.md) is the tutorial.
-`Object` is a Kubernetes object as read-only JSON, and `Intent` is any of the [intents](#intents).
+`Object` is a Kubernetes object as read-only JSON.
+Times are in seconds since the epoch. A field that you leave out is empty, unless a default is shown.
 `How` is one of {", ".join(f"`{how}`" for how in get_args(How))}.
 """
 
@@ -42,7 +43,7 @@ def _signature(node):
     return f"{node.name}({arguments}) -> {ast.unparse(node.returns)}"
 
 
-def _function(function):
+def _hook(function):
     node = _tree(function)
     keyword = "async def" if isinstance(node, ast.AsyncFunctionDef) else "def"
     return [f"### `{node.name}`", f"```python\n{keyword} {_signature(node)}: ...\n```", ast.get_docstring(node)]
@@ -55,19 +56,41 @@ def _members(node):
             text = f"{member.name}: {ast.unparse(member.returns)}" if is_property else _signature(member)
             yield text, ast.get_docstring(member) or ""
         elif isinstance(member, ast.AnnAssign | ast.Assign):
-            text = ast.unparse(member).replace("field(default_factory=dict)", "{}").partition(" = field(")[0]
+            text = EMPTY_DEFAULT.sub("", ast.unparse(member))
             yield text, following.value.value if isinstance(following, ast.Expr) else ""
 
 
+def _table(heading, rows):
+    """Each row is a piece of code and its meaning."""
+    lines = [f"| {heading} | Meaning |", "|---|---|"]
+    for code, meaning in rows:
+        cells = (f"`{code}`", " ".join(meaning.split()))
+        lines.append("| " + " | ".join(cell.replace("|", r"\|") for cell in cells) + " |")
+    return "\n".join(lines)
+
+
 def _class(cls):
+    """The members that their names explain are listed, and the others get a row each."""
     node = _tree(cls)
-    rows = [
-        "| " + " | ".join(cell.replace("|", r"\|") for cell in (f"`{text}`", " ".join(meaning.split()))) + " |"
-        for text, meaning in _members(node)
-        if not text.startswith(("_", "model_config"))
-    ]
-    table = "\n".join(["| Member | Meaning |", "|---|---|", *rows]) if rows else ""
-    return [f"### `{node.name}`", ast.get_docstring(node), table]
+    members = [(text, meaning) for text, meaning in _members(node) if not text.startswith(("_", "model_config"))]
+    plain = [f"`{text}`" for text, meaning in members if not meaning]
+    rows = [(text, meaning) for text, meaning in members if meaning]
+    return [f"### `{node.name}`", ast.get_docstring(node), ", ".join(plain), _table("Member", rows) if rows else ""]
+
+
+def _intents():
+    nodes = [_tree(intent) for intent in get_args(rayop.Intent)]
+    rows = [(f"{node.name}({_field_names(node)})", ast.get_docstring(node)) for node in nodes]
+    return ["An `Intent` is one of these.", _table("Intent", rows)]
+
+
+def _field_names(node):
+    return ", ".join(text.partition(":")[0] for text, _ in _members(node))
+
+
+def _functions():
+    nodes = [_tree(thing) for name in rayop.__all__ if inspect.isfunction(thing := getattr(rayop, name))]
+    return _table("Function", [(_signature(node), ast.get_docstring(node)) for node in nodes])
 
 
 def _constants(module):
@@ -85,11 +108,12 @@ def page():
     parts = [PREFACE.rstrip(), "## Hooks", inspect.getdoc(hookspecs).removeprefix("The hooks. ")]
     for hook in vars(hookspecs).values():
         if inspect.isfunction(hook) and hasattr(hook, "rayop_spec"):
-            parts += _function(hook)
+            parts += _hook(hook)
     for title, names in SECTIONS.items():
         parts.append(f"## {title}")
-        for thing in (getattr(rayop, name) for name in names.split()):
-            parts += _class(thing) if inspect.isclass(thing) else _function(thing)
+        for name in names.split():
+            parts += _class(getattr(rayop, name))
+    parts += ["## Intents", *_intents(), "## Functions", _functions()]
     parts += ["## Labels", *_constants(labels)]
     return "\n\n".join(filter(None, parts)) + "\n"
 

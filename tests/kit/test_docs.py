@@ -17,7 +17,7 @@ def test_the_hook_reference_is_current():
 
 def test_the_hook_reference_has_every_public_name():
     page = hook_reference.page()
-    assert [name for name in rayop.__all__ if not re.search(rf"`@?{name}`", page)] == []
+    assert [name for name in rayop.__all__ if not re.search(rf"`@?{name}[`(]", page)] == []
 
 
 def test_the_tutorials_python_is_quoted_from_tested_code():

@@ -82,7 +82,7 @@ class PatchStatus:
 
 @dataclass(frozen=True)
 class Release:
-    """Delete an object that the workload owns, whoever made it. `note` goes into the event on the workload."""
+    """Delete an object that the workload owns, whoever made it. An optional `note` goes into the event on the workload."""
 
     obj: Mapping[str, Any]
     note: str = ""
