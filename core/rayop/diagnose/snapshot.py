@@ -5,7 +5,6 @@ from __future__ import annotations
 import asyncio
 import contextlib
 import os
-import time
 from collections.abc import AsyncIterator, Iterable
 from dataclasses import dataclass, field
 
@@ -22,6 +21,7 @@ from rayop.kube.connection.credentials import Credentials
 from rayop.kube.errors import ApiError, NoCluster
 from rayop.kube.kinds import Kind, Obj, dig
 from rayop.kube.lease import LEASE
+from rayop.kube.runtime import REAL
 from rayop.plugin.registry import Plugins
 from rayop.reconcile.world import World
 
@@ -47,7 +47,7 @@ async def connect(kubeconfig: str | None, context: str | None) -> AsyncIterator[
 class Snapshot:
     config: Config
     plugins: Plugins
-    now: float = field(default_factory=time.time)
+    now: float = field(default_factory=REAL.now)
     store: Store = field(default_factory=Store)
     forbidden: set[Kind] = field(default_factory=set)
     absent: set[Kind] = field(default_factory=set)
@@ -79,6 +79,7 @@ class Snapshot:
         for error in await asyncio.gather(*lists, return_exceptions=True):
             if error:
                 raise error
+        self.now = REAL.now()  # the replies have set the clock
 
     async def _list(self, client: Client, kind: Kind, namespace: str, everywhere: bool) -> None:
         try:

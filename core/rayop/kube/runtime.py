@@ -11,6 +11,8 @@ import time
 from collections.abc import Callable, Coroutine
 from typing import Any, Protocol, TypeVar
 
+from rayop.kube.server_clock import SERVER_CLOCK
+
 T = TypeVar("T")
 
 
@@ -20,8 +22,8 @@ class Timer(Protocol):
 
 class Runtime:
     def now(self) -> float:
-        """Seconds since the epoch."""
-        return time.time()
+        """Seconds since the epoch, by the API server's clock."""
+        return SERVER_CLOCK.now()
 
     def monotonic(self) -> float:
         return time.monotonic()

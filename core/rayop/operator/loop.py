@@ -99,7 +99,7 @@ class Loop:
             self._events.add(Event(Ref(*key, state.uid), "InternalError", message, warning=True))
 
     def decided(self, key: Key, world: World, plan: Plan) -> None:
-        self._pacer.record(key, time.time() - world.now)
+        self._pacer.record(key, REAL.now() - world.now)
         if plan.summary.waiting or not plan.recording:  # a pass that only records does not learn why it waits
             self.metrics.observe_summary(key, plan.summary)
 

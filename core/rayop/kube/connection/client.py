@@ -21,6 +21,7 @@ from rayop.kube.connection.credentials import Credentials
 from rayop.kube.connection.decoding import loads
 from rayop.kube.errors import ApiError, NoCluster
 from rayop.kube.kinds import Kind, Obj, dig
+from rayop.kube.server_clock import SERVER_CLOCK
 
 DEADLINE_SECONDS = 35
 SERVER_DEADLINE = "30s"  # the server gives up first, so that no write lands after we have stopped waiting
@@ -133,6 +134,8 @@ class Client:
         began, status = time.monotonic(), 0
         try:
             async with asyncio.timeout(DEADLINE_SECONDS), self.open(method, path, query, data, headers) as reply:
+                if reply.ok:  # an error may be a proxy's
+                    SERVER_CLOCK.observe(reply.headers.get("Date", ""), time.monotonic() - began)
                 raw, status = await reply.read(), reply.status
                 if method != "GET" and reply.ok:
                     self._note_round_trip(began)

@@ -13,6 +13,7 @@ import structlog
 from rayop.api.kinds import EVENT
 from rayop.kube.connection.client import Client
 from rayop.kube.errors import ApiError
+from rayop.kube.runtime import REAL
 from rayop.reconcile.plan import Event
 
 log = structlog.get_logger()
@@ -39,7 +40,7 @@ class EventRecorder:
         if event.log_only:
             return
         backlog = self._warnings if event.warning else self._normal
-        backlog.append((event, datetime.now(UTC)))
+        backlog.append((event, datetime.fromtimestamp(REAL.now(), UTC)))
         self._arrived.set()
 
     async def run(self) -> None:
@@ -61,7 +62,7 @@ class EventRecorder:
         except ApiError as error:
             log.debug("event not sent", reason=event.reason, error=error.message)
             temporary = error.uncertain or error.status == 429
-            if temporary and (datetime.now(UTC) - at).total_seconds() < MAX_RETRY_AGE_SECONDS:
+            if temporary and REAL.now() - at.timestamp() < MAX_RETRY_AGE_SECONDS:
                 backlog.append((event, at))
                 await asyncio.sleep(RETRY_SECONDS)
 

@@ -15,6 +15,7 @@ from rayop.cache.tables import Name
 from rayop.kube.clock import epoch
 from rayop.kube.errors import ApiError
 from rayop.kube.kinds import Kind, Obj, dig
+from rayop.kube.runtime import REAL
 
 log = structlog.get_logger()
 SILENCE_SECONDS = 30
@@ -74,7 +75,7 @@ class Leaders:
         namespace = obj["metadata"]["namespace"]
         known = self._by_namespace.get(namespace)
         if known is None:
-            age = max(time.time() - epoch(dig(obj, "spec.renewTime")), 0)
+            age = max(REAL.now() - epoch(dig(obj, "spec.renewTime")), 0)
             self._by_namespace[namespace] = Leader(obj, time.monotonic() + max(SILENCE_SECONDS - age, RENEWAL_SECONDS))
         elif known.lease.get("spec") != obj.get("spec"):
             self._by_namespace[namespace] = Leader(obj, time.monotonic() + SILENCE_SECONDS)
