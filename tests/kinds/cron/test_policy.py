@@ -114,3 +114,12 @@ def test_its_labels_reach_its_jobs_but_a_deployment_tools_do_not():
     meta = harness.one("RayJob")["metadata"]
     assert meta["labels"] == {"team": "vision", "ray.io/cronjob-name": "cron"}
     assert meta["annotations"].keys() & annotations.keys() == {"rayop.io/suspend-after-idle-seconds"}
+
+
+def test_a_stopped_job_counts_as_failed_and_displaces_no_success():
+    harness = hourly({"rayop.io/successful-jobs-history-limit": "1", "rayop.io/failed-jobs-history-limit": "1"})
+    ran = []
+    for result in ("SUCCEEDED", "FAILED", "STOPPED"):
+        ran.append(tick(harness))
+        harness.finish(result, ran[-1])
+    assert jobs(harness) == [ran[0], ran[2]]

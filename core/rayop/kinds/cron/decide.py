@@ -36,11 +36,15 @@ class Run(NamedTuple):
     name: str
     uid: str
     state: State
+    """As the history limits count it: a job that was stopped is Complete, but has not succeeded."""
     deleting: bool
 
     @staticmethod
     def of(job: Obj) -> Run:
-        return Run(job["metadata"]["name"], job["metadata"]["uid"], Status.of(job).state, deleting(job))
+        status = Status.of(job)
+        was_stopped = status.state == State.COMPLETE and status.job_status == "STOPPED"
+        state = State.FAILED if was_stopped else status.state
+        return Run(job["metadata"]["name"], job["metadata"]["uid"], state, deleting(job))
 
 
 def decide_cron_job(world: World, cron_job: Obj) -> Plan:
