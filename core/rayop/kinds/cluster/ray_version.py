@@ -35,5 +35,10 @@ def may_be_at_least(spec: RayClusterSpec, wanted: Version) -> bool:
     return any(version >= wanted for version in claimed_versions(spec))
 
 
+def autoscaler_is_before(spec: RayClusterSpec, wanted: Version) -> bool:
+    """False if nothing shows its version."""
+    return any(version < wanted for version in claimed_versions(spec, spec.autoscaler_options.image)[:1])
+
+
 def spelt(version: Version) -> str:
     return f"{version[0]}.{version[1]}"

@@ -6,7 +6,7 @@ from rayop.api import kinds, names
 from rayop.cache.pod import Pod
 from rayop.cache.pod_index import PodIndex
 from rayop.kinds.cluster.render.blueprint import Blueprint
-from rayop.kinds.cluster.render.children import autoscaler_patches_head, children, ingress_name, serve_service_name
+from rayop.kinds.cluster.render.children import children, ingress_name, patched_by_autoscaler, serve_service_name
 from rayop.kube.kinds import Obj, controller, deleting, dig, version
 from rayop.reconcile.ensure import Desired, applied, ensure
 from rayop.reconcile.plan import Planner, Write, adopt, remove
@@ -55,11 +55,11 @@ def reconcile_children(
     world: World, plan: Planner, owner: Obj, cluster: Blueprint, revision: object, pods: PodIndex, prune: bool
 ) -> str:
     """Plan the writes; return why no pod can be made, if that is so."""
-    patched_head = pods.head.name if pods.head and autoscaler_patches_head(cluster) else ""
+    patched_pods = patched_by_autoscaler(cluster, pods)
     wanted = world.memo(
         ("children", cluster.name),
-        (revision, patched_head),
-        lambda: [Desired.of(kind, obj) for kind, obj in children(cluster, patched_head)],
+        (revision, patched_pods),
+        lambda: [Desired.of(kind, obj) for kind, obj in children(cluster, patched_pods)],
     )
     for child in wanted:
         # The children depend on each other, so write none while one of them cannot be seen.

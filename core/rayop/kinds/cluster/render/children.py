@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import base64
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 
 from rayop.api import kinds, names
-from rayop.kinds.cluster.ray_version import claimed_versions
+from rayop.cache.pod_index import PodIndex
+from rayop.kinds.cluster.ray_version import autoscaler_is_before
 from rayop.kinds.cluster.render.blueprint import Blueprint
 from rayop.kinds.cluster.render.exposure import derived_service
 from rayop.kinds.cluster.render.ports import port_number
@@ -34,11 +35,11 @@ def make(
     return {"apiVersion": kind.api_version, "kind": kind.name, "metadata": metadata, **body}
 
 
-def children(cluster: Blueprint, patched_head: str = "") -> Iterator[tuple[Kind, Obj]]:
-    """`patched_head` names the head pod, if the autoscaler must be allowed to patch it."""
+def children(cluster: Blueprint, patched_pods: Sequence[str] = ()) -> Iterator[tuple[Kind, Obj]]:
+    """`patched_pods` are those that the autoscaler must be allowed to patch."""
     spec, service = cluster.spec, head_service(cluster)
     if spec.enable_in_tree_autoscaling:
-        yield from _autoscaler_rights(cluster, patched_head)
+        yield from _autoscaler_rights(cluster, patched_pods)
     if spec.head_group_spec.enable_ingress:
         yield kinds.INGRESS, _ingress(cluster, service)
     yield kinds.HEAD_SERVICE, service
@@ -151,7 +152,7 @@ def _ingress(cluster: Blueprint, service: Obj) -> Obj:
     return make(kinds.INGRESS, ingress_name(cluster.name), _head_labels(cluster), annotations, spec=body)
 
 
-def _autoscaler_rights(cluster: Blueprint, patched_head: str) -> Iterator[tuple[Kind, Obj]]:
+def _autoscaler_rights(cluster: Blueprint, patched_pods: Sequence[str]) -> Iterator[tuple[Kind, Obj]]:
     name, labels = cluster.name, cluster.child_labels
     account = dig(cluster.spec.head_group_spec.template, "spec.serviceAccountName")
     if not account:
@@ -160,22 +161,23 @@ def _autoscaler_rights(cluster: Blueprint, patched_head: str) -> Iterator[tuple[
         {"apiGroups": [""], "resources": ["pods"], "verbs": ["get", "list", "watch"]},
         {"apiGroups": ["ray.io"], "resources": ["rayclusters"], "resourceNames": [name], "verbs": ["get", "patch"]},
     ]
-    if names.IN_PLACE_RESIZE in cluster.annotations:
-        rules.append({"apiGroups": [""], "resources": ["pods", "pods/resize"], "verbs": ["patch"]})
-    elif patched_head:
-        rules.append({"apiGroups": [""], "resources": ["pods"], "resourceNames": [patched_head], "verbs": ["patch"]})
+    if patched_pods:  # a rule with no names would cover every pod
+        parts = ["pods", "pods/resize"] if names.IN_PLACE_RESIZE in cluster.annotations else ["pods"]
+        rules.append({"apiGroups": [""], "resources": parts, "resourceNames": list(patched_pods), "verbs": ["patch"]})
     yield kinds.ROLE, make(kinds.ROLE, name, labels, rules=rules)
     subject = {"kind": "ServiceAccount", "name": account or name, "namespace": cluster.namespace}
     role = {"apiGroup": kinds.ROLE.group, "kind": "Role", "name": name}
     yield kinds.ROLE_BINDING, make(kinds.ROLE_BINDING, name, labels, subjects=[subject], roleRef=role)
 
 
-def autoscaler_patches_head(cluster: Blueprint) -> bool:
-    """Before Ray 2.7 it stamps the head pod on each pass, and stops scaling if it may not."""
-    spec = cluster.spec
-    if not spec.enable_in_tree_autoscaling:
-        return False
-    return any(version < (2, 7) for version in claimed_versions(spec, spec.autoscaler_options.image)[:1])
+def patched_by_autoscaler(cluster: Blueprint, pods: PodIndex) -> list[str]:
+    """RBAC selects by no label, so the Role names each pod."""
+    if not cluster.spec.enable_in_tree_autoscaling:
+        return []
+    if names.IN_PLACE_RESIZE in cluster.annotations:
+        return sorted(pod.name for pod in pods)
+    # Before Ray 2.7 it stamps the head pod on each pass, and stops scaling if it may not.
+    return [pods.head.name] if pods.head and autoscaler_is_before(cluster.spec, (2, 7)) else []
 
 
 def auth_secret(cluster: Blueprint, entropy: bytes) -> Obj:

@@ -26,8 +26,9 @@ HOUSEKEEPING_NAMESPACES = (
     "DataUsageCollectionActor",
     "llm_batch_telemetry",
     "llm_serve_telemetry",
+    "ray_data_shuffle_disk",
 )
-"""Ray Data, Train and LLM leave detached actors in these, which live as long as the cluster and do no user's work."""
+"""Ray Data, Train and LLM leave detached actors in these, which can outlive their job and do no user's work."""
 Filter = tuple[str, str, str]
 """A field, `=` or `!=`, and a value."""
 
