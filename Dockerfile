@@ -10,7 +10,8 @@ COPY . /src
 WORKDIR /src
 RUN python -m venv /venv
 RUN /venv/bin/pip install . $PLUGINS $EXTRA_PLUGINS
-RUN /venv/bin/pip uninstall --yes pip setuptools
+# pip stays, for the init container that adds plugins.
+RUN /venv/bin/pip uninstall --yes setuptools
 
 FROM python:${PYTHON}-slim
 COPY --from=build /venv /venv

@@ -17,6 +17,7 @@ from pydantic.alias_generators import to_camel
 from rayop import cli
 from rayop.api.rights import Need
 from rayop.cli.run import KEYS
+from rayop.config.secret_settings import secret_keys
 from rayop.config.settings import (
     FOREIGN_GATES,
     GATES,
@@ -28,8 +29,8 @@ from rayop.config.settings import (
 )
 from rayop.deploy import rbac
 from rayop.deploy.manifests import dump, kept_crds
+from rayop.deploy.plugin_values import declaration_of
 from rayop.kube.kinds import Obj
-from rayop.plugin.registry import Plugins
 
 ROOT = Path(__file__).parents[1]
 CHART, REFERENCE = ROOT / "deploy/chart", ROOT / "docs/configuration.md"
@@ -81,8 +82,7 @@ def _rights() -> Obj:
             gates[gate] = {"default": GATES[gate], **split(more)} | ({"within": within[0]} if within else {})
 
     projects = [tomllib.loads(path.read_text())["project"] for path in sorted(ROOT.glob("plugins/*/pyproject.toml"))]
-    plugins = Plugins()
-    ours = {name: plugins.load(name, Config()) for project in projects for name in project["entry-points"]["rayop"]}
+    ours = {name: declaration_of(name) for project in projects for name in project["entry-points"]["rayop"]}
     return {
         "core": split(core()),
         "gates": gates,
@@ -90,7 +90,10 @@ def _rights() -> Obj:
         "standby": split(core(election=True) - core()),
         "lease": split([rbac.LEASES]),
         "key": split([rbac.SIGNING_KEY]),
-        "plugins": {alias: split(rbac.plugin_needs(plugins[name].declaration)) for alias, name in ours.items()},
+        "plugins": {
+            name: split(rbac.plugin_needs(declaration)) | {"secretSettings": secret_keys(declaration.settings)}
+            for name, declaration in ours.items()
+        },
     }
 
 
@@ -126,6 +129,16 @@ def _schema() -> Obj:
     timings = ("initialDelaySeconds", "periodSeconds", "timeoutSeconds", "failureThreshold", "successThreshold")
     probe = only(**dict.fromkeys(timings, count))
     namespaces = many({"type": "string", "pattern": "^[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?$"})
+    named = {"type": "string", "minLength": 1}
+    reference = only(secretKeyRef=only("name", "key", name=named, key=named))
+    setting = {"if": {"type": "object", "required": ["secretKeyRef"]}, "then": reference}
+    plugin = only(
+        pip={"type": "string", "pattern": r"^\s*([^-\s]|$)"},
+        image={"type": "string", "pattern": r"^\S*$"},
+        rules=rules,
+        clusterRules=rules,
+        secretSettings=words,
+    )
     values = only(
         **dict.fromkeys(("nameOverride", "fullnameOverride", "componentOverride"), text),
         serviceAccount=only(create=switch, name=text, annotations=texts),
@@ -144,7 +157,8 @@ def _schema() -> Obj:
         alsoEnabled={"type": "array", "items": text},
         admission={"type": ["string", "array"], "items": text},
         edit={"type": ["string", "array"], "items": text},
-        plugins={"type": "object", "additionalProperties": anything},
+        plugins={"type": "object", "additionalProperties": anything | {"additionalProperties": setting}},
+        installPlugins={"type": "object", "additionalProperties": plugin},
         watchNamespace=namespaces | {"type": ["array", "string", "null"], "pattern": "^[-a-z0-9, ]*$"},
         singleNamespaceInstall=switch,
         crds=only(install=switch),

@@ -28,7 +28,10 @@ batchScheduler:
 alsoEnabled: []  # rayop's own: other placement plugins that a workload may pick
 admission: ""  # rayop's own: the admission plugins, as a name or a list. Each must say proceed, in order
 edit: ""  # rayop's own: the plugins that only edit pods and children, as a name or a list
-plugins: {}  # rayop's own: each plugin's settings, under its name
+plugins: {}  # rayop's own: each plugin's settings, under its name. A secret is {secretKeyRef: {name, key}}
+# rayop's own: plugins to put beside the image, each under its name. `rayop plugins --values NAME` prints an entry:
+# `pip` (a requirement) or `image` (with wheels in /wheels), and its `rules`, `clusterRules` and `secretSettings`.
+installPlugins: {}
 
 # With a list, the operator gets a Role in each namespace, and a ClusterRole that only reads.
 watchNamespace: []
@@ -36,7 +39,7 @@ watchNamespace: []
 singleNamespaceInstall: false
 rbacEnable: true  # false: make no RBAC at all
 crNamespacedRbacEnable: true  # false: make no Role in the namespaces that are served
-# rayop's own: RBAC rules for a third party's plugin, for kinds with a namespace and for those without.
+# rayop's own: RBAC rules for a plugin that is built into your image, for kinds with a namespace and for those without.
 extraRules: []
 extraClusterRules: []
 

@@ -84,12 +84,13 @@ class Operator(Namespace):
     def helm(self, *arguments, stdin=None):
         return run("helm", f"--namespace={self.name}", *arguments, stdin=stdin)
 
-    def install(self, chart, image, **values):
+    def install(self, chart, image, wait=True, **values):
         """Or upgrade."""
         repository, _, tag = image.rpartition(":")
         values["image"] = {"repository": repository, "tag": tag}
         self.helm("upgrade", "--install", "rayop", chart, "--values=-", stdin=json.dumps(values))
-        self.await_leader()
+        if wait:
+            self.await_leader()
 
     def await_leader(self):
         self.kubectl("rollout", "status", "deployment/rayop", f"--timeout={PATIENCE_SECONDS}s")

@@ -6,7 +6,7 @@ import tarfile
 from pathlib import Path
 
 CHECKOUT = Path(__file__).parents[2]
-RELEASE = "b8b25b5"
+RELEASE = "031474f"
 
 
 def extract_release(folder):

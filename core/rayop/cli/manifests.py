@@ -25,6 +25,12 @@ def command(
         str, _option("Where the operator runs. Any but rayop-system must exist.", "NAME", "--namespace", "-n")
     ] = "rayop-system",
     image: Annotated[str | None, _option("The operator's image. Default: rayop:VERSION.", "NAME")] = None,
+    plugin_pip: Annotated[
+        list[str] | None, _option("Add a plugin to the image, as pip names it. May be repeated.", "REQUIREMENT")
+    ] = None,
+    plugin_image: Annotated[
+        list[str] | None, _option("Add the plugin whose wheels this image holds. May be repeated.", "NAME")
+    ] = None,
     replicas: Annotated[int, typer.Option(min=0, metavar="N", help="One leads, and the others stand by.")] = 1,
     crds: Annotated[bool, typer.Option(help="Print the CRDs alone. Deleting them deletes every workload.")] = False,
     create_namespace: Annotated[
@@ -39,6 +45,7 @@ def command(
 
     from rayop.config.settings import load_config
     from rayop.deploy.manifests import Install, dump, kept_crds, objects
+    from rayop.deploy.plugin_pod import check_secrets
     from rayop.plugin.registry import activate
 
     if crds:
@@ -59,7 +66,11 @@ def command(
         replicas=replicas,
         create_namespace=create_namespace,
         cluster_role=cluster_role,
+        requirements=plugin_pip or (),
+        plugin_images=plugin_image or (),
     )
-    printed = objects(settings, activate(settings), install)
+    plugins = activate(settings)
+    check_secrets(settings)
+    printed = objects(settings, plugins, install)
     print("# The CRDs are apart: `rayop manifests --crds` prints them.")
     print(dump(printed), end="")

@@ -14,6 +14,7 @@ from rayop.errors import UserError
 
 FILES = {
     "pyproject.toml.tmpl": "pyproject.toml",
+    "Dockerfile.tmpl": "Dockerfile",
     "$role/README.md.tmpl": "README.md",
     "$role/plugin.py.tmpl": "$module/__init__.py",
     "py.typed.tmpl": "$module/py.typed",
@@ -70,4 +71,5 @@ def command(
         raise UserError(f"cannot write {error.filename}: {error.strerror}") from None
     print(f"Wrote {folder}. Install and test it:\n\n    pip install -e './{folder}[test]'\n    pytest {folder}\n")
     choice = f"batchScheduler: {name}" if role is Role.PLACEMENT else f"{role}: [{name}]"
-    print(f"Then choose it in rayop's config file:\n\n    {choice}")
+    print(f"Then choose it in rayop's config file:\n\n    {choice}\n")
+    print(f"Or print the Helm values that install and choose it:\n\n    rayop plugins --values {name}")

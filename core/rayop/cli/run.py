@@ -88,6 +88,7 @@ def command(
     """Run the operator."""
     from pydantic.alias_generators import to_camel
 
+    from rayop.config.secret_settings import with_secrets
     from rayop.config.settings import load_config
 
     given = {
@@ -100,4 +101,4 @@ def command(
     _import_structlog_without_rich()
     from rayop.operator.main import run
 
-    raise typer.Exit(run(settings, kubeconfig, context))
+    raise typer.Exit(run(with_secrets(settings), kubeconfig, context))

@@ -14,7 +14,7 @@ import yaml
 from rayop.api import kinds, names
 from rayop.api.rights import Need
 from rayop.config.settings import Config
-from rayop.deploy import rbac
+from rayop.deploy import plugin_pod, rbac
 from rayop.deploy.crds import crds
 from rayop.errors import UserError
 from rayop.kinds import KINDS
@@ -44,6 +44,14 @@ class Install:
     """Only rayop-system is ever made, and not if the config names it among those to serve."""
     cluster_role: bool = True
     """Whether an operator that serves some namespaces may read the kinds that have none."""
+    requirements: Sequence[str] = ()
+    """Plugins for pip to put beside the image."""
+    plugin_images: Sequence[str] = ()
+    """Images that hold plugins' wheels."""
+
+    @property
+    def adds_plugins(self) -> bool:
+        return bool(self.requirements or self.plugin_images)
 
 
 def kept_crds() -> list[Obj]:
@@ -60,9 +68,14 @@ def objects(config: Config, plugins: Plugins, install: Install) -> list[Obj]:
         *(_own_namespace() if is_ours and install.create_namespace else ()),
         _object("v1", "ServiceAccount", NAME, install.namespace),
         *_rights(config, rbac.needs(config, plugins), install),
-        _object("v1", "ConfigMap", CONFIG_MAP, install.namespace, data={CONFIG_KEY: settings}),
+        _object("v1", "ConfigMap", _config_map(install, settings), install.namespace, data={CONFIG_KEY: settings}),
         _deployment(config, install, settings),
     ]
+
+
+def _config_map(install: Install, settings: str) -> str:
+    """Its name. An older pod that restarts must not read a config which names a plugin that it lacks."""
+    return f"{CONFIG_MAP}-{names.digest(settings)}" if install.adds_plugins else CONFIG_MAP
 
 
 def _own_namespace() -> Iterator[Obj]:
@@ -78,8 +91,12 @@ def _check(config: Config, plugins: Plugins, install: Install) -> None:
     for namespace in (install.namespace, config.leader_election_namespace or NAMESPACE, *config.watch_namespace):
         if names.dns_label(namespace) != namespace or not namespace:
             raise UserError(f"{namespace!r} cannot name a namespace: use up to 63 lower-case letters, digits and -")
-    if not install.image or install.image.split() != [install.image]:
-        raise UserError(f"--image: {install.image!r} is not an image's name")
+    for flag, image in (("--image", install.image), *(("--plugin-image", each) for each in install.plugin_images)):
+        if image.split() != [image]:
+            raise UserError(f"{flag}: {image!r} is not an image's name")
+    for requirement in install.requirements:
+        if requirement.strip()[:1] in ("", "-"):
+            raise UserError(f"--plugin-pip: {requirement!r} is no requirement: give a name or a URL, and no option")
     if install.replicas > 1 and not config.enable_leader_election:
         raise UserError(f"{install.replicas} replicas need enableLeaderElection, or each would run every job")
     if not install.cluster_role and not config.watch_namespace:
@@ -116,7 +133,7 @@ def _deployment(config: Config, install: Install, settings: str) -> Obj:
     # Where both are served on one port, it is declared once, as `probes`.
     port_names = {port: name for name, port in ports.items() if port}
     mounts: list[Obj] = [{"name": "config", "mountPath": CONFIG_FOLDER, "readOnly": True}]
-    volumes: list[Obj] = [{"name": "config", "configMap": {"name": CONFIG_MAP}}]
+    volumes: list[Obj] = [{"name": "config", "configMap": {"name": _config_map(install, settings)}}]
     if config.log_file:
         folder = PurePosixPath(config.log_file).parent
         if not folder.is_absolute() or str(folder) in ("/", CONFIG_FOLDER):
@@ -154,15 +171,25 @@ def _deployment(config: Config, install: Install, settings: str) -> Obj:
         "containers": [container],
         "volumes": volumes,
     }
+    plugin_pod.mount_secrets(pod, config)
+    if install.adds_plugins:
+        plugin_pod.add_installers(pod, install.requirements, install.plugin_images)
     metadata = {"labels": {names.APP: NAME}, "annotations": {"rayop.io/config": names.digest(settings)}}
     spec = {
         "replicas": install.replicas,
-        # A change of watchNamespace changes the Lease's name, and the new pod would not wait for the old one's.
-        "strategy": {"type": "Recreate"},
+        "strategy": _strategy(config, install),
         "selector": {"matchLabels": {names.APP: NAME}},
         "template": {"metadata": metadata, "spec": pod},
     }
     return _object("apps/v1", "Deployment", NAME, install.namespace, spec=spec)
+
+
+def _strategy(config: Config, install: Install) -> Obj:
+    if install.adds_plugins and config.enable_leader_election:
+        # The old pod serves until the plugins are in. If the Lease changes too, namespaces' claims keep the two apart.
+        return {"type": "RollingUpdate", "rollingUpdate": {"maxSurge": 1, "maxUnavailable": 0}}
+    # A change of watchNamespace changes the Lease's name, and the new pod would not wait for the old one's.
+    return {"type": "Recreate"}
 
 
 def _port(key: str, address: str) -> int | None:

@@ -11,6 +11,7 @@ from typing import Any, TypeVar
 import pluggy
 from pydantic import BaseModel, ValidationError
 
+from rayop.config import secret_settings
 from rayop.config.settings import complaint
 from rayop.errors import UserError
 from rayop.kube.kinds import Kind
@@ -107,9 +108,10 @@ class Plugin:
     def _read_settings(self, given: Mapping[str, Any]) -> BaseModel:
         model = self.declaration.settings
         try:
-            return model.model_validate(given)
+            return secret_settings.validate(model, given)
         except ValidationError as errors:
-            faults = (complaint(error, model) for error in errors.errors())
+            may_quote = not secret_settings.secret_keys(model)
+            faults = (complaint(error, model, may_quote) for error in errors.errors())
             raise UserError(f"plugins.{self.name}: {'; '.join(faults)}") from None
 
     @property

@@ -320,6 +320,7 @@ plugins:
       verbs:
       - list
       - watch
+    secretSettings: []
   kai:
     namespaced:
     - apiGroups:
@@ -341,6 +342,7 @@ plugins:
       verbs:
       - list
       - watch
+    secretSettings: []
   kueue:
     namespaced:
     - apiGroups:
@@ -384,6 +386,7 @@ plugins:
       verbs:
       - list
       - watch
+    secretSettings: []
   scheduler-plugins:
     namespaced:
     - apiGroups:
@@ -398,6 +401,7 @@ plugins:
       - patch
       - delete
     cluster: []
+    secretSettings: []
   kube-scheduler:
     namespaced:
     - apiGroups:
@@ -412,6 +416,7 @@ plugins:
       - patch
       - delete
     cluster: []
+    secretSettings: []
   volcano:
     namespaced:
     - apiGroups:
@@ -440,6 +445,7 @@ plugins:
       verbs:
       - list
       - watch
+    secretSettings: []
   yunikorn:
     namespaced:
     - apiGroups:
@@ -451,3 +457,4 @@ plugins:
       - list
       - watch
     cluster: []
+    secretSettings: []

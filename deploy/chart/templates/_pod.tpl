@@ -37,6 +37,16 @@
 {{- toYaml $resources }}
 {{- end }}
 
+{{- define "rayop.mounts" -}}
+- {name: config, mountPath: /etc/rayop, readOnly: true}
+{{- if include "rayop.logFile" . }}
+- {name: logs, mountPath: {{ trimSuffix "/" .Values.logging.baseDir | quote }}}
+{{- end }}
+{{- if include "rayop.secretSources" . }}
+- {name: secrets, mountPath: /etc/rayop-secrets, readOnly: true}
+{{- end }}
+{{- end }}
+
 {{/* What decides an operator's Lease, from its `config` and `env`. */}}
 {{- define "rayop.lease" -}}
 {{- $deciding := pick .config "enableLeaderElection" "leaderElectionNamespace" "leaderElectionId" "watchNamespace" }}
@@ -48,8 +58,11 @@
 {{- define "rayop.leaseChange" -}}
 {{- $name := include "rayop.fullname" . }}
 {{- $deployment := lookup "apps/v1" "Deployment" .Release.Namespace $name }}
-{{- $configMap := lookup "v1" "ConfigMap" .Release.Namespace (print $name "-config") }}
-{{- if and $deployment $configMap }}
+{{- $configMap := dict }}
+{{- range dig "spec" "template" "spec" "volumes" list $deployment }}
+  {{- if and (eq .name "config") .configMap }}{{ $configMap = lookup "v1" "ConfigMap" $.Release.Namespace .configMap.name }}{{ end }}
+{{- end }}
+{{- if $configMap }}
   {{- $container := first $deployment.spec.template.spec.containers }}
   {{- $old := dict "config" (dig "data" "config.yaml" "" $configMap | fromYaml) "env" $container.env }}
   {{- $new := dict "config" (include "rayop.config" . | fromYaml) "env" .Values.env }}
@@ -57,13 +70,16 @@
 {{- end }}
 {{- end }}
 
-{{/* Two pods may overlap only if they wait for one Lease. Then the new one fills its caches before the old one stops. */}}
+{{/* Two pods may overlap only if they wait for one Lease. Then the new one fills its caches before the old one stops.
+While plugins are installed the old pod must serve, so they also overlap if Helm cannot see the Lease: should it change,
+namespaces' claims keep the two apart. */}}
 {{- define "rayop.strategy" -}}
 {{- $type := .Values.strategy }}
 {{- if and (eq $type "RollingUpdate") (not .Values.leaderElectionEnabled) }}
   {{- fail "strategy: RollingUpdate needs leaderElectionEnabled, or the old pod and the new would both run every job" }}
 {{- end }}
-{{- if and (not $type) .Values.leaderElectionEnabled (eq (include "rayop.leaseChange" .) "same") }}
+{{- $lease := include "rayop.leaseChange" . }}
+{{- if and (not $type) .Values.leaderElectionEnabled (or (eq $lease "same") (and .Values.installPlugins (not $lease))) }}
   {{- $type = "RollingUpdate" }}
 {{- end }}
 {{- if eq $type "RollingUpdate" -}}

@@ -29,13 +29,18 @@ spec:
       {{ $key }}: {{- toYaml . | nindent 8 }}
       {{- end }}
       {{- end }}
+      {{- $env := $v.env }}
+      {{- if $v.installPlugins }}
+      {{- $env = append ($env | default list) (dict "name" "PYTHONPATH" "value" "/var/lib/rayop/plugins/site-packages") }}
+      initContainers: {{- include "rayop.initContainers" . | trim | nindent 8 }}
+      {{- end }}
       containers:
         - name: rayop
           image: {{ include "rayop.image" . | quote }}
           imagePullPolicy: {{ $v.image.pullPolicy }}
           command: [rayop, run]
           args: [--config=/etc/rayop/config.yaml]
-          {{- with $v.env }}
+          {{- with $env }}
           env: {{- toYaml . | nindent 12 }}
           {{- end }}
           ports:
@@ -56,13 +61,20 @@ spec:
           readinessProbe:
             httpGet: {path: /readyz, port: probes}
             {{- mergeOverwrite (dict "timeoutSeconds" 5) ($v.readinessProbe | default dict) | toYaml | nindent 12 }}
-          volumeMounts:
-            - {name: config, mountPath: /etc/rayop, readOnly: true}
-            {{- if $logFile }}
-            - {name: logs, mountPath: {{ trimSuffix "/" $v.logging.baseDir | quote }}}
+          volumeMounts: {{- include "rayop.mounts" . | nindent 12 }}
+            {{- if $v.installPlugins }}
+            - {name: plugins, mountPath: /var/lib/rayop/plugins, readOnly: true}
             {{- end }}
       volumes:
-        - {name: config, configMap: {name: {{ include "rayop.fullname" . }}-config}}
+        - {name: config, configMap: {name: {{ include "rayop.configMap" . }}}}
         {{- if $logFile }}
         - {name: logs, emptyDir: { {{- with $v.logging.sizeLimit }}sizeLimit: {{ quote . }}{{ end -}} }}
+        {{- end }}
+        {{- with include "rayop.secretSources" . }}
+        - name: secrets
+          projected:
+            sources: {{- trim . | nindent 14 }}
+        {{- end }}
+        {{- if $v.installPlugins }}
+        - {name: plugins, emptyDir: {}}
         {{- end }}

@@ -34,6 +34,9 @@ subjects:
 {{- range $active }}
   {{- with get $rights.plugins . }}{{ $parts = append $parts . }}{{ end }}
 {{- end }}
+{{- range .Values.installPlugins }}
+  {{- $parts = append $parts (dict "namespaced" (.rules | default list) "cluster" (.clusterRules | default list)) }}
+{{- end }}
 {{- $namespaced := list }}
 {{- $cluster := list }}
 {{- range $parts }}

@@ -17,6 +17,7 @@ def main(command):
             "E2E_RELEASED_IMAGE": images.released_operator(),
             "E2E_RAY_IMAGE": images.ray(),
             "E2E_REDIS_IMAGE": images.redis(),
+            "E2E_PLUGIN_IMAGE": images.plugin(),
         }
         if not command:
             return 0

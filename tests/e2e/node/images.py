@@ -9,6 +9,7 @@ from importlib.metadata import version
 from pathlib import Path
 
 from ..release import CHECKOUT, extract_release
+from ..scaffold import build_plugin
 
 CACHE = Path("/var/cache/rayop-e2e")
 """Not in a home folder, which the node's root could not read."""
@@ -77,13 +78,21 @@ def released_operator():
         return operator(extract_release(folder))
 
 
+def plugin():
+    """The plugin `racks`, from the Dockerfile that `rayop new-plugin` writes. Debian stands in for its base."""
+    with tempfile.TemporaryDirectory() as parent:
+        folder = build_plugin("racks", parent)
+        inputs = b"".join(path.read_bytes() for path in (folder / "Dockerfile", *folder.glob("dist/*")))
+        return _build("plugin", folder, inputs, "--from=python:3.11")
+
+
 def _stand_in(name, dockerfile):
     with tempfile.TemporaryDirectory() as context:
         Path(context, "Dockerfile").write_text(dockerfile)
         return _build(name, context, dockerfile.encode())
 
 
-def _build(name, context, inputs):
+def _build(name, context, inputs, *options):
     image = f"localhost/{name}:{hashlib.sha256(inputs).hexdigest()[:12]}"
     target = archive(image)
     if target.exists():
@@ -93,7 +102,7 @@ def _build(name, context, inputs):
     _ensure_base()
     print(f"Building {image}", flush=True)
     volumes = [f"--volume={path}:{path}:ro" for path in HOST_FILES if Path(path).exists()]
-    _bud(f"--tag={image}", f"--volume={CACHE}/pip:/root/.cache/pip", *volumes, context)
+    _bud(f"--tag={image}", f"--volume={CACHE}/pip:/root/.cache/pip", *volumes, *options, context)
     partial = target.with_suffix(".partial")
     partial.unlink(missing_ok=True)
     _buildah("push", "--quiet", "--disable-compression", image, f"docker-archive:{partial}:{image}")
