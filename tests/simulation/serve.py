@@ -86,10 +86,11 @@ class Instance:
             }
             for app in self.config["applications"]
         }
+        location = self.config.get("proxy_location", "EveryNode")
         return {
             "controller_info": {"node_id": "head"},
-            "proxies": {"head": {"node_id": "head", "status": "HEALTHY"}},
-            "proxy_location": self.config.get("proxy_location", "EveryNode"),
+            "proxies": {} if location == "Disabled" else {"head": {"node_id": "head", "status": "HEALTHY"}},
+            "proxy_location": location,
             "applications": applications,
             "target_capacity": self.config.get("target_capacity"),
         }

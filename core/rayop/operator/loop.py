@@ -21,7 +21,7 @@ from rayop.operator.monitoring.events import EventRecorder
 from rayop.operator.monitoring.metrics import Metrics
 from rayop.operator.pacing import Pacer
 from rayop.operator.plugin_loops import PluginLoops
-from rayop.operator.polling.http_dashboard import HttpDashboard
+from rayop.operator.polling.http_dashboard import LARGE_REPLIES_AT_ONCE, HttpDashboard
 from rayop.operator.polling.tasks import PollingContext, RepeatingTask
 from rayop.operator.reconciler import Reconciler
 from rayop.operator.watching.cache import Cache
@@ -53,12 +53,13 @@ class Loop:
         self._events = EventRecorder(self.client)
         self._pacer = Pacer()
         plugin_loops = PluginLoops()
+        large_reply_turns = asyncio.Semaphore(LARGE_REPLIES_AT_ONCE)
         repeat = functools.partial(RepeatingTask, self.tasks)
         polling = PollingContext(
             REAL,
             repeat_poll=repeat,
             repeat_call=repeat,
-            new_dashboard=lambda: HttpDashboard(self.http, self.client, self.config),
+            new_dashboard=lambda: HttpDashboard(self.http, self.client, self.config, large_reply_turns),
             call_plugin=lambda name, call: plugin_loops.call(self.plugins[name], call),
         )
         writer = Writer(self.client, self.cache, REAL, _log_failure)

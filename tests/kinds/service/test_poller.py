@@ -72,3 +72,35 @@ def test_with_no_controller_id_the_head_is_known_by_its_address():
     reply = run(poller(lambda *_: (200, body)).poll(request("", head_address="192.0.2.1")))
 
     assert (reply.head_proxy_healthy, reply.proxied_workers, reply.running_replicas) == (True, 2, 4)
+
+
+def test_a_config_that_is_accepted_after_a_refusal_is_not_sent_again():
+    ray, answers = Instance("image"), [400, 200]
+
+    def respond(_, method, path, body):
+        if method == "GET":
+            return 200, json.dumps(ray.details()).encode()
+        if (status := answers.pop(0)) == 200:
+            ray.config = body
+        return status, b"ActorUnavailableError"
+
+    asking, refused = poller(respond), []
+    for _ in range(4):
+        refused.append(bool(run(asking.poll(request(apps()))).refused))
+        asking.runtime.advance(60)
+
+    assert refused == [True, False, False, False] and not answers
+
+
+@pytest.mark.parametrize(("applications", "deployments"), [(1, 500), (500, 1), (1, 20_000), (20_000, 0)])
+def test_the_applications_of_two_clusters_fit_in_one_object_and_a_failure_is_never_left_out(applications, deployments):
+    well = {"status": "HEALTHY", "message": "é" * (4000 if max(applications, deployments) == 500 else 20)}
+    running = well | {"status": "RUNNING", "deployments": {f"Model{n}": well for n in range(deployments)}}
+    failed = {"status": "UNHEALTHY", "deployments": {"Till": {"status": "UNHEALTHY", "message": "no database"}}}
+    body = json.dumps({"applications": {f"app{n}": running for n in range(applications)} | {"zoo": failed}}).encode()
+
+    reply = run(poller(lambda *_: (200, body)).poll(request("")))
+
+    assert 2 * len(json.dumps(reply.applications, ensure_ascii=False).encode()) < 2**20
+    assert reply.applications["zoo"] == {"status": "UNHEALTHY", "serveDeploymentStatuses": failed["deployments"]}
+    assert not reply.all_running

@@ -341,3 +341,17 @@ def test_with_the_old_cluster_deleted_in_mid_upgrade_the_new_one_serves_through_
     shop.run(60)
 
     assert shop.answers() == {(NEW, "one")} and "RollbackImpossible" in shop.reasons()
+
+
+def test_a_service_with_no_proxy_is_ready_and_is_upgraded():
+    shop = Shop(serveConfigV2=apps(proxy_location="Disabled"))
+    shop.until(lambda: shop.has("Ready"))
+    first = shop.active
+
+    shop.edit(rayClusterConfig=config(NEW))
+    shop.until(lambda: first not in shop.clusters())
+    shop.op.restart()
+    shop.operator_passes(late=(), passes=3)
+
+    assert shop.has("Ready") and "numServeEndpoints" not in shop.status and not shop.has("Waiting")
+    assert len(shop.pods(NEW)) == 3

@@ -70,6 +70,6 @@ def _carry_out(service: Service, goal: Goal, serving: ServiceCluster | None) -> 
         traffic.point_services_at(service, serving)
     if service.roles.pending and service.pending is None and goal.keeps_pending:
         create_pending(service)
-    is_down = service.active is not None and not service.active.endpoints
+    is_down = service.active is not None and not service.active.is_reachable
     if service.active and is_down and not service.roles.pending and (why := why_unready(service.active)):
         service.waits.append(why)

@@ -188,6 +188,9 @@ def _ready(service: Service, outcome: Outcome, endpoints: int) -> Condition:
     holds_quota = was_ready and outcome.phase is Phase.QUEUED and any(c.ray.pods for c in service.clusters.values())
     if holds_quota or (endpoints and outcome.phase is Phase.RUNNING):
         return Condition(READY, True, "NonZeroServeEndpoints", "Ready pods take its requests")
+    serving = traffic.serving_cluster(service)
+    if outcome.phase is Phase.RUNNING and serving and serving.is_reachable and serving.record.no_proxy:
+        return Condition(READY, True, "ProxiesDisabled", "Its head is ready, and Serve runs no proxy")
     if outcome.phase is Phase.QUEUED:
         return Condition(READY, False, "SuspendComplete", "rayClusterConfig.suspend is true")
     if outcome.phase is Phase.TIMED_OUT:

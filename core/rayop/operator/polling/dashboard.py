@@ -24,14 +24,16 @@ class DashboardError(Exception):
 class Dashboard(ABC):
     """The transport of one poll."""
 
-    max_reply_bytes = 2 * 2**20
-    """A longer reply is an error. A poller that expects longer ones raises it."""
     token = ""
     """The token that it last sent."""
 
     def quote(self, text: str, max_chars: int) -> str:
         """The end of what Ray or a program said, fit to be stored where others can read it."""
         return without_token(text[-max_chars - len(self.token) :], self.token)[-max_chars:]
+
+    def large_replies(self) -> contextlib.AbstractContextManager[None]:
+        """Replies may be far longer in this block. Few polls have such a one at once, so keep none beyond it."""
+        return contextlib.nullcontext()
 
     @abstractmethod
     def forget_token(self) -> None:

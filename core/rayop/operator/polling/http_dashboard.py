@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import contextlib
+from collections.abc import Iterator
 
 import aiohttp
 import orjson
@@ -22,6 +23,11 @@ from rayop.reconcile.polls import DashboardAddress
 DEADLINE_SECONDS = 5
 DEADLINE_WITH_BODY_SECONDS = 20  # on a submission, Ray itself waits 10 s for its job agent
 MAX_ERROR_CHARS = 200
+MAX_REPLY_BYTES = 2 * 2**20
+LARGE_REPLY_BYTES = 2**20
+MAX_LARGE_REPLY_BYTES = 16 * 2**20
+"""Serve describes every replica and proxy, in about a kilobyte each."""
+LARGE_REPLIES_AT_ONCE = 2
 
 
 def session() -> aiohttp.ClientSession:
@@ -38,11 +44,25 @@ def session() -> aiohttp.ClientSession:
 
 
 class HttpDashboard(Dashboard):
-    """It remembers the token that it last read."""
+    """It remembers the token that it last read. Those that share `turns` take turns to hold a large reply."""
 
-    def __init__(self, http: aiohttp.ClientSession, client: Client, config: Config) -> None:
+    def __init__(
+        self, http: aiohttp.ClientSession, client: Client, config: Config, turns: asyncio.Semaphore | None = None
+    ) -> None:
         self._http, self._client, self._config = http, client, config
         self._token_source: Auth | None = None
+        self._turns = turns or asyncio.Semaphore()
+        self._takes_large_replies = self._has_turn = False
+
+    @contextlib.contextmanager
+    def large_replies(self) -> Iterator[None]:
+        self._takes_large_replies = True
+        try:
+            yield
+        finally:
+            if self._has_turn:
+                self._turns.release()
+            self._takes_large_replies = self._has_turn = False
 
     def forget_token(self) -> None:
         self._token_source = None
@@ -58,12 +78,12 @@ class HttpDashboard(Dashboard):
     ) -> tuple[int, bytes]:
         deadline = DEADLINE_WITH_BODY_SECONDS if body else DEADLINE_SECONDS
         try:
-            async with asyncio.timeout(deadline):
+            async with asyncio.timeout(deadline) as timeout:
                 headers, data = await self._authorization(address), None
                 if body:
                     headers["Content-Type"], data = "application/json", orjson.dumps(body)
                 async with self._open(address, method, path, data, headers) as reply:
-                    raw = await _read_body(reply, self.max_reply_bytes)
+                    raw = await self._read_body(reply, timeout)
         except TimeoutError:
             raise DashboardError(f"no reply within {deadline} s") from None
         except (aiohttp.ClientError, ApiError, OSError, ValueError) as error:
@@ -77,6 +97,23 @@ class HttpDashboard(Dashboard):
             text = raw[: MAX_ERROR_CHARS + len(self.token)].decode(errors="replace")
             raise DashboardError(f"HTTP {reply.status}: {without_token(text, self.token)[:MAX_ERROR_CHARS]}")
         return reply.status, raw
+
+    async def _read_body(self, reply: aiohttp.ClientResponse, timeout: asyncio.Timeout) -> bytes:
+        limit = MAX_LARGE_REPLY_BYTES if self._takes_large_replies else MAX_REPLY_BYTES
+        raw = bytearray()
+        while chunk := await reply.content.readany():
+            raw += chunk
+            if len(raw) > limit:
+                raise DashboardError(f"its reply is larger than {limit // 2**20} MiB")
+            if len(raw) > LARGE_REPLY_BYTES and self._takes_large_replies and not self._has_turn:
+                await self._wait_for_turn(timeout)
+        return bytes(raw)
+
+    async def _wait_for_turn(self, timeout: asyncio.Timeout) -> None:
+        """The wait is no fault of this dashboard's, so its deadline starts again afterwards."""
+        timeout.reschedule(None)
+        self._has_turn = await self._turns.acquire()
+        timeout.reschedule(asyncio.get_running_loop().time() + DEADLINE_SECONDS)
 
     def _open(
         self, address: DashboardAddress, method: str, path: str, data: bytes | None, headers: dict[str, str]
@@ -104,12 +141,3 @@ class HttpDashboard(Dashboard):
             return secret_text(await self._client.get(kinds.SECRET, namespace, name), key)
         except ApiError as error:
             raise DashboardError(str(error)) from None
-
-
-async def _read_body(reply: aiohttp.ClientResponse, limit: int) -> bytes:
-    raw = bytearray()
-    while chunk := await reply.content.readany():
-        raw += chunk
-        if len(raw) > limit:
-            raise DashboardError(f"its reply is larger than {limit // 2**20} MiB")
-    return bytes(raw)

@@ -60,6 +60,11 @@ class ServiceCluster:
         return count
 
     @property
+    def is_reachable(self) -> bool:
+        """Clients have a way to it: an endpoint, or its head if it runs no proxy."""
+        return self.ready_head is not None if self.record.no_proxy else self.endpoints > 0
+
+    @property
     def is_fit(self) -> bool:
         """Ray runs all the applications of the wanted config, at the wanted capacity."""
         return self.reply is not None and self.reply_is_current and not self.reply.refused and self.reply.all_running

@@ -43,6 +43,8 @@ class ClusterRecord(BaseModel):
     """Of the last Serve config that its Ray accepted."""
     serve_copied: Digest = ""
     """Of the Serve config that is in a Secret."""
+    no_proxy: bool = False
+    """Its Serve runs no proxy: its applications are reached by handles, or take their work from a queue."""
     served: bool = False
     """Requests may have been sent to it."""
     retired_at: float | None = None

@@ -7,12 +7,14 @@ from dataclasses import dataclass
 import orjson
 
 from rayop.api import names
-from rayop.config.yamltext import YamlError, parse_value
+from rayop.config.yamltext import Limits, YamlError, parse_value
 
 START_OPTIONS = ("proxy_location", "http_options", "grpc_options")
 """Serve reads these only when it starts, and ignores later values."""
 CONTROLLER_OPTIONS = ("controller_options", "tracing_config")
 """And these. They have a digest of their own, since clusters are running whose stored digest leaves them out."""
+LIMITS = Limits(size=2 * 2**20, nodes=100_000)
+"""Aliases may add about as much as the API server would store if it were written out."""
 
 
 @dataclass(frozen=True)
@@ -31,7 +33,7 @@ class ServeConfig:
 
 def read_serve_config(text: str) -> ServeConfig:
     try:
-        config = parse_value(text, strict_keys=False)
+        config = parse_value(text, LIMITS, strict_keys=False)
         json = orjson.dumps(config).decode()
     except (YamlError, orjson.JSONEncodeError) as error:
         return ServeConfig(error=f"spec.serveConfigV2 cannot be read: {error}")
@@ -44,5 +46,5 @@ def read_serve_config(text: str) -> ServeConfig:
         json,
         start_options=names.digest(options),
         controller_options=names.digest({key: config[key] for key in CONTROLLER_OPTIONS if config.get(key)}),
-        head_only=options.get("proxy_location") == "HeadOnly",
+        head_only=options.get("proxy_location") in ("HeadOnly", "Disabled"),
     )

@@ -55,6 +55,8 @@ def look_after(service: Service, cluster: ServiceCluster, capacity: int | None, 
     if reply and not reply.error:
         _record_accepted_config(service, cluster, reply)
         _announce(service, cluster, reply)
+        if reply.applications:
+            cluster.record = cluster.record.replace(no_proxy=not reply.has_proxies)
     _label_head(service, cluster)
 
 

@@ -58,7 +58,7 @@ class ServeReply(PollReply):
     refused: str = ""
     """Why Ray does not take the request's config, in its own words."""
     applications: Mapping[str, Obj] = field(default_factory=dict)
-    """As a RayService's status shows them."""
+    """As a RayService's status shows them. Of very many, only the least well are here."""
     kept: str = ""
     """For a request with no config and no fallback: the one that Ray has, as JSON."""
     requests: Requests | None = None
@@ -70,6 +70,8 @@ class ServeReply(PollReply):
     running_replicas: int = 0
     proxied_workers: int = 0
     """Workers that host a running replica, and so have or will have a proxy."""
+    has_proxies: bool = True
+    """False under `proxy_location: Disabled`."""
     head_proxy_healthy: bool = False
 
     @property

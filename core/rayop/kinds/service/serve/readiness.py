@@ -44,7 +44,7 @@ def why_unready(cluster: ServiceCluster) -> WaitReason | None:
     ready, proxied = cluster.ready_workers, cluster.reply.proxied_workers
     if ready < proxied:
         return _about(cluster, "EndpointsNotReady", f"{ready} of the {proxied} workers that host a replica are ready")
-    if not cluster.endpoints:
+    if not cluster.is_reachable:
         return _about(cluster, "EndpointsNotReady", "its applications run, but no pod with a proxy is a ready endpoint")
     return None
 

@@ -53,7 +53,7 @@ def step(service: Service, options: IncrementalOptions, gaining: Side, losing: S
 def _move_requests(service: Service, options: IncrementalOptions, gaining: Side, losing: Side) -> tuple[Role, Role]:
     unchanged = gaining.role, losing.role
     # A rollback does not wait to take requests away from a cluster that cannot answer them.
-    fleeing = losing.cluster is service.pending and not losing.cluster.endpoints
+    fleeing = losing.cluster is service.pending and not losing.cluster.is_reachable
     if not fleeing and (why := why_unready(gaining.cluster)):
         service.waits.append(why)
         return unchanged

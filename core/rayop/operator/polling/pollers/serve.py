@@ -11,6 +11,7 @@ import orjson
 from rayop.api import names
 from rayop.kinds.service.serve.config import START_OPTIONS
 from rayop.kinds.service.serve.polls import CONFIG_KEY, Requests, ServeReply, ServeRequest
+from rayop.kube.backoff import backoff_seconds
 from rayop.kube.kinds import Obj
 from rayop.kube.runtime import Runtime
 from rayop.operator.polling.dashboard import Dashboard, DashboardError, json_object
@@ -23,21 +24,19 @@ PATH = "/api/serve/applications/"
 MIN_INTERVAL_SECONDS = 0.25
 MAX_URGENT_INTERVAL_SECONDS = 2
 MAX_INTERVAL_SECONDS = 10
-RESEND_REFUSED_SECONDS = 60
+FIRST_RESEND_SECONDS = 5
+MAX_RESEND_SECONDS = 60
 """Ray also answers 400 when its own controller fails, so a refusal is not taken as final."""
 MAX_MESSAGE_CHARS = 4000
-MAX_REPLY_BYTES = 16 * 2**20
-"""Serve describes every replica and proxy, in about a kilobyte each."""
 
 
 class ServePoller(Poller[ServeRequest, ServeReply]):
     def __init__(self, dashboard: Dashboard, runtime: Runtime) -> None:
         super().__init__(dashboard, runtime)
-        dashboard.max_reply_bytes = MAX_REPLY_BYTES
         self._accepted: Obj | None = None
         """The last config that this Ray is known to have taken."""
         self._refused: Obj | None = None
-        self._refusal, self._refused_at = "", 0.0
+        self._refusal, self._refusals, self._resend_at = "", 0, 0.0
         self._kept = ""
         self._copy = "", ""
         """The Secret that was last read, and the config in it."""
@@ -58,6 +57,10 @@ class ServePoller(Poller[ServeRequest, ServeReply]):
         return min(max(quiet_for if is_settled else quiet_for / 2, MIN_INTERVAL_SECONDS), longest)
 
     async def exchange(self, request: ServeRequest, reply: ServeReply) -> ServeReply:
+        with self.dashboard.large_replies():
+            return await self._exchange(request, reply)
+
+    async def _exchange(self, request: ServeRequest, reply: ServeReply) -> ServeReply:
         details = await self._get(request)
         if request.awaits_requests and replicas_in(details) and details.get("target_capacity") != 0:
             self._requests = await await_requests(self.dashboard, request, details)
@@ -73,6 +76,7 @@ class ServePoller(Poller[ServeRequest, ServeReply]):
             refusal = await self._send(request, config)
             if refusal and self._needs_fallback(request, details) and (fallback := await self._fallback(request)):
                 await self._send(request, fallback, remember_refusal=False)
+            del details  # lest two large replies be held at once
             details = await self._get(request)
         elif config and self._refused == _at_capacity(config, request.capacity):
             refusal = self._refusal
@@ -91,12 +95,13 @@ class ServePoller(Poller[ServeRequest, ServeReply]):
         return self._copy[1]
 
     def _report(self, reply: ServeReply, details: Obj) -> ServeReply:
-        return with_details(reply, details, lambda text: self._quote(text, _config_in(details), self._accepted or {}))
+        secrets = secrets_in([_config_in(details), self._accepted or {}])
+        return with_details(reply, details, lambda text: self._quote(text, secrets))
 
-    def _quote(self, text: str, *configs: Obj) -> str:
+    def _quote(self, text: str, secrets: set[str]) -> str:
         """The end is kept, since a traceback ends with its cause."""
         text = self.dashboard.quote(text, 2 * MAX_MESSAGE_CHARS)
-        for secret in sorted(secrets_in(configs)):
+        for secret in sorted(secrets):
             text = without_token(text, secret)
         return text[-MAX_MESSAGE_CHARS:]
 
@@ -105,7 +110,7 @@ class ServePoller(Poller[ServeRequest, ServeReply]):
         if wanted == self._refused:
             has_fallback = bool(request.fallback or request.fallback_secret)
             lost_fallback = has_fallback and not details["applications"] and self._accepted is not None
-            return lost_fallback or self.runtime.now() >= self._refused_at + RESEND_REFUSED_SECONDS
+            return lost_fallback or self.runtime.now() >= self._resend_at
         if not details["applications"]:
             return bool(wanted.get("applications")) or wanted != self._accepted
         if not is_given:
@@ -132,11 +137,15 @@ class ServePoller(Poller[ServeRequest, ServeReply]):
         status, raw = await self.dashboard.call(request.dashboard, "PUT", PATH, body, expected=(200, 400))
         if status == 200:
             self._accepted = body
+            if remember_refusal:
+                self._refused = None
             return ""
         self._accepted = before
-        refusal = self._quote(raw.decode(errors="replace").strip(), body) or "HTTP 400"
+        refusal = self._quote(raw.decode(errors="replace").strip(), secrets_in([body])) or "HTTP 400"
         if remember_refusal:
-            self._refused, self._refusal, self._refused_at = body, refusal, self.runtime.now()
+            self._refusals = self._refusals + 1 if body == self._refused else 1
+            pause = backoff_seconds(self._refusals, first=FIRST_RESEND_SECONDS, limit=MAX_RESEND_SECONDS)
+            self._refused, self._refusal, self._resend_at = body, refusal, self.runtime.now() + pause
         return refusal
 
 

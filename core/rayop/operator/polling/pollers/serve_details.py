@@ -6,11 +6,19 @@ import dataclasses
 from collections.abc import Callable, Iterable
 from typing import Any
 
+import orjson
+
 from rayop.kinds.service.serve.polls import ServeReply, ServeRequest
+from rayop.kinds.service.serve.readiness import FAILED_STATES
 from rayop.kube.kinds import Obj, dig
 
 MIN_SECRET_CHARS = 6
 """A shorter value, such as `1` or `true`, is in most messages by chance."""
+ROOM_BYTES = {"applications": 100_000, "deployments": 200_000, "messages": 50_000}
+"""What one cluster may take of its service's status. There can be two, and etcd stores 1.5 MiB."""
+ENTRY_BYTES = 70
+"""The keys and punctuation of one application or deployment, in JSON."""
+WELL = ("RUNNING", "HEALTHY")
 Quote = Callable[[str], str]
 """Makes Ray's words fit to be stored."""
 
@@ -23,11 +31,12 @@ def with_details(reply: ServeReply, details: Obj, quote: Quote) -> ServeReply:
     head_proxies = (proxy for proxy in objects(details.get("proxies")) if _is_on_head(proxy, reply.request, details))
     return dataclasses.replace(
         reply,
-        applications={name: _application_status(app, quote) for name, app in applications.items()},
+        applications=_Statuses(quote).of_applications(applications),
         capacity=details.get("target_capacity"),
         replicas=len(replicas),
         running_replicas=len(running),
         proxied_workers=0 if details.get("proxy_location") in ("HeadOnly", "Disabled") else len(workers),
+        has_proxies=details.get("proxy_location") != "Disabled",
         head_proxy_healthy=any(proxy.get("status") == "HEALTHY" for proxy in head_proxies),
     )
 
@@ -49,18 +58,37 @@ def _is_on_head(actor: Obj, request: ServeRequest, details: Obj) -> bool:
     return actor.get("node_ip") == request.head_address
 
 
-def _application_status(application: Obj, quote: Quote) -> Obj:
-    status = _status(application, quote)
-    if deployments := deployments_of(application):
-        status["serveDeploymentStatuses"] = {name: _status(each, quote) for name, each in deployments.items()}
-    return status
+class _Statuses:
+    """As much of what Serve says as a status has room for. What is unwell comes first, so the rest never hides it."""
 
+    def __init__(self, quote: Quote) -> None:
+        self._quote, self._room = quote, dict(ROOM_BYTES)
 
-def _status(part: Any, quote: Quote) -> Obj:
-    status = {"status": str(dig(part, "status", ""))[:100] or "UNKNOWN"}
-    if message := str(dig(part, "message", "")):
-        status["message"] = quote(message)
-    return status
+    def of_applications(self, applications: Obj) -> dict[str, Obj]:
+        statuses = self._entries("applications", applications)
+        for name, status in statuses.items():
+            self._add_message(status, applications[name])
+            deployments = deployments_of(applications[name])
+            if entries := self._entries("deployments", deployments):
+                status["serveDeploymentStatuses"] = entries
+            for deployment, entry in entries.items():
+                self._add_message(entry, deployments[deployment])
+        return statuses
+
+    def _entries(self, room: str, parts: Obj) -> dict[str, Obj]:
+        states = {name: str(dig(part, "status", ""))[:100] or "UNKNOWN" for name, part in parts.items()}
+        entries = {}
+        for name in sorted(states, key=lambda name: (states[name] in WELL, states[name] not in FAILED_STATES, name)):
+            self._room[room] -= len(orjson.dumps([name, states[name]])) + ENTRY_BYTES
+            if self._room[room] < 0:
+                break
+            entries[name] = {"status": states[name]}
+        return entries
+
+    def _add_message(self, entry: Obj, part: Any) -> None:
+        if self._room["messages"] > 0 and (message := str(dig(part, "message", ""))):
+            entry["message"] = self._quote(message)
+            self._room["messages"] -= len(orjson.dumps(entry["message"]))
 
 
 def secrets_in(configs: Iterable[Obj]) -> set[str]:
