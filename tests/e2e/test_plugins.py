@@ -13,6 +13,19 @@ from support import dig
 
 # Nothing in a container can send its first process SIGKILL, but the kernel does at the hard limit of CPU time.
 KILL = "import resource; resource.prlimit(1, resource.RLIMIT_CPU, (1, 1))"
+RECEIVER = """
+import http.server, json, os
+
+class Handler(http.server.BaseHTTPRequestHandler):
+    def do_POST(self):
+        event = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+        status = 503 if event["type"] == "io.rayop.Finished" and not os.path.exists("/tmp/open") else 200
+        print(status, self.path, event["type"], event["id"], flush=True)
+        self.send_response_only(status)
+        self.end_headers()
+
+http.server.HTTPServer(("", 8000), Handler).serve_forever()
+"""
 
 
 @pytest.fixture
@@ -81,3 +94,34 @@ def test_added_plugins_label_a_jobs_pods_and_one_that_cannot_be_installed_stops_
     assert (labels["costs/cost-centre"], labels["racks/cost-centre"]) == ("shared", "shared")
     assert_job_succeeds(ns)
     assert serving in helm.get("lease/ray-operator-leader", "spec.holderIdentity")
+
+
+def test_the_webhook_delivers_a_jobs_end_once_through_kills_of_the_operator(helm, install, ns):
+    def posts():
+        """The status that each post of the job's end got, and its id."""
+        lines = map(str.split, ns.kubectl("logs", "server").splitlines())
+        return [
+            (status, id_) for status, path, type_, id_ in lines if (path, type_) == ("/s3cret", "io.rayop.Finished")
+        ]
+
+    url = serve(ns, {"receiver.py": RECEIVER.encode()}, "python", "/files/receiver.py")
+    helm.apply(manifest("Secret", "hook", "v1", stringData={"url": f"{url}/s3cret\n"}))
+    install(observers=["webhook"], plugins={"webhook": {"url": {"secretKeyRef": {"name": "hook", "key": "url"}}}})
+    (operator,) = (each["metadata"]["name"] for each in helm.list("pods"))
+    submit_job(ns)
+    assert_job_succeeds(ns)
+    (_, event_id), *_ = wait("the receiver has refused the job's end", posts)
+
+    kill(helm, operator)
+    ns.kubectl("exec", "server", "--", "touch", "/tmp/open")
+    wait("the receiver has taken the job's end", lambda: ("200", event_id) in posts())
+
+    kill(helm, operator)
+    # The receiver hears of a new job only after anything that the start has replayed.
+    later = {"entrypoint": "true", "rayClusterSpec": cluster_spec()}
+    heard = ns.kubectl("logs", "server").count("\n")
+    ns.apply(manifest("RayJob", "later", spec=later))
+    wait("the receiver has heard of a later job", lambda: ns.kubectl("logs", "server").count("\n") > heard)
+    assert [post for post in posts() if post != ("503", event_id)] == [("200", event_id)]
+    shown = helm.kubectl("get", "configmaps,deployments", "--output=yaml") + helm.kubectl("logs", operator)
+    assert "s3cret" not in shown

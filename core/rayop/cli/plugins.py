@@ -59,6 +59,7 @@ def command(
 
 def _print_values(name: str, requirement: str, image: str, output: options.Format | None) -> None:
     from rayop.cli.screen import print_data
+    from rayop.config.secret_settings import FORM, secret_keys
     from rayop.deploy.manifests import dump
     from rayop.deploy.plugin_values import ROLE_KEYS, declaration_of, required_settings, values
 
@@ -72,6 +73,9 @@ def _print_values(name: str, requirement: str, image: str, output: options.Forma
             print(f"# Put the key {key} in the Secret {secrets[key]['secretKeyRef']['name']}, beside the operator.")
         else:
             print(f"# Set plugins.{declaration.name}.{key}, which has no default.")
+    for key in secret_keys(declaration.settings):
+        if key not in secrets:
+            print(f"# plugins.{declaration.name}.{key} is a secret. To set it, write {FORM}.")
     if key := ROLE_KEYS.get(declaration.role, ""):
         print(f"# Helm replaces a list whole, so add the plugins that `{key}` already has.")
     print(dump([printed]), end="")
