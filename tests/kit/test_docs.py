@@ -7,6 +7,7 @@ import pytest
 
 import rayop
 from kit import hook_reference
+from rayop.cli import new_plugin
 
 REPOSITORY = Path(__file__).parents[2]
 
@@ -20,10 +21,12 @@ def test_the_hook_reference_has_every_public_name():
     assert [name for name in rayop.__all__ if not re.search(rf"`@?{name}[`(]", page)] == []
 
 
-def test_the_tutorials_python_is_quoted_from_tested_code():
-    tested = [*REPOSITORY.glob("examples/*/*/*.py"), REPOSITORY / "plugins/kueue/tests/test_conformance.py"]
-    sources = [path.read_text() for path in tested]
-    blocks = re.findall(r"```python\n(.*?)```", (REPOSITORY / "docs/writing-a-plugin.md").read_text(), re.DOTALL)
+@pytest.mark.parametrize("page", ["writing-a-plugin.md", "plugin-recipes.md"])
+def test_the_python_for_plugin_authors_is_quoted_from_tested_code(page, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    new_plugin.command("costs", new_plugin.Role.EDIT)
+    sources = [path.read_text() for path in (*REPOSITORY.glob("examples/*/*/*.py"), *tmp_path.rglob("*.py"))]
+    blocks = re.findall(r"```python\n(.*?)```", (REPOSITORY / "docs" / page).read_text(), re.DOTALL)
     assert blocks
     assert [block for block in blocks if not any(block in source for source in sources)] == []
 
