@@ -20,6 +20,7 @@ from rayop.plugin.answers import (
     Verdict,
     Wait,
 )
+from rayop.plugin.events import EventType, WorkloadEvent
 from rayop.plugin.hookspecs import hookimpl
 from rayop.plugin.labels import EACH_REPLICA, GROUP_LABEL, HOST_INDEX_LABEL, REPLICA_INDEX_LABEL, REPLICA_NAME_LABEL
 from rayop.plugin.lines import Claim, Line, Place
@@ -45,6 +46,7 @@ __all__ = [
     "Declaration",
     "Ending",
     "Ensure",
+    "EventType",
     "Exit",
     "How",
     "Intent",
@@ -70,6 +72,7 @@ __all__ = [
     "View",
     "Wait",
     "Workload",
+    "WorkloadEvent",
     "condition",
     "dig",
     "digest",

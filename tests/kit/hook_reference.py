@@ -17,6 +17,7 @@ EMPTY_DEFAULT = re.compile(r" = (field\(.*|''|0|False|None|\(\))$")
 SECTIONS = {
     "What a hook is given": "Workload PodSet Ending Child View Reply Pod Exit Death",
     "What a hook answers": "Declaration Decision Verdict PodEdit ChildEdit Wait Queues Queue QueueEntry",
+    "What an observer is told": "WorkloadEvent",
     "Sharing something out": "Place Line Claim",
     "Kinds, quantities and settings": "Kind Quantity Resources Settings",
 }
@@ -30,6 +31,7 @@ PREFACE = f"""\
 `Object` is a Kubernetes object as read-only JSON.
 Times are in seconds since the epoch. A field that you leave out is empty, unless a default is shown.
 `How` is one of {", ".join(f"`{how}`" for how in get_args(How))}.
+`EventType` is the type of `WorkloadEvent.type`.
 """
 
 

@@ -38,6 +38,9 @@ SPEC_HASH = "ray.io/upgrade-strategy-recreate-hash"
 HASHED_BY = "ray.io/kuberay-version"
 
 RECORD = "rayop.io/attempt"
+OUTBOX = "rayop.io/outbox"
+OF_ONE_OBJECT = (RECORD, OUTBOX)
+"""What the operator stores about the very object that has it. It is never copied, nor shown to plugins."""
 PLUGIN = "rayop.io/plugin"
 APPLIED = "rayop.io/applied"
 ADOPTED = "rayop.io/adopted"

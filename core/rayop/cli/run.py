@@ -65,6 +65,7 @@ def command(
     also_enabled: Annotated[str | None, _option("Other placement plugins that a workload may pick.", "A,B")] = None,
     admission: options.Admission = None,
     edit: options.Edit = None,
+    observers: Annotated[str | None, _option("The plugins that are told what happens.", "A,B")] = None,
     enable_batch_scheduler: Annotated[str | None, _option("KubeRay's older switch.", "[=BOOL]")] = None,
     watch_namespace: Annotated[str | None, _option("The namespaces to serve. Default: all.", "A,B")] = None,
     enable_leader_election: Annotated[str | None, _option("Default: true.", "[=BOOL]")] = None,

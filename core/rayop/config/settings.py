@@ -90,6 +90,8 @@ class Config(BaseModel):
     """The admission plugins: a name, or a list. Each must say proceed, in this order."""
     edit: Names = []
     """The edit plugins, which only change pods and children. They run first, in this order."""
+    observers: Names = []
+    """The plugins that are told what happens to each workload."""
     plugins: dict[str, Obj] = {}
     """Each plugin's settings, under its name."""
     hook_deadline_seconds: float = Field(2, gt=0)
@@ -190,7 +192,7 @@ def scalar_keys() -> list[str]:
     """The keys that can be written as one line of text, and so have a variable."""
     fields = Config.model_fields.items()
     plain = [name for name, field in fields if get_origin(field.annotation) not in (list, dict)]
-    lists = ["also_enabled", "admission", "edit", "watch_namespace", "feature_gates"]
+    lists = ["also_enabled", "admission", "edit", "observers", "watch_namespace", "feature_gates"]
     return [to_camel(name) for name in plain + lists if name not in ("api_version", "kind")]
 
 

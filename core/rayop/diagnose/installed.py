@@ -22,7 +22,7 @@ class Entry:
     distribution: str
     version: str
     active: str
-    """`default`, `enabled`, `admission`, `edit`, or empty."""
+    """`default`, `enabled`, `admission`, `edit`, `observer`, or empty."""
     aliases: list[str]
     role: str = ""
     hooks: list[str] = field(default_factory=list)
@@ -36,6 +36,7 @@ def inventory(config: Config) -> list[Entry]:
     active, everything, entry_points = activate(config), every_plugin(config), installed()
     uses = dict.fromkeys(active.enabled, "enabled") | {active.default: "default"}
     uses |= dict.fromkeys(active.admissions, "admission") | dict.fromkeys(active.edit, "edit")
+    uses |= dict.fromkeys(active.observers, "observer")
     entries = []
     for name in sorted({*everything.loaded, *everything.broken}):
         aliases = sorted(alias for alias, target in everything.aliases.items() if target == name and alias != name)

@@ -70,10 +70,12 @@ def run(config: Config, kubeconfig: str | None = None, context: str | None = Non
         "admission": ",".join(plugins.admissions) or None,
         "default": plugins.default or None,
         "placement": plugins.enabled,
+        "observers": plugins.observers,
     }
     log.info("starting", version=version("rayop"), plugins=active, namespaces=config.watch_namespace or "all")
     for error in plugins.broken.values():
-        log.error("plugin failed to load: its workloads are held", plugin=error.plugin, error=str(error))
+        effect = "its events are kept for it" if error.plugin in plugins.observers else "its workloads are held"
+        log.error(f"plugin failed to load: {effect}", plugin=error.plugin, error=str(error))
     for remark in [*remarks(config, os.environ), *(warning for plugin in plugins for warning in plugin.warnings)]:
         log.warning(remark)
     # The cache is millions of small objects with no cycles: walking it on the usual schedule would only cost time.

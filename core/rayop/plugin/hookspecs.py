@@ -1,7 +1,7 @@
 """The hooks. A plugin is a module that implements any of them with `@hookimpl`, taking only the arguments it needs.
 
-All but `call_scheduler` are synchronous, do no I/O, and give the same answer to the same inputs. `settings` is always
-the plugin's own section of the config file, as an instance of its settings model.
+All but `call_scheduler` and `on_event` are synchronous, do no I/O, and give the same answer to the same inputs.
+`settings` is always the plugin's own section of the config file, as an instance of its settings model.
 
 Each plugin has a pluggy manager of its own, so that one's failure holds only its own workloads. Wrappers, `tryfirst`
 and `trylast` therefore reach no other plugin. Roles and the config file set the order."""
@@ -12,6 +12,7 @@ from typing import Any
 import pluggy
 
 from rayop.plugin.answers import ChildEdit, Decision, Declaration, PodEdit, Wait
+from rayop.plugin.events import WorkloadEvent
 from rayop.plugin.lines import Place
 from rayop.plugin.queues import Queues
 from rayop.plugin.view import View
@@ -87,3 +88,10 @@ async def call_scheduler(request: Mapping[str, Any], settings: Any) -> Any:
 
     It runs on the plugin's own event loop, with a deadline of 30 s. What it returns or raises comes back as
     `view.reply`. A request is sent again after a failure or a restart, so it must be safe to repeat."""
+
+
+@hookspec
+async def on_event(event: WorkloadEvent, settings: Any) -> None:
+    """An observer's one hook. It runs on the plugin's own event loop, with a deadline of 30 s, and holds nothing up.
+
+    To return is to take the event. Otherwise it comes again under the same `id`, before its workload's next event."""

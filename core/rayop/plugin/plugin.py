@@ -18,13 +18,14 @@ from rayop.kube.kinds import Kind
 from rayop.plugin import hookspecs
 from rayop.plugin.answer_checks import check_answer, with_plain_json
 from rayop.plugin.answers import HOOK_API, Declaration
+from rayop.plugin.events import WorkloadEvent
 
 T = TypeVar("T")
 Guard = Callable[[str, str], AbstractContextManager[None]]
 """Wraps each call, given the names of the plugin and the hook. The operator uses it to time the calls."""
 
 MAX_ERROR_CHARS = 1000
-ROLES = ("edit", "admission", "placement")
+ROLES = ("edit", "admission", "placement", "observer")
 EDIT_HOOKS = ("declare", "add_metadata_to_pod", "add_metadata_to_child")
 
 
@@ -96,6 +97,10 @@ class Plugin:
             raise PluginError(self.name, "only an admission plugin can declare `shares_out`")
         if "join_line" in self.hooks and not self.declaration.shares_out:
             raise PluginError(self.name, "it has the hook join_line, and did not declare `shares_out`")
+        if "on_event" in self.hooks and role != "observer":
+            raise PluginError(self.name, 'only an observer is told of events: declare role="observer"')
+        if role == "observer" and (set(self.hooks) - {"declare"} != {"on_event"} or self.kinds):
+            raise PluginError(self.name, "an observer has the hook on_event and no other, and declares no kind")
         if role != "edit":
             return
         beyond_edits = [hook for hook in self.hooks if hook not in EDIT_HOOKS]
@@ -141,6 +146,10 @@ class Plugin:
     def call_scheduler(self, request: Mapping[str, Any]) -> Any:
         """The hook's coroutine, for the shell to run."""
         return self._hooks.hook.call_scheduler(request=request, settings=self.settings)
+
+    def on_event(self, event: WorkloadEvent) -> Any:
+        """As `call_scheduler`."""
+        return self._hooks.hook.on_event(event=event, settings=self.settings)
 
     @contextlib.contextmanager
     def _calling(self, hook: str) -> Any:

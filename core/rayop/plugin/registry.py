@@ -43,6 +43,7 @@ class Plugins:
     """The placement plugin of a workload whose labels name none."""
     enabled: list[str] = field(default_factory=list)
     """The placement plugins that a new workload may use."""
+    observers: list[str] = field(default_factory=list)
     loaded: dict[str, Plugin] = field(default_factory=dict)
     broken: dict[str, PluginError] = field(default_factory=dict)
     """Those that failed to load. They hold their own workloads and no others."""
@@ -65,13 +66,14 @@ class Plugins:
             admissions=named("admission"),
             default=placement[0] if placement else "",
             enabled=placement,
+            observers=named("observer"),
             loaded={plugin.name: plugin for plugin in plugins},
         )
 
     @property
     def active(self) -> list[str]:
         """All that a new workload may use, in calling order."""
-        return [*self.edit, *self.admissions, *self.enabled]
+        return [*self.edit, *self.admissions, *self.enabled, *self.observers]
 
     def __iter__(self) -> Iterator[Plugin]:
         return iter(self.loaded.values())
@@ -150,6 +152,7 @@ def activate(config: Config, guard: Guard = unguarded) -> Plugins:
     plugins.default = load(default, config_key="batchScheduler", role="placement")
     others = load_all(config.also_enabled, config_key="alsoEnabled", role="placement")
     plugins.enabled = [name for name in dict.fromkeys([plugins.default, *others]) if name]
+    plugins.observers = load_all(config.observers, config_key="observers", role="observer")
     _check_settings_sections(config)
     return plugins
 
@@ -163,7 +166,7 @@ def _legacy_default() -> str:
 def _check_role(plugin: Plugin, config_key: str, expected: str) -> None:
     role = plugin.declaration.role
     if role != expected:
-        right_key = "batchScheduler" if role == "placement" else role
+        right_key = {"placement": "batchScheduler", "observer": "observers"}.get(role, role)
         raise UserError(f"{config_key}: {plugin.name} is for {role}, not {expected}: name it under {right_key}")
 
 

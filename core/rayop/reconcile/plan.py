@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple, Protocol
 
 from rayop.kube.kinds import Kind, Obj, owner_reference
 from rayop.kube.quantity import Resources
+from rayop.plugin.events import WorkloadEvent
 from rayop.reconcile.polls import PollRequest
 from rayop.sharing.lines import Standing
 
@@ -211,6 +212,8 @@ class Planner(Protocol):
 
     def call(self, plugin: str, call: Call) -> None: ...
 
+    def deliver(self, events: Mapping[str, Sequence[WorkloadEvent]]) -> None: ...
+
     def rely_on(self, dry_runs: Mapping[str, DryRun]) -> None: ...
 
     def watch(self, kinds: Iterable[Kind]) -> None: ...
@@ -239,6 +242,8 @@ class Plan:
     """Under keys of the kind's own choosing. A poll, and its reply, lasts for as long as each plan holds its key."""
     calls: dict[str, Call] = field(default_factory=dict)
     """By plugin."""
+    deliveries: Mapping[str, Sequence[WorkloadEvent]] = field(default_factory=dict)
+    """By observer: all that the workload's outbox holds for it."""
     dry_runs: Mapping[str, DryRun] = field(default_factory=dict)
     """By pod set. The plan is carried out only if it was decided with a reply to each."""
     watches: set[Kind] = field(default_factory=set)
@@ -272,6 +277,9 @@ class Plan:
 
     def call(self, plugin: str, call: Call) -> None:
         self.calls[plugin] = call
+
+    def deliver(self, events: Mapping[str, Sequence[WorkloadEvent]]) -> None:
+        self.deliveries = events
 
     def rely_on(self, dry_runs: Mapping[str, DryRun]) -> None:
         self.dry_runs = dry_runs

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 from rayop.api import names
 from rayop.cache.store import Reader
@@ -25,6 +25,14 @@ Memo = dict[Hashable, tuple[object, Any]]
 SUFFIX_CHARS = 5
 
 
+class Receipt(NamedTuple):
+    """What an observer has made of the events that the workload's plans have listed."""
+
+    taken: frozenset[str]
+    """Their ids."""
+    failing: bool
+
+
 @dataclass
 class World:
     read: Reader
@@ -41,6 +49,8 @@ class World:
     """By the keys of the last plan's polls. Each may still be the reply to an earlier request."""
     replies: Mapping[str, Reply] = field(default_factory=dict)
     """What each plugin's `call_scheduler` last returned."""
+    receipts: Mapping[str, Receipt] = field(default_factory=dict)
+    """By observer."""
     dry_run_replies: Mapping[str, DryRunReply] = field(default_factory=dict)
     """By pod set. Each may be about an earlier template."""
     lines: Lines = field(default_factory=Lines)
@@ -51,7 +61,9 @@ class World:
     """What `memo` returned in this pass, for the next one."""
     signer: Signer | None = None
     last_trusted: dict[str, tuple[str, Any]] = field(default_factory=dict)
-    """By kind: an object's UID, and the last record with a good signature that the operator has seen on it."""
+    """By kind: an object's UID, and the last record with a good signature that the operator has seen on it.
+
+    The last such outbox is under its annotation's key."""
     trying_since: dict[str, float] = field(default_factory=dict)
     """For `deadline`. The shell empties it whenever the operator could not work."""
 

@@ -61,6 +61,20 @@ class Observed(NamedTuple):
     retries_left: bool = False
 
 
+class Timeline(NamedTuple):
+    """One attempt. A time is 0 if that has not happened."""
+
+    attempt: int
+    queued: float = 0
+    started: float = 0
+    ended: float = 0
+    cause: str = ""
+    """Why it ended. Empty if it has not."""
+    message: str = ""
+    is_last: bool = False
+    """It has ended, and none will follow."""
+
+
 class Deadline(NamedTuple):
     at: float
     end: End
@@ -111,6 +125,9 @@ class Life(Protocol):
     """One workload in one pass. Only `act` and `report` plan writes. Any method may warn, poll or set a timer."""
 
     def observe(self) -> Observed: ...
+
+    def timelines(self) -> Sequence[Timeline]:
+        """The attempts that what is stored tells of, oldest first. The last is the current one, or the next."""
 
     def why_broken(self, gang: Gang) -> str:
         """Why a live gang has lost so much that it must start again. Empty if it has not."""

@@ -12,6 +12,8 @@ from rayop.workload.admit import plugin_calls, shares
 from rayop.workload.admit.gang import Gang
 from rayop.workload.life import LIVE, Acted, Life, Observed, Stage, Step
 from rayop.workload.lost_pods import track_lost_pods
+from rayop.workload.observers.attempts import news_of
+from rayop.workload.observers.dispatch import News, dispatch
 from rayop.workload.summary import summarise
 from rayop.workload.waits import WaitReason
 
@@ -19,10 +21,11 @@ from rayop.workload.waits import WaitReason
 def run_pass(life: Life) -> None:
     observed = life.observe()
     gang = admit(life, observed)
-    step = next_state(life, observed, gang)
-    metadata = life.metadata_write(step)
+    news = news_of(life, observed, gang)
+    step = next_state(life, observed, gang, news)
+    metadata = news.goes_first or life.metadata_write(step)
     acted = Acted(gang) if metadata or step.transition else act(life, step)
-    report(life, observed, step, metadata, acted)
+    report(life, observed, step, metadata, acted, news)
 
 
 def admit(life: Life, observed: Observed) -> Gang:
@@ -48,11 +51,13 @@ def _ending(observed: Observed) -> Ending | None:
     return None
 
 
-def next_state(life: Life, observed: Observed, gang: Gang) -> Step:
+def next_state(life: Life, observed: Observed, gang: Gang, news: News) -> Step:
     """Does the state change, and what does the workload hold from now on?"""
     interrupted = transitions.interruption(life, observed, gang)
     progress = life.progress(gang, interrupted is not None)
     transition = transitions.transition(observed, gang, progress, interrupted)
+    if observed.stage is Stage.DELETING and news.awaited_until:
+        transition = None
     starts_next = transition is not None and transition.to in (Stage.IDLE, Stage.STARTING)
     record, standings = shares.conclude(gang, joins=starts_next and transitions.wants_to_run(observed))
     return Step(gang, progress, transition, record, standings)
@@ -68,9 +73,10 @@ def act(life: Life, step: Step) -> Acted:
     return acted._replace(why=step.progress.why) if step.progress.why else acted
 
 
-def report(life: Life, observed: Observed, step: Step, metadata: Write | None, acted: Acted) -> None:
-    """What is stored, and what does the user see?"""
+def report(life: Life, observed: Observed, step: Step, metadata: Write | None, acted: Acted, news: News) -> None:
+    """What is stored, what does the user see, and what are the observers told?"""
     chain = observed.chain
+    dispatch(chain.plan, news)
     track_lost_pods(chain.plan, chain.owner, chain.pod_indexes, chain.world.now)
     if metadata:
         refusal = _why_refused(observed, metadata)

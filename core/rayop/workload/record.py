@@ -57,6 +57,8 @@ class EndedAttempt(_Stored):
     failed: bool = False
     """It counted against `backoffLimit`."""
     reason: str
+    cause: str = ""
+    """The name of an `endings.Cause`, in lower case. The first release stored none."""
     message: str = ""
     """The end of the job's last message."""
     died: DeadContainer | None = None

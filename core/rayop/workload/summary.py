@@ -21,7 +21,7 @@ def summarise(gang: Gang, why: WaitReason | None) -> Summary:
         plugin=last_to_decide and (gang.holder or last_to_decide),
         queue=gang.queue,
         waiting=waiting,
-        held=sum(map(_held_by, gang.workload.pod_sets), Resources()) if has_nodes and last_to_decide else None,
+        held=held_by(gang.workload) if has_nodes and last_to_decide else None,
         has_nodes=has_nodes,
         below_minimum=has_nodes and gang.ending is None and _is_below_minimum(gang.workload),
         hopeless=is_invalid or (why is not None and why.hopeless and not has_nodes),
@@ -32,6 +32,10 @@ def summarise(gang: Gang, why: WaitReason | None) -> Summary:
 def _is_below_minimum(workload: Workload) -> bool:
     """Until the gang has been up, a pod counts once it has a node, so that a slow image pull is no fault."""
     return any((each.ready if workload.ready else each.placed) < each.minimum for each in workload.pod_sets)
+
+
+def held_by(workload: Workload) -> Resources:
+    return sum(map(_held_by, workload.pod_sets), Resources())
 
 
 def _held_by(pod_set: PodSet) -> Resources:

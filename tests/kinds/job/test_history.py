@@ -55,6 +55,7 @@ def test_a_failed_attempt_outlives_its_cluster_and_the_success_after_it(mode):
         "ended": began + 90,
         "failed": True,
         "reason": "AppFailed",
+        "cause": "program_failed",
     }
     (warning,) = harness.events("AttemptFailed")
     assert warning.startswith("Attempt 1 failed (AppFailed) and will be retried") and warning.endswith("'label'")

@@ -142,7 +142,7 @@ class Inputs:
         """Give it a name and a namespace, and drop what it carries from a cluster that it was exported from."""
         obj, given = item.obj, item.obj["metadata"]
         meta = {key: given[key] for key in ("labels", "annotations") if key in given}
-        for key in (LAST_APPLIED, names.RECORD):
+        for key in (LAST_APPLIED, *names.OF_ONE_OBJECT):
             meta.get("annotations", {}).pop(key, None)
         meta["name"] = given.get("name") or (given["generateName"] + self._suffix(given["generateName"]))
         if item.kind.namespaced:

@@ -50,7 +50,7 @@ class Cluster:
         self.uid: Final[str] = meta["uid"]
         self.labels: Final[dict[str, str]] = meta.get("labels") or {}
         self.annotations: Final = {
-            key: text for key, text in dig(meta, "annotations", {}).items() if key != names.RECORD
+            key: text for key, text in dig(meta, "annotations", {}).items() if key not in names.OF_ONE_OBJECT
         }
         self.traits: Final = world.traits(self.labels)
         self.finalizers: Final[tuple[str, ...]] = tuple(meta.get("finalizers") or ())

@@ -24,6 +24,7 @@ from rayop.kinds.cluster.pods.held_head import release_heads
 from rayop.kinds.cluster.pods.make import HeadRule, delete_pods, reconcile_pods
 from rayop.kinds.cluster.record import finalizer_removal, revise, revision_write
 from rayop.kinds.cluster.status import plan_status
+from rayop.kinds.cluster.timeline import suspension_key, timeline
 from rayop.kinds.cluster.validation.warnings import warn_of_cluster
 from rayop.kube.clock import epoch
 from rayop.kube.kinds import Obj, condition, controller, deleting
@@ -34,7 +35,7 @@ from rayop.workload.admit import selection
 from rayop.workload.admit.gang import Gang
 from rayop.workload.admit.plugin_chain import PluginChain, identity
 from rayop.workload.endings import Cause
-from rayop.workload.life import LIVE, Acted, Deadline, Observed, Progress, Remains, Stage, Step
+from rayop.workload.life import LIVE, Acted, Deadline, Observed, Progress, Remains, Stage, Step, Timeline
 from rayop.workload.lost_pods import describe_lost, first_lost
 from rayop.workload.phases import run_pass
 from rayop.workload.record import Record
@@ -111,6 +112,9 @@ class ClusterLife:
         invalid = bool(cluster.problems)
         return Observed(self._stage, self.chain, cluster.spec.suspend, invalid, remains, can_be_sized=not invalid)
 
+    def timelines(self) -> Sequence[Timeline]:
+        return [timeline(self.cluster)]
+
     def why_broken(self, gang: Gang) -> str:
         if self.cluster.head_is_final:  # a new attempt would bring the head that the user has ruled out
             return ""
@@ -136,8 +140,7 @@ class ClusterLife:
         if step.transition is None:
             return record
         if step.transition.to is Stage.IDLE:
-            # The key names this suspension, so that it counts as one attempt however many passes see it end.
-            key = f"{condition(cluster.obj, SUSPENDING)['lastTransitionTime']} {cluster.provisioned}"
+            key = suspension_key(cluster)
             return record if record.key == key else record.replace(attempt=record.attempt + 1, key=key, placed=None)
         if cluster.provisioned and cluster.pods and record.placed is None:  # before the pods that show it are deleted
             provisioned_at = epoch(condition(cluster.obj, PROVISIONED).get("lastTransitionTime"))

@@ -34,7 +34,7 @@ def inherited_annotations(cron_job: Obj, plugins: Iterable[Plugin]) -> dict[str,
 
     def is_for_jobs(key: str) -> bool:
         if key.startswith("rayop.io/"):
-            return key not in (*policy.ANNOTATIONS, names.RECORD)
+            return key not in (*policy.ANNOTATIONS, *names.OF_ONE_OBJECT)
         return key == names.SCHEDULER or key in read_by_plugins
 
     return {key: value for key, value in dig(cron_job, "metadata.annotations", {}).items() if is_for_jobs(key)}

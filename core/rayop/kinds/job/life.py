@@ -12,6 +12,7 @@ from rayop.kinds.job.modes import MODES
 from rayop.kinds.job.pod_sets import describe_workload
 from rayop.kinds.job.report import status_write
 from rayop.kinds.job.report.messages import Shown
+from rayop.kinds.job.report.timelines import timelines
 from rayop.kinds.job.spec import State
 from rayop.kinds.job.states import deleting as deleting_state
 from rayop.kinds.job.states import finished, idle, running, starting, stopping
@@ -22,7 +23,7 @@ from rayop.reconcile.world import World
 from rayop.workload.admit import selection
 from rayop.workload.admit.gang import Gang
 from rayop.workload.admit.plugin_chain import PluginChain
-from rayop.workload.life import Acted, Deadline, Observed, Progress, Remains, Stage, Step
+from rayop.workload.life import Acted, Deadline, Observed, Progress, Remains, Stage, Step, Timeline
 from rayop.workload.phases import run_pass
 from rayop.workload.waits import WaitReason
 
@@ -119,6 +120,9 @@ class JobLife:
             can_be_sized=cluster.can_be_sized(job),
             retries_left=job.stored.failed < job.spec.backoff_limit and not job.shared,
         )
+
+    def timelines(self) -> Sequence[Timeline]:
+        return timelines(self._job)
 
     def why_broken(self, gang: Gang) -> str:
         return cluster.why_broken(self._job, gang)

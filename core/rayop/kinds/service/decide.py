@@ -20,10 +20,12 @@ from rayop.kinds.service.serve import config_copy
 from rayop.kinds.service.service import Service
 from rayop.kinds.service.spec import SUSPENDING
 from rayop.kinds.service.status import Outcome, plan_status
+from rayop.kinds.service.upgrade.events import news_of
 from rayop.kube.kinds import Obj, condition, deleting
 from rayop.reconcile.plan import Plan
 from rayop.reconcile.problems import summary
 from rayop.reconcile.world import World
+from rayop.workload.observers.dispatch import dispatch
 
 
 def decide_service(world: World, obj: Obj) -> Plan:
@@ -31,6 +33,10 @@ def decide_service(world: World, obj: Obj) -> Plan:
     if not takeover.claim(world, plan, obj) or deleting(obj):
         return plan
     service = Service(world, plan, obj)
+    dispatch(plan, news := news_of(service))
+    if news.goes_first:
+        plan.record(news.goes_first)
+        return plan
     if not takeover.adopt(service):
         plan_status(service, _decide_state(service))
     for cluster in service.clusters.values():

@@ -24,7 +24,9 @@ class Service:
         self.name, self.namespace, self.uid = meta["name"], meta["namespace"], meta.get("uid", "")
         self.generation: int | None = meta.get("generation")
         self.labels: dict[str, str] = dig(meta, "labels", {})
-        self.annotations: dict[str, str] = dig(meta, "annotations", {})
+        self.annotations: dict[str, str] = {
+            key: text for key, text in dig(meta, "annotations", {}).items() if key != names.OUTBOX
+        }
         self.revision = (self.uid, self.generation, self.annotations)
         self.spec, self.problems = world.memo("spec", self.revision, lambda: read_service(obj, world.config))
         self.strategy = strategy_of(self.spec, world.config)

@@ -193,7 +193,7 @@ class PluginChain:
 def identity(obj: Obj) -> Obj:
     """The fields of a Workload that come straight from the object."""
     meta = obj["metadata"]
-    annotations = {key: text for key, text in dig(meta, "annotations", {}).items() if key != names.RECORD}
+    annotations = {key: text for key, text in dig(meta, "annotations", {}).items() if key not in names.OF_ONE_OBJECT}
     return {
         "kind": obj["kind"],
         **{key: meta[key] for key in ("namespace", "name", "uid")},

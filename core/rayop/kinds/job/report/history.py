@@ -11,6 +11,7 @@ from rayop.kinds.job.status import LIVE, Status
 from rayop.kube.clock import epoch
 from rayop.kube.kinds import deleting
 from rayop.reconcile.plan import Event, Ref
+from rayop.workload.endings import RULES, Cause
 from rayop.workload.record import DeadContainer, EndedAttempt, Record
 
 MAX_ATTEMPTS_KEPT = 10
@@ -43,6 +44,7 @@ def ending(job: Attempt, status: Status) -> EndedAttempt:
         ended=int(ended),
         failed=status.state in FAILURES,
         reason=_reason(status),
+        cause=_cause(status).name.lower(),
         message=_tail(status.message),
         died=DeadContainer(pod=death.pod, name=death.container, code=death.code, reason=death.reason)
         if death
@@ -90,6 +92,16 @@ def _reason(status: Status) -> str:
     if status.state == State.COMPLETE:
         return "Succeeded" if status.job_status == "SUCCEEDED" else "Stopped"
     return status.reason or ("Suspended" if status.state == State.SUSPENDING else "Failed")
+
+
+def _cause(status: Status) -> Cause:
+    """KubeRay's API has one reason for a failed program and a lost head. Only the first has Ray's verdict."""
+    if status.state == State.COMPLETE:
+        return Cause.SUCCEEDED if status.job_status == "SUCCEEDED" else Cause.STOPPED
+    if status.reason == RULES[Cause.HEAD_LOST].reason and status.job_status != "FAILED":
+        return Cause.HEAD_LOST
+    named = (cause for cause, rule in RULES.items() if status.reason and rule.reason == status.reason)
+    return next(named, Cause.SUSPENDED if status.state == State.SUSPENDING else Cause.PROGRAM_FAILED)
 
 
 def _tail(message: str) -> str:
