@@ -6,7 +6,9 @@ import pytest
 
 from faults.life import POD_GROUP, VOLCANO, WORKLOAD, leftovers, ran_once, small_job
 from support import ApiError, dig, until
+from support.kueue import admitted
 from support.plane.proxy import WRITES
+from support.queues import kueue_queue
 
 pytestmark = pytest.mark.plane(operator=False)
 KUEUE = "--admission=kueue"
@@ -14,16 +16,6 @@ KUEUE = "--admission=kueue"
 
 def counts(request):
     return request.resource != "events"
-
-
-def make_room(ns):
-    ns.node(cpu="8")
-    quota = [{"name": "cpu", "nominalQuota": "4"}, {"name": "memory", "nominalQuota": "64Gi"}]
-    groups = [{"coveredResources": ["cpu", "memory"], "flavors": [{"name": ns.name, "resources": quota}]}]
-    ns.create({"kind": "ResourceFlavor", "metadata": {"name": ns.name}})
-    spec = {"namespaceSelector": {}, "resourceGroups": groups}
-    ns.create({"kind": "ClusterQueue", "metadata": {"name": ns.name}, "spec": spec})
-    ns.create({"kind": "LocalQueue", "metadata": {"name": "q"}, "spec": {"clusterQueue": ns.name}})
 
 
 class Life:
@@ -38,15 +30,10 @@ class Life:
         ns = self.ns
         for workload in ns.all(WORKLOAD) if self.admits else ():
             if not dig(workload, "status.admission"):
-                sets = [{"name": each["name"], "count": each["count"]} for each in workload["spec"]["podSets"]]
-                yes = {"status": "True", "reason": "Test", "message": "", "lastTransitionTime": "2027-01-01T00:00:00Z"}
-                conditions = [{"type": name, **yes} for name in ("QuotaReserved", "Admitted")]
-                status = {"admission": {"clusterQueue": "q", "podSetAssignments": sets}, "conditions": conditions}
                 version = {"resourceVersion": workload["metadata"]["resourceVersion"]}
+                changes = {"metadata": version, "status": admitted(workload)}
                 with contextlib.suppress(ApiError):  # the mirror has yet to show the last admission
-                    ns.patch(
-                        WORKLOAD, f"{workload['metadata']['name']}/status", {"metadata": version, "status": status}
-                    )
+                    ns.patch(WORKLOAD, f"{workload['metadata']['name']}/status", changes)
         state = ns.status().get("jobDeploymentStatus")
         assert state != "Failed", ns.status()
         if state == "Complete" and not self.deleted and not (leftovers(ns, self.gang) or ns.all(POD_GROUP)):
@@ -96,7 +83,8 @@ def test_a_crash_after_any_write_loses_and_repeats_nothing(cluster, proxy, space
 def test_a_job_survives_a_kill_after_every_write_under_the_real_scheduler(cluster, proxy, ns):
     operator, kills = cluster.operator(VOLCANO, KUEUE, proxy=proxy), 0
     proxy.after_write(1, operator.kill, when=counts)
-    make_room(ns)
+    ns.node(cpu="8")
+    kueue_queue(ns)
     life = Life(ns, WORKLOAD, "K8sJobMode", admits=False)
     while until("it is killed, or all is over", lambda: life.advance() or operator.exit_code, 120) is not True:
         kills += 1

@@ -25,7 +25,7 @@ class Life:
             larger = cluster_spec([group(replicas=1, template=template(cpu="2"))])
             ns.edit("RayService", "s", rayClusterConfig=larger, serveConfigV2=serve_config("two"))
         elif not self.deleted and self.first and active != self.first and clusters == [active]:
-            assert ns.ray.heads[active].serve["applications"][0]["args"] == {"version": "two"}
+            assert ns.ray.heads[active].serve.config["applications"][0]["args"] == {"version": "two"}
             ns.delete("RayService", "s")
             self.deleted = True
         return self.deleted and not (clusters or ns.pods() or ns.all(POD_GROUP))

@@ -1,7 +1,7 @@
 """Whatever the CRDs accept goes through a whole life: nothing raises, it settles, and it touches only its own."""
 
 import copy
-import functools
+import importlib
 import os
 
 import orjson
@@ -13,13 +13,11 @@ from fuzz import objects
 from fuzz.objects import NAMESPACE, UID
 from rayop.api import names
 from rayop.cache.tables import LAST_APPLIED
-from rayop.config.settings import Config
 from rayop.kinds.job.ray.polls import JOB_POLL
 from rayop.kube.kinds import Key, dig
-from rayop.offline import OfflineCluster, address, merge
-from rayop.plugin.registry import activate
-from rayop.testing import standins
+from rayop.offline import address, merge
 from support import ray_cluster, ray_job, template
+from support.driver import Driver
 
 SETUPS = [
     {},
@@ -30,44 +28,44 @@ SETUPS = [
     {"batchScheduler": "volcano", "admission": "kueue"},
     {"admission": "kueue", "plugins": {"kueue": {"defaultQueue": "q"}}},
 ]
-RUNNING = {"phase": "Running", "podIP": "10.0.0.1", "conditions": [{"type": "Ready", "status": "True"}]}
-ADMITTED = {"admission": {"clusterQueue": "q"}, "conditions": [{"type": "Admitted", "status": "True"}]}
 
 
-@functools.cache
-def configured(number):
-    config = Config.model_validate(SETUPS[number])
-    return config, activate(config)
+def plugins_of(config):
+    wanted = (config[key] for key in ("batchScheduler", "admission") if key in config)
+    return [importlib.import_module(f"rayop_{name.replace('-', '_')}") for name in wanted]
 
 
 def strangers():
     """Under the names and labels that a spec could point at, here and in another namespace."""
     for namespace in (NAMESPACE, "other"):
         labels = {names.CLUSTER: "w", names.NODE_TYPE: "worker", names.GROUP: "workers"}
+        running = {**template(), "status": {"phase": "Running"}}
         meta = {"name": "stranger", "namespace": namespace}
-        yield {"apiVersion": "v1", "kind": "Pod", "metadata": {**meta, "labels": labels}, **template()}
+        yield {"apiVersion": "v1", "kind": "Pod", "metadata": {**meta, "labels": labels}, **running}
         yield {"apiVersion": "v1", "kind": "Service", "metadata": {**meta, "labels": labels}, "spec": {}}
         yield {**ray_cluster(), "metadata": meta}
 
 
-class Watched(OfflineCluster):
-    """Checks every read and write, and plays the kubelet, the garbage collector, Kueue and Ray."""
+class Watched(Driver):
+    """Checks every read and write."""
+
+    _delays = False
 
     def __init__(self, setup, obj):
-        super().__init__(*configured(setup))
+        super().__init__(*plugins_of(SETUPS[setup]), config=SETUPS[setup])
         self.objects, self.put = self.server.objects, self.server.put
         self.strangers = [copy.deepcopy(self.put(each)) for each in strangers()]
         self.at, self.key, self.mine = address(obj), Key(obj["kind"], NAMESPACE, obj["metadata"]["name"]), {UID}
         self.put(obj)
         self.server.watchers.append(self.note_owner)
-        self.dashboards, self.verdict = self.ray, "RUNNING"
+        self._decided, self.op.decided = self.op.decided, self.check_pass
 
     def note_owner(self, obj, gone):
         if any(owner["uid"] in self.mine for owner in dig(obj, "metadata.ownerReferences", ())):
             self.mine.add(obj["metadata"]["uid"])
 
-    def decided(self, key, world, plan):
-        super().decided(key, world, plan)
+    def check_pass(self, key, world, plan):
+        self._decided(key, world, plan)
         for _, how, *where in world.read.topics:
             assert how not in ("name", "field", "in", "label", "pods") or where[0] in (NAMESPACE, "")
         for write in plan.writes:
@@ -79,24 +77,17 @@ class Watched(OfflineCluster):
             assert request.dashboard.namespace == NAMESPACE
             orjson.dumps(request.body)
 
-    def ray(self, dashboard, method, path, body):
-        """It knows no job before the preflight, and every job after it."""
-        if self.plans[self.key].polls[JOB_POLL].action == "preflight":
-            return 404, b""
-        return 200, orjson.dumps({"status": self.verdict})
-
     def step(self, verdict="RUNNING"):
-        self.runtime.advance(61)
-        self.settle(self.key, passes=40)
-        assert not [n.message for n in self.events if " failed: " in n.message and "plugin " in n.message]
-        assert all(event.about.namespace == NAMESPACE for event in self.events)
-        self.verdict = verdict
-        self.polls.send()
-        standins.collect_garbage(self.server)
-        standins.remove_pods(self.server)
-        for obj in list(self.objects.values()):
-            if obj["metadata"]["uid"] in self.mine and "status" not in obj and obj["kind"] in ("Pod", "Workload"):
-                self.put({**obj, "status": RUNNING if obj["kind"] == "Pod" else ADMITTED})
+        self.advance(61)
+        self.op.settle(self.key, passes=40)
+        assert not [message for message in self.events() if " failed: " in message and "plugin " in message]
+        assert all(event.about.namespace == NAMESPACE for event in self.op.events)
+        for session in self.ray.sessions.values() if verdict != "RUNNING" else ():
+            for job_id in session.jobs:
+                session.finish(job_id, verdict)
+        self.op.polls.send()
+        for chore in self.chores.values():
+            chore()
 
     def edit(self, change):
         if obj := self.objects.get(self.at):

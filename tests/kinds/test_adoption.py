@@ -7,13 +7,13 @@ import rayop_volcano
 from rayop.kube.kinds import Key, controller
 from rayop.offline import address, merge
 from rayop.testing import Harness, ray_cluster, ray_job
-from simulation import kueue
+from support.kueue import Kueue
 
 QUEUED = {"kueue.x-k8s.io/queue-name": "team"}
 
 
 def scheduled():
-    return Harness(rayop_volcano, rayop_kueue, scheduler=lambda harness: kueue.admit(harness._server))
+    return Harness(rayop_volcano, rayop_kueue, scheduler=Kueue())
 
 
 def orphan_children(harness, owner):

@@ -6,11 +6,12 @@ import pytest
 
 import rayop_kueue
 import rayop_volcano
-from rayop import ChildEdit, Decision, Declaration, Ensure, Kind, PodEdit, Verdict, dig, hookimpl
+from rayop import ChildEdit, Decision, Declaration, Ensure, Kind, PodEdit, Verdict, hookimpl
 from rayop.config.settings import load_config
 from rayop.errors import UserError
 from rayop.plugin.plugin import PluginError
 from rayop.testing import Harness, group, ray_cluster, ray_job, template
+from support.kueue import Kueue
 
 
 class Named:
@@ -162,13 +163,7 @@ def test_by_default_the_gang_follows_a_cluster_that_stays_and_goes_with_it():
 
 
 def test_a_limit_keeps_the_gang_at_the_pods_that_run_and_replaces_none():
-    def admit(k8s):
-        for workload in k8s.all("Workload"):
-            if not dig(workload, "status.admission"):
-                conditions = [{"type": name, "status": "True"} for name in ("QuotaReserved", "Admitted")]
-                k8s.patch(workload, {"status": {"admission": {"clusterQueue": "q"}, "conditions": conditions}})
-
-    k8s = Harness(rayop_kueue, rayop_volcano, scheduler=admit)
+    k8s = Harness(rayop_kueue, rayop_volcano, scheduler=Kueue())
     k8s.add(ray_cluster(groups=[group(replicas=6)], labels={"kueue.x-k8s.io/queue-name": "q"}))
     resize(k8s, 6, template=template(cpu="2"))  # larger than Kueue admitted, so the group's limit is 0
     assert k8s.one("PodGroup")["spec"]["minMember"] == len(k8s.pods()) == 7

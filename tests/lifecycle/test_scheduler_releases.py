@@ -12,6 +12,7 @@ import yaml
 
 from rayop.testing import template
 from support import GANG, cluster_spec, dig, group, never, until
+from support.kueue import admitted
 
 FOLDER = os.environ.get("RIG_SCHEDULER_CRDS")
 pytestmark = [
@@ -124,11 +125,8 @@ def test_kueue(cluster, ns, release):
 
     def admit():
         (wl,) = until("a Workload waits", pending)
-        stamp = {"status": "True", "message": "", "lastTransitionTime": "2026-01-01T00:00:00Z"}
-        conditions = [{"type": name, "reason": name, **stamp} for name in ("QuotaReserved", "Admitted")]
-        admission = {"clusterQueue": "all", "podSetAssignments": [{"name": e["name"]} for e in wl["spec"]["podSets"]]}
         path = f"{workloads}/{wl['metadata']['name']}"
-        cluster.request("PATCH", f"{path}/status", {"status": {"admission": admission, "conditions": conditions}})
+        cluster.request("PATCH", f"{path}/status", {"status": admitted(wl)})
         return path
 
     def holds(path, name):

@@ -6,14 +6,12 @@ from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, rule
 
 import rayop_volcano
-from rayop import REPLICA_NAME_LABEL, Decision, Declaration, Wait, hookimpl, timestamp
-from rayop.config.settings import Config
+from rayop import REPLICA_NAME_LABEL, Decision, Declaration, Wait, hookimpl
 from rayop.kube.kinds import deleting, dig
-from rayop.offline import Fault, OfflineCluster, address
-from rayop.plugin.plugin import Plugin
-from rayop.plugin.registry import Plugins
-from rayop.testing import group, ray_cluster, ray_job, standins
+from rayop.offline import Fault, address
+from rayop.testing import group, ray_cluster, ray_job
 from simulation.machine import LATE, PICK, label
+from support.driver import Driver
 
 MOST_REPLICAS = 4
 REQUEUE_SECONDS = 60
@@ -49,11 +47,9 @@ class ElasticMachine(RuleBasedStateMachine):
     @initialize(mode=st.sampled_from(["K8sJobMode", "HTTPMode", None]), hosts=st.integers(1, 2))
     def create(self, mode, hosts):
         self.quota, self.hosts, self.has_room = Quota(), hosts, True
-        self.op = OfflineCluster(Config(), Plugins.of(Plugin(rayop_volcano), Plugin(self.quota)), delays=True)
-        self.server = self.op.server
-        self.ray = standins.Ray(self.server)
-        self.submitters = standins.Submitters(self.server, self.ray)
-        self.op.dashboards = self.ray.respond
+        self.driver = driver = Driver(rayop_volcano, self.quota)
+        self.op, self.server, self.ray = driver.op, driver.server, driver.ray
+        driver.after_pass = self.promises_hold
         timers = {"rayop.io/fall-back-after-seconds": "10", "rayop.io/requeue-after-seconds": str(REQUEUE_SECONDS)}
         groups = [group("w", 1, maxReplicas=MOST_REPLICAS, numOfHosts=hosts), group("other", 0)]
         workload = ray_cluster("x", groups=groups, annotations=timers, enableInTreeAutoscaling=True)
@@ -65,27 +61,12 @@ class ElasticMachine(RuleBasedStateMachine):
 
     @rule(rounds=st.integers(1, 6), late=LATE)
     def rounds_pass(self, rounds, late=()):
-        for _ in range(rounds):
-            self.op.runtime.advance(1)
-            self.operator_passes(late)
-            self.op.polls.send(early=True)
-            if self.has_room:
-                standins.start_pods(self.server)
-            standins.remove_pods(self.server)
-            standins.collect_garbage(self.server)
-            standins.run_jobs(self.server)
-            self.submitters.run()
-
-    def operator_passes(self, late=()):
-        self.op.deliver(late)
-        for key in self.op.take_requeued():
-            self.op.reconcile(key)
-            self.promises_hold()
+        self.driver.run(rounds, () if self.has_room else ["start_pods"], late)
 
     @rule(fault=st.sampled_from(Fault), at=st.integers(0, 3))
     def a_write_goes_wrong(self, fault, at):
-        self.op.transport.faults[self.op.transport.writes + at] = fault
-        self.operator_passes()
+        self.driver.break_write(fault, at)
+        self.driver.operator_passes()
 
     @rule()
     def operator_restarts(self):
@@ -93,7 +74,7 @@ class ElasticMachine(RuleBasedStateMachine):
 
     @rule(seconds=st.sampled_from([10, 40]))
     def time_passes(self, seconds):
-        self.op.runtime.advance(seconds)
+        self.driver.advance(seconds)
         self.rounds_pass(2)
 
     @rule(replicas=st.integers(1, MOST_REPLICAS))
@@ -123,14 +104,11 @@ class ElasticMachine(RuleBasedStateMachine):
         if not pods:
             return
         pod, self.has_room = pods[-1 - pick % len(pods)], has_room
-        said = {"type": "DisruptionTarget", "status": "True", "reason": "PreemptionByScheduler"}
-        conditions = [*pod["status"]["conditions"], said | {"lastTransitionTime": timestamp(self.server.now)}]
-        self.server.patch(address(pod), {"status": {"conditions": conditions}})
-        self.server.delete(address(pod))
+        self.driver.preempt(pod)
         self.op.transport.faults.clear()
         for _ in range(4):
-            self.op.runtime.advance(2)
-            self.operator_passes()
+            self.driver.advance(2)
+            self.driver.operator_passes()
 
     def ray_pods(self):
         return [pod for pod in self.server.all("Pod") if label(pod, "ray.io/node-type") and not deleting(pod)]
@@ -173,5 +151,5 @@ class ElasticMachine(RuleBasedStateMachine):
 
     def settle(self):
         for _ in range(4):
-            self.op.runtime.advance(400)
+            self.driver.advance(400)
             self.rounds_pass(8)

@@ -10,28 +10,16 @@ import rayop_kueue
 import rayop_volcano
 from rayop import Resources
 from rayop.cache.pod import main_container
-from rayop.config.settings import Config
 from rayop.kube.kinds import condition, controller, deleting, dig
-from rayop.offline import Fault, OfflineCluster, address
-from rayop.plugin.plugin import Plugin
-from rayop.plugin.registry import Plugins
+from rayop.offline import Fault, address
 from rayop.testing import standins
 from rayop.testing.standins.kubelet import phase, stopped
-from simulation import kueue
+from support import kueue
+from support.driver import Driver
 
-CHORES = {
-    "start_pods": lambda machine: standins.start_pods(machine.server),
-    "stop_pods": lambda machine: machine.remove_pods(),
-    "collect_garbage": lambda machine: standins.collect_garbage(machine.server),
-    "run_jobs": lambda machine: standins.run_jobs(machine.server),
-    "run_submitters": lambda machine: machine.submitters.run(),
-    "admit": lambda machine: kueue.admit(machine.server),
-}
-"""What happens around the operator. Each takes one step in every round, unless it is the one that is stalled."""
-ROUND_SECONDS = 1
+CHORES = list(Driver().chores)
 LATE = st.sets(st.sampled_from(["Pod", "Job", "RayCluster", "RayJob", "PodGroup", "Workload"]), max_size=3)
 PICK = st.integers(0, 7)
-PLUGINS = Plugins.of(Plugin(rayop_volcano), Plugin(rayop_kueue))
 LIKE_A_WORKER = {"ray.io/cluster": "x", "ray.io/node-type": "worker"}
 POD = {"spec": {"containers": [{"name": "ray", "resources": {"limits": {"cpu": "1", "memory": "1Gi"}}}]}}
 PROXY = {"name": "proxy", "resources": {"requests": {"cpu": "250m"}}}
@@ -82,11 +70,9 @@ class Machine(RuleBasedStateMachine):
         head_start=st.sampled_from([0, 6, 12, 25]),
     )
     def create(self, mode, retries, hosts, queued, ttl, strangers, meshed, head_start):
-        self.op = OfflineCluster(Config(), PLUGINS, delays=True)
-        self.server = self.op.server
-        self.ray = standins.Ray(self.server)
-        self.submitters = standins.Submitters(self.server, self.ray)
-        self.op.dashboards = self.ray.respond
+        self.driver = driver = Driver(rayop_volcano, rayop_kueue)
+        self.op, self.server, self.ray = driver.op, driver.server, driver.ray
+        driver.chores["stop_pods"], driver.after_pass = self.remove_pods, self.promises_hold
         self.mode, self.retries, self.queued, self.meshed = mode, retries, queued, meshed
         self.family = set()
         """The UIDs of the workload and of all that has descended from it."""
@@ -145,13 +131,7 @@ class Machine(RuleBasedStateMachine):
         self.all_goes_well(rounds)
 
     def all_goes_well(self, rounds, stalled=None, late=()):
-        for _ in range(rounds):
-            self.time_passes(ROUND_SECONDS)
-            self.operator_passes(late, 1)
-            self.op.polls.send(early=True)
-            for chore in CHORES:
-                if chore != stalled:
-                    self.chore(chore)
+        self.driver.run(rounds, [stalled], late)
 
     @rule(rounds=st.integers(2, 6), stalled=st.sampled_from([*CHORES, "stop_pods", "stop_pods"]), late=LATE)
     def something_lags(self, rounds, stalled, late):
@@ -159,17 +139,12 @@ class Machine(RuleBasedStateMachine):
 
     @rule(late=LATE, passes=st.integers(1, 5))
     def operator_passes(self, late, passes):
-        """Only a workload that the operator has requeued gets a pass, so a change that it sleeps through shows."""
-        for _ in range(passes):
-            self.op.deliver(late)
-            for key in self.op.take_requeued():
-                self.op.reconcile(key)
-                self.promises_hold()
+        self.driver.operator_passes(passes, late)
 
     @rule(fault=st.sampled_from(Fault), at=st.integers(0, 3), late=LATE)
     def a_write_goes_wrong(self, fault, at, late):
         """If this pass has too few writes, it strikes a later one."""
-        self.op.transport.faults[self.op.transport.writes + at] = fault
+        self.driver.break_write(fault, at)
         self.operator_passes(late, 1)
 
     @rule()
@@ -183,13 +158,13 @@ class Machine(RuleBasedStateMachine):
         self.op.polls.send(early=True)
         self.ray.reachable = True
 
-    @rule(chore=st.sampled_from(list(CHORES)))
+    @rule(chore=st.sampled_from(CHORES))
     def chore(self, chore):
-        CHORES[chore](self)
+        self.driver.chores[chore]()
 
     @rule(seconds=st.sampled_from([1, 40, 200]))
     def time_passes(self, seconds):
-        self.op.runtime.advance(seconds)
+        self.driver.advance(seconds)
 
     @rule(suspend=st.booleans())
     def suspend_or_resume(self, suspend):
@@ -197,7 +172,7 @@ class Machine(RuleBasedStateMachine):
 
     @rule()
     def kueue_evicts(self):
-        kueue.evict(self.server)
+        kueue.evict(self.driver)
 
     @rule(replicas=st.integers(0, 3), least=st.sampled_from([0, 0, 0, -1]))
     def scale(self, replicas, least):

@@ -1,18 +1,14 @@
-"""Stand-ins for what surrounds a RayService: Ray Serve, the workers' readiness probe, Ray's autoscaler and a Gateway.
+"""What surrounds a RayService in memory: Serve's replicas on pods, their probes, Ray's autoscaler and a Gateway.
 
 A replica needs a worker to itself. A config takes effect one `deploy` after it is sent, and nothing can be imported
 from the image BROKEN."""
 
-from dataclasses import dataclass, field
-
-import orjson
-
-from rayop.kube.kinds import condition, controller, deleting, dig
+from rayop.kube.kinds import condition, deleting, dig
 from rayop.offline import address
 from rayop.operator.polling.dashboard import DashboardError
-from rayop.testing.standins.kubelet import container_status, env, phase, set_pod
-
-BROKEN = "broken"
+from rayop.testing.standins import Ray
+from rayop.testing.standins.kubelet import phase, set_pod
+from support.serve import BROKEN, SERVE_PATH, Instance
 
 
 def label(obj, key):
@@ -35,71 +31,12 @@ def probes_the_proxy(pod):
     return "-/healthz" in str(pod["spec"]["containers"][0].get("readinessProbe"))
 
 
-@dataclass
-class Instance:
-    """Serve on one cluster. Without fault tolerance it ends with its head."""
+class Serve(Ray):
+    """Ray, with Serve in each session."""
 
-    image: str
-    config: dict = field(default_factory=dict)
-    live: dict = field(default_factory=dict)
-    """The config that the replicas run."""
-    hosts: list = field(default_factory=list)
-    stopping: list = field(default_factory=list)
-    """With `hosts`: the UIDs of the workers that have a replica."""
-    deploying: bool = False
-    jobs: dict = field(default_factory=dict)
-    """Each submitted job's entrypoint, by its id."""
-
-    @property
-    def capacity(self):
-        return self.config.get("target_capacity", 100)
-
-    @property
-    def wanted(self):
-        most = max((app.get("args", {}).get("replicas", 1) for app in self.config.get("applications", ())), default=0)
-        return max(1, int(most * self.capacity / 100 + 0.5)) if most and self.capacity else 0
-
-    @property
-    def timeout(self):
-        listed = (entry for app in self.live.get("applications", ()) for entry in app.get("deployments", ()))
-        return next(listed, {}).get("graceful_shutdown_timeout_s", 20)
-
-    @property
-    def status(self):
-        if self.image == BROKEN and not self.deploying:
-            return "DEPLOY_FAILED"
-        return "DEPLOYING" if self.deploying or len(self.hosts) != self.wanted or self.stopping else "RUNNING"
-
-    def details(self):
-        if not self.config:
-            return {"controller_info": {}, "proxies": {}, "applications": {}, "target_capacity": None}
-        replicas = [{"state": "RUNNING", "node_id": host, "actor_name": host} for host in self.hosts]
-        replicas += [{"state": "STOPPING", "node_id": host, "actor_name": host} for host in self.stopping]
-        deployment = {"status": "HEALTHY" if self.status == "RUNNING" else "UPDATING", "replicas": replicas}
-        deployment["deployment_config"] = {"graceful_shutdown_timeout_s": self.timeout}
-        applications = {
-            app["name"]: {
-                "status": self.status,
-                "message": "ModuleNotFoundError: No module named 'shop'" if self.status == "DEPLOY_FAILED" else "",
-                "deployed_app_config": app,
-                "deployments": {"Till": deployment} if self.live else {},
-            }
-            for app in self.config["applications"]
-        }
-        location = self.config.get("proxy_location", "EveryNode")
-        return {
-            "controller_info": {"node_id": "head"},
-            "proxies": {} if location == "Disabled" else {"head": {"node_id": "head", "status": "HEALTHY"}},
-            "proxy_location": location,
-            "applications": applications,
-            "target_capacity": self.config.get("target_capacity"),
-        }
-
-
-class Serve:
     def __init__(self, server):
-        self._server, self._instances = server, {}
-        self.reachable = True
+        super().__init__(server)
+        self._instances = {}
         self.held = set()
         """Images whose applications stay DEPLOYING."""
         self.busy = set()
@@ -114,42 +51,29 @@ class Serve:
         return [pod for pod in self._server.all("Pod") if label(pod, "cluster") == cluster and is_up(pod)]
 
     def on(self, cluster):
-        """The Serve of a cluster that has a head."""
-        head = next((pod for pod in self.pods(cluster) if label(pod, "node-type") == "head"), None)
-        if head is None:
+        """The Serve of a cluster that has a head. It lives as long as Ray's session."""
+        pods = self.pods(cluster)
+        if (session := self._session(pods)) is None:
             return None
-        container = head["spec"]["containers"][0]
-        life = uid(head), container_status(head, container["name"]).get("restartCount", 0)
-        key = controller(head)["uid"] if "RAY_REDIS_ADDRESS" in env(container) else life
-        return self._instances.setdefault(key, Instance(image(head)))
+        head = next(pod for pod in pods if label(pod, "node-type") == "head")
+        return self._instances.setdefault(session.name, Instance(image(head), jobs=session.jobs))
 
     def respond(self, dashboard, method, path, body):
-        selector = dig(
-            self._server.objects.get(("v1", "Service", dashboard.namespace, dashboard.service)), "spec.selector"
-        )
+        service = self._server.objects.get(("v1", "Service", dashboard.namespace, dashboard.service))
+        selector = dig(service, "spec.selector")
         instance = self.on(selector["ray.io/cluster"]) if selector else None
         if instance is None or not self.reachable:
             raise DashboardError("connection refused")
-        if path.startswith("/api/jobs/"):
-            return self._answer_about_job(instance, path.removeprefix("/api/jobs/"), body)
-        assert path.partition("?")[0] == "/api/serve/applications/"
+        if not path.startswith(SERVE_PATH):
+            for job in instance.jobs.values():
+                job["status"] = self.job_status or ("RUNNING" if instance.image in self.busy else "SUCCEEDED")
+            return super().respond(dashboard, method, path, body)
+        status, reply = instance.respond(method, body)
         if method == "GET":
             self.gets += 1
-            return 200, orjson.dumps(instance.details())
-        if any("import_path" not in app for app in body.get("applications", [{}])):
-            return 400, b"1 validation error for ServeDeploySchema\napplications.0.import_path\n  Field required"
-        instance.config, instance.deploying = body, True
-        self.puts.append((instance.image, body))
-        return 200, b""
-
-    def _answer_about_job(self, instance, job_id, body):
-        if body:
-            instance.jobs[body["submission_id"]] = body["entrypoint"]
-            return 200, b"{}"
-        if job_id not in instance.jobs:
-            return 404, b"does not exist"
-        status = "RUNNING" if instance.image in self.busy else "SUCCEEDED"
-        return 200, orjson.dumps({"status": self.job_status or status})
+        elif status == 200:
+            self.puts.append((instance.image, body))
+        return status, reply
 
     def deploy(self):
         for cluster in self._server.all("RayCluster"):

@@ -7,9 +7,9 @@ import rayop_kueue
 import rayop_volcano
 from rayop.kube.kinds import controller, deleting, dig
 from rayop.offline import Fault, address
-from simulation import kueue
 from simulation.serve import BROKEN, image, uid
 from simulation.shop import CHORES, NEW, NEWER, OLD, Shop, apps, config, elastic, incremental
+from support import kueue
 
 LATE = st.sets(st.sampled_from(["Pod", "RayCluster", "RayService", "Service", "HTTPRoute", "Workload"]), max_size=2)
 STRATEGIES = {"NewCluster": {"type": "NewCluster"}, "incremental": incremental(), "Recreate": {"type": "Recreate"}}
@@ -21,7 +21,7 @@ class ServiceMachine(RuleBasedStateMachine):
     @initialize(strategy=st.sampled_from(list(STRATEGIES)), queued=st.booleans(), head_excluded=st.booleans())
     def create(self, strategy, queued, head_excluded):
         self.strategy, self.build = strategy, OLD
-        self.queued = queued and strategy != "incremental"  # the stand-in for Kueue lets no Workload grow
+        self.queued = queued and strategy != "incremental"  # only an elastic job's Workload may grow
         self.shop = Shop(
             rayop_volcano,
             rayop_kueue,
@@ -52,8 +52,7 @@ class ServiceMachine(RuleBasedStateMachine):
 
     @rule(fault=st.sampled_from(Fault), at=st.integers(0, 12))
     def a_write_goes_wrong(self, fault, at):
-        transport = self.shop.op.transport
-        transport.faults[transport.writes + at] = fault
+        self.shop.driver.break_write(fault, at)
 
     @rule()
     def operator_restarts(self):
@@ -77,7 +76,7 @@ class ServiceMachine(RuleBasedStateMachine):
         if how == "suspend":
             shop.edit(suspend=True)
         elif how == "evict":
-            kueue.evict(shop.server)
+            kueue.evict(shop.driver)
         elif victims := shop.pods(role="head") if how == "head" else shop.server.all("RayCluster"):
             shop.server.delete(address(victims[pick % len(victims)]))
         shop.run(seconds)

@@ -1,31 +1,15 @@
-"""One RayService under an offline operator, as its owner and its clients see it.
-
-Only a workload that the operator has requeued gets a pass, and only a poll that is due is sent. So a change that the
-operator sleeps through shows."""
+"""One RayService under an offline operator, as its owner and its clients see it."""
 
 import json
 
-from rayop.config.settings import Config
 from rayop.kube.kinds import condition, dig
-from rayop.offline import OfflineCluster, address
-from rayop.plugin.plugin import Plugin
-from rayop.plugin.registry import Plugins
-from rayop.testing import standins
-from simulation import kueue
+from rayop.offline import address
 from simulation.serve import Serve, admit_routes, image, label
+from support.driver import Driver
 
 OLD, NEW, NEWER = "old", "new", "newer"
-CHORES = {
-    "deploy": lambda shop: shop.serve.deploy(),
-    "autoscale": lambda shop: shop.serve.autoscale(),
-    "start_pods": lambda shop: shop.serve.start_pods(),
-    "stop_pods": lambda shop: standins.remove_pods(shop.server),
-    "collect_garbage": lambda shop: standins.collect_garbage(shop.server),
-    "admit_routes": lambda shop: admit_routes(shop.server),
-    "admit": lambda shop: kueue.admit(shop.server),
-    "probe": lambda shop: shop.serve.probe(),
-}
-"""What happens around the operator. Each takes one step in every round, unless it is stalled."""
+CHORES = ("deploy", "autoscale", "start_pods", "stop_pods", "collect_garbage", "admit_routes", "admit", "probe")
+"""What happens around the operator, in the order of a round."""
 
 
 def template(build=OLD, **spec):
@@ -70,11 +54,20 @@ class Shop:
     """`heard` has all that a client could have met after any pass or chore, since the service opened."""
 
     def __init__(self, *plugins, settings=None, **service):
-        loaded = Plugins.of(*map(Plugin, plugins))
-        self.op = OfflineCluster(Config.model_validate(settings or {}), loaded, delays=True)
-        self.server = self.op.server
-        self.serve = Serve(self.server)
-        self.op.dashboards = self.serve.respond
+        self.driver = driver = Driver(*plugins, config=settings)
+        self.op, self.server = driver.op, driver.server
+        self.serve = serve = Serve(self.server)
+        self.op.dashboards = serve.respond
+        chores = driver.chores | {
+            "deploy": serve.deploy,
+            "autoscale": serve.autoscale,
+            "start_pods": serve.start_pods,
+            "admit_routes": lambda: admit_routes(self.server),
+            "probe": serve.probe,
+        }
+        driver.chores = {name: chores[name] for name in CHORES}
+        driver.passes_a_round, driver.polls_early = 3, False
+        driver.after_pass = driver.after_chore = self._listen
         self.stalled, self.heard = set(), set()
         self.after_each_step = lambda: None
         self.address = address(self.server.put(ray_service(**service)))
@@ -86,22 +79,7 @@ class Shop:
         return self
 
     def run(self, seconds, late=()):
-        """One round a second. The watches of the kinds that are `late` report nothing."""
-        for _ in range(seconds):
-            self.op.runtime.advance(1)
-            self.operator_passes(late, 3)
-            self.op.polls.send()
-            for name, chore in CHORES.items():
-                if name not in self.stalled:
-                    chore(self)
-                    self._listen()
-
-    def operator_passes(self, late, passes):
-        for _ in range(passes):
-            self.op.deliver(late)
-            for key in self.op.take_requeued():
-                self.op.reconcile(key)
-                self._listen()
+        self.driver.run(seconds, self.stalled, late)
 
     def until(self, holds, seconds=200):
         __tracebackhide__ = True

@@ -3,8 +3,7 @@
 import itertools
 
 import pytest
-from hypothesis import HealthCheck, seed, settings
-from hypothesis.stateful import run_state_machine_as_test
+from hypothesis import Phase
 
 from rayop.kinds.service import run
 from rayop.kinds.service.serve.deploy import look_after
@@ -12,6 +11,7 @@ from rayop.kinds.service.serve.readiness import why_unfit
 from rayop.kinds.service.upgrade import incremental
 from rayop.kinds.service.upgrade import steps as upgrade
 from rayop.offline import Fault
+from simulation.search import search
 from simulation.service_machine import STRATEGIES, ServiceMachine, started
 from simulation.shop import NEW
 from simulation.test_promises import EXAMPLES, SEED
@@ -22,15 +22,8 @@ EXAMPLES_FOR_EACH_OF_A_JOBS = 0.25
 
 @pytest.mark.timeout(0)
 def test_no_request_is_dropped_through_edits_and_faults_and_the_service_settles():
-    options = settings(
-        max_examples=int(EXAMPLES * EXAMPLES_FOR_EACH_OF_A_JOBS),
-        stateful_step_count=12,
-        deadline=None,
-        database=None,
-        report_multiple_bugs=False,
-        suppress_health_check=list(HealthCheck),
-    )
-    run_state_machine_as_test(seed(SEED)(lambda: ServiceMachine()), settings=options)
+    examples = int(EXAMPLES * EXAMPLES_FOR_EACH_OF_A_JOBS)
+    search(ServiceMachine, 12, examples, SEED, [Phase.generate, Phase.shrink])
 
 
 @pytest.mark.parametrize(

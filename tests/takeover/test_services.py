@@ -20,7 +20,7 @@ def role(ns, name, part="active"):
 
 
 def version_on(ns, cluster):
-    config = cluster in ns.ray.heads and ns.ray.heads[cluster].serve
+    config = cluster in ns.ray.heads and ns.ray.heads[cluster].serve.config
     return config and config["applications"][0]["args"]["version"]
 
 

@@ -34,6 +34,8 @@ class Harness:
     Unless `strict` is false, a plugin that fails or breaks a rule of the hooks raises AssertionError, where the
     operator would hold the workload."""
 
+    _delays = False
+
     def __init__(
         self,
         *plugins: object,
@@ -56,7 +58,7 @@ class Harness:
         """Set it false, and new pods stay Pending."""
         self.removes_pods = True
         """Set it false, and deleted pods stay Terminating."""
-        self._cluster = OfflineCluster(parsed, self.plugins)
+        self._cluster = OfflineCluster(parsed, self.plugins, self._delays)
         self._server = self._cluster.server
         self.created: list[Obj] = []
         """All that the operator has made, in order, as it was made."""

@@ -1,65 +1,22 @@
 """Our own Workload grows and shrinks by slices. A worker asks for 1 CPU, and a head with its autoscaler for 1.5."""
 
-import json
-
 import pytest
 
 import rayop_kueue
-from rayop import Resources, condition, dig, timestamp
+from rayop import condition
 from rayop.testing import Harness, group, manifest, ray_cluster, ray_job, template
 from rayop_kueue.api import LOCAL_QUEUE, WORKLOAD
+from support.kueue import REPLACES, Kueue, holds_quota, say
 
 K = "kueue.x-k8s.io/"
 QUEUED, ELASTIC = {K + "queue-name": "q"}, {K + "elastic-job": "true"}
-REPLACES, GPU = K + "workload-slice-replacement-for", "nvidia.com/gpu"
+GPU = "nvidia.com/gpu"
 
 
-def size(wl):
-    entries = wl["spec"]["podSets"]
-    pods = (json.loads(entry["template"]["metadata"]["annotations"]["rayop.io/requests"]) for entry in entries)
-    return sum((Resources(pod) * entry["count"] for pod, entry in zip(pods, entries, strict=True)), Resources())
-
-
-def say(k8s, wl, name, status="True", reason="", message="", **fields):
-    wl = k8s.one(WORKLOAD, wl["metadata"]["name"])
-    stamp = {"observedGeneration": wl["metadata"]["generation"], "lastTransitionTime": timestamp(k8s.now)}
-    new = {"type": name, "status": status, "reason": reason or name, "message": message, **stamp}
-    old = condition(wl, name, None)
-    if old | {"lastTransitionTime": ""} != new | {"lastTransitionTime": ""}:
-        kept = [entry for entry in dig(wl, "status.conditions", []) if entry["type"] != name]
-        k8s.patch(wl, {"status": {"conditions": [*kept, new], **fields}})
-
-
-class Kueue:
-    """Admits a slice whole if it fits the quota, and then finishes the one that it replaces."""
-
-    def __init__(self):
-        self.quota, self.checks_pass, self.answers, self.assignment = {}, True, 0, {}
-
-    def __call__(self, k8s):
-        for wl in k8s.all(WORKLOAD):
-            if not dig(wl, "status.admission"):
-                self.decide(k8s, wl)
-            elif self.checks_pass and not condition(wl, "Admitted"):
-                say(k8s, wl, "Admitted")
-        self.check_that_every_pod_is_paid_for(k8s)
-
-    def decide(self, k8s, wl):
-        if condition(wl, "QuotaReserved", "False").get("observedGeneration") != wl["metadata"]["generation"]:
-            self.answers += 1
-        if short := size(wl).over(Resources(self.quota)):
-            say(k8s, wl, "QuotaReserved", "False", "Pending", f"insufficient unused quota for {short[0]}")
-            return
-        assignments = [{"name": entry["name"], **self.assignment} for entry in wl["spec"]["podSets"]]
-        say(k8s, wl, "Evicted", "False")
-        say(k8s, wl, "QuotaReserved", admission={"clusterQueue": "all", "podSetAssignments": assignments})
-        if replaced := wl["metadata"]["annotations"].get(REPLACES):
-            say(k8s, k8s.one(WORKLOAD, replaced.split("/")[1]), "Finished", reason="WorkloadSliceReplaced")
-
-    def check_that_every_pod_is_paid_for(self, k8s):
-        holders = [wl for wl in k8s.all(WORKLOAD) if dig(wl, "status.admission") and not condition(wl, "Finished")]
-        paid = sum(entry["count"] for wl in holders for entry in wl["spec"]["podSets"])
-        assert not holders or len(ungated(k8s, "")) <= paid
+def check_that_every_pod_is_paid_for(k8s):
+    holders = list(filter(holds_quota, k8s.all(WORKLOAD)))
+    paid = sum(entry["count"] for wl in holders for entry in wl["spec"]["podSets"])
+    assert not holders or len(ungated(k8s, "")) <= paid
 
 
 @pytest.fixture
@@ -69,7 +26,11 @@ def kueue():
 
 @pytest.fixture
 def k8s(kueue):
-    harness = Harness(rayop_kueue, scheduler=kueue)
+    def schedule(harness):
+        kueue(harness)
+        check_that_every_pod_is_paid_for(harness)
+
+    harness = Harness(rayop_kueue, scheduler=schedule)
     harness.add(manifest(LOCAL_QUEUE, "q"))
     return harness
 

@@ -9,6 +9,7 @@ from rayop import Decision, Declaration, Resources, Verdict, hookimpl, pod_reque
 from rayop.kube.errors import ApiError
 from rayop.testing import Harness, group, manifest, ray_cluster, ray_job, template
 from rayop_kueue.api import LOCAL_QUEUE, WORKLOAD
+from support.kueue import admit
 
 QUEUED = {"kueue.x-k8s.io/queue-name": "q"}
 
@@ -35,12 +36,6 @@ class Mesh:
         cpu = pod["metadata"].get("annotations", {}).get("proxy-cpu", "500m")
         proxy = {"name": "proxy", "image": "proxy", "resources": {"requests": {"cpu": cpu}}}
         return pod | {"spec": pod["spec"] | {"containers": pod["spec"]["containers"] + [proxy]}}
-
-    def admit(self):
-        conditions = [{"type": name, "status": "True"} for name in ("QuotaReserved", "Admitted")]
-        self.k8s.patch(
-            self.k8s.one(WORKLOAD), {"status": {"admission": {"clusterQueue": "all"}, "conditions": conditions}}
-        )
 
     def charged(self):
         entries = self.k8s.one(WORKLOAD)["spec"]["podSets"]
@@ -78,7 +73,7 @@ def test_the_first_request_is_for_what_will_run_at_one_dry_run_for_each_template
     mesh.k8s.add(workload)
     (first,) = [obj for obj in mesh.k8s.created if obj["kind"] == "Workload"]
     assert (mesh.charged(), first["spec"]) == (total, mesh.k8s.one(WORKLOAD)["spec"])
-    mesh.admit()
+    admit(mesh.k8s)
     assert (mesh.running(), mesh.dry_runs) == (total, templates)
 
 
@@ -91,7 +86,7 @@ def test_a_workload_that_is_not_queued_costs_no_dry_run(mesh):
 def test_a_restart_changes_no_request(mesh, admitted):
     mesh.k8s.add(ray_job(labels=QUEUED))
     if admitted:
-        mesh.admit()
+        admit(mesh.k8s)
     workload, pods = mesh.k8s.one(WORKLOAD), mesh.k8s.pods()
     mesh.k8s.restart()
     assert (mesh.k8s.one(WORKLOAD), mesh.k8s.pods()) == (workload, pods)
@@ -100,7 +95,7 @@ def test_a_restart_changes_no_request(mesh, admitted):
 
 def test_a_lost_pod_is_replaced_after_a_restart(mesh):
     mesh.k8s.add(ray_cluster(labels=QUEUED))
-    mesh.admit()
+    admit(mesh.k8s)
     mesh.k8s.restart()
     mesh.k8s.delete(mesh.k8s.pods("workers")[0])
     assert (mesh.running(), mesh.charged()) == (4.5, 4.5)
@@ -109,7 +104,7 @@ def test_a_lost_pod_is_replaced_after_a_restart(mesh):
 def test_a_missing_service_account_neither_holds_the_request_nor_hides_the_proxy(mesh):
     mesh.k8s.add(ray_cluster(labels=QUEUED, groups=[group(template=template(serviceAccountName="later"))]))
     assert mesh.charged() == 4.5
-    mesh.admit()
+    admit(mesh.k8s)
     assert "the pod is refused" in mesh.k8s.message("cluster")
     mesh.k8s.add({"apiVersion": "v1", "kind": "ServiceAccount", "metadata": {"name": "later", "namespace": "default"}})
     mesh.k8s.advance(60)
@@ -119,7 +114,7 @@ def test_a_missing_service_account_neither_holds_the_request_nor_hides_the_proxy
 def test_a_job_runs_where_every_dry_run_is_refused(mesh):
     mesh.refuses = lambda pod, dry: dry
     mesh.k8s.add(ray_job(labels=QUEUED))
-    mesh.admit()
+    admit(mesh.k8s)
     mesh.k8s.finish()
     assert mesh.k8s.state() == "Complete"
 
@@ -129,18 +124,18 @@ def test_a_job_runs_where_every_dry_run_is_refused(mesh):
 def test_pods_that_are_refused_until_after_admission_queue_again_at_their_real_size(mesh, workload, refused):
     mesh.refuses = lambda pod, dry: pod["metadata"]["labels"]["ray.io/node-type"] in refused
     mesh.k8s.add(workload)
-    mesh.admit()
+    admit(mesh.k8s)
     assert mesh.charged() < 4.5
     mesh.refuses = lambda pod, dry: False
     mesh.k8s.advance(60)
     assert (mesh.charged(), mesh.running()) == (4.5, 0)
-    mesh.admit()
+    admit(mesh.k8s)
     assert mesh.running() == 4.5
 
 
 def test_an_annotation_that_enlarges_the_proxy_after_admission_makes_no_pod(mesh):
     mesh.k8s.add(cluster := ray_cluster(labels=QUEUED))
-    mesh.admit()
+    admit(mesh.k8s)
     greedy = group(template=template(annotations={"proxy-cpu": "64"}))
     mesh.k8s.patch(cluster, {"spec": {"workerGroupSpecs": [greedy]}})
     mesh.k8s.delete(mesh.k8s.pods("workers")[0])
@@ -150,7 +145,7 @@ def test_an_annotation_that_enlarges_the_proxy_after_admission_makes_no_pod(mesh
 
 def test_a_workload_that_was_admitted_before_proxies_were_counted_keeps_its_admission(mesh):
     mesh.k8s.add(ray_cluster(labels=QUEUED))
-    mesh.admit()
+    admit(mesh.k8s)
     entries = [
         {"name": name, "count": count, "template": template(memory=memory, annotations={"rayop.io/requests": size})}
         for name, count, memory in (("headgroup", 1, "2Gi"), ("workers", 2, "1Gi"))

@@ -3,10 +3,11 @@
 import pytest
 
 import rayop_kueue
-from rayop import Resources, condition, dig
+from rayop import Resources, condition
 from rayop.kube.kinds import owner_reference
 from rayop.testing import Harness, group, manifest, ray_cluster, ray_job, template
 from rayop_kueue.api import FLAVOR, LOCAL_QUEUE, PRIORITY_CLASS, WORKLOAD
+from support.kueue import admit, say
 
 K = "kueue.x-k8s.io/"
 QUEUED = {K + "queue-name": "q"}
@@ -18,23 +19,6 @@ def k8s():
     harness = Harness(rayop_kueue)
     harness.add(manifest(LOCAL_QUEUE, "q"))
     return harness
-
-
-def say(k8s, name, status="True", reason="", message="", **fields):
-    workload = k8s.one(WORKLOAD)
-    kept = [entry for entry in dig(workload, "status.conditions", []) if entry["type"] != name]
-    new = {"type": name, "status": status, "reason": reason or name, "message": message}
-    k8s.patch(workload, {"status": {"conditions": [*kept, new], **fields}})
-
-
-def admit(k8s, checks=None, **assignment):
-    assignments = [{"name": entry["name"], **assignment} for entry in k8s.one(WORKLOAD)["spec"]["podSets"]]
-    status = {
-        "admission": {"clusterQueue": "all", "podSetAssignments": assignments},
-        "conditions": [{"type": name, "status": "True"} for name in ("QuotaReserved", "Admitted")],
-        "admissionChecks": checks,
-    }
-    k8s.patch(k8s.one(WORKLOAD), {"status": status})
 
 
 def charged(k8s):
@@ -70,7 +54,7 @@ def test_a_job_waits_in_kueues_words_with_a_workload_that_covers_its_submitter(k
     assert meta["labels"][K + "job-uid"] == k8s.one("RayJob")["metadata"]["uid"]
     assert "finalizers" not in meta
     assert charged(k8s) == Resources({"cpu": "3500m", "memory": "4296Mi"})
-    say(k8s, "QuotaReserved", "False", "Pending", SHORT)
+    say(k8s, k8s.one(WORKLOAD), "QuotaReserved", "False", "Pending", SHORT)
     assert SHORT in k8s.message()
     assert not k8s.all("RayCluster")
     admit(k8s)
@@ -80,7 +64,7 @@ def test_a_job_waits_in_kueues_words_with_a_workload_that_covers_its_submitter(k
 def test_reserved_quota_is_not_admission_and_the_pending_check_is_named(k8s):
     k8s.add(ray_job(labels=QUEUED))
     checks = [{"name": "provision", "state": "Pending", "message": "no nodes yet"}]
-    say(k8s, "QuotaReserved", admission={"clusterQueue": "all"}, admissionChecks=checks)
+    say(k8s, k8s.one(WORKLOAD), "QuotaReserved", admission={"clusterQueue": "all"}, admissionChecks=checks)
     assert "provision is Pending: no nodes yet" in k8s.message()
     assert not k8s.pods()
 
@@ -191,7 +175,7 @@ def test_an_evicted_job_gives_up_its_quota_when_its_pods_are_gone_and_has_not_fa
     k8s.add(ray_job(labels=QUEUED))
     admit(k8s)
     k8s.removes_pods = False
-    say(k8s, "Evicted", reason=why)
+    say(k8s, k8s.one(WORKLOAD), "Evicted", reason=why)
     assert k8s.state() == "Suspending"
     assert "admission" in k8s.one(WORKLOAD)["status"]
     k8s.removes_pods = True
@@ -214,7 +198,7 @@ def test_a_deactivated_workload_is_kept_and_named(k8s):
     k8s.add(ray_job(labels=QUEUED))
     admit(k8s)
     k8s.patch(k8s.one(WORKLOAD), {"spec": {"active": False}})
-    say(k8s, "Evicted", reason="Deactivated")
+    say(k8s, k8s.one(WORKLOAD), "Evicted", reason="Deactivated")
     assert "spec.active" in k8s.message()
 
 
@@ -275,7 +259,7 @@ def kueues_own(k8s, **job):
 
 def test_it_copies_kueues_reason_and_writes_nothing_to_kueues_own_workload(k8s):
     kueues_own(k8s)
-    say(k8s, "QuotaReserved", "False", "Pending", SHORT)
+    say(k8s, k8s.one(WORKLOAD), "QuotaReserved", "False", "Pending", SHORT)
     assert k8s.state() == "Suspended"
     assert SHORT in k8s.message()
     admit(k8s)
@@ -365,7 +349,7 @@ def test_volcano_has_a_gang_only_while_kueue_admits_the_job():
     assert k8s.one(volcano.POD_GROUP)["spec"]["minMember"] == 3
     placed = [(pod["spec"]["schedulerName"], pod["spec"]["nodeSelector"]) for pod in k8s.pods()]
     assert placed == [("volcano", {"pool": "spot"})] * 4
-    say(k8s, "Evicted", reason="Preempted")
+    say(k8s, k8s.one(WORKLOAD), "Evicted", reason="Preempted")
     assert not k8s.all(volcano.POD_GROUP)
 
 

@@ -97,8 +97,8 @@ def test_the_job_is_told_of_a_timeout_that_the_user_set(seconds):
 
     shop.until(lambda: serve.jobs)
 
-    (entrypoint,) = serve.jobs.values()
-    assert json.loads(shlex.split(entrypoint)[-1]) == {"shop": {"Till": seconds} if seconds else {}}
+    (job,) = serve.jobs.values()
+    assert json.loads(shlex.split(job["entrypoint"])[-1]) == {"shop": {"Till": seconds} if seconds else {}}
 
 
 @pytest.mark.parametrize(("own", "expected"), [({}, 3600), ({TIMEOUT: 5}, 5)])

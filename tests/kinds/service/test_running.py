@@ -155,7 +155,7 @@ def test_what_a_lost_head_said_is_not_reported_of_the_next_one():
     shop.run(5)
 
     shop.stalled.clear()
-    shop.op.polls.send = lambda: None  # a new Serve takes seconds to give its first reply
+    shop.op.polls.send = lambda early: None  # a new Serve takes seconds to give its first reply
     shop.run(5)
 
     assert not shop.has("ApplicationsHealthy") and not dig(shop.status, "activeServiceStatus.applicationStatuses")

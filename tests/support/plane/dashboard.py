@@ -1,4 +1,4 @@
-"""Stands in for Ray's Jobs and Serve APIs. As in Ray, what they are sent lives in the head, and goes when it does.
+"""Serves the stand-ins for Ray's Jobs and Serve APIs over HTTP, with faults. What they are sent goes with the head.
 
 A job obeys its entrypoint: `sleep N` succeeds after N seconds, `sleep N; exit 1` fails after N seconds, and anything
 else runs until it is stopped or finished by hand.
@@ -16,6 +16,9 @@ from typing import Literal
 import orjson
 from aiohttp import web
 
+from rayop.testing.standins.session import Session
+
+from ..serve import SERVE_PATH, Instance
 from .api import Obj, dig
 from .mirror import Mirror
 
@@ -30,50 +33,61 @@ class Run:
     id: str
     cluster: str
     request: Obj
-    status: str = "RUNNING"
-    message: str = "Job is currently running."
+    record: Obj
+    """Ray's own, which the dashboard serves."""
     started: float = field(default_factory=time.time)
-    ended: float | None = None
     lost: bool = False
     over: asyncio.Event = field(default_factory=asyncio.Event, repr=False)
 
+    @property
+    def status(self) -> str:
+        return str(self.record["status"])
+
     def finish(self, status: str, message: str | None = None) -> None:
         if not self.over.is_set():
-            self.status, self.message, self.ended = status, message or f"Job {status.lower()}.", time.time()
+            self.record.update(
+                status=status,
+                message=message or f"Job {status.lower()}.",
+                end_time=int(time.time() * 1000),
+                driver_exit_code={"SUCCEEDED": 0, "FAILED": 1}.get(status),
+            )
             self.over.set()
 
-    def details(self) -> Obj:
-        return {
-            "type": "SUBMISSION",
-            "job_id": "02000000",
-            "submission_id": self.id,
-            "entrypoint": self.request["entrypoint"],
-            "metadata": self.request.get("metadata") or {},
-            "runtime_env": self.request.get("runtime_env") or {},
-            "status": self.status,
-            "message": self.message,
-            "start_time": int(self.started * 1000),
-            "end_time": self.ended and int(self.ended * 1000),
-            "driver_exit_code": {"SUCCEEDED": 0, "FAILED": 1}.get(self.status),
-        }
 
+class Head(Session):
+    """A session on the real clock, whose jobs obey their entrypoints. It adds each run to `all_runs`."""
 
-@dataclass
-class Head:
-    cluster: str
-    pod_uid: str | None
-    """None while no head pod runs."""
-    keeps_records: bool
-    session: str = field(default_factory=lambda: f"session_{uuid.uuid4().hex}")
-    jobs: dict[str, Run] = field(default_factory=dict)
-    serve: Obj | None = None
-    """The last Serve config that it was sent."""
+    def __init__(self, cluster: str, pod_uid: str, keeps_records: bool, all_runs: list[Run]) -> None:
+        super().__init__(f"session_{uuid.uuid4().hex}", time.time, self._start)
+        self.cluster, self.keeps_records, self._all_runs = cluster, keeps_records, all_runs
+        self.pod_uid: str | None = pod_uid
+        """None while no head pod runs."""
+        self.runs: dict[str, Run] = {}
+        self.serve = Instance()
+
+    def run(self, job_id: str, request: Obj) -> Run:
+        """Submit a job unless its id is known, and return its run."""
+        self.submit(job_id, request)
+        return self.runs[job_id]
+
+    def finish(self, job_id: str, status: str) -> None:
+        self.runs[job_id].finish(status)
 
     def forget(self) -> None:
-        for run in self.jobs.values():
+        for run in self.runs.values():
             run.lost = not run.over.is_set()
             run.over.set()
+        self.runs.clear()
         self.jobs.clear()
+
+    def _start(self, job_id: str, request: Obj) -> None:
+        self.jobs[job_id].update(type="SUBMISSION", job_id="02000000", message="Job is currently running.")
+        run = self.runs[job_id] = Run(job_id, self.cluster, request, self.jobs[job_id])
+        self._all_runs.append(run)
+        if script := _SCRIPT.fullmatch(request["entrypoint"].strip()):
+            asyncio.get_running_loop().call_later(float(script[1]), run.finish, "FAILED" if script[2] else "SUCCEEDED")
+        if job_id.startswith("rayop-drain"):  # this Serve has no requests to wait for
+            run.finish("SUCCEEDED")
 
 
 @dataclass(frozen=True)
@@ -106,7 +120,7 @@ class Ray:
         if old:
             old.forget()
         fault_tolerant = meta.get("annotations", {}).get("ray.io/ft-enabled") == "true"
-        self.heads[cluster] = Head(cluster, meta["uid"], keeps_records=fault_tolerant)
+        self.heads[cluster] = Head(cluster, meta["uid"], fault_tolerant, self.runs)
 
     def head_stopped(self, pod: Obj) -> None:
         head = self.heads.get(pod["metadata"]["labels"]["ray.io/cluster"])
@@ -114,15 +128,6 @@ class Ray:
             head.pod_uid = None
             if not head.keeps_records:
                 self.heads.pop(head.cluster).forget()
-
-    def submit(self, head: Head, job_id: str, request: Obj) -> Run:
-        run = head.jobs[job_id] = Run(job_id, head.cluster, request)
-        self.runs.append(run)
-        if script := _SCRIPT.fullmatch(request["entrypoint"].strip()):
-            asyncio.get_running_loop().call_later(float(script[1]), run.finish, "FAILED" if script[2] else "SUCCEEDED")
-        if job_id.startswith("rayop-drain"):  # this Serve has no requests to wait for
-            run.finish("SUCCEEDED")
-        return run
 
 
 class Dashboard:
@@ -181,61 +186,14 @@ async def _misbehave(fault: Fault | None, namespace: str, request: web.BaseReque
     return None
 
 
-def _answer(ray: Ray, head: Head, request: web.BaseRequest, body: bytes) -> web.Response:
-    match request.method, [part for part in request.rel_url.parts[1:] if part]:
-        case "GET", ["api", "version"]:
-            return _json({"version": "4", "ray_version": "2.53.0", "ray_commit": "", "session_name": head.session})
-        case "GET", ["api", "gcs_healthz" | "healthz" | "local_raylet_healthz"]:
-            return web.Response(text="success")
-        case "GET", ["-", "healthz"]:
-            return web.Response(text="success") if head.serve else web.Response(status=503)
-        case "GET", ["api", "serve", "applications"]:
-            return _json(_serve_details(head.serve, running=bool(ray.deploys(head.cluster))))
-        case "PUT", ["api", "serve", "applications"]:
-            head.serve = orjson.loads(body)
-            return web.Response()
-        case "GET", ["api", "jobs"]:
-            return _json([run.details() for run in head.jobs.values()])
-        case "POST", ["api", "jobs"]:
-            asked = orjson.loads(body)
-            job_id = asked.get("submission_id") or asked.get("job_id") or f"raysubmit_{uuid.uuid4().hex[:16]}"
-            if job_id in head.jobs:
-                return web.Response(status=500, text=f"ValueError: Job with submission_id {job_id} already exists.")
-            ray.submit(head, job_id, asked)
-            return _json({"job_id": job_id, "submission_id": job_id})
-        case method, ["api", "jobs", job_id, *rest] if run := head.jobs.get(job_id):
-            running = not run.over.is_set()
-            match method, rest:
-                case "GET", []:
-                    return _json(run.details())
-                case "GET", ["logs"]:
-                    return _json({"logs": f"output of {job_id}\n"})
-                case "POST", ["stop"]:
-                    run.finish("STOPPED")
-                    return _json({"stopped": running})
-                case "DELETE", []:
-                    if running:
-                        return web.Response(status=500, text="RuntimeError: the job is in a non-terminal state")
-                    del head.jobs[job_id]
-                    return _json({"deleted": True})
-    return web.Response(status=404, text=f"{request.path} does not exist")
-
-
-def _serve_details(config: Obj | None, running: bool) -> Obj:
-    """Each application has one deployment, with one replica on the head."""
-    if config is None:
-        return {"controller_info": {}, "proxies": {}, "applications": {}, "target_capacity": None}
-    has_replica = running and config.get("target_capacity") != 0
-    replicas = [{"state": "RUNNING", "node_id": "head", "actor_name": "replica"}] if has_replica else []
-    deployments = {"Ingress": {"status": "HEALTHY" if running else "UPDATING", "message": "", "replicas": replicas}}
-    state = {"status": "RUNNING" if running else "DEPLOYING", "message": "", "deployments": deployments}
-    return {
-        "controller_info": {"node_id": "head"},
-        "proxies": {"head": {"node_id": "head", "status": "HEALTHY"}},
-        "applications": {app["name"]: {**state, "deployed_app_config": app} for app in config["applications"]},
-        "target_capacity": config.get("target_capacity"),
-    }
-
-
-def _json(body: object) -> web.Response:
-    return web.Response(body=orjson.dumps(body), content_type="application/json")
+def _answer(ray: Ray, head: Head, request: web.BaseRequest, raw: bytes) -> web.Response:
+    body, serve = orjson.loads(raw) if raw else None, head.serve
+    if request.path == "/-/healthz":
+        status, reply = (200, b"success") if serve.config else (503, b"")
+    elif request.path.startswith(SERVE_PATH):
+        serve.deploying, serve.live = not ray.deploys(head.cluster), serve.config
+        serve.hosts = [] if serve.deploying else ["head"] * serve.wanted
+        status, reply = serve.respond(request.method, body)
+    else:
+        status, reply = head.respond(request.method, request.raw_path, body)
+    return web.Response(status=status, body=reply, content_type="application/json" if status == 200 else "text/plain")

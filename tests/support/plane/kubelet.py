@@ -147,7 +147,7 @@ class Kubelet:
                 break
             await asyncio.sleep(0.05)
         mark = dict(re.findall(r'"(rayop.io/run)":"([^"]+)"', " ".join(container.get("args", []))))
-        run = head.jobs.get(job_id) or ray.submit(head, job_id, {"entrypoint": entrypoint, "metadata": mark})
+        run = head.run(job_id, {"entrypoint": entrypoint, "metadata": mark})
         await run.over.wait()
         return int(run.lost)
 

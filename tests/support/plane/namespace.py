@@ -226,7 +226,7 @@ class Namespace:
 
     def submit(self, cluster: str, job_id: str, entrypoint: str = "sleep 0.2") -> Run:
         """Submit to a RayCluster as a user would, for InteractiveMode."""
-        return self.cluster.loop.call(self.ray.submit, self.ray.heads[cluster], job_id, {"entrypoint": entrypoint})
+        return self.cluster.loop.call(self.ray.heads[cluster].run, job_id, {"entrypoint": entrypoint})
 
     def close(self) -> None:
         """Remove the workloads, operator or no operator, then the namespace and what was made outside it."""

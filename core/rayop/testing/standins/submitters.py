@@ -12,7 +12,8 @@ from rayop.kinds.job.submitter.script import RAY_STATUS_PREFIX
 from rayop.kube.kinds import Obj, dig
 from rayop.offline import ApiServer
 from rayop.testing.standins.kubelet import Exit, container_status, env, phase, set_pod
-from rayop.testing.standins.ray import Ray, Session
+from rayop.testing.standins.ray import Ray
+from rayop.testing.standins.session import Session
 
 SCRIPT_ARGUMENTS = re.compile(r" (?P<session>\S+) (?P<nodes>\d+); }$", re.MULTILINE)
 """Where the submitter's script names the only session that it may submit to, and how many nodes it waits for."""
