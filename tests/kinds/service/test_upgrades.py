@@ -351,7 +351,7 @@ def test_a_service_with_no_proxy_is_ready_and_is_upgraded():
     shop.edit(rayClusterConfig=config(NEW))
     shop.until(lambda: first not in shop.clusters())
     shop.op.restart()
-    shop.operator_passes(late=(), passes=3)
+    shop.driver.operator_passes(3)
 
     assert shop.has("Ready") and "numServeEndpoints" not in shop.status and not shop.has("Waiting")
     assert len(shop.pods(NEW)) == 3
