@@ -67,12 +67,13 @@ class Store:
             return []
         return self._replace(table, name, table.as_deleted(old, at))
 
-    def set_unavailable(self, kind: Kind, namespace: str, why: str) -> list[Topic]:
-        """Say why a kind cannot be listed; an empty `why` says that it can."""
+    def set_unavailable(self, kind: Kind, namespace: str, why: str, absent: bool = False) -> list[Topic]:
+        """Say why a kind cannot be listed; an empty `why` says that it can. `absent`: the cluster does not serve it."""
         table = self.table(kind)
         if table.unavailable.get(namespace, "") == why:
             return []
         table.unavailable[namespace] = why
+        table.absent = absent
         return [(table, "available")]
 
     @staticmethod
@@ -154,6 +155,12 @@ class Reader:
         table = self._store.table(kind)
         self.topics.add((table, "available"))
         return table.unavailable.get(namespace) or table.unavailable.get("", "")
+
+    def is_absent(self, kind: Kind) -> bool:
+        """Whether the API server has said that it does not serve the kind."""
+        table = self._store.table(kind)
+        self.topics.add((table, "available"))
+        return table.absent
 
     def is_listing(self, kind: Kind, namespace: str) -> bool:
         """Whether it is unavailable only because its first list has not ended."""

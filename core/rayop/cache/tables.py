@@ -46,6 +46,7 @@ class Table:
         self.items: dict[Name, Any] = {}
         self.unavailable: dict[str, str] = {}
         """Why the kind cannot be listed, by namespace; the key is empty for all of them."""
+        self.absent = False
         self.index: dict[Topic, dict[Any, Any]] = {}
         self.fields_read: set[str] = set()
         """The dotted paths that readers have asked for. In each object, each of them is a topic of its own."""

@@ -97,7 +97,7 @@ class Snapshot:
                 self.absent.add(kind)
             else:
                 raise
-            self.store.set_unavailable(kind, "", error.message)
+            self.store.set_unavailable(kind, "", error.message, absent=error.status == 404)
 
     def operator_leases(self) -> list[Obj]:
         """rayop's and KubeRay's, held or not."""

@@ -5,26 +5,30 @@ from __future__ import annotations
 import dataclasses
 import itertools
 import math
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import orjson
 
+from rayop.api import names
 from rayop.kube.frozen import FrozenDict
+from rayop.kube.kinds import dig
 from rayop.kube.quantity import Quantity, Resources
-from rayop.plugin.answers import ChildEdit, Decision, Intent, PatchStatus, PodEdit, Verdict, Wait
+from rayop.plugin.answers import ChildEdit, Decision, Ensure, Intent, PatchStatus, PodEdit, Replace, Verdict, Wait
+from rayop.plugin.labels import EACH_REPLICA
 from rayop.plugin.lines import Place
 from rayop.plugin.queues import Queue, QueueEntry, Queues
 
 MAX_RECHECK_SECONDS = 1e9
+NAME_RULE = "at most 63 letters, digits, `-`, `_` and `.`, with a letter or a digit at each end"
 
 
 def with_plain_json(answer: Any) -> Any:
     """The answer with dicts and lists in place of any other mappings and sequences in its objects."""
     if isinstance(answer, Decision) and answer.intents and _is_list_of(answer.intents, Intent):
         return dataclasses.replace(answer, intents=[_with_plain_objects(intent) for intent in answer.intents])
-    if isinstance(answer, PodEdit) and answer.tolerations:
-        return dataclasses.replace(answer, tolerations=_plain(answer.tolerations))
+    if isinstance(answer, PodEdit) and (answer.tolerations or answer.spec):
+        return dataclasses.replace(answer, tolerations=_plain(answer.tolerations), spec=_plain(answer.spec))
     return answer
 
 
@@ -45,7 +49,7 @@ def _plain(value: object) -> Any:
 
 
 def check_answer(answer: object, expected: type) -> None:
-    """Raises TypeError, naming the field at fault."""
+    """Raises TypeError or ValueError, naming the field at fault."""
     if not isinstance(answer, expected):
         raise TypeError(f"it returned a {type(answer).__name__}, not a {expected.__name__}")
     if isinstance(answer, Queues):
@@ -55,12 +59,19 @@ def check_answer(answer: object, expected: type) -> None:
         _check_decision(answer)
     elif isinstance(answer, PodEdit):
         _check_text_maps(answer.labels, answer.annotations, answer.node_selector)
-        names = [answer.scheduler_name, answer.priority_class]
-        _require("names and gates", "text", _is_list_of(names, str) and _is_list_of(answer.gates, str))
+        named = [answer.scheduler_name, answer.priority_class]
+        _require("names and gates", "text", _is_list_of(named, str) and _is_list_of(answer.gates, str))
         _require("tolerations", "a list of dicts", _is_list_of(answer.tolerations, dict))
+        _require("spec", "a dict", isinstance(answer.spec, dict))
+        _check_labels("label", {key: value.replace(EACH_REPLICA, "0") for key, value in answer.labels.items()})
+        _check_labels("node selector", answer.node_selector)
+        _check_keys("annotation", map(str.lower, answer.annotations))
+        _check_keys("gate", answer.gates)
     elif isinstance(answer, ChildEdit):
         _check_text_maps(answer.labels, answer.annotations)
         _require("names and gates", "text", isinstance(answer.strip, str))
+        _check_labels("label", answer.labels)
+        _check_keys("annotation", map(str.lower, answer.annotations))
     elif isinstance(answer, Place):
         _require("line", "text", isinstance(answer.line, str))
         is_numbers = isinstance(answer.order, tuple) and _is_list_of(answer.order, int | float)
@@ -79,6 +90,7 @@ def _check_decision(decision: Decision) -> None:
     if decision.verdict is not Verdict.PROCEED:
         _require("reason", "given", bool(decision.reason))
     _check_text_maps(decision.labels)
+    _check_labels("label", decision.labels)
     _require("queue", "text", isinstance(decision.queue, str))
     for limit in (decision.limits or {}).values():
         _require("limits", "counts", type(limit) is int and limit >= 0)
@@ -88,6 +100,10 @@ def _check_decision(decision: Decision) -> None:
     for intent in decision.intents:
         parts = [intent.obj, getattr(intent, "status", {})]
         _require("an intent's object and status", "dicts", _is_list_of(parts, dict))
+        if isinstance(intent, Ensure | Replace) and isinstance(labels := dig(intent.obj, "metadata.labels"), dict):
+            given = {key: value for key, value in labels.items() if value is not None}
+            _check_text_maps(given)
+            _check_labels("label", given)
 
 
 def _check_queues(queues: Queues) -> None:
@@ -107,6 +123,21 @@ def _check_queues(queues: Queues) -> None:
 def _check_text_maps(*maps: Mapping[str, str]) -> None:
     for mapping in maps:
         _require("labels, annotations and selectors", "text", _is_list_of([*mapping, *mapping.values()], str))
+
+
+def _check_labels(what: str, labels: Mapping[str, str]) -> None:
+    _check_keys(what, labels)
+    for key, value in labels.items():
+        if not names.LABEL_VALUE.fullmatch(value):
+            raise ValueError(
+                f"the {what} {key} cannot be {value!r}: use {NAME_RULE}. `rayop.dns_label` makes any text fit"
+            )
+
+
+def _check_keys(what: str, keys: Iterable[str]) -> None:
+    for key in keys:
+        if not names.LABEL_KEY.fullmatch(key):
+            raise ValueError(f"no {what} can be named {key!r}: use an optional `domain/`, then {NAME_RULE}")
 
 
 def _is_list_of(items: object, item_type: Any) -> bool:

@@ -32,6 +32,8 @@ class Declaration:
     """The model of its section in the config file."""
     owns: Sequence[Kind] = ()
     """The namespaced kinds that it makes. While one's CRD is missing, its workloads are held."""
+    optional: Sequence[Kind] = ()
+    """Those of `owns` that a cluster may lack, which then holds no workload. Ask `view.knows` before making one."""
     reads: Sequence[Kind] = ()
     """The other kinds that it reads. It must cope without them: see `View.knows`."""
     patches_status: bool = False
@@ -39,6 +41,9 @@ class Declaration:
     shares_out: bool = False
     """It divides something among workloads. Its hooks then see them all in `view.line`, and its decisions that give one
     more are carried out one at a time, in the order of `join_line`, each seeing the last one's writes."""
+    resizes_pods: bool = False
+    """Its pod edits change what a pod requests. They are then asked for before any plugin decides, itself included, so
+    that every gang and quota counts them. An edit plugin need not say so."""
     scheduler_name: str = ""
     """The `schedulerName` by which its pods are known when another operator made them. A setting of that name wins."""
     labels: Sequence[str] = ()
@@ -82,7 +87,7 @@ class PatchStatus:
 
 @dataclass(frozen=True)
 class Release:
-    """Delete an object that the workload owns, whoever made it. An optional `note` goes into the event on the workload."""
+    """Delete an object that the workload owns, whoever made it. `note`, if given, goes into the event."""
 
     obj: Mapping[str, Any]
     note: str = ""
@@ -119,7 +124,8 @@ class Decision:
     A limit deletes no pod, so later plugins never see a pod set as smaller than the pods that it has.
 
     Under autoscaling the core makes the rest too, so that Ray sees them, but with a scheduling gate. When a limit
-    rises, it lifts the gate a replica at a time, and gives those pods the pod edits as they are then."""
+    rises, it lifts the gate a replica at a time, and gives those pods the metadata, node selector and
+    tolerations of the pod edits as they are then."""
     warnings: Sequence[str] = ()
     """Each becomes a Warning event on the workload, once."""
     request: Mapping[str, Any] | None = None
@@ -145,6 +151,11 @@ class PodEdit:
     tolerations: Sequence[Mapping[str, Any]] = ()
     gates: Sequence[str] = ()
     """Names of scheduling gates to add."""
+    spec: Mapping[str, Any] = field(default_factory=dict)
+    """A merge patch of the pod's spec, in which None removes a field. Containers, variables, volumes, mounts and other
+    lists with a key merge by it. Tolerations, `envFrom` and affinity rules add to the pod's. Other lists replace.
+
+    Ray's container is the first in `pod_set.template`. To change what a pod requests, see `resizes_pods`."""
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -9,6 +9,7 @@ from rayop.api import names
 from rayop.kube.kinds import Obj
 from rayop.plugin.answers import ChildEdit, PodEdit
 from rayop.plugin.labels import EACH_REPLICA
+from rayop.plugin.pod_patch import patched_spec
 
 PROTECTED_KEYS = frozenset(
     {
@@ -33,7 +34,7 @@ PROTECTED_KEYS = frozenset(
 
 def edit_template(template: Mapping[str, Any], edit: PodEdit) -> Obj:
     """An edited copy. Raises ValueError for an edit that is not allowed."""
-    spec = dict(template["spec"])
+    spec = patched_spec(template["spec"], edit.spec) if edit.spec else dict(template["spec"])
     if edit.scheduler_name:
         spec["schedulerName"] = edit.scheduler_name
     if edit.priority_class and not spec.get("priorityClassName"):

@@ -60,7 +60,7 @@ class View:
         return self._find_lines()
 
     def knows(self, kind: Kind) -> bool:
-        """False if the kind cannot be listed: then a missing object proves nothing."""
+        """False if the cluster lacks the kind, or it cannot be listed: then a missing object proves nothing."""
         return not self._reader.unavailable(self._declared(kind), self._namespace)
 
     def api_version(self, kind: Kind) -> str:

@@ -132,8 +132,12 @@ def _check_plugins(snapshot: Snapshot, installation: Installation) -> Iterator[F
 def _check_plugin_crds(snapshot: Snapshot, plugin: Plugin) -> Iterator[Finding]:
     about, owned = f"plugin {plugin.name}", plugin.declaration.owns
     for kind in plugin.kinds:
-        if kind in snapshot.absent:
-            text = f"the cluster does not serve {kind.resource} at {kind.api_version}"
+        if kind not in snapshot.absent:
+            continue
+        text = f"the cluster does not serve {kind.resource} at {kind.api_version}"
+        if kind in plugin.declaration.optional:
+            yield Finding("note", about, f"{text}, so the plugin does without them")
+        else:
             advice = "Install the scheduler, or take the plugin out of the config."
             yield Finding("error" if kind in owned else "warning", about, text, advice)
     if unchecked := snapshot.unchecked(about, *plugin.kinds):

@@ -114,7 +114,7 @@ class InformedCache(Cache):
             return  # such an error's text may differ each time, and each change would requeue its readers
         else:
             why = f"the API server cannot list {kind.resource}{where}: {error.message[:MAX_ERROR_CHARS]}"
-        if not (topics := self.store.set_unavailable(kind, namespace, why)):
+        if not (topics := self.store.set_unavailable(kind, namespace, why, absent=crd_missing)):
             return
         report = log.error if kind in REQUIRED else log.warning
         report("cannot watch", resource=kind.resource, why=why)

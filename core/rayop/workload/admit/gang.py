@@ -30,7 +30,7 @@ class Gang:
     revised: Workload | None = None
     """The workload, if a plugin's edits or limits have been applied to it."""
     pending_editors: tuple[Plugin, ...] = ()
-    """The plugins that have decided, and whose pod edits are not yet in the workload's templates."""
+    """The plugins whose pod edits are due, and not yet in the workload's templates."""
     dry_runs: Mapping[str, DryRun] | None = None
     """Those that the workload's sizes rely on, by pod set. None until it has been sized for an admission plugin."""
     stages: tuple[Sequence[Write], ...] = ()

@@ -115,6 +115,8 @@ class PluginObjects:
         kind = next((kind for kind in declared if kind.name == kind_name and api_version in kind.api_versions), None)
         if kind is None:
             raise self._bad_answer(f"a {api_version} {kind_name}, a kind that it did not declare in `owns`")
+        if kind in self.plugin.declaration.optional and self._world.read.is_absent(kind):
+            raise self._bad_answer(f"a {kind.name}, a kind that this cluster lacks: ask `view.knows` first")
         namespace = dig(obj, "metadata.namespace", self._namespace)
         if namespace != self._namespace:
             raise self._bad_answer(f"an object in namespace {namespace}, not the workload's")

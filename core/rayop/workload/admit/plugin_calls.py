@@ -22,7 +22,7 @@ from rayop.workload.admit.dry_runs import plan_dry_runs, with_dry_run_sizes
 from rayop.workload.admit.gang import Gang
 from rayop.workload.admit.intents import PluginObjects
 from rayop.workload.admit.plugin_chain import PluginChain
-from rayop.workload.admit.plugin_edits import with_edits_applied
+from rayop.workload.admit.plugin_edits import first_editors, with_edits_applied
 from rayop.workload.admit.selection import why_bypassed
 
 SHRINK_DELAY_SECONDS = 5
@@ -35,7 +35,7 @@ def submit(chain: PluginChain, keep_existing: bool = False) -> Gang:
     """Tell the plugins that the workload wants pods.
 
     With `keep_existing`, their objects are neither resized nor deleted: the spec that they would follow is invalid."""
-    gang = Gang(chain)
+    gang = Gang(chain, pending_editors=first_editors(chain))
     if why := chain.selection_error or why_bypassed(chain):
         gang = _stop(gang, "", Verdict.HOLD, why)
     _warn_of_missing_priority_class(chain)
@@ -59,7 +59,7 @@ def submit(chain: PluginChain, keep_existing: bool = False) -> Gang:
 def end(chain: PluginChain, ending: Ending) -> Gang:
     """Tell the plugins that the attempt is over. The objects of a plugin that fails here are still released."""
     ending = replace(ending, remaining=_remaining_pods(chain))
-    gang = Gang(chain, ending=ending)
+    gang = Gang(chain, ending=ending, pending_editors=first_editors(chain))
     if ending.cluster_stays and (why := why_bypassed(chain)):
         gang = _stop(gang, "", Verdict.HOLD, why)
     for name in chain.names:
@@ -94,10 +94,14 @@ def report_failure(chain: PluginChain, error: PluginError, retry: bool = True) -
 
 
 def _usable_plugin(chain: PluginChain, name: str) -> Plugin:
-    """Raises PluginError if the plugin did not load, or a kind that it owns cannot be listed."""
+    """Raises PluginError if the plugin did not load, or a kind that it owns cannot be listed.
+
+    Only a cluster that lacks an optional kind excuses it. If it is there, the plugin must not act as if it were not."""
     plugins = chain.world.plugins
     plugin = plugins[name]
     for kind in plugin.declaration.owns:
+        if kind in plugin.declaration.optional and chain.world.read.is_absent(kind):
+            continue
         if cause := chain.world.read.unavailable(kind, chain.namespace):
             message = f"it cannot work: {cause}"
             if name not in plugins.active:
@@ -220,7 +224,7 @@ def _note_decision(gang: Gang, objects: PluginObjects, decision: Decision, write
         settled=gang.settled and all(write.repair for write in writes) and not awaits_reply,
         keeps_objects=gang.keeps_objects or bool(objects.existing),
         queue=decision.queue or gang.queue,
-        pending_editors=(*gang.pending_editors, plugin),
+        pending_editors=gang.pending_editors if plugin.declaration.resizes_pods else (*gang.pending_editors, plugin),
     )
 
 

@@ -13,9 +13,11 @@ from rayop.kube.kinds import Obj
 from rayop.plugin.answers import ChildEdit, PodEdit
 from rayop.plugin.edits import edit_child, edit_template, varies_by_replica
 from rayop.plugin.plugin import Plugin, PluginError
+from rayop.plugin.pod_patch import container_names
 from rayop.plugin.workload import Child, PodSet, Workload
 from rayop.workload.admit.gang import Gang
 from rayop.workload.admit.plugin_chain import PluginChain
+from rayop.workload.admit.server_defaults import ServerDefaults
 
 
 class EditedChild(NamedTuple):
@@ -24,28 +26,51 @@ class EditedChild(NamedTuple):
     """Whether its owner reference is a controller reference."""
 
 
+def first_editors(chain: PluginChain) -> tuple[Plugin, ...]:
+    """The plugins whose pod edits come before any decision. The others' follow their own."""
+    return tuple(plugin for plugin in chain.loaded if plugin.declaration.resizes_pods)
+
+
 def edited_template(gang: Gang, pod_set: PodSet) -> Obj:
     """The template from which to make the pods of one of `gang.workload`'s pod sets."""
-    template = dict(pod_set.template)
+    return dict(_edited_pod_set(gang, pod_set).template)
+
+
+def _edited_pod_set(gang: Gang, pod_set: PodSet) -> PodSet:
     for plugin in gang.pending_editors:
-        edit = plugin.ask(
-            "add_metadata_to_pod", PodEdit, workload=gang.workload, pod_set=pod_set, view=gang.chain.view(plugin)
-        )
-        if edit and not pod_set.indexed and varies_by_replica(edit):
+        view = gang.chain.view(plugin)
+        edit = plugin.ask("add_metadata_to_pod", PodEdit, workload=gang.workload, pod_set=pod_set, view=view)
+        if edit is None:
+            continue
+        if not pod_set.indexed and varies_by_replica(edit):
             raise PluginError(plugin.name, f"it may not use EACH_REPLICA: the pods of {pod_set.name} have no index")
-        if edit:
-            template = _apply(plugin, edit_template, template, edit)
-    return template
+        template = _apply(plugin, edit_template, dict(pod_set.template), edit)
+        if edit.spec:
+            pod_set = _resized(gang.chain, plugin, pod_set, template)
+        pod_set = dataclasses.replace(pod_set, template=freeze(template))
+    return pod_set
+
+
+def _resized(chain: PluginChain, plugin: Plugin, pod_set: PodSet, edited: Obj) -> PodSet:
+    """The pod set with the requests and the containers of the edited template."""
+    unedited = dict(pod_set.template)
+    defaults = ServerDefaults.read(chain.world, chain.namespace, [unedited, edited])
+    requests = defaults.requests(edited)
+    if plugin.declaration.role == "edit" or plugin.declaration.resizes_pods:
+        pod_set = dataclasses.replace(pod_set, requests=requests)
+    elif requests.as_json() != defaults.requests(unedited).as_json():
+        fault = f"its PodEdit changes what the pods of {pod_set.name} request, after the gang was sized"
+        raise PluginError(plugin.name, f"{fault}: declare `resizes_pods`")
+    present = container_names(unedited["spec"])
+    added = [name for name in container_names(edited["spec"]) if name not in present]
+    return dataclasses.replace(pod_set, added_containers=(*pod_set.added_containers, *added))
 
 
 def with_edits_applied(gang: Gang) -> Gang:
-    """The gang with its pending edits in the workload's templates, so that the next plugin sees them."""
+    """The gang with its pending edits in the workload's pod sets, so that the next plugin sees them."""
     if not gang.pending_editors:
         return gang
-    pod_sets = tuple(
-        dataclasses.replace(pod_set, template=freeze(edited_template(gang, pod_set)))
-        for pod_set in gang.workload.pod_sets
-    )
+    pod_sets = tuple(_edited_pod_set(gang, pod_set) for pod_set in gang.workload.pod_sets)
     revised = dataclasses.replace(gang.workload, pod_sets=pod_sets, priority=gang.chain.priority_of(pod_sets))
     return dataclasses.replace(gang, revised=revised, pending_editors=())
 

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from dataclasses import replace
 
-from rayop.api import kinds, names
+from rayop.api import names
 from rayop.cache.pod_index import NO_PODS, PodIndex
 from rayop.kinds.cluster.elasticity import Elasticity
 from rayop.kinds.cluster.pods.own_priority import own_priorities, with_own_priority
@@ -13,32 +13,12 @@ from rayop.kinds.cluster.render.blueprint import Blueprint
 from rayop.kinds.cluster.render.pods import pod_template
 from rayop.kinds.cluster.spec import WorkerGroupSpec
 from rayop.kube.frozen import freeze_sharing
-from rayop.kube.kinds import Obj, dig
-from rayop.kube.quantity import Resources
-from rayop.plugin.requests import effective_requests, limit_range_defaults
+from rayop.kube.kinds import Obj
+from rayop.plugin.pod_patch import container_names
 from rayop.plugin.workload import PodSet
 from rayop.reconcile.problems import Problem
 from rayop.reconcile.world import World
-
-
-@dataclass(frozen=True)
-class ServerDefaults:
-    """What the API server will add to a pod's requests."""
-
-    limit_range: Obj
-    runtime_classes: dict[str, Obj | None]
-
-    @staticmethod
-    def read(world: World, namespace: str, templates: Iterable[Obj]) -> ServerDefaults:
-        classes = {}
-        for template in templates:
-            if name := dig(template, "spec.runtimeClassName"):
-                classes[name] = world.read.get(kinds.RUNTIME_CLASS, "", name)
-        return ServerDefaults(limit_range_defaults(world.read.in_namespace(kinds.LIMIT_RANGE, namespace)), classes)
-
-    def requests(self, template: Obj) -> Resources:
-        runtime_class = self.runtime_classes.get(template["spec"].get("runtimeClassName"))
-        return effective_requests(template["spec"], self.limit_range, runtime_class)
+from rayop.workload.admit.server_defaults import ServerDefaults
 
 
 def cluster_pod_sets(
@@ -99,11 +79,8 @@ def _worker_pod_set(cluster: Blueprint, group: WorkerGroupSpec, defaults: Server
 
 
 def _added_containers(written: Obj, rendered: Obj) -> tuple[str, ...]:
-    def names_in(template: Obj) -> list[str]:
-        return [each["name"] for key in ("initContainers", "containers") for each in template["spec"].get(key) or ()]
-
-    own = names_in(written)
-    return tuple(name for name in names_in(rendered) if name not in own)
+    own = container_names(written["spec"])
+    return tuple(name for name in container_names(rendered["spec"]) if name not in own)
 
 
 def submitter_pod_set(world: World, namespace: str, template: Obj) -> PodSet:
