@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import asyncio
 from collections import defaultdict
 from collections.abc import Collection, Sequence
 
@@ -16,10 +17,12 @@ from rayop.offline.polling import MemoryDashboard, Repetitions, Respond, call_pl
 from rayop.offline.runtime import ManualRuntime, run
 from rayop.offline.server import ApiServer
 from rayop.offline.transport import Crash, MemoryTransport, MemoryWatch
+from rayop.operator.plugin_loops import tell
 from rayop.operator.polling.tasks import PollingContext
 from rayop.operator.reconciler import Reconciler
 from rayop.operator.watching.cache import Cache
 from rayop.operator.writer import Writer
+from rayop.plugin.events import WorkloadEvent
 from rayop.plugin.registry import Plugins
 from rayop.reconcile.plan import Event, Plan, Write
 from rayop.reconcile.signer import Signer
@@ -47,6 +50,7 @@ class OfflineCluster:
         self.events: list[Event] = []
         self.plans: dict[Key, Plan] = {}
         """Each workload's latest."""
+        self.observer_errors: list[str] = []
         self.signer = Signer(b"offline")
         self.restart()
 
@@ -66,7 +70,7 @@ class OfflineCluster:
     def restart(self) -> None:
         """Start a new operator, which knows only what it lists."""
         runtime = self.runtime
-        self.polls, self.calls = Repetitions(runtime), Repetitions(runtime)
+        self.polls, self.calls, self.deliveries = Repetitions(runtime), Repetitions(runtime), Repetitions(runtime)
         self._queue = WorkQueue(1, 1, runtime)
         self._cache = Cache(self.transport, self._queue, runtime)
         self._watches: dict[tuple[str, str], list[MemoryWatch]] = defaultdict(list)
@@ -79,6 +83,8 @@ class OfflineCluster:
             repeat_call=self.calls.start,
             new_dashboard=lambda: MemoryDashboard(self.dashboards, self.transport),
             call_plugin=lambda name, call: call_plugin(self.plugins[name], call),
+            repeat_delivery=self.deliveries.start,
+            tell_observer=self._tell_observer,
         )
         writer = Writer(self.transport, self._cache, runtime, self.write_failed, defer=self._delays)
         self._reconciler = Reconciler(
@@ -158,6 +164,11 @@ class OfflineCluster:
 
     def write_failed(self, write: Write, error: ApiError) -> None:
         """The operator would log it. Here the event is enough."""
+
+    async def _tell_observer(self, name: str, event: WorkloadEvent) -> bool:
+        if error := asyncio.run(tell(self.plugins[name], event)):
+            self.observer_errors.append(f"plugin {name}: on_event failed: {error}")
+        return not error
 
     def _changed(self, obj: Obj, gone: bool) -> None:
         for watch in self._watches.get((obj["apiVersion"], obj["kind"]), ()):

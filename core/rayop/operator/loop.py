@@ -26,6 +26,7 @@ from rayop.operator.polling.tasks import PollingContext, RepeatingTask
 from rayop.operator.reconciler import Reconciler
 from rayop.operator.watching.cache import Cache
 from rayop.operator.writer import Writer
+from rayop.plugin.events import WorkloadEvent
 from rayop.plugin.registry import Plugins
 from rayop.reconcile.plan import Event, Plan, Ref, Write
 from rayop.reconcile.signer import Signer
@@ -52,7 +53,7 @@ class Loop:
     def __post_init__(self) -> None:
         self._events = EventRecorder(self.client)
         self._pacer = Pacer()
-        plugin_loops = PluginLoops()
+        self._plugin_loops = PluginLoops()
         large_reply_turns = asyncio.Semaphore(LARGE_REPLIES_AT_ONCE)
         repeat = functools.partial(RepeatingTask, self.tasks)
         polling = PollingContext(
@@ -60,7 +61,9 @@ class Loop:
             repeat_poll=repeat,
             repeat_call=repeat,
             new_dashboard=lambda: HttpDashboard(self.http, self.client, self.config, large_reply_turns),
-            call_plugin=lambda name, call: plugin_loops.call(self.plugins[name], call),
+            call_plugin=lambda name, call: self._plugin_loops.call(self.plugins[name], call),
+            repeat_delivery=repeat,
+            tell_observer=self._tell_observer,
         )
         writer = Writer(self.client, self.cache, REAL, _log_failure)
         self._reconciler = Reconciler(
@@ -91,6 +94,17 @@ class Loop:
         finally:
             self.queue.done(key)
             self.metrics.observe_pass(key.kind, result, time.monotonic() - began)
+
+    async def _tell_observer(self, name: str, event: WorkloadEvent) -> bool:
+        """The error may name what only an administrator should see, so it is logged and is no Event on the workload."""
+        began = time.monotonic()
+        error = await self._plugin_loops.tell(self.plugins[name], event)
+        self.metrics.observe_hook(name, "on_event", time.monotonic() - began, failed=bool(error))
+        if error:
+            workload = event.workload
+            owner = f"{workload.kind} {workload.namespace}/{workload.name}"
+            log.warning("an observer did not take an event", plugin=name, owner=owner, type=event.type, error=error)
+        return not error
 
     def _report_crash(self, key: Key, error: Exception) -> None:
         log.exception("pass failed", owner=f"{key.kind} {key.namespace}/{key.name}")

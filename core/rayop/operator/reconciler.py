@@ -15,6 +15,7 @@ from rayop.kube.errors import ApiError
 from rayop.kube.kinds import Key
 from rayop.kube.queue import WorkQueue
 from rayop.kube.runtime import Runtime
+from rayop.operator.deliveries import Deliveries
 from rayop.operator.polling.tasks import PollingContext, WorkloadPolls
 from rayop.operator.watching.cache import Cache
 from rayop.operator.writer import TIMER_SLACK_SECONDS, Writer, WriteState
@@ -77,6 +78,8 @@ class Reconciler:
 
     def __post_init__(self) -> None:
         self._turns = Turns(self.cache.unseen, self.cache.notify, self.queue, self._preview, self._is_stuck, self.lines)
+        polling = self.polling
+        self._deliveries = Deliveries(self.runtime, polling.repeat_delivery, polling.tell_observer, self.queue.add)
         self._shares_out = any(plugin.declaration.shares_out for plugin in self.plugins)
 
     async def reconcile(self, key: Key) -> None:
@@ -121,6 +124,7 @@ class Reconciler:
             return
         self.cache.demand(plan.watches)
         state.polls.update(plan)
+        self._deliveries.update(key, plan.deliveries)
         self._announce(plan, state)
         busy = len(self.queue) > self.config.reconcile_concurrency
         outcome = await self.writer.apply(plan, state.write_state, busy)
@@ -136,6 +140,7 @@ class Reconciler:
     def _stand_by(self, key: Key, state: WorkloadState) -> None:
         """Nothing is written or polled. What the workload holds still counts in its line, but it takes no turn."""
         state.polls.update(Plan())
+        self._deliveries.drop(key)
         self.observer.forget(key)
         read = Reader(self.cache.store)
         read.get(KINDS[key.kind].kind, key.namespace, key.name)
@@ -164,6 +169,7 @@ class Reconciler:
             failures=state.write_state.failures,
             poll_replies=state.polls.poll_replies,
             replies=state.polls.plugin_replies,
+            receipts=self._deliveries.receipts(key),
             dry_run_replies=state.write_state.dry_run_replies,
             lines=self.lines,
             remembered=state.memo,
@@ -225,6 +231,7 @@ class Reconciler:
             self.queue.add_after(key, None)
             self._records.pop(key, None)
             self._turns.forget(key)
+            self._deliveries.outlive(key)
             self.observer.forget(key)
             return None
         if key not in self._states:

@@ -15,6 +15,7 @@ from rayop.kube.runtime import Runtime
 from rayop.operator.polling.dashboard import Dashboard
 from rayop.operator.polling.pollers import POLLERS
 from rayop.plugin.answers import Reply
+from rayop.plugin.events import WorkloadEvent
 from rayop.reconcile.plan import Call, Plan
 from rayop.reconcile.polls import PollReply, PollRequest
 
@@ -66,6 +67,8 @@ class PollingContext:
     repeat_call: Callable[[Send], Repetition]
     new_dashboard: Callable[[], Dashboard]
     call_plugin: Callable[[str, Call], Awaitable[Reply]]
+    repeat_delivery: Callable[[Send], Repetition]
+    tell_observer: Callable[[str, WorkloadEvent], Awaitable[bool]]
 
 
 class WorkloadPolls:
