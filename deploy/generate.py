@@ -35,8 +35,8 @@ from rayop.kube.kinds import Obj
 ROOT = Path(__file__).parents[1]
 CHART, REFERENCE = ROOT / "deploy/chart", ROOT / "docs/configuration.md"
 NOTICE = "Written by deploy/generate.py. Do not edit."
-SET_BY_THE_CHART = """apiVersion kind batchScheduler enableBatchScheduler alsoEnabled admission edit plugins
-    watchNamespace enableLeaderElection reconcileConcurrency qps burst useKubernetesProxy metricsAddr probeAddr
+SET_BY_THE_CHART = """apiVersion kind batchScheduler enableBatchScheduler alsoEnabled admission edit observers
+    plugins watchNamespace enableLeaderElection reconcileConcurrency qps burst useKubernetesProxy metricsAddr probeAddr
     enableMetrics logFile logStdoutEncoder logFileEncoder featureGates"""
 WITHIN = {"RayServiceIncrementalUpgrade": "RayService"}
 """Gates that count only while another one is on."""
@@ -157,6 +157,7 @@ def _schema() -> Obj:
         alsoEnabled={"type": "array", "items": text},
         admission={"type": ["string", "array"], "items": text},
         edit={"type": ["string", "array"], "items": text},
+        observers={"type": ["string", "array"], "items": text},
         plugins={"type": "object", "additionalProperties": anything | {"additionalProperties": setting}},
         installPlugins={"type": "object", "additionalProperties": plugin},
         watchNamespace=namespaces | {"type": ["array", "string", "null"], "pattern": "^[-a-z0-9, ]*$"},

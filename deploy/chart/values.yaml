@@ -28,6 +28,7 @@ batchScheduler:
 alsoEnabled: []  # rayop's own: other placement plugins that a workload may pick
 admission: ""  # rayop's own: the admission plugins, as a name or a list. Each must say proceed, in order
 edit: ""  # rayop's own: the plugins that only edit pods and children, as a name or a list
+observers: ""  # rayop's own: the plugins that are told what happens, as a name or a list
 plugins: {}  # rayop's own: each plugin's settings, under its name. A secret is {secretKeyRef: {name, key}}
 # rayop's own: plugins to put beside the image, each under its name. `rayop plugins --values NAME` prints an entry:
 # `pip` (a requirement) or `image` (with wheels in /wheels), and its `rules`, `clusterRules` and `secretSettings`.

@@ -20,6 +20,7 @@ def command(
     also_enabled: Annotated[str | None, _option("Other placement plugins that a workload may pick.", "A,B")] = None,
     admission: options.Admission = None,
     edit: options.Edit = None,
+    observers: Annotated[str | None, _option("The plugins that are told what happens.", "A,B")] = None,
     watch_namespace: Annotated[str | None, _option("The namespaces to serve. Default: all.", "A,B")] = None,
     namespace: Annotated[
         str, _option("Where the operator runs. Any but rayop-system must exist.", "NAME", "--namespace", "-n")
@@ -55,6 +56,7 @@ def command(
     flags = {
         **options.flags(batch_scheduler, admission, edit),
         "alsoEnabled": also_enabled,
+        "observers": observers,
         "watchNamespace": watch_namespace,
     }
     # This shell's variables are not the pod's, so they are left out.

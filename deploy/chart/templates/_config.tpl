@@ -7,7 +7,7 @@
 {{- if and (gt (int $v.replicas) 1) (not $v.leaderElectionEnabled) }}
   {{- fail "more than one replica needs leaderElectionEnabled, or each would run every job" }}
 {{- end }}
-{{- $decisive := list "BATCH_SCHEDULER" "ENABLE_BATCH_SCHEDULER" "ALSO_ENABLED" "ADMISSION" "EDIT" "WATCH_NAMESPACE" "FEATURE_GATES" "USE_KUBERNETES_PROXY" "ENABLE_LEADER_ELECTION" "LEADER_ELECTION_NAMESPACE" "METRICS_ADDR" "PROBE_ADDR" "LOG_FILE" }}
+{{- $decisive := list "BATCH_SCHEDULER" "ENABLE_BATCH_SCHEDULER" "ALSO_ENABLED" "ADMISSION" "EDIT" "OBSERVERS" "WATCH_NAMESPACE" "FEATURE_GATES" "USE_KUBERNETES_PROXY" "ENABLE_LEADER_ELECTION" "LEADER_ELECTION_NAMESPACE" "METRICS_ADDR" "PROBE_ADDR" "LOG_FILE" }}
 {{- range $v.env }}
   {{- if and (hasPrefix "RAYOP_" .name) (has (trimPrefix "RAYOP_" .name) $decisive) }}
     {{- fail (printf "env: the RBAC and the pod would not follow %s: use the chart's value for it" .name) }}
@@ -27,6 +27,7 @@
   "alsoEnabled" $v.alsoEnabled
   "admission" $v.admission
   "edit" $v.edit
+  "observers" $v.observers
   "plugins" $v.plugins
   "watchNamespace" (uniq ($served | default $alone))
   "useKubernetesProxy" $v.useKubernetesProxy

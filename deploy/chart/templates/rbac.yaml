@@ -28,7 +28,7 @@ subjects:
 {{- if $config.useKubernetesProxy }}{{ $parts = append $parts $rights.proxy }}{{ end }}
 {{- if $config.enableLeaderElection }}{{ $parts = append $parts $rights.standby }}{{ end }}
 {{- $active := list }}
-{{- range compact (list $config.edit $config.admission $config.batchScheduler .Values.alsoEnabled) }}
+{{- range compact (list $config.edit $config.observers $config.admission $config.batchScheduler .Values.alsoEnabled) }}
   {{- $active = concat $active (join "," . | nospace | splitList ",") }}
 {{- end }}
 {{- range $active }}
