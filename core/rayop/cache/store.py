@@ -146,6 +146,10 @@ class Reader:
         """The objects that a plugin made, and that have lost their owner."""
         return self._list(kind, self._find(kind, "orphan", namespace))
 
+    def left_by(self, kind: Kind, namespace: str, origin: Kind, name: str) -> list[Obj]:
+        """The objects that have no owner, and whose origin labels name that Ray object."""
+        return self._list(kind, self._find(kind, "left by", namespace, origin.name, name))
+
     def pod_indexes(self, kind: Kind, namespace: str, parent: str) -> Mapping[str, PodIndex]:
         """The pods labelled with a cluster's or a Job's name, by the UID of their controller."""
         return self._find(kind, "pods", namespace, parent)

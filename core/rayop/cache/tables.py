@@ -116,6 +116,8 @@ class Packed(NamedTuple):
     identity: Identity
     owners: tuple[str, ...]
     """Their UIDs."""
+    origin: tuple[str, ...]
+    """If it has no owner: the kind and name that its origin labels give."""
 
 
 class PackedTable(Table):
@@ -125,7 +127,9 @@ class PackedTable(Table):
         obj = super().slim(obj)
         json = bytes(memoryview(orjson.dumps(obj)))  # a copy, without the spare room that orjson leaves at the end
         owners = tuple(ref["uid"] for ref in obj["metadata"].get("ownerReferences") or ())
-        return Packed(json, super().identity(obj), owners)
+        labels = {} if owners else dig(obj, "metadata.labels", {})
+        origin = tuple(labels[key] for key in (names.ORIGIN_KIND, names.ORIGIN_NAME) if key in labels)
+        return Packed(json, super().identity(obj), owners, origin)
 
     def unpack(self, item: Packed) -> Any:
         return orjson.loads(item.json)
@@ -134,7 +138,8 @@ class PackedTable(Table):
         return item.identity
 
     def _index_keys(self, name: Name, item: Packed) -> list[Topic]:
-        return [("namespace", name[0]), *(("owner", uid) for uid in item.owners)]
+        keys: list[Topic] = [("namespace", name[0]), *(("owner", uid) for uid in item.owners)]
+        return [*keys, ("left by", name[0], *item.origin)] if item.origin else keys
 
 
 class PodTable(Table):

@@ -124,7 +124,7 @@ def test_the_record_is_a_stored_format_that_keeps_what_a_later_version_adds():
         '{"v":1,"claim":"2027-01-01T00:00:00Z","fingerprint":["a","b"],"startOptions":"c","controllerOptions":"f",'
         '"applied":{"w":{"replicas":"d"}},"labels":["l"],"annotations":["n"],"serve":"{}",'
         '"serveAccepted":"0a","serveCopied":"0b","noProxy":true,"served":true,'
-            '"retiredAt":1800000000.5,"gaveUp":"e","later":1}'
+        '"retiredAt":1800000000.5,"gaveUp":"e","later":1}'
     )
     cluster = {"metadata": {"annotations": {"rayop.io/service": text}}}
     record = stored_record(cluster, claim="")

@@ -8,13 +8,14 @@
 | has `suspend: true`, or is Suspending   | `stop.suspend`        | deleted, and its Services too          |
 | has `rayClusterConfig.suspend: true`    | `stop.wait_in_queue`  | deleted                                |
 | did not become ready in time            | `stop.stay_timed_out` | retired                                |
+| has a role for a cluster with no owner  | `orphans`             | adopted                                |
 | is in any other state                   | `run.run`             | looked after, and replaced for an edit |
 
 A pass acts on the roles that the status has stored. What it decides about them takes effect in the next pass."""
 
 from __future__ import annotations
 
-from rayop.kinds.service import stop, takeover
+from rayop.kinds.service import orphans, stop, takeover
 from rayop.kinds.service.run import run
 from rayop.kinds.service.serve import config_copy
 from rayop.kinds.service.service import Service
@@ -51,10 +52,24 @@ def decide_service(world: World, obj: Obj) -> Plan:
 
 
 def _decide_state(service: Service) -> Outcome:
+    left = orphans.orphaned_clusters(service)
+    if outcome := _stop_if_due(service):
+        orphans.adopt_clusters(service, left)
+        orphans.adopt_services(service)
+        return outcome
+    if (roles := orphans.roles_with(service, left)) != service.roles:
+        return Outcome(roles)
+    orphans.adopt_clusters(service, left)
+    if {cluster.name for cluster in left} & {role.cluster for role in roles.named}:
+        return Outcome(roles)
+    return run(service)
+
+
+def _stop_if_due(service: Service) -> Outcome | None:
     if service.spec.suspend or condition(service.obj, SUSPENDING):
         return stop.suspend(service)
     if service.cluster_config.get("suspend") is True:
         return stop.wait_in_queue(service)
     if stop.has_timed_out(service):
         return stop.stay_timed_out(service)
-    return run(service)
+    return None

@@ -9,9 +9,9 @@ from rayop.kinds.cluster.children.keep import ensure_child, selecting_head
 from rayop.kinds.service import render
 from rayop.kinds.service.clusters.cluster import ServiceCluster
 from rayop.kinds.service.service import Service
-from rayop.kube.kinds import Kind, Obj, controller, deleting, dig
+from rayop.kube.kinds import Kind, Obj, controller, deleting, dig, version
 from rayop.reconcile.ensure import Desired
-from rayop.reconcile.plan import Write, remove
+from rayop.reconcile.plan import Write, adopt, remove
 
 
 def stable_services(service: Service) -> list[Obj]:
@@ -60,6 +60,8 @@ def keep_child(service: Service, desired: Desired, owner: Obj) -> Write | None:
     """The write that a child of `owner` needs, if any. A stranger's object of the same name is left alone."""
     title = f"{desired.kind.name} {desired.name}"
     existing = service.world.read.get(desired.kind, service.namespace, desired.name)
+    if existing and _is_orphan_of_ours(existing, desired):
+        return adopt(desired.kind, desired.name, version(existing), owner)
     if existing and controller(existing).get("uid") != owner["metadata"]["uid"]:
         service.wait("NameTaken", f"{title} belongs to someone else: delete it")
         service.plan.warn(service.obj, "NameTaken", f"{title} belongs to someone else, and is left as it is")
@@ -68,6 +70,14 @@ def keep_child(service: Service, desired: Desired, owner: Obj) -> Write | None:
         return None
     action = {"create": "Created", "patch": "Updated", "delete": "Deleted"}[write.verb]
     return dataclasses.replace(write, done=service.event(f"{action}{desired.kind.name}", f"{action} {title}"))
+
+
+def _is_orphan_of_ours(existing: Obj, desired: Desired) -> bool:
+    """It was made for an earlier service of this name, and has no owner."""
+    if existing["metadata"].get("ownerReferences") or deleting(existing):
+        return False
+    found, wanted = dig(existing, "metadata.labels", {}), desired.obj["metadata"]["labels"]
+    return all(found.get(key) == wanted[key] for key in (names.ORIGIN_KIND, names.ORIGIN_NAME))
 
 
 def deletion(service: Service, kind: Kind, obj: Obj, why: str = "") -> Write:
