@@ -17,7 +17,10 @@ from rayop.plugin.pod_patch import container_names
 from rayop.plugin.workload import Child, PodSet, Workload
 from rayop.workload.admit.gang import Gang
 from rayop.workload.admit.plugin_chain import PluginChain
+from rayop.workload.admit.selection import must_be_placed
 from rayop.workload.admit.server_defaults import ServerDefaults
+
+STOCK_SCHEDULER = "default-scheduler"
 
 
 class EditedChild(NamedTuple):
@@ -38,8 +41,9 @@ def edited_template(gang: Gang, pod_set: PodSet) -> Obj:
 
 def _edited_pod_set(gang: Gang, pod_set: PodSet) -> PodSet:
     for plugin in gang.pending_editors:
-        view = gang.chain.view(plugin)
-        edit = plugin.ask("add_metadata_to_pod", PodEdit, workload=gang.workload, pod_set=pod_set, view=view)
+        edit = _pod_edit(gang, plugin, pod_set)
+        if plugin.declaration.role == "placement" and _keeps_owners_scheduler(gang, pod_set, edit):
+            edit = dataclasses.replace(edit or PodEdit(), scheduler_name=plugin.scheduler_name or STOCK_SCHEDULER)
         if edit is None:
             continue
         if not pod_set.indexed and varies_by_replica(edit):
@@ -64,6 +68,23 @@ def _resized(chain: PluginChain, plugin: Plugin, pod_set: PodSet, edited: Obj) -
     present = container_names(unedited["spec"])
     added = [name for name in container_names(edited["spec"]) if name not in present]
     return dataclasses.replace(pod_set, added_containers=(*pod_set.added_containers, *added))
+
+
+def _pod_edit(gang: Gang, plugin: Plugin, pod_set: PodSet) -> PodEdit | None:
+    view = gang.chain.view(plugin)
+    return plugin.ask("add_metadata_to_pod", PodEdit, workload=gang.workload, pod_set=pod_set, view=view)
+
+
+def _keeps_owners_scheduler(gang: Gang, pod_set: PodSet, placement: PodEdit | None) -> bool:
+    """No plugin has chosen the `schedulerName`, so the one that its owner wrote would take the pod past them all."""
+    if _sets_scheduler(placement) or not pod_set.template["spec"].get("schedulerName"):
+        return False
+    others = (_pod_edit(gang, plugin, pod_set) for plugin in gang.chain.loaded[:-1])
+    return must_be_placed(gang.chain) and not any(map(_sets_scheduler, others))
+
+
+def _sets_scheduler(edit: PodEdit | None) -> bool:
+    return edit is not None and (bool(edit.scheduler_name) or "schedulerName" in edit.spec)
 
 
 def with_edits_applied(gang: Gang) -> Gang:

@@ -51,9 +51,14 @@ def _may_opt_out(world: World) -> bool:
     return not world.plugins.default or any(name and name in NO_PLUGIN for name in world.config.also_enabled)
 
 
+def must_be_placed(chain: PluginChain) -> bool:
+    """Whether the workload's owner has no say in which scheduler places its pods."""
+    return bool(chain.record.placement) and not _may_opt_out(chain.world)
+
+
 def why_bypassed(chain: PluginChain) -> str:
     """How the workload's pods would get a node without its placement plugin's scheduler. Empty if they would not."""
-    if not chain.record.placement or _may_opt_out(chain.world):
+    if not must_be_placed(chain):
         return ""
     for pod_set in chain.workload.pod_sets:
         if pod_set.template["spec"].get("nodeName"):
