@@ -307,3 +307,12 @@ def test_device_claims_that_ray_cannot_count_get_a_warning(fields, warned):
     k8s.add(ray_cluster(groups=[group(template=claims, **fields)]))
     assert any("resourceClaims" in said and "num-gpus" in said for said in k8s.events()) == warned
     assert dig(k8s.one("RayCluster"), "status.state") == "ready"
+
+
+@pytest.mark.parametrize(("ray", "version", "most"), [("2.47.1", "v2", 8), ("2.47.1", "v1", 2), ("2.48.0", "v2", 2)])
+def test_an_autoscaler_that_cannot_withdraw_a_pending_pod_is_not_asked_to(ray, version, most):
+    k8s = refused()
+    options = {"version": version, "image": f"rayproject/ray:{ray}"}
+    k8s.patch(k8s.one("RayCluster"), {"spec": {"autoscalerOptions": options}})
+    k8s.advance(20)
+    assert (first_group(k8s)["maxReplicas"], len(k8s.events("FallBackIgnored"))) == (most, most == 8)

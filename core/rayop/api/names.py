@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import hashlib
 import re
+from collections.abc import Mapping
 
 import orjson
 
@@ -33,6 +34,8 @@ CLEANUP_TIMEOUT = "ray.io/gcs-ft-deletion-timeout"
 OWN_COMMAND = "ray.io/overwrite-container-cmd"
 SERVE_SERVICE = "ray.io/enable-serve-service"
 NO_HEAD_RESTART = "ray.io/disable-provisioned-head-restart"
+IDLE_LIMIT = "rayop.io/suspend-after-idle-seconds"
+APPLY_SET = "applyset.kubernetes.io/part-of"
 IN_PLACE_RESIZE = "ray.io/ippr"
 SPEC_HASH = "ray.io/upgrade-strategy-recreate-hash"
 HASHED_BY = "ray.io/kuberay-version"
@@ -64,6 +67,7 @@ HEAD_ONLY_PROXY = "rayop.io/head-only-proxy"
 
 JOB_FINALIZER = "ray.io/rayjob-finalizer"
 REDIS_FINALIZER = "ray.io/gcs-ft-redis-cleanup-finalizer"
+IDLE_FINALIZER = "ray.io/idle-termination-cleanup-finalizer"
 RELEASE_FINALIZER = "rayop.io/release"
 HEAD_FINALIZER = "rayop.io/job-tracking"
 
@@ -103,3 +107,8 @@ def tail(text: str, limit: int) -> str:
 
 def is_true(text: str | None) -> bool:
     return (text or "").lower() == "true"
+
+
+def inheritable(labels: Mapping[str, str]) -> dict[str, str]:
+    """`kubectl apply --applyset --prune` deletes whatever has its label and is not in its files, owned or not."""
+    return {key: value for key, value in labels.items() if key != APPLY_SET}

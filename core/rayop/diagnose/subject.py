@@ -67,7 +67,7 @@ class Subject:
 
     @property
     def suspended(self) -> bool:
-        return bool(dig(self.obj, "spec.suspend"))
+        return bool(dig(self.obj, "spec.suspend") or dig(self.obj, "spec.idleSuspend"))
 
     @property
     def wants_pods(self) -> bool:

@@ -6,7 +6,6 @@ from collections.abc import Iterator
 
 from rayop.api import names
 from rayop.config.settings import near
-from rayop.kinds.cluster.idle import IDLE_LIMIT
 from rayop.kinds.cron import policy
 from rayop.kinds.service.spec import HOSTNAMES, SHARED_GATEWAY, UPGRADE_TIMEOUT
 from rayop.kube.kinds import Obj
@@ -19,7 +18,7 @@ FOR_USERS = (
     names.START_AT_MIN,
     names.FALL_BACK_AFTER,
     names.REQUEUE_AFTER,
-    IDLE_LIMIT,
+    names.IDLE_LIMIT,
     UPGRADE_TIMEOUT,
     SHARED_GATEWAY,
     HOSTNAMES,

@@ -53,6 +53,8 @@ def check_not_admitted(subject: Subject, snapshot: Snapshot) -> Blocker | None:
         return _plugin_blocker(subject, snapshot, f"{ADMISSION}/{plugin.name}", plugin, wait)
     if subject.suspended:
         advice = "Set spec.suspend to false, unless a job queue is to do that."
+        if subject.obj["spec"].get("idleSuspend"):
+            advice = "It was idle. Set spec.idleSuspend to false."
         return Blocker(WORKLOAD, wait_message(subject) or "it is suspended", advice)
     return None
 

@@ -162,7 +162,7 @@ class Cluster:
 
     @property
     def wants_no_pods(self) -> bool:
-        return self.spec.suspend or self.suspending or deleting(self.obj)
+        return self.spec.suspended or self.suspending or deleting(self.obj)
 
     def gang_is_placed(self, pod_sets: tuple[PodSet, ...]) -> bool:
         """Whether each set's minimum has nodes."""

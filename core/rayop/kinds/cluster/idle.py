@@ -1,26 +1,27 @@
 """Suspends a cluster in which Ray has run nothing for a while, if its owner or the config asks for that.
 
-Only a fresh reply from the dashboard leads to a suspension. Silence never does."""
+Only a fresh reply from the dashboard leads to a suspension. Silence never does.
+
+With `idleTerminationOptions`, Ray's autoscaler does the timing, and sets `idleSuspend` or deletes the cluster."""
 
 from __future__ import annotations
 
 import dataclasses
 
-from rayop.api import kinds
+from rayop.api import kinds, names
+from rayop.api.names import IDLE_LIMIT
 from rayop.cache.pod import Pod
 from rayop.kinds.cluster.cluster import IDLE, Cluster
 from rayop.kinds.cluster.polls import ACTIVITY_POLL, ActivityReply, ActivityRequest
 from rayop.kube.clock import duration, epoch, timestamp
-from rayop.kube.kinds import Obj, condition, controller, dig
-from rayop.reconcile.plan import Event, Ref, patch
+from rayop.kube.kinds import Obj, condition, controller, deleting, dig
+from rayop.reconcile.plan import Event, Ref, Write, patch
 from rayop.reconcile.traits import PLAIN
 from rayop.workload.admit.plugin_chain import PluginChain
 
-IDLE_LIMIT = "rayop.io/suspend-after-idle-seconds"
 MAX_LIMIT_DIGITS = 9
 SENDING_STATES = ("Initializing", "Waiting", "Running")
 """A RayJob in one of these has, or is about to have, a job on its cluster."""
-RESUME_PATCH = '{"spec":{"suspend":false}}'
 
 
 def suspend_if_idle(cluster: Cluster, chain: PluginChain) -> Obj:
@@ -78,7 +79,7 @@ def _limit(cluster: Cluster, owner: Obj) -> int:
     """In seconds; 0 for none. A bad value is reported and suspends nothing."""
     text = dig(owner, "metadata.annotations", {}).get(IDLE_LIMIT, cluster.annotations.get(IDLE_LIMIT))
     if text is None:
-        return cluster.world.config.suspend_after_idle_seconds
+        return 0 if cluster.spec.idle_termination_options else cluster.world.config.suspend_after_idle_seconds
     if text.isdecimal() and len(text) <= MAX_LIMIT_DIGITS:
         return int(text)
     message = f"{IDLE_LIMIT} must be a whole number of seconds, not {text[:40]!r}, so the cluster is never suspended"
@@ -125,11 +126,36 @@ def _confirm_and_suspend(cluster: Cluster, owner: Obj, request: ActivityRequest,
     cluster.plan.poll(ACTIVITY_POLL, confirming)
     if reply.request != confirming:
         return
-    resume = f"""kubectl patch raycluster -n {cluster.namespace} {cluster.name} --type merge -p '{RESUME_PATCH}'"""
+    field = "idleSuspend" if cluster.spec.idle_termination_options else "suspend"  # so that one command resumes it
     message = (
         f"Suspended RayCluster {cluster.name}: Ray has had no running job, task or actor for {duration(request.limit)} "
-        f"({IDLE_LIMIT}). To resume it: {resume}"
+        f"({IDLE_LIMIT}). To resume it: {_resume_command(cluster, field)}"
     )
     event = Event(Ref.to(owner), "SuspendedIdleCluster", message)
-    write = patch(kinds.RAY_CLUSTER, cluster.obj, {"spec": {"suspend": True}}, owner, done=event)
+    write = patch(kinds.RAY_CLUSTER, cluster.obj, {"spec": {field: True}}, owner, done=event)
     cluster.plan.send(write)
+
+
+def _resume_command(cluster: Cluster, field: str) -> str:
+    body = f'{{"spec":{{"{field}":false}}}}'
+    return f"kubectl patch raycluster -n {cluster.namespace} {cluster.name} --type merge -p '{body}'"
+
+
+def announce_idle_suspend(cluster: Cluster, chain: PluginChain) -> None:
+    if not cluster.spec.idle_suspend:
+        return
+    message = f"The cluster was idle, and has spec.idleSuspend. To resume it: {_resume_command(cluster, 'idleSuspend')}"
+    cluster.plan.announce(Event(Ref.to(cluster.obj), "IdleSuspended", message))
+    if not cluster.spec.suspend and (queue := _queue_in_charge(chain)):
+        message = f"{queue} does not read spec.idleSuspend, and still charges for the cluster: use the policy Delete"
+        cluster.plan.warn(cluster.obj, "IdleQuotaHeld", message)
+
+
+def idle_finalizer_removal(obj: Obj) -> Write | None:
+    """Ray's autoscaler adds the finalizer just before it deletes a cluster, so that the cause can be told."""
+    finalizers = obj["metadata"].get("finalizers") or ()
+    if not deleting(obj) or names.IDLE_FINALIZER not in finalizers:
+        return None
+    others = [each for each in finalizers if each != names.IDLE_FINALIZER]
+    done = Event(Ref.to(obj), "DeletedIdleCluster", "Ray's autoscaler deleted the cluster (idleTerminationOptions)")
+    return patch(kinds.RAY_CLUSTER, obj, {"metadata": {"finalizers": others}}, obj, done=done)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from rayop.api import kinds
 from rayop.api.rights import need
+from rayop.kinds.cluster.idle import idle_finalizer_removal
 from rayop.kinds.cluster.owner import is_being_orphaned, owning_job
 from rayop.kinds.cluster.pods.held_head import decide_deleted_cluster, held_heads
 from rayop.kinds.cluster.spec import RayClusterSpec, RayClusterStatus
@@ -17,6 +18,8 @@ from rayop.reconcile.world import World
 
 def _decide_if_standalone(world: World, cluster: Obj) -> Plan:
     """A RayJob and its cluster are one workload, decided in the job's pass, so the gang always matches the pods."""
+    if write := idle_finalizer_removal(cluster):
+        return Plan(independent=[write], recording=True)
     if owning_job(world.read, cluster) or is_being_orphaned(world.read, cluster):
         return Plan()
     return decide_cluster(world, cluster)

@@ -12,6 +12,9 @@ TAKES_TOKEN = (2, 52)
 TAKES_KUBERNETES_TOKEN = (2, 55)
 NEEDS_TOKEN = (2, 61)
 """From this version Ray does not start without one, unless it is told to."""
+WITHDRAWS_PENDING_PODS = (2, 48)
+"""Before this, autoscaler v2 fails every loop once `maxReplicas` is below a group's pending pods."""
+ENDS_IDLE_CLUSTER = (2, 61)
 
 # Only Ray's own images, under any registry: another image's tag is its owner's version, not Ray's.
 RAY_IMAGE = re.compile(r"(?:.*/)?ray(?:-ml|-llm)?:(\d{1,4})\.(\d{1,4})\b")

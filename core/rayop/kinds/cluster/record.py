@@ -42,6 +42,8 @@ def revision_write(cluster: Cluster, revision: Revision) -> Write | None:
         meta["annotations"] = {names.RECORD: record.dump()}
     if revision.finalizers != cluster.finalizers:
         meta["finalizers"] = list(revision.finalizers)
+    if cluster.part_of_job and names.APPLY_SET in cluster.labels:  # an earlier operator copied it from the job
+        meta["labels"] = {names.APPLY_SET: None}
     changes = {"metadata": meta}
     if revision.group_changes:
         groups = cluster.obj["spec"]["workerGroupSpecs"]

@@ -189,6 +189,13 @@ class UpgradeStrategy(Model):
     """Recreate replaces all pods after an edit that would change one. None changes new pods only."""
 
 
+class IdleTerminationOptions(Model):
+    timeout_seconds: int
+    """How long Ray may have no driver. Detached actors, such as Serve's, do not count as one."""
+    policy: Literal["Suspend", "Delete"] = "Suspend"
+    """Suspend sets idleSuspend, and Delete deletes the RayCluster. Absent: Suspend."""
+
+
 class RayClusterSpec(Model):
     head_group_spec: Annotated[HeadGroupSpec, Required] = HeadGroupSpec()
     """The head pod and its Service."""
@@ -198,6 +205,10 @@ class RayClusterSpec(Model):
     """The version of Ray in the images. It decides the probes and the default for auth."""
     suspend: bool = False
     """Delete all pods and make no more."""
+    idle_suspend: bool = False
+    """As suspend, but set for an idle cluster. Set it to false to resume."""
+    idle_termination_options: IdleTerminationOptions | None = None
+    """Have autoscaler v2 of Ray 2.61 or later end a standalone cluster that has no driver."""
     managed_by: ManagedBy = None
     """The controller in charge. rayop leaves MultiKueue's objects alone."""
     enable_in_tree_autoscaling: bool = False
@@ -218,6 +229,10 @@ class RayClusterSpec(Model):
     """An alpha feature of KubeRay. rayop refuses it when enabled."""
     history_server_options: HistoryServerOptions | None = None
     """Collect what Ray's history server shows. It needs the feature gate RayClusterHistoryServer."""
+
+    @property
+    def suspended(self) -> bool:
+        return self.suspend or self.idle_suspend
 
     @property
     def gcs_storage(self) -> GcsStorage | None:

@@ -17,7 +17,7 @@ from rayop.api import names
 from rayop.kinds.cluster.children.redis import clean_redis
 from rayop.kinds.cluster.children.storage import follow_deletion_policy
 from rayop.kinds.cluster.cluster import PROVISIONED, SUSPENDED, SUSPENDING, Cluster
-from rayop.kinds.cluster.idle import suspend_if_idle
+from rayop.kinds.cluster.idle import announce_idle_suspend, suspend_if_idle
 from rayop.kinds.cluster.pods import preemption
 from rayop.kinds.cluster.pods.adoption import adopt_orphans
 from rayop.kinds.cluster.pods.held_head import release_heads
@@ -74,7 +74,7 @@ def plugin_chain(cluster: Cluster) -> PluginChain:
             pod_sets=cluster.pod_sets,
             attempt=record.attempt,
             ready=cluster.provisioned,
-            suspended=cluster.spec.suspend,
+            suspended=cluster.spec.suspended,
             autoscaling=cluster.spec.enable_in_tree_autoscaling,
             elastic=cluster.starts_small,
         )
@@ -90,7 +90,7 @@ def _stage(cluster: Cluster) -> Stage:
         return Stage.FINISHED if has_redis_to_clean else Stage.RELEASED
     if cluster.suspending:
         return Stage.STOPPING
-    if not cluster.pods and (cluster.spec.suspend or cluster.problems):
+    if not cluster.pods and (cluster.spec.suspended or cluster.problems):
         return Stage.IDLE
     return Stage.RUNNING if cluster.provisioned else Stage.STARTING
 
@@ -110,7 +110,7 @@ class ClusterLife:
         else:
             remains = Remains("evicted" if self._eviction else "suspended", len(cluster.pods), not cluster.pods)
         invalid = bool(cluster.problems)
-        return Observed(self._stage, self.chain, cluster.spec.suspend, invalid, remains, can_be_sized=not invalid)
+        return Observed(self._stage, self.chain, cluster.spec.suspended, invalid, remains, can_be_sized=not invalid)
 
     def timelines(self) -> Sequence[Timeline]:
         return [timeline(self.cluster)]
@@ -156,8 +156,9 @@ class ClusterLife:
         if deleting(cluster.obj):
             return Acted(gang)
         follow_deletion_policy(cluster)
+        announce_idle_suspend(cluster, self.chain)
         if self._stage is Stage.IDLE:
-            return Acted(gang, why_not_admitted(gang) if cluster.spec.suspend else why_waiting(gang, [cluster.pods]))
+            return Acted(gang, why_not_admitted(gang) if cluster.spec.suspended else why_waiting(gang, [cluster.pods]))
         if self._stage is Stage.STOPPING:
             delete_pods(cluster, "the cluster is suspended")
             return Acted(gang, _why_pods_remain(cluster))
@@ -180,7 +181,7 @@ class ClusterLife:
             plan_status(cluster, False, why_not_admitted(step.gang), SUSPENDED, self._eviction)
         elif self._stage is Stage.STOPPING:
             plan_status(cluster, False, acted.why, SUSPENDING, self._eviction)
-        elif cluster.spec.suspend:
+        elif cluster.spec.suspended:
             plan_status(cluster, False, acted.why, SUSPENDED)
         else:
             ready = cluster.all_pods_ready(acted.gang.workload.pod_sets)

@@ -14,7 +14,8 @@ def new_cluster(job: Attempt) -> Obj:
     name = job.cluster_name or job.name
 
     def render() -> Obj:
-        labels = {**job.identity["labels"], **origin_labels(job.name), names.SUBMISSION_MODE: job.spec.submission_mode}
+        inherited = names.inheritable(job.identity["labels"])
+        labels = {**inherited, **origin_labels(job.name), names.SUBMISSION_MODE: job.spec.submission_mode}
         annotations = dict(job.identity["annotations"])
         cluster = make(kinds.RAY_CLUSTER, name, labels, annotations, spec=job.obj["spec"]["rayClusterSpec"])
         cluster["metadata"]["namespace"] = job.namespace

@@ -23,7 +23,7 @@ class Service:
         self.world, self.plan, self.obj = world, plan, obj
         self.name, self.namespace, self.uid = meta["name"], meta["namespace"], meta.get("uid", "")
         self.generation: int | None = meta.get("generation")
-        self.labels: dict[str, str] = dig(meta, "labels", {})
+        self.labels: dict[str, str] = names.inheritable(dig(meta, "labels", {}))
         self.annotations: dict[str, str] = {
             key: text for key, text in dig(meta, "annotations", {}).items() if key != names.OUTBOX
         }

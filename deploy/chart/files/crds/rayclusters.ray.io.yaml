@@ -748,6 +748,25 @@ spec:
               suspend:
                 type: boolean
                 description: Delete all pods and make no more.
+              idleSuspend:
+                type: boolean
+                description: As suspend, but set for an idle cluster. Set it to false to resume.
+              idleTerminationOptions:
+                type: object
+                properties:
+                  timeoutSeconds:
+                    type: integer
+                    format: int32
+                    description: How long Ray may have no driver. Detached actors, such as Serve's, do not count as one.
+                  policy:
+                    type: string
+                    enum:
+                    - Suspend
+                    - Delete
+                    description: 'Suspend sets idleSuspend, and Delete deletes the RayCluster. Absent: Suspend.'
+                required:
+                - timeoutSeconds
+                description: Have autoscaler v2 of Ray 2.61 or later end a standalone cluster that has no driver.
               managedBy:
                 type: string
                 x-kubernetes-validations:

@@ -16,7 +16,9 @@ from __future__ import annotations
 from rayop.api import names
 from rayop.kinds.cluster.cluster import Cluster
 from rayop.kinds.cluster.elasticity import timers_of
+from rayop.kinds.cluster.ray_version import WITHDRAWS_PENDING_PODS, autoscaler_is_before, spelt
 from rayop.kinds.cluster.spec import WorkerGroupSpec
+from rayop.kinds.cluster.validation.rules import runs_v2
 from rayop.kube.clock import duration
 from rayop.kube.kinds import Obj
 from rayop.reconcile.plan import Event, Ref
@@ -72,7 +74,15 @@ def _refused_groups(cluster: Cluster, gang: Gang) -> set[str]:
     any_unplaced = any(group.placed < group.staying for group in cluster.pods.groups.values())
     if not (_is_on(cluster, gang) and gang.proceeds and autoscaler_runs and any_unplaced):
         return set()
-    return {name for _, wait in gang.waits() for name in wait.refused}
+    refused = {name for _, wait in gang.waits() for name in wait.refused}
+    if refused and runs_v2(cluster.spec) and autoscaler_is_before(cluster.spec, WITHDRAWS_PENDING_PODS):
+        message = (
+            f"{names.FALL_BACK_AFTER} has no effect: before Ray {spelt(WITHDRAWS_PENDING_PODS)}, autoscaler v2 cannot "
+            "withdraw a pending pod, and would stop scaling. Use a later Ray"
+        )
+        cluster.plan.warn(gang.chain.owner, "FallBackIgnored", message)
+        return set()
+    return refused
 
 
 def _while_refused(cluster: Cluster, gang: Gang, group: WorkerGroupSpec, state: FallBack) -> FallBack:

@@ -157,9 +157,11 @@ def _autoscaler_rights(cluster: Blueprint, patched_pods: Sequence[str]) -> Itera
     account = dig(cluster.spec.head_group_spec.template, "spec.serviceAccountName")
     if not account:
         yield kinds.SERVICE_ACCOUNT, make(kinds.SERVICE_ACCOUNT, name, labels)
+    idle = cluster.spec.idle_termination_options
+    verbs = ["get", "patch", "delete"] if idle and idle.policy == "Delete" else ["get", "patch"]
     rules = [
         {"apiGroups": [""], "resources": ["pods"], "verbs": ["get", "list", "watch"]},
-        {"apiGroups": ["ray.io"], "resources": ["rayclusters"], "resourceNames": [name], "verbs": ["get", "patch"]},
+        {"apiGroups": ["ray.io"], "resources": ["rayclusters"], "resourceNames": [name], "verbs": verbs},
     ]
     if patched_pods:  # a rule with no names would cover every pod
         parts = ["pods", "pods/resize"] if names.IN_PLACE_RESIZE in cluster.annotations else ["pods"]

@@ -14,7 +14,14 @@ from rayop.api import names
 from rayop.config.settings import Config
 from rayop.kinds.cluster.auth import why_token_is_ignored
 from rayop.kinds.cluster.elasticity import annotation_problems
-from rayop.kinds.cluster.ray_version import TAKES_KUBERNETES_TOKEN, head_version, may_be_at_least
+from rayop.kinds.cluster.ray_version import (
+    ENDS_IDLE_CLUSTER,
+    TAKES_KUBERNETES_TOKEN,
+    autoscaler_is_before,
+    head_version,
+    may_be_at_least,
+    spelt,
+)
 from rayop.kinds.cluster.spec import GroupSpec, RayClusterSpec, WorkerGroupSpec
 from rayop.kinds.cluster.validation.alpha import alpha_problems
 from rayop.kinds.cluster.validation.misspellings import misspelt_in_cluster
@@ -71,6 +78,8 @@ def cluster_problems(
         yield Problem((*at, *field.split(".")), text)
     if _insists_on_token(spec) and (why := why_token_is_ignored(spec)):
         yield Problem((*at, "authOptions"), why, unused=True)
+    for field, text in _idle_termination(spec, owned):
+        yield Problem((*at, *field.split(".")), text, unused=True)
     if owned and spec.upgrade_strategy.type:
         yield Problem((*at, "upgradeStrategy"), "it can be set only on a standalone RayCluster: remove it")
     name_counts = Counter(group.group_name for group in groups)
@@ -124,9 +133,9 @@ def _worker_group(spec: RayClusterSpec, group: WorkerGroupSpec, same_name: int, 
     if (group.idle_timeout_seconds or 0) < 0:
         yield "idleTimeoutSeconds", "it must not be negative"
     needs_v2 = "it needs autoscaler v2: set autoscalerOptions.version to v2"
-    if group.idle_timeout_seconds is not None and not _runs_v2(spec):
+    if group.idle_timeout_seconds is not None and not runs_v2(spec):
         yield "idleTimeoutSeconds", needs_v2
-    if group.priority and not _runs_v2(spec):
+    if group.priority and not runs_v2(spec):
         yield "priority", needs_v2
     if group.priority and not spec.ray_at_least(2, 56):
         yield "priority", "it needs rayVersion 2.56.0 or later"
@@ -141,7 +150,7 @@ def _v2_by_env(spec: RayClusterSpec) -> bool | None:
     return str(entry.get("value", "")).lower() in ("1", "true")
 
 
-def _runs_v2(spec: RayClusterSpec) -> bool:
+def runs_v2(spec: RayClusterSpec) -> bool:
     if version := spec.autoscaler_options.version:
         return version == "v2"
     if (by_env := _v2_by_env(spec)) is not None:
@@ -167,6 +176,20 @@ def _autoscaler(spec: RayClusterSpec) -> Found:
         yield "autoscalerOptions.env", "the operator sets KUBERAY_GEN_AUTOSCALER_START_CMD: remove it"
     for field, text in _restart_policy(spec, spec.head_group_spec):
         yield f"headGroupSpec.{field}", text
+
+
+def _idle_termination(spec: RayClusterSpec, owned: bool) -> Found:
+    field, instead = "idleTerminationOptions", f"use the annotation {names.IDLE_LIMIT}"
+    if owned and spec.idle_suspend:
+        yield "idleSuspend", "it can be set only on a standalone RayCluster: remove it"
+    if (options := spec.idle_termination_options) is None:
+        return
+    if owned:  # Ray counts only drivers, so it would end a cluster that serves, or whose job has yet to start
+        yield field, f"it can be set only on a standalone RayCluster: remove it, or for a job {instead}"
+    elif not (spec.enable_in_tree_autoscaling and runs_v2(spec)) or autoscaler_is_before(spec, ENDS_IDLE_CLUSTER):
+        yield field, f"it needs autoscaler v2 of Ray {spelt(ENDS_IDLE_CLUSTER)} or later: turn that on, or {instead}"
+    if options.timeout_seconds < 0:
+        yield f"{field}.timeoutSeconds", "it must not be negative"
 
 
 def _fault_tolerance(spec: RayClusterSpec, annotations: Mapping[str, str]) -> Found:
