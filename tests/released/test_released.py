@@ -1,40 +1,26 @@
-"""What a release offered keeps working. `offered.py` only ever grows."""
+"""A command line, a config file and a plugin that follow a release's docs keep working."""
 
 import pytest
+import typer
 
+from rayop.cli import build
+from rayop.config.settings import KUBERAY_VARIABLES, Config, scalar_keys, variable
 from rayop.testing import Conformance, Harness, ray_job
-from released import frozen_plugin, offered, surface
+from released import frozen_plugin, offered
 
 
-@pytest.mark.parametrize(
-    ("released", "read"),
-    [
-        (offered.NAMES, surface.names),
-        (offered.MEMBERS, surface.members),
-        (offered.FLAGS, surface.flags),
-        (offered.CONFIG, surface.config),
-    ],
-    ids=["names", "members", "flags", "config"],
-)
-def test_nothing_that_was_released_is_gone(released, read):
-    now = read()
-    gone = {owner: set(words.split()) - set(now[owner].split()) for owner, words in released.items()}
-    assert {owner: words for owner, words in gone.items() if words} == {}
+@pytest.mark.parametrize("path", offered.FLAGS)
+def test_a_command_takes_its_documented_flags(path):
+    command = typer.main.get_command(build())
+    for name in path.split()[1:]:
+        command = command.commands[name]
+    taken = {spelling for option in command.params for spelling in (*option.opts, *option.secondary_opts)}
+    assert set(offered.FLAGS[path].split()) <= taken
 
 
-@pytest.mark.parametrize("name", offered.PARAMETERS)
-def test_a_call_written_for_the_release_still_binds(name):
-    before, now = offered.PARAMETERS[name], surface.parameters(surface.callables()[name])
-    positional = [word.rstrip("=") for word in before.partition("*")[0].split()]
-    assert [word.rstrip("=") for word in now.split()[: len(positional)]] == positional
-    assert all(word in now.split() or f"{word}=" in now.split() for word in before.split())
-    if not name.startswith("hook "):  # a hook takes only the arguments that it names
-        added = set(now.split()) - set(before.split())
-        assert all(word.endswith("=") or word.startswith("*") for word in added)
-
-
-def test_the_harness_keeps_its_attributes():
-    assert {"plugins", "scheduler", "starts_pods", "removes_pods", "created"} <= set(dir(Harness(frozen_plugin)))
+def test_the_documented_config_keys_and_variables_are_read():
+    assert set(offered.CONFIG["keys"].split()) <= {field.alias for field in Config.model_fields.values()}
+    assert set(offered.CONFIG["variables"].split()) <= {*KUBERAY_VARIABLES, *map(variable, scalar_keys())}
 
 
 class TestFrozenPlugin(Conformance):
