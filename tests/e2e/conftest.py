@@ -6,7 +6,7 @@ import secrets
 import pytest
 
 from e2e.kube import Namespace, Operator, wait
-from e2e.release import CHECKOUT
+from support.releases import CHECKOUT
 
 GATES = ("RayClusterNetworkPolicy", "GCSFaultToleranceEmbeddedStorage")
 

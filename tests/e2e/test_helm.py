@@ -3,8 +3,8 @@
 import os
 
 from e2e.kube import wait
-from e2e.release import CHECKOUT, extract_release
 from e2e.workloads import cluster_spec, manifest, programs
+from support.releases import CHECKOUT, extract_release
 
 CHART = CHECKOUT / "deploy/chart"
 UNTIL_TOLD = """

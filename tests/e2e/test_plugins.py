@@ -6,10 +6,10 @@ import os
 import pytest
 
 from e2e.kube import wait
-from e2e.release import CHECKOUT
 from e2e.scaffold import build_plugin
 from e2e.workloads import cluster_spec, manifest, pod
 from support import dig
+from support.releases import CHECKOUT
 
 # Nothing in a container can send its first process SIGKILL, but the kernel does at the hard limit of CPU time.
 KILL = "import resource; resource.prlimit(1, resource.RLIMIT_CPU, (1, 1))"

@@ -7,8 +7,8 @@ import pytest
 import yaml
 
 from e2e.kube import wait
-from e2e.release import CHECKOUT
 from e2e.workloads import RESTRICTED, cluster_spec, manifest, pod
+from support.releases import CHECKOUT
 
 pytestmark = pytest.mark.usefixtures("operator")
 COUNT = """

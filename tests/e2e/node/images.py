@@ -8,7 +8,8 @@ import tempfile
 from importlib.metadata import version
 from pathlib import Path
 
-from ..release import CHECKOUT, extract_release
+from tests.support.releases import CHECKOUT, extract_release
+
 from ..scaffold import build_plugin
 
 CACHE = Path("/var/cache/rayop-e2e")
