@@ -1,7 +1,6 @@
 """Two operators and one Lease: whatever befalls the leader, one writes at a time and every job runs once."""
 
 import shutil
-import time
 from collections import Counter
 
 import pytest
@@ -103,21 +102,27 @@ def test_the_standby_finishes_the_burst_of_a_leader_that_was_killed(cluster, ns,
 
 @plane
 @pytest.mark.slow
-def test_a_leader_frozen_in_mid_burst_wakes_to_write_nothing_and_exit(cluster, ns, proxy):
-    def freeze_between_writes():
-        time.sleep(1)  # the proxy stands still, so the leader's other writes come to wait for replies or handshakes
-        leader.freeze()
+def test_a_leader_frozen_with_a_write_in_hand_wakes_to_send_nothing_and_exit(cluster, ns, proxy):
+    """The write waits out a Retry-After that ends during the freeze, so it is sent on waking unless it is fenced.
 
+    The leader is frozen while it awaits a renewal's reply, so it cannot learn of its loss before that write wakes."""
     leader, standby = pair(cluster, ns, proxy)
-    rule = proxy.after_write(10, freeze_between_writes, resource="pods")
-    burst(ns)
+    proxy.answer(429, retry_after=LEASE_SECONDS - 3, times=None, verb="create", resource="pods")
+    ns.job()
+    until("it waits to send a pod again", lambda: 'code="429"' in leader.metrics(), every=0.2)
+    freeze = proxy.after_write(1, leader.freeze, resource="leases", name="ray-operator-leader")
     until("the standby leads", lambda: leads(standby), every=0.2)
+    proxy.clear()
     before = len(proxy.writes())
+
     leader.thaw()
+
     assert until("it exits", lambda: leader.exit_code) == 1
-    assert_each_ran_once(ns)
-    assert rule.spent and "lost the lease" in leader.log()
     assert not proxy.writes()[before:]
+    fenced = [line for line in leader.log().splitlines() if "this operator does not hold the lease" in line]
+    assert freeze.spent and any("Pod" in line for line in fenced) and "lost the lease" in leader.log()
+    ns.reaches("Complete")
+    assert (len(ns.ray.runs), len(ns.ever("RayCluster")), len(ns.pods(ever=True))) == (1, 1, 3)
 
 
 @plane
