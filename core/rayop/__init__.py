@@ -17,6 +17,7 @@ from rayop.plugin.answers import (
     Release,
     Replace,
     Reply,
+    Settings,
     Verdict,
     Wait,
 )
@@ -27,7 +28,6 @@ from rayop.plugin.lines import Claim, Line, Place
 from rayop.plugin.pods import Death, Exit, Pod
 from rayop.plugin.queues import Queue, QueueEntry, Queues
 from rayop.plugin.requests import pod_requests
-from rayop.plugin.settings import Settings
 from rayop.plugin.view import Object, View
 from rayop.plugin.workload import Child, Ending, How, PodSet, Workload
 

@@ -72,6 +72,12 @@ def test_an_argument_or_a_hook_that_is_not_offered_is_named(install, hook, words
         active(batchScheduler="fair")["fair"]
 
 
+def test_an_error_on_import_is_called_that(install):
+    install("acme-fair", "fair", hook="def on_submission(): pass\nimport acme_sdk")
+    with pytest.raises(PluginError, match="fair: importing it failed: ModuleNotFoundError: No module named 'acme_sdk'"):
+        active(batchScheduler="fair")["fair"]
+
+
 def test_two_plugins_with_one_name_are_an_error_that_names_both_distributions(install):
     install("acme-fair", "fair")
     install("other-fair", "fair")

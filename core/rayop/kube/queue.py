@@ -44,6 +44,8 @@ class WorkQueue:
     def __init__(self, per_namespace: int, total: int, runtime: Runtime = REAL) -> None:
         self.round_trip: Callable[[], float] = lambda: 0
         """The least time in which the server answers."""
+        self.woken: set[Key] = set()
+        """The keys that have been added, or soon will be, for whoever needs to know. That reader empties it."""
         self._runtime = runtime
         self._per_namespace, self._total = per_namespace, total
         self._quick_per_namespace = max(per_namespace // 4, MIN_QUICK_KEYS)
@@ -58,12 +60,16 @@ class WorkQueue:
     def __len__(self) -> int:
         return len(self._waiting)
 
+    def __contains__(self, key: Key) -> bool:
+        return key in self._waiting
+
     @property
     def active(self) -> int:
         return len(self._active)
 
     def add(self, key: Key, patient: bool = False) -> None:
         """A patient key lets others go first, until it is added again without patience."""
+        self.woken.add(key)
         if key not in self._waiting:
             self._waiting.add(key)
             if key not in self._active:

@@ -11,6 +11,7 @@ from typing import Any
 import orjson
 
 from rayop.api import names
+from rayop.config.settings import near
 from rayop.kube.frozen import FrozenDict
 from rayop.kube.kinds import dig
 from rayop.kube.quantity import Quantity, Resources
@@ -18,6 +19,7 @@ from rayop.plugin.answers import ChildEdit, Decision, Ensure, Intent, PatchStatu
 from rayop.plugin.labels import EACH_REPLICA
 from rayop.plugin.lines import Place
 from rayop.plugin.queues import Queue, QueueEntry, Queues
+from rayop.plugin.workload import Workload
 
 MAX_RECHECK_SECONDS = 1e9
 NAME_RULE = "at most 63 letters, digits, `-`, `_` and `.`, with a letter or a digit at each end"
@@ -81,6 +83,16 @@ def check_answer(answer: object, expected: type) -> None:
         _require("message, advice and details", "text", _is_list_of(texts, str))
         _require("refused", "a list of pod sets' names", _is_list_of(answer.refused, str))
     orjson.dumps(answer, default=dict)  # raises for anything that could not be sent as JSON
+
+
+def stray_limits(decision: Decision, workload: Workload) -> str:
+    """Names a limit that is for no pod set. Empty if there is none."""
+    present = [pod_set.name for pod_set in workload.pod_sets]
+    for name in decision.limits or ():
+        if name not in (*present, names.HEAD_GROUP, names.SUBMITTER_GROUP):
+            hint = near(name, present) or f"; they are: {', '.join(present) or 'none'}"
+            return f"its `limits` name {name}, which is not one of the workload's pod sets{hint}"
+    return ""
 
 
 def _check_decision(decision: Decision) -> None:

@@ -8,13 +8,19 @@ from enum import StrEnum
 from pathlib import Path
 from typing import Any, Literal
 
-from pydantic import BaseModel
+from pydantic import BaseModel, ConfigDict
+from pydantic.alias_generators import to_camel
 
 from rayop.kube.kinds import Kind
-from rayop.plugin.settings import Settings
 
 HOOK_API = 1
 """The version of the hook API that this rayop offers. It rises only with a change that would break a plugin."""
+
+
+class Settings(BaseModel):
+    """The base of a plugin's settings model: snake_case in Python, camelCase in the file, and no unknown key."""
+
+    model_config = ConfigDict(alias_generator=to_camel, extra="forbid", frozen=True, use_attribute_docstrings=True)
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -3,22 +3,24 @@
 from __future__ import annotations
 
 import contextlib
+import dataclasses
 import functools
 from collections.abc import Callable, Mapping
 from contextlib import AbstractContextManager
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 import pluggy
 from pydantic import BaseModel, ValidationError
 
 from rayop.config import secret_settings
-from rayop.config.settings import complaint
+from rayop.config.settings import complaint, near
 from rayop.errors import UserError
 from rayop.kube.kinds import Kind
 from rayop.plugin import hookspecs
-from rayop.plugin.answer_checks import check_answer, with_plain_json
-from rayop.plugin.answers import HOOK_API, Declaration
+from rayop.plugin.answer_checks import check_answer, stray_limits, with_plain_json
+from rayop.plugin.answers import HOOK_API, Decision, Declaration
 from rayop.plugin.events import WorkloadEvent
+from rayop.plugin.workload import Workload
 
 T = TypeVar("T")
 Guard = Callable[[str, str], AbstractContextManager[None]]
@@ -26,6 +28,7 @@ Guard = Callable[[str, str], AbstractContextManager[None]]
 
 MAX_ERROR_CHARS = 1000
 ROLES = ("edit", "admission", "placement", "observer")
+HOOKS = tuple(name for name, spec in vars(hookspecs).items() if hasattr(spec, "rayop_spec"))
 EDIT_HOOKS = ("declare", "add_metadata_to_pod", "add_metadata_to_child")
 
 
@@ -55,28 +58,42 @@ class Plugin:
         self.guard = guard
         self._hooks = pluggy.PluginManager("rayop")
         self._hooks.add_hookspecs(hookspecs)
-        self.declaration = self._register(module)
+        self.declaration = self._declare(module)
         self.name = self.declaration.name
+        # The version comes first: a plugin for another API would otherwise be refused for its hooks' names.
         self._check_declaration()
+        self._register(module)
+        self._check_role()
         self.warnings = [
             f"plugin {self.name}: {hook} is never called, since it lacks the decorator @hookimpl"
-            for hook in vars(self._hooks.hook)
+            for hook in HOOKS
             if hook not in (*self.hooks, "declare") and callable(getattr(module, hook, None))
         ]
         """Likely mistakes that do not stop it from loading."""
         self.settings = self._read_settings(settings or {})
 
-    def _register(self, module: object) -> Declaration:
-        # The version comes first: a plugin for another API would otherwise be refused for its hooks' names.
+    def _declare(self, module: object) -> Declaration:
         with self._calling("declare"):
             declare = getattr(module, "declare", None)
             declaration = declare() if declare else None
-            if isinstance(declaration, Declaration) and declaration.api == HOOK_API:
-                self._hooks.register(module)
-                self._hooks.check_pending()
         if not isinstance(declaration, Declaration):
             raise PluginError(self.name, "it has no `declare` hook that returns a Declaration")
         return declaration
+
+    def _register(self, module: object) -> None:
+        try:
+            self._hooks.register(module)
+        except Exception as error:  # pluggy reads each of its attributes, which may run its code
+            raise PluginError(self.name, f"its hooks cannot be loaded: {type(error).__name__}: {error}") from error
+        for hook in self.hooks:
+            implementations = getattr(self._hooks.hook, hook).get_hookimpls()
+            if hook not in HOOKS and not all(each.optionalhook for each in implementations):
+                hint = near(hook, HOOKS) or f"; the hooks are: {', '.join(HOOKS)}"
+                raise PluginError(self.name, f"there is no hook named {hook}{hint}")
+            answering = [each.function.__name__ for each in implementations if not (each.wrapper or each.hookwrapper)]
+            if len(answering) > 1:
+                fault = f"{' and '.join(answering)} each implement {hook}, and only one answer would count"
+                raise PluginError(self.name, f"{fault}: make them one function, or two plugins")
 
     def _check_declaration(self) -> None:
         api = self.declaration.api
@@ -87,7 +104,8 @@ class Plugin:
         if not all_are_kinds or not all(kind.namespaced for kind in self.declaration.owns):
             rule = "`owns` and `reads` must hold Kinds, and those that it owns must be namespaced"
             raise PluginError(self.name, rule)
-        self._check_role()
+        if any(kind not in self.declaration.owns for kind in self.declaration.optional):
+            raise PluginError(self.name, "each kind in `optional` must be in `owns` too")
 
     def _check_role(self) -> None:
         role = self.declaration.role
@@ -141,7 +159,17 @@ class Plugin:
             if answer is not None:
                 answer = with_plain_json(answer)
                 check_answer(answer, expected)
+        if isinstance(answer, Decision):
+            return cast(T, self._checked_decision(answer, arguments["workload"]))
         return answer
+
+    def _checked_decision(self, decision: Decision, workload: Workload) -> Decision:
+        if decision.request is not None and "call_scheduler" not in self.hooks:
+            raise PluginError(self.name, "it answered with a `request`, and has no hook call_scheduler to send it")
+        # Only a warning: a limit may be for a group that the user has just removed, or that other workloads have.
+        if stray := stray_limits(decision, workload):
+            return dataclasses.replace(decision, warnings=[*decision.warnings, stray])
+        return decision
 
     def call_scheduler(self, request: Mapping[str, Any]) -> Any:
         """The hook's coroutine, for the shell to run."""

@@ -2,7 +2,9 @@
 
 Most passes take nothing, and run side by side as ever. One that would take more is carried out only if no other's
 writes are under way in its line, and no workload before it would take something too. Otherwise its plan is dropped,
-and it is decided again when the workload that it waits for has moved on. Nothing here blocks."""
+and it is decided again when the workload that it waits for has moved on. Nothing here blocks.
+
+A waiter that took nothing, and has not been woken since, would take nothing now. So a turn looks only at the others."""
 
 from __future__ import annotations
 
@@ -18,6 +20,8 @@ Standings = Mapping[str, Standing]
 """One workload's, by plugin."""
 MAX_PREVIEWS_PER_SURVEY = 50
 """After a restart there may be thousands of workloads to look at, and the Lease must be renewed meanwhile."""
+MAX_PREVIEWS_PER_TURN = 16
+"""If more waiters than this have been woken, a workload behind them waits for their own passes."""
 
 
 @dataclass
@@ -37,6 +41,12 @@ class Turns:
     """The workloads that wait for each one's turn to end."""
     _behind: dict[Key, set[Key]] = field(default_factory=dict)
     """The workloads that wait for each one to take its turn, or to lose it."""
+    _awaiting_pass: dict[Key, set[Key]] = field(default_factory=dict)
+    """The workloads that wait to learn whether each one would take something."""
+    _outdated: set[Key] = field(default_factory=set)
+    """With `queue.woken`, the workloads that have been woken since their last pass."""
+    _rivals: Lines = field(default_factory=Lines)
+    """The lines with only those in them that would take something, and the outdated waiters, which might."""
     _decided: set[Key] = field(default_factory=set)
     """Those whose pass is under way, and has got as far as a plan."""
 
@@ -49,13 +59,13 @@ class Turns:
     def begin(self, key: Key, standings: Standings) -> bool:
         """Note where the workload stands, and return whether its plan may be carried out now."""
         self._decided.add(key)
+        self._mark_current(key)
         self._publish(key, standings)
         self._end_turn(key)  # one that an unconfirmed write kept open
         taking = {plugin: standing for plugin, standing in standings.items() if _takes(standing)}
         if not taking:
             return True
-        if earlier := self._taker_before(*next(iter(taking.items()))):
-            self._behind.setdefault(earlier, set()).add(key)
+        if self._waits_for_earlier(key, *next(iter(taking.items()))):
             return False
         lines = [(plugin, standing.place.line) for plugin, standing in taking.items()]
         if writer := next((self._writers[line] for line in lines if line in self._writers), None):
@@ -68,12 +78,16 @@ class Turns:
         """The workload's pass is over. Unless `confirmed`, a write of it may or may not have happened."""
         if key not in self._decided:  # it may never be decided again, so none may count on that
             self._wake(self._behind, key)
+            if key not in self.queue:
+                self._mark_current(key)
+                self._list_if_rival(key)
         self._decided.discard(key)
         if confirmed and key in self._writers.values():
             self._refresh(key)
             self._end_turn(key)
 
     def forget(self, key: Key) -> None:
+        self._mark_current(key)
         self._publish(key, {})
 
     def _end_turn(self, key: Key) -> None:
@@ -85,24 +99,50 @@ class Turns:
         for other in sorted(waiting.pop(key, ())):
             self.queue.add(other)
 
-    def _taker_before(self, plugin: str, standing: Standing) -> Key | None:
-        """The nearest one, so that a burst forms a chain and each turn wakes one workload."""
-        for earlier in self._candidates_before(plugin, standing):
-            key = earlier.key
-            if self.is_stuck(key) or not self._refresh(key):
+    def _mark_current(self, key: Key) -> None:
+        self.queue.woken.discard(key)
+        self._outdated.discard(key)
+        self._wake(self._awaiting_pass, key)
+
+    def _waits_for_earlier(self, key: Key, plugin: str, standing: Standing) -> bool:
+        """It waits for the nearest one, so that a burst forms a chain and each turn wakes one workload."""
+        previews = 0
+        for earlier in self._rivals_before(plugin, standing):
+            if self.is_stuck(earlier.key):
                 continue
-            taking = [(name, now) for name, now in self.lines.standings(key).items() if now.takes]
+            if previews < MAX_PREVIEWS_PER_TURN:
+                if not self._refresh(earlier.key):
+                    continue
+                previews += 1
+            elif earlier.key in self._outdated:
+                self._awaiting_pass.setdefault(earlier.key, set()).add(key)
+                return True
+            taking = [(name, now) for name, now in self.lines.standings(earlier.key).items() if now.takes]
             # Only a workload's first line counts. Otherwise two could wait for each other, in two plugins' lines.
             if taking and taking[0][0] == plugin and _is_before(taking[0][1], standing):
                 if not earlier.takes:  # else it has a pass coming
-                    self.queue.add(key)
-                return key
-        return None
+                    self.queue.add(earlier.key)
+                self._behind.setdefault(earlier.key, set()).add(key)
+                return True
+        return False
 
-    def _candidates_before(self, plugin: str, standing: Standing) -> Iterator[Standing]:
-        members = self.lines.members(plugin, standing.place.line)
-        growing = [holder for holder in members.holders if holder.takes and _is_before(holder, standing)]
-        return reversed([*growing, *members.waiting_before(standing)])
+    def _rivals_before(self, plugin: str, standing: Standing) -> Iterator[Standing]:
+        newly_outdated = self.queue.woken - self._outdated
+        self.queue.woken.clear()
+        self._outdated |= newly_outdated
+        for key in newly_outdated:
+            self._list_if_rival(key)
+        rivals = self._rivals.members(plugin, standing.place.line)
+        growing = [holder for holder in rivals.holders if _is_before(holder, standing)]
+        return reversed([*growing, *rivals.waiting_before(standing)])
+
+    def _list_if_rival(self, key: Key) -> None:
+        as_rival = {
+            plugin: standing
+            for plugin, standing in self.lines.standings(key).items()
+            if standing.takes or (key in self._outdated and not standing.claim.admitted)
+        }
+        self._rivals.put(key, as_rival)
 
     def _refresh(self, key: Key) -> bool:
         standings = self.preview(key)
@@ -117,6 +157,7 @@ class Turns:
         if is_stuck or standings != self.lines.standings(key):
             self._wake(self._behind, key)
         self.notify(self.lines.put(key, standings))
+        self._list_if_rival(key)
 
 
 def _takes(standing: Standing) -> bool:

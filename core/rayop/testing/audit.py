@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any, TypeVar
 
-from rayop.plugin.answers import ChildEdit, PodEdit
+from rayop.plugin.answer_checks import stray_limits
+from rayop.plugin.answers import ChildEdit, Decision, PodEdit
 from rayop.plugin.plugin import Plugin
 
 T = TypeVar("T")
@@ -28,6 +29,8 @@ class Audited(Plugin):
             raise AssertionError(str(error)) from error.__cause__
         if answer != again:
             raise AssertionError(f"plugin {self.name}: {hook} is not repeatable. It gave\n{answer}\nand then\n{again}")
+        if isinstance(answer, Decision) and (stray := stray_limits(answer, arguments["workload"])):
+            raise AssertionError(f"plugin {self.name}: {hook}: {stray}")
         if isinstance(answer, PodEdit):
             self._check_labels(hook, arguments["pod_set"].template["metadata"]["labels"], answer.labels, "")
         elif isinstance(answer, ChildEdit):

@@ -126,7 +126,7 @@ class Harness:
 
     def withhold(self, kind: Kind, why: str) -> None:
         """Make a kind impossible to list, as if its CRD were missing. An empty `why` brings it back."""
-        self._cluster.store.set_unavailable(kind, "", why)
+        self._cluster.store.set_unavailable(kind, "", why, absent=bool(why))
         self._withheld |= {why} - {""}
         self.settle()
 

@@ -87,6 +87,7 @@ class Subscriptions:
             self._queue.add(cluster)
         if topic in self._throttled:
             self._throttled[topic] = True
+            self._queue.woken.update(readers)
             return
         self._throttled[topic] = False
         self._runtime.call_later(THROTTLE_SECONDS_PER_READER * len(readers), self._end_throttle, topic)
