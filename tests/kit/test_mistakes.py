@@ -46,8 +46,9 @@ def test_a_limit_for_no_pod_set_fails_a_test_and_is_an_event_in_the_operator():
     assert "did you mean workers" in k8s.events("BatchSchedulerWarning")[0]
 
 
-def test_a_limit_for_the_submitter_suits_a_job_that_has_none():
-    k8s = Harness(plugin(on_submission=lambda: Decision(limits={"headgroup": 1, "workers": 2, "submittergroup": 1})))
+def test_limits_may_also_name_what_only_other_workloads_have():
+    limits = {"headgroup": 1, "workers": 2, "submittergroup": 1, "spot": 4}
+    k8s = Harness(plugin(on_submission=lambda: Decision(limits=limits)))
     k8s.add(ray_job(mode="HTTPMode"))
     assert (len(k8s.pods()), k8s.events("BatchSchedulerWarning")) == (3, [])
 

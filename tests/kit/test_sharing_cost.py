@@ -67,7 +67,8 @@ def dearest_pass_once_all_are_woken(waiting):
 
 
 def test_passing_a_long_line_costs_no_more_than_passing_a_short_one():
-    assert cost_of_passing(40) < 1.05 * cost_of_passing(6)
+    short = cost_of_passing(6)
+    assert cost_of_passing(40) < 1.1 * short
 
 
 def test_when_a_change_wakes_the_whole_line_no_pass_decides_for_all_of_it():

@@ -86,11 +86,18 @@ def check_answer(answer: object, expected: type) -> None:
 
 
 def stray_limits(decision: Decision, workload: Workload) -> str:
-    """Names a limit that is for no pod set. Empty if there is none."""
+    """Names a limit that is for no pod set and looks meant for one. Empty if there is none.
+
+    Beside a limit for each pod set, one with quite another name is for a group that only other workloads have."""
+    if not decision.limits:
+        return ""
     present = [pod_set.name for pod_set in workload.pod_sets]
-    for name in decision.limits or ():
-        if name not in (*present, names.HEAD_GROUP, names.SUBMITTER_GROUP):
-            hint = near(name, present) or f"; they are: {', '.join(present) or 'none'}"
+    for name in decision.limits:
+        if name in (*present, names.HEAD_GROUP, names.SUBMITTER_GROUP):
+            continue
+        hint = near(name, present)
+        if hint or any(each not in decision.limits for each in present):
+            hint = hint or f"; they are: {', '.join(present)}"
             return f"its `limits` name {name}, which is not one of the workload's pod sets{hint}"
     return ""
 
