@@ -12,9 +12,10 @@ Strings = Mapping[str, str]
 class ProgramCheck:
     """Where a program in the Ray container says that it is ready."""
 
+    port_annotation: str
     port_name: str
     usual_port: int
-    """For a container that has no port of that name."""
+    """The port is the first of these three that there is: on the cluster, on the container, or this."""
     path: str
 
 

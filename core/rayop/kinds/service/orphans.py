@@ -48,7 +48,7 @@ def roles_with(service: Service, orphans: list[ServiceCluster]) -> Roles:
 
 
 def _replaces(cluster: ServiceCluster) -> str:
-    return cluster.ray.annotations.get(names.UPGRADE_OF, "")
+    return str(cluster.ray.annotations.get(names.UPGRADE_OF, ""))
 
 
 def adopt_clusters(service: Service, orphans: list[ServiceCluster]) -> None:

@@ -6,18 +6,30 @@ from rayop.api import kinds, names
 from rayop.cache.pod_index import NO_PODS
 from rayop.kinds.cluster.render.blueprint import Blueprint, choose_auth
 from rayop.kinds.cluster.render.children import head_service, job_service, make, serve_service_name
-from rayop.kinds.cluster.render.exposure import derived_service
+from rayop.kinds.cluster.render.exposure import FIXED_FIELDS, derived_service
+from rayop.kinds.cluster.render.ports import port_number
+from rayop.kinds.cluster.spec import RayClusterSpec
 from rayop.kinds.service.clusters.record import ClusterRecord
 from rayop.kinds.service.clusters.state_store import with_own_storage_namespace
+from rayop.kinds.service.serve.config import USUAL_PORT
+from rayop.kinds.service.serve.port import port_to_follow
 from rayop.kinds.service.service import Service
 from rayop.kinds.service.spec import GATEWAY, HOSTNAMES, HTTP_ROUTE, SHARED_GATEWAY
 from rayop.kinds.service.traits import TRAITS
 from rayop.kube.kinds import Obj, dig
 from rayop.reconcile.ensure import NEVER_COPIED
 
-USUAL_SERVE_PORT = {"name": "serve", "port": 8000}
+USUAL_SERVE_PORT = {"name": "serve", "port": USUAL_PORT}
 WORKER_GROUP_COUNT = "ray.io/num-worker-groups"
-SET_ON_CLUSTERS = (names.RECORD, names.UPGRADE_OF, names.TOKEN_FROM, names.HEAD_ONLY_PROXY, WORKER_GROUP_COUNT)
+SET_ON_CLUSTERS = (
+    names.RECORD,
+    names.UPGRADE_OF,
+    names.TOKEN_FROM,
+    names.HEAD_ONLY_PROXY,
+    names.SERVE_PORT,
+    names.CEDES_ADDRESS,
+    WORKER_GROUP_COUNT,
+)
 NOT_INHERITED = {*NEVER_COPIED, *SET_ON_CLUSTERS, names.HASHED_BY, names.TAKEOVER, names.SERVE_SERVICE}
 """The service's annotations that would be false on a cluster, or make it claim the name of its serve Service."""
 COMPRESSED_COPIES = ("objectset.rio.cattle.io/applied", "banzaicloud.com/last-applied")
@@ -57,9 +69,7 @@ def new_cluster(service: Service, name: str) -> Obj:
         labels=tuple(sorted(service.labels)),
         annotations=tuple(sorted(inherited)),
     )
-    annotations = inherited | {names.SERVICE_RECORD: record.dump()}
-    if service.serve_config.head_only:
-        annotations[names.HEAD_ONLY_PROXY] = "true"
+    annotations = inherited | {names.SERVICE_RECORD: record.dump()} | _shaping_annotations(service)
     if blueprint(service, name).makes_secret:
         annotations[names.TOKEN_FROM] = token_secret_name(service)
     if service.roles.active:
@@ -68,17 +78,39 @@ def new_cluster(service: Service, name: str) -> Obj:
     return with_own_storage_namespace(service, cluster)
 
 
+def _shaping_annotations(service: Service) -> dict[str, str]:
+    """What a new cluster's pods and Services need to know of the service."""
+    config, spec, annotations = service.serve_config, service.spec.ray_cluster_config, {}
+    if config.head_only:
+        annotations[names.HEAD_ONLY_PROXY] = "true"
+    if port := port_to_follow(config, spec):
+        annotations[names.SERVE_PORT] = port
+    if has_fixed_address(spec):
+        annotations[names.CEDES_ADDRESS] = "true"
+    return annotations
+
+
+def has_fixed_address(cluster: RayClusterSpec) -> bool:
+    """Whether its `headService` asks for something that only one Service can have."""
+    given = dig(cluster.head_group_spec.head_service, "spec", {})
+    fixed = [*map(given.get, FIXED_FIELDS), *(port.get("nodePort") for port in given.get("ports", ()))]
+    return any(value and value not in ("None", ["None"]) for value in fixed)
+
+
 def blueprint(service: Service, name: str) -> Blueprint:
     """Of a cluster that would be made now."""
     spec, labels = service.spec.ray_cluster_config, service.labels | origin_labels(service.name)
-    annotations, auth = inherited_annotations(service), choose_auth(name, spec, NO_PODS)
+    annotations = inherited_annotations(service) | _shaping_annotations(service)
+    auth = choose_auth(name, spec, NO_PODS)
     return Blueprint(
         name, service.namespace, service.uid, labels, annotations, spec, service.world.config, auth, TRAITS
     )
 
 
-def stable_head_service(service: Service, cluster: Blueprint) -> Obj:
+def stable_head_service(service: Service, cluster: Blueprint, address_is_free: bool = True) -> Obj:
     made = job_service(service.name, cluster)
+    if address_is_free and names.is_true(cluster.annotations.get(names.CEDES_ADDRESS)):
+        made["spec"] = head_service(cluster)["spec"]
     made["metadata"]["labels"] |= origin_labels(service.name)
     return made
 
@@ -134,7 +166,17 @@ def _serve_ports(cluster: Blueprint, given: list[Obj]) -> list[Obj]:
     on_head = filter(_is_serve_port, head_service(cluster)["spec"]["ports"])
     generated = [{"name": port["name"], "port": port["port"]} for port in on_head] or [USUAL_SERVE_PORT]
     given_by_name = {port.get("name"): port for port in given}
-    return [given_by_name.get(port["name"], port) for port in generated]
+    return _leading_to_serve(cluster, [given_by_name.get(port["name"], port) for port in generated])
+
+
+def _leading_to_serve(cluster: Blueprint, ports: list[Obj]) -> list[Obj]:
+    """Clients keep the port that they know. A `targetPort` that the user wrote stands."""
+    target = port_number(dict(cluster.annotations), names.SERVE_PORT, usual=0)
+    if not target or any(port.get("targetPort", port.get("port")) == target for port in ports):
+        return ports
+    return [
+        {**port, "targetPort": port.get("targetPort") or target} if port["name"] == "serve" else port for port in ports
+    ]
 
 
 def gateway_name(service: Service) -> str:

@@ -8,6 +8,7 @@ from rayop.kinds.cluster.status import WAITING
 from rayop.kinds.service.clusters.cluster import ServiceCluster
 from rayop.kinds.service.clusters.create import admitted_as_a_whole, create_pending
 from rayop.kinds.service.clusters.retire import retire_unnamed
+from rayop.kinds.service.serve import port
 from rayop.kinds.service.serve.deploy import look_after
 from rayop.kinds.service.serve.readiness import why_unready
 from rayop.kinds.service.service import Service
@@ -49,8 +50,19 @@ def _keep_up(service: Service, cluster: ServiceCluster, goal: Goal, capacity: in
         in_place.count_worker_groups(cluster)
     if cluster.ray.annotations.get(names.UPGRADE_OF, cluster.name) not in service.clusters:
         cluster.set_annotation(names.UPGRADE_OF, None)
+    _follow_serve_port(service, cluster)
     _resume_if_forgotten(service, cluster)
     look_after(service, cluster, capacity, takes_edits)
+
+
+def _follow_serve_port(service: Service, cluster: ServiceCluster) -> None:
+    """Only where Serve was started with the options that the config has now."""
+    config = service.serve_config
+    if not config.start_options or cluster.record.start_options != config.start_options or cluster.ray.problems:
+        return
+    cluster.set_annotation(names.SERVE_PORT, port.port_to_follow(config, cluster.ray.spec))
+    if doubt := port.doubt(config, cluster.ray.spec):
+        service.plan.warn(service.obj, "ServePortDiffers", doubt)
 
 
 def _resume_if_forgotten(service: Service, cluster: ServiceCluster) -> None:

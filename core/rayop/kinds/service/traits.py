@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 from rayop.api import names
+from rayop.kinds.service.serve.config import USUAL_PORT
 from rayop.reconcile.traits import ClusterTraits, ProgramCheck, Strings
 
-PROXY_CHECK = ProgramCheck(port_name="serve", usual_port=8000, path="-/healthz")
+PROXY_CHECK = ProgramCheck(names.SERVE_PORT, port_name="serve", usual_port=USUAL_PORT, path="-/healthz")
 
 
 def _serve_label(role: str, annotations: Strings) -> Strings:

@@ -42,7 +42,10 @@ def children(cluster: Blueprint, patched_pods: Sequence[str] = ()) -> Iterator[t
         yield from _autoscaler_rights(cluster, patched_pods)
     if spec.head_group_spec.enable_ingress:
         yield kinds.INGRESS, _ingress(cluster, service)
-    yield kinds.HEAD_SERVICE, service
+    if names.is_true(cluster.annotations.get(names.CEDES_ADDRESS)):
+        yield kinds.HEAD_SERVICE, derived_service(service, cluster.head_service, service["metadata"]["labels"])
+    else:
+        yield kinds.HEAD_SERVICE, service
     if any(group.num_of_hosts > 1 for group in spec.worker_group_specs):
         yield kinds.HEADLESS_SERVICE, _headless_service(cluster)
     if names.is_true(cluster.annotations.get(names.SERVE_SERVICE)):

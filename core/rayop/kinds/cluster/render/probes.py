@@ -34,9 +34,9 @@ def add_probes(cluster: Blueprint, ray: Obj, params: dict[str, str], head: bool,
 
     readiness, failures = health, 10
     if program:  # requests are sent to it, so one failure must take the pod out
-        program_check = _wget(
-            named_port(ray, program.port_name) or program.usual_port, program.path, timeout_seconds=10
-        )
+        declared = named_port(ray, program.port_name) or program.usual_port
+        port = port_number(dict(cluster.annotations), program.port_annotation, declared)
+        program_check = _wget(port, program.path, timeout_seconds=10)
         readiness, failures = _exec(raylet_check, program_check), 1
     ray.setdefault("readinessProbe", _probe(readiness, head, FIRST_PROBE_SECONDS, PERIOD_SECONDS, failures))
 
