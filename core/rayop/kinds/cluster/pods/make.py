@@ -18,6 +18,7 @@ from rayop.kinds.cluster.cluster import RECREATING, Cluster
 from rayop.kinds.cluster.pods import gates, scaling
 from rayop.kinds.cluster.render import fingerprint
 from rayop.kinds.cluster.render.children import auth_secret
+from rayop.kinds.cluster.render.wait_for_gcs import SIZED_AS_RAY, with_wait_sized_as_ray
 from rayop.kube.clock import duration
 from rayop.kube.kinds import Obj
 from rayop.plugin.edits import for_replica
@@ -226,6 +227,9 @@ def _creations(
     if not labels_of_pods:
         return []
     template = edited_template(gang, pod_set)
+    newest = next(reversed(group.pods.values()), None)
+    if target.creation_failed or (newest and SIZED_AS_RAY in newest.annotations):
+        template = with_wait_sized_as_ray(template)
     if pod_set.role == "head" and head_rule.is_held:
         finalizers = [*(template["metadata"].get("finalizers") or ()), names.HEAD_FINALIZER]
         template = {**template, "metadata": {**template["metadata"], "finalizers": finalizers}}

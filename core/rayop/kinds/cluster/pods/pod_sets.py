@@ -37,9 +37,10 @@ def cluster_pod_sets(
     priorities = own_priorities(world, spec, cluster.labels, pods)
 
     def build() -> tuple[PodSet, ...]:
-        pod_sets = [_head_pod_set(cluster, defaults)]
+        in_namespace = replace(cluster, floor=defaults.floor)
+        pod_sets = [_head_pod_set(in_namespace, defaults)]
         for group in workers:
-            pod_set = _worker_pod_set(cluster, group, defaults)
+            pod_set = _worker_pod_set(in_namespace, group, defaults)
             priority = priorities.get(group.group_name)
             pod_sets.append(with_own_priority(pod_set, priority) if priority else pod_set)
         return tuple(pod_sets)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from rayop.api import names
 from rayop.cache.pod import Auth
@@ -12,6 +12,7 @@ from rayop.kinds.cluster.auth import choose_auth as choose_auth
 from rayop.kinds.cluster.spec import RayClusterSpec
 from rayop.kinds.cluster.validation.rules import fault_tolerant
 from rayop.kube.kinds import dig
+from rayop.kube.quantity import Resources
 from rayop.reconcile.traits import ClusterTraits
 
 
@@ -26,6 +27,8 @@ class Blueprint:
     config: Config
     auth: Auth
     traits: ClusterTraits
+    floor: Resources = field(default_factory=Resources)
+    """The least that the namespace lets a container ask for."""
 
     @property
     def head_service(self) -> str:

@@ -5,9 +5,11 @@ from __future__ import annotations
 from collections.abc import Iterable
 
 from rayop.cache.pod import Auth
-from rayop.kube.kinds import Obj
+from rayop.kube.kinds import Obj, dig
+from rayop.kube.quantity import Resources
 
 TOKEN_FOLDER = "/var/run/secrets/ray.io/serviceaccount"
+SIZE_KEYS = ("requests", "limits")
 
 
 def value(name: str, text: str) -> Obj:
@@ -19,8 +21,22 @@ def env_from_field(name: str, path: str) -> Obj:
     return {"name": name, "valueFrom": {"fieldRef": {"fieldPath": path}}}
 
 
-def fixed_size(cpu: str, memory: str) -> Obj:
-    return {"requests": {"cpu": cpu, "memory": memory}, "limits": {"cpu": cpu, "memory": memory}}
+def fixed_size(cpu: str, memory: str, floor: Resources) -> Obj:
+    """For a container that the operator adds. `floor` is the least that its namespace allows."""
+    size = {"cpu": cpu, "memory": memory}
+    size |= {name: str(floor[name]) for name in floor.over(Resources(size))}
+    return {"requests": size, "limits": dict(size)}
+
+
+def sized_as(container: Obj, ray: Obj) -> Obj:
+    """With the CPU and memory that Ray's container states, which any policy that admits that one allows."""
+    resources = {}
+    stated = {name for key in SIZE_KEYS for name in dig(ray, f"resources.{key}", {})} & {"cpu", "memory"}
+    for key in SIZE_KEYS:
+        own, of_ray = dig(container, f"resources.{key}", {}), dig(ray, f"resources.{key}", {})
+        kept = {name: amount for name, amount in own.items() if name not in stated}
+        resources[key] = kept | {name: amount for name, amount in of_ray.items() if name in stated}
+    return {**container, "resources": resources}
 
 
 def literal(text: str) -> str:

@@ -8,6 +8,7 @@ from rayop.api import names
 from rayop.kinds.cluster.auth import MODE
 from rayop.kinds.cluster.ray_version import may_be_at_least
 from rayop.kinds.cluster.render import start
+from rayop.kinds.cluster.render.autoscaler import autoscaler_args
 from rayop.kinds.cluster.render.blueprint import Blueprint
 from rayop.kinds.cluster.render.collector import add_collector
 from rayop.kinds.cluster.render.containers import (
@@ -196,8 +197,8 @@ def _add_autoscaling(cluster: Blueprint, pod: Obj, ray: Obj, head: bool) -> None
         "image": options.image or ray.get("image", ""),
         "imagePullPolicy": options.image_pull_policy or "IfNotPresent",
         "command": options.command or cluster.shell,
-        "args": options.args or [command],
-        "resources": fixed_size("500m", "512Mi") if options.resources is None else options.resources,
+        "args": autoscaler_args(options, pod, command),
+        "resources": fixed_size("500m", "512Mi", cluster.floor) if options.resources is None else options.resources,
         "env": [
             CLUSTER_NAME,
             CLUSTER_NAMESPACE,
