@@ -12,7 +12,7 @@ from rayop.api import kinds, names
 from rayop.cache.pod import Pod
 from rayop.cache.pod_index import PodIndex
 from rayop.kube.frozen import freeze
-from rayop.kube.kinds import Kind, Obj, deleting, dig, version
+from rayop.kube.kinds import Kind, Obj, annotation_bytes, deleting, dig, version
 
 Topic = tuple[Any, ...]
 """Something that can be read and can change: a table, then a key of its index such as `"owner", uid`."""
@@ -26,6 +26,8 @@ MANIFEST_COPIES = {
     "objectset.rio.cattle.io/applied",
 }
 """Annotations in which a tool keeps the whole manifest. No child may inherit one, since it holds the user's secrets."""
+DROPPED_BYTES = "droppedAnnotationBytes"
+"""A key that the cache adds to an object's metadata: the size of those copies, which still count against its limit."""
 
 
 class Identity(NamedTuple):
@@ -56,8 +58,9 @@ class Table:
         """Strip `obj`, in place, of what no decision reads. Return the item to keep."""
         obj["metadata"].pop("managedFields", None)
         if annotations := obj["metadata"].get("annotations"):
-            for key in MANIFEST_COPIES.intersection(annotations):
-                del annotations[key]
+            dropped = {key: annotations.pop(key) for key in MANIFEST_COPIES.intersection(annotations)}
+            if dropped and not self._for_plugins:
+                obj["metadata"][DROPPED_BYTES] = annotation_bytes(dropped)
         return freeze(obj) if self._for_plugins else obj
 
     def unpack(self, item: Any) -> Any:

@@ -20,6 +20,9 @@ class Key(NamedTuple):
     name: str
 
 
+MAX_ANNOTATION_BYTES = 256 * 1024
+
+
 @dataclass(frozen=True, slots=True)
 class Kind:
     """The objects of one kind, or those of them that match a selector. The API server does the filtering."""
@@ -127,3 +130,8 @@ def owner_reference(owner: Mapping[str, Any]) -> Obj:
     meta = owner["metadata"]
     names = {"apiVersion": owner["apiVersion"], "kind": owner["kind"], "name": meta["name"], "uid": meta["uid"]}
     return {**names, "controller": True, "blockOwnerDeletion": True}
+
+
+def annotation_bytes(annotations: Mapping[str, str]) -> int:
+    """As the API server counts them against MAX_ANNOTATION_BYTES."""
+    return sum(len(f"{key}{text}".encode(errors="replace")) for key, text in annotations.items())

@@ -86,6 +86,16 @@ class FallBack(_Stored):
     """When the pods above the cap had gone."""
 
 
+class Result(_Stored):
+    """How a RayJob finished, for a restore from backup, which drops its status."""
+
+    name: str
+    """The job's. A copy under another name is another job."""
+    restore: str = ""
+    """The Velero restore that made the job, if one did."""
+    status: dict[str, str | int]
+
+
 class Record(_Stored):
     """Its fields' names are stored, so they cannot change."""
 
@@ -125,6 +135,7 @@ class Record(_Stored):
     """By group."""
     history: list[EndedAttempt] = Field(default_factory=list)
     """A RayJob's latest attempts that have ended, oldest first."""
+    result: Result | None = None
     serial: int = 0
     signature: str = ""
     """With `serial`, which counts the signatures: see `signing`."""

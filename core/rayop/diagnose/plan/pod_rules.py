@@ -11,12 +11,11 @@ from typing import Any
 
 from rayop.api import names
 from rayop.kinds.cluster.render.ports import MAX_PORT
-from rayop.kube.kinds import Obj, dig
+from rayop.kube.kinds import MAX_ANNOTATION_BYTES, Obj, annotation_bytes, dig
 from rayop.kube.quantity import Resources
 
 DNS_LABEL = re.compile(r"[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?")
 PORT_NAME = re.compile(r"(?=.{1,15}$)(?=.*[a-z])[a-z0-9]+(-[a-z0-9]+)*")
-MAX_ANNOTATION_BYTES = 256 * 1024
 PROBES = ("livenessProbe", "readinessProbe", "startupProbe")
 PROBE_HANDLERS = ("exec", "httpGet", "tcpSocket", "grpc")
 CHOICES = {
@@ -55,7 +54,7 @@ def refusals(template: Mapping[str, Any], made_by_job: bool = False) -> Refusals
 
 def why_annotations_are_too_large(annotations: Mapping[str, str]) -> str:
     """The rule holds for every kind of object. Empty if they fit."""
-    size = sum(len(f"{key}{text}".encode(errors="replace")) for key, text in annotations.items())
+    size = annotation_bytes(annotations)
     if size <= MAX_ANNOTATION_BYTES:
         return ""
     return f"the annotations take {size:,} bytes, over the API server's limit of {MAX_ANNOTATION_BYTES:,}: shorten them"

@@ -14,6 +14,7 @@ from rayop.kube.kinds import Obj
 from rayop.reconcile.plan import Write, patch
 from rayop.workload.admit.gang import Gang
 from rayop.workload.record import Record
+from rayop.workload.room import fitted
 from rayop.workload.signing import signed
 
 
@@ -38,14 +39,17 @@ def revise(cluster: Cluster, gang: Gang, record: Record, holds_share: bool = Fal
 def revision_write(cluster: Cluster, revision: Revision) -> Write | None:
     """None if the revision is stored already."""
     meta: Obj = {}
-    if (record := signed(cluster.world, cluster.obj, revision.record)) != cluster.stored.found:
+    record: Record | None = signed(cluster.world, cluster.obj, revision.record)
+    if record and record != cluster.stored.found:
+        record = fitted(cluster.obj, record, cluster.record)
+    if record and record != cluster.stored.found:
         meta["annotations"] = {names.RECORD: record.dump()}
     if revision.finalizers != cluster.finalizers:
         meta["finalizers"] = list(revision.finalizers)
     if cluster.part_of_job and names.APPLY_SET in cluster.labels:  # an earlier operator copied it from the job
         meta["labels"] = {names.APPLY_SET: None}
     changes = {"metadata": meta}
-    if revision.group_changes:
+    if revision.group_changes and record:
         groups = cluster.obj["spec"]["workerGroupSpecs"]
         groups = [{**group, **revision.group_changes.get(group["groupName"], {})} for group in groups]
         changes["spec"] = {"workerGroupSpecs": groups}

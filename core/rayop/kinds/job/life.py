@@ -13,6 +13,7 @@ from rayop.kinds.job.pod_sets import describe_workload
 from rayop.kinds.job.report import status_write
 from rayop.kinds.job.report.messages import Shown
 from rayop.kinds.job.report.timelines import timelines
+from rayop.kinds.job.restore import complete_restore
 from rayop.kinds.job.spec import State
 from rayop.kinds.job.states import deleting as deleting_state
 from rayop.kinds.job.states import finished, idle, running, starting, stopping
@@ -65,7 +66,8 @@ STAGE_OF_STATE = {
 
 def decide_job(world: World, obj: Obj) -> Plan:
     plan = Plan()
-    run_pass(JobLife(find_attempt(world, plan, obj)))
+    if not complete_restore(world, plan, obj):
+        run_pass(JobLife(find_attempt(world, plan, obj)))
     return plan
 
 

@@ -7,6 +7,7 @@ from rayop.kinds.job.attempt import Attempt
 from rayop.kinds.job.deadlines import counts_from_placement, placed_at
 from rayop.kinds.job.ray.requests import preflight_session
 from rayop.kinds.job.report import history
+from rayop.kinds.job.restore import with_result
 from rayop.kinds.job.spec import State
 from rayop.kinds.job.states import finished
 from rayop.kube.kinds import Obj
@@ -14,6 +15,7 @@ from rayop.reconcile.plan import Write, patch
 from rayop.workload.admit.plugin_chain import PluginChain
 from rayop.workload.life import LIVE, Stage, Step
 from rayop.workload.record import Record
+from rayop.workload.room import fitted
 from rayop.workload.signing import signed
 from rayop.workload.waits import has_lasted
 
@@ -31,6 +33,8 @@ def metadata_write(job: Attempt, stage: Stage, step: Step) -> Write | None:
     elif stage is Stage.DELETING and next_stage is Stage.RELEASED:
         changes["finalizers"] = [each for each in finalizers if each != names.JOB_FINALIZER]
     record = _record_to_store(job, stage, step, holds)
+    if record and record != job.stored_record.found:
+        record = fitted(job.obj, record, job.record)
     if record and record != job.stored_record.found:
         changes["annotations"] = {names.RECORD: record.dump()}
     return patch(kinds.RAY_JOB, job.obj, {"metadata": changes}, job.obj) if changes else None
@@ -73,6 +77,8 @@ def _revised(job: Attempt, stage: Stage, step: Step) -> Record:
         return record.sent_to(job.head)
     if stage in (Stage.STOPPING, Stage.FINISHED):
         record = history.with_ending(job, record)
+    if stage is Stage.FINISHED:
+        record = with_result(job, record)
     if stage is Stage.FINISHED and finished.was_seen_to_stop(job, step.progress):
         record = record.replace(stopped=True)
     return record

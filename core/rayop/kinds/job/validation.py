@@ -19,6 +19,7 @@ from rayop.kinds.cluster.validation.rules import cluster_problems, parse_cluster
 from rayop.kinds.job.spec import POLICIES_BY_STRENGTH, DeletionStrategy, RayJobSpec, SubmissionMode
 from rayop.kube.kinds import Obj, dig
 from rayop.reconcile.problems import Found, Path, Problem, name_problems, parse, unknown_fields
+from rayop.workload.room import room_problems
 
 RUNTIME_ENV_LIMITS = Limits(size=256 * 1024, depth=32, nodes=20_000)
 MAX_NAME_CHARS = 47
@@ -58,6 +59,7 @@ def read_job(obj: Obj, config: Config) -> tuple[RayJobSpec, list[Problem]]:
     spec, problems = parse(RayJobSpec, _with_cluster_parsed(obj.get("spec")))
     if not problems:
         problems += name_problems(meta["name"], MAX_NAME_CHARS)
+        problems += room_problems(obj)
         problems += job_problems(spec, meta.get("annotations") or {}, config, ("spec",))
     return spec, problems
 

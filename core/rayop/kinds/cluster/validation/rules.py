@@ -27,6 +27,7 @@ from rayop.kinds.cluster.validation.alpha import alpha_problems
 from rayop.kinds.cluster.validation.misspellings import misspelt_in_cluster
 from rayop.kube.kinds import Obj, dig
 from rayop.reconcile.problems import Found, Path, Problem, name_problems, parse, unknown_fields
+from rayop.workload.room import room_problems
 
 MAX_PODS = 50_000
 MAX_GROUPS = 500
@@ -58,6 +59,7 @@ def read_cluster(obj: Obj, config: Config) -> tuple[RayClusterSpec, list[Problem
     if not problems:
         owned = dig(meta, "labels", {}).get(names.ORIGIN_KIND, "") not in ("", "RayCluster")
         problems += name_problems(meta["name"], MAX_NAME_CHARS)
+        problems += room_problems(obj)
         problems += (problem for problem, value in unknown_fields(spec) if value)
         problems += cluster_problems(spec, meta.get("annotations") or {}, config, ("spec",), owned)
     return spec, problems
