@@ -11,6 +11,9 @@ from rayop.reconcile.polls import PollReply, PollRequest
 JOB_POLL = "job"
 """The poll's key in a plan."""
 
+BY_HEAD_NODE = "node-"
+"""Ray 2.9 tells no session name. This and the id of its head's node, which a restarted Ray has forgotten, stand in."""
+NODES_WHERE = "/api/v0/nodes?filter_predicates=%3D&filter_keys="
 MARK_KEY = "rayop.io/run"
 """The key, in the metadata of Ray's job, that says which RayJob's attempt submitted it."""
 

@@ -8,7 +8,7 @@ import orjson
 
 from rayop.api import names
 from rayop.kinds.cluster.render.containers import literal
-from rayop.kinds.job.ray.polls import MARK_KEY
+from rayop.kinds.job.ray.polls import BY_HEAD_NODE, MARK_KEY, NODES_WHERE
 from rayop.kinds.job.submitter.entrypoint import hand_over
 from rayop.kube.kinds import Obj, dig
 
@@ -45,6 +45,11 @@ def status():
     return record["status"]
 def joined():
     return sum(node["raylet"]["state"] == "ALIVE" for node in json.loads(get("/nodes?view=summary"))["data"]["summary"])
+def is_same_ray():
+    if session.startswith("{BY_HEAD_NODE}"):
+        node = urllib.parse.quote(session[{len(BY_HEAD_NODE)}:], safe="")
+        return json.loads(get("{NODES_WHERE}node_id&filter_values=" + node))["data"]["result"]["result"]
+    return json.loads(get("/api/version")).get("session_name") == session
 def wait(what, holds):
     for tries in range(sys.maxsize):
         try:
@@ -63,7 +68,7 @@ if step == "verdict":
 wait("Ray at " + address, lambda: b"success" in get("/api/gcs_healthz"))
 if int(nodes) > 1:
     wait(nodes + " Ray nodes", lambda: joined() >= int(nodes))
-if session and json.loads(get("/api/version")).get("session_name") != session:
+if session and not is_same_ray():
     sys.exit("The head that this job was sent to is gone. The job is not submitted again.")
 try:
     status()

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import dataclasses
 
-from rayop.kinds.job.ray.polls import JobReply, JobRequest
+from rayop.kinds.job.ray.polls import BY_HEAD_NODE, NODES_WHERE, JobReply, JobRequest
 from rayop.kinds.job.spec import RAY_ENDED
-from rayop.kube.kinds import Obj, segment
+from rayop.kube.kinds import Obj, dig, segment
 from rayop.kube.runtime import Runtime
 from rayop.operator.polling.dashboard import Dashboard, DashboardError, json_object
 from rayop.operator.polling.pollers.base import Poller
@@ -100,13 +100,28 @@ class JobPoller(Poller[JobRequest, JobReply]):
 
     async def _session_name(self, request: JobRequest) -> str:
         status, raw = await self.dashboard.call(request.dashboard, "GET", "/api/version", expected=(200, 404))
-        return str(json_object(raw).get("session_name") or "")[:200] if status == 200 else ""
+        if status == 200 and (name := json_object(raw).get("session_name")):
+            return str(name)[:200]
+        heads = await self._node_ids(request, "is_head_node", "True")
+        return f"{BY_HEAD_NODE}{heads[0][:200]}" if heads else ""
+
+    async def _is_same_ray(self, request: JobRequest) -> bool:
+        if request.session.startswith(BY_HEAD_NODE):
+            return bool(await self._node_ids(request, "node_id", request.session.removeprefix(BY_HEAD_NODE)))
+        return await self._session_name(request) == request.session
+
+    async def _node_ids(self, request: JobRequest, field: str, value: str) -> list[str]:
+        """Of the living and the dead."""
+        path = f"{NODES_WHERE}{field}&filter_values={segment(value)}"
+        status, raw = await self.dashboard.call(request.dashboard, "GET", path, expected=(200, 404))
+        nodes = dig(json_object(raw), "data.result.result") if status == 200 else None
+        return [str(dig(node, "node_id")) for node in nodes] if isinstance(nodes, list) else []
 
     async def _submit(self, request: JobRequest) -> str:
         """Return why Ray will never take the job, or nothing once it has it.
 
         Ray refuses an id that it has, so repeating this is safe for as long as it is the same Ray."""
-        if request.session and await self._session_name(request) != request.session:
+        if request.session and not await self._is_same_ray(request):
             return "its head restarted while the job was being sent, and the job may already have run"
         self.dashboard.require_leadership()
         status, raw = await self.dashboard.call(
