@@ -74,7 +74,7 @@ def test_a_job_whose_head_is_lost_is_retried_once_the_pod_has_gone(mode):
     assert (harness.state(), harness.one("RayJob")["status"]["failed"]) == ("Running", 1)
 
 
-@pytest.mark.parametrize(("head_changes", "state"), [(NODE_IS_SILENT, "Retrying"), ({}, "Running")])
+@pytest.mark.parametrize(("head_changes", "state"), [(NODE_IS_SILENT, "Suspending"), ({}, "Running")])
 def test_silence_from_ray_is_retried_only_if_the_heads_node_is_silent_too(head_changes, state):
     """By default the status check times out before Kubernetes evicts the pods of a dead node."""
     harness = Harness()

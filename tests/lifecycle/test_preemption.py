@@ -66,7 +66,7 @@ def test_a_head_that_is_marked_and_gone_between_two_passes_still_counts_as_preem
 
 def test_a_head_that_is_lost_in_another_way_is_a_failure():
     k8s = running(ray_job(mode="HTTPMode"))
-    preempt(k8s, k8s.pods("headgroup")[0], "TerminationByKubelet")
+    k8s.delete(k8s.pods("headgroup")[0])
     assert k8s.state() == "Failed"
 
 

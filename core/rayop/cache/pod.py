@@ -22,6 +22,7 @@ MAX_MESSAGE_CHARS = 1024
 LOST_AFTER_SECONDS = 15
 """How long after its grace period a live kubelet may take to report that a deleted pod is gone."""
 NODE_NOT_READY = "NodeNotReady"
+DEFAULT_GRACE_SECONDS = 30
 RAY_CONTAINER_MARK = "KUBERAY_GEN_RAY_START_CMD"
 SUBMITTER_CONTAINER_MARK = "RAY_JOB_SUBMISSION_ID"
 """With RAY_CONTAINER_MARK: a variable that KubeRay and rayop both set in that container, and in no other."""
@@ -80,6 +81,8 @@ class Death:
     code: int
     reason: str
     at: float
+    suspect_node: str = ""
+    """Its node, unless the pod's own limit or a disruption explains the death."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -130,6 +133,8 @@ class Pod:
     """An operator made it for a Ray cluster, and it has no owner."""
     sizing: str = field(default="", repr=False)
     """The parts of its admitted spec that decide its requests, as JSON. Empty until the API server has shown them."""
+    grace: int = DEFAULT_GRACE_SECONDS
+    """Its grace period in seconds: the one that its deletion gave it, or else its own."""
     finalizers: tuple[str, ...] = ()
     gone: bool = False
     """Its deletion is complete, and only our own finalizer keeps the object."""
@@ -193,6 +198,8 @@ class Pod:
         if disruption.get("status") != "True":
             disruption = {}
         never_restarts = spec.get("restartPolicy") == "Never" and not main.get("restartPolicy")
+        suspect_node = "" if disruption or status.get("reason") == "Evicted" else spec.get("nodeName", "")
+        death = _latest_death(meta["name"], [main_status], suspect_node)
         finalizers = tuple(meta.get("finalizers") or ())
         gone = meta.get("deletionGracePeriodSeconds") == 0 and finalizers == (names.HEAD_FINALIZER,)
         return Pod(
@@ -217,7 +224,7 @@ class Pod:
             auth=Auth.of(main),
             version=version(obj),
             exited=bool(containers) and all("terminated" in entry.get("state", ()) for entry in containers.values()),
-            death=_latest_death(meta["name"], [main_status]) or _latest_death(meta["name"], containers.values()),
+            death=death or _latest_death(meta["name"], containers.values(), suspect_node),
             node=sys.intern(spec.get("nodeName", "")),
             lost_at=epoch(deleted_at) + LOST_AFTER_SECONDS if deleted_at and not gone else None,
             orphan=not meta.get("ownerReferences") and _sets(main, RAY_CONTAINER_MARK),
@@ -225,9 +232,15 @@ class Pod:
             disruption=disruption.get("reason", "Disrupted") if disruption else "",
             disrupted=epoch(disruption.get("lastTransitionTime")),
             gated_spec=_gated_spec(spec),
+            grace=meta.get("deletionGracePeriodSeconds", grace_of(spec)),
             finalizers=finalizers,
             gone=gone,
         )
+
+
+def grace_of(spec: Mapping[str, Any]) -> int:
+    seconds = spec.get("terminationGracePeriodSeconds")
+    return max(seconds, 0) if isinstance(seconds, int) else DEFAULT_GRACE_SECONDS
 
 
 def main_container(spec: Mapping[str, Any]) -> Obj:
@@ -281,13 +294,14 @@ def _exit(container_status: Obj | None) -> Exit | None:
     )
 
 
-def _latest_death(pod: str, container_statuses: Iterable[Obj]) -> Death | None:
+def _latest_death(pod: str, container_statuses: Iterable[Obj], suspect_node: str) -> Death | None:
     deaths = []
     for container in container_statuses:
         exited = dig(container, "state.terminated") or dig(container, "lastState.terminated")
         if exited and exited.get("exitCode"):
-            at = epoch(exited.get("finishedAt"))
-            deaths.append(Death(pod, container["name"], exited["exitCode"], exited.get("reason", ""), at))
+            at, reason = epoch(exited.get("finishedAt")), exited.get("reason", "")
+            node = "" if reason == "OOMKilled" else suspect_node
+            deaths.append(Death(pod, container["name"], exited["exitCode"], reason, at, node))
     return max(deaths, key=lambda death: death.at, default=None)
 
 

@@ -156,6 +156,8 @@ class PodIndex:
         """The latest time at which one of its pods got a node."""
         self.last_preempted: dict[str, Pod] = {}
         """Each group's latest victim of preemption. It stays here once it has gone, which can be before a pass."""
+        self.last_disrupted: dict[str, Pod] = {}
+        """As `last_preempted`, for a disruption of any kind."""
         self.last_death: Death | None = None
         """The latest among its pods, even if that pod has been replaced since. A deleted pod's exit is no death."""
 
@@ -186,6 +188,10 @@ class PodIndex:
             return next(iter(heads), None)
         return min(heads, key=lambda pod: (pod.terminating, pod.dead, pod.created, pod.name))
 
+    def is_leaving(self, pod: Pod) -> bool:
+        """A pod is marked as disrupted before it is deleted, and whoever marked it may think better of it."""
+        return pod.terminating or pod.dead or pod.name not in self[pod.group].pods
+
     def troubled(self) -> Iterator[Pod]:
         """One pod for each distinct thing that is wrong in each group, up to a limit. The head comes first."""
         for name in sorted(self.groups, key=lambda name: (name != names.HEAD_GROUP, name)):
@@ -202,6 +208,10 @@ class PodIndex:
             self.last_preempted[name] = pod
         elif name in self.last_preempted and self.last_preempted[name].uid == pod.uid:
             del self.last_preempted[name]
+        if pod.disruption:
+            self.last_disrupted[name] = pod
+        elif name in self.last_disrupted and self.last_disrupted[name].uid == pod.uid:
+            del self.last_disrupted[name]
         if pod.death and not pod.terminating and (self.last_death is None or pod.death.at >= self.last_death.at):
             self.last_death = pod.death
 

@@ -73,7 +73,7 @@ class Workload:
     priority: int = 0
     """The value of the PriorityClass that its label `ray.io/priority-class-name` names, or else its head. 0 if none."""
     attempt: int = 1
-    """Counts from 1, and rises after each retry, suspension and eviction."""
+    """Counts from 1, and rises after each retry, suspension and eviction. A retry in place keeps it."""
     ready: bool = False
     """The gang is up and ready, or was in this attempt."""
     suspended: bool = False

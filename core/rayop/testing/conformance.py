@@ -153,6 +153,7 @@ class _Story:
             harness.preempt(harness.pods(names.HEAD_GROUP)[-1])
         elif self.ending == "broken gang":
             harness.patch(it, {"metadata": {"annotations": {names.REQUEUE_AFTER: str(STEP)}}})
+            harness.starts_pods = False  # its successor finds no room
             harness.preempt(harness.pods("workers")[-1])
         elif self.evictor:
             self.evictor.evicting = True
@@ -161,7 +162,7 @@ class _Story:
         else:
             harness.finish("SUCCEEDED" if self.ending == "success" else "FAILED", it["metadata"]["name"])
         self._until("its pods are not deleted", lambda: all(dig(p, "metadata.deletionTimestamp") for p in self._pods()))
-        harness.removes_pods = True
+        harness.starts_pods = harness.removes_pods = True
         self._until(lambda: f"the pods are gone and it still holds {self._held()}", lambda: self.released)
 
     def go_on(self) -> None:

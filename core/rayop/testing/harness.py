@@ -25,6 +25,12 @@ def _section(config: Config, plugin: Any) -> Mapping[str, Any] | None:
     return config.plugins.get(plugin.declare().name) if config.plugins else None
 
 
+def _is_submitter(pod: Obj) -> bool:
+    """One that is kept only for its log is the RayJob's own, and no longer counts."""
+    is_kept = any(owner["kind"] == kinds.RAY_JOB.name for owner in dig(pod, "metadata.ownerReferences", ()))
+    return kinds.SUBMITTER_POD.selects(pod) and not is_kept
+
+
 class Harness:
     """`plugins` are modules, or any objects with hooks. Edit and admission plugins all run, in this order. The first
     placement plugin is the default.
@@ -148,7 +154,7 @@ class Harness:
 
     def pods(self, pod_set: str = "") -> list[Obj]:
         """The workloads' pods, or those of `headgroup`, of `submittergroup` or of a worker group."""
-        ours = (pod for pod in self.all("Pod") if kinds.POD.selects(pod) or kinds.SUBMITTER_POD.selects(pod))
+        ours = (pod for pod in self.all("Pod") if kinds.POD.selects(pod) or _is_submitter(pod))
         return [pod for pod in ours if pod_set in ("", Pod.of(pod).group)]
 
     def state(self, name: str = "job") -> str:

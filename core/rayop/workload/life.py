@@ -25,6 +25,8 @@ class Stage(Enum):
     READY = auto()
     """As STARTING, once its cluster is up and only its owner can send the program."""
     RUNNING = auto()
+    RESETTING = auto()
+    """The attempt has ended, and the next will have its pods and its share."""
     STOPPING = auto()
     """The attempt has ended, and another may follow once nothing of it is left."""
     FINISHED = auto()
@@ -59,6 +61,8 @@ class Observed(NamedTuple):
     can_be_sized: bool = True
     """If not, the plugins' objects stay as they are."""
     retries_left: bool = False
+    counts_interruptions: bool = False
+    """An interruption is a failure, since its program must not run twice."""
 
 
 class Timeline(NamedTuple):
@@ -88,12 +92,16 @@ class Progress(NamedTuple):
     awaited: bool = False
     """It has yet to have its say, or to stop. Nothing ends until it has."""
     winding_up: bool = False
-    """It is awaited only so that it can be stopped with no loss."""
+    """It is awaited only so that it can be stopped with no loss: its pods are to be drained, or its log kept."""
     failure: End | None = None
     """It can give no result any more."""
     reached: Stage | None = None
     why: WaitReason | None = None
     """Why it cannot be sent, though its cluster is up."""
+
+
+AWAITED = Progress(awaited=True)
+WINDING_UP = Progress(awaited=True, winding_up=True)
 
 
 class Transition(NamedTuple):

@@ -30,6 +30,8 @@ def run_pass(life: Life) -> None:
 
 def admit(life: Life, observed: Observed) -> Gang:
     """What do the plugins say?"""
+    if observed.stage is Stage.RESETTING:
+        return plugin_calls.submit(observed.chain)
     if observed.stage in LIVE:
         gang = plugin_calls.submit(observed.chain, keep_existing=not observed.can_be_sized)
         why = life.why_broken(gang)

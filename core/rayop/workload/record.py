@@ -16,6 +16,8 @@ from rayop.cache.pod import Pod
 from rayop.kube.kinds import Obj
 from rayop.sharing.grants import Grant
 
+MAX_ATTEMPTS_KEPT = 10
+
 
 class _Stored(BaseModel):
     model_config = ConfigDict(
@@ -62,6 +64,8 @@ class EndedAttempt(_Stored):
     message: str = ""
     """The end of the job's last message."""
     died: DeadContainer | None = None
+    suspect_nodes: tuple[str, ...] = ()
+    """Those on which a pod crashed or was lost."""
 
 
 class Preemption(_Stored):
@@ -71,6 +75,17 @@ class Preemption(_Stored):
     uid: str
     group: str
     at: float
+
+
+class Disruption(_Stored):
+    """A pod that something outside the workload took."""
+
+    pod: str
+    reason: str
+    """That of its condition `DisruptionTarget`."""
+    node: str = ""
+    at: float
+    grace: int = 0
 
 
 class FallBack(_Stored):
@@ -136,6 +151,12 @@ class Record(_Stored):
     history: list[EndedAttempt] = Field(default_factory=list)
     """A RayJob's latest attempts that have ended, oldest first."""
     result: Result | None = None
+    disruption: Disruption | None = None
+    """The latest of a RayJob's attempt."""
+    cause: str = ""
+    """Why a RayJob's attempt ends, where its status cannot say that."""
+    reuses: int = 0
+    """How many earlier attempts ran on this attempt's cluster."""
     serial: int = 0
     signature: str = ""
     """With `serial`, which counts the signatures: see `signing`."""
@@ -165,6 +186,11 @@ class Record(_Stored):
         """What outlives an attempt: the history, and whatever a later release has added."""
         kept = {"v": self.v, "of": self.of, "history": self.history, "serial": self.serial}
         return Record.model_validate({**(self.model_extra or {}), **kept, "attempt": number, "key": key})
+
+    def next_attempt_in_place(self, number: int, key: str) -> Record:
+        """The gang stays, and so do its plugins and its grants."""
+        record = self.next_attempt(number, key).with_plugins_of(self)
+        return record.replace(grants=self.grants, reuses=self.reuses + 1)
 
     def sent_to(self, head: Pod | None) -> Record:
         if head is None:

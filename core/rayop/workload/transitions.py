@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
+from rayop.api import names
 from rayop.plugin.answers import Verdict
 from rayop.workload.admit.gang import Gang
-from rayop.workload.endings import Cause, End
+from rayop.workload.endings import Cause, End, restart_at
 from rayop.workload.life import LIVE, Life, Observed, Progress, Stage, Transition
+from rayop.workload.notice import notice_seconds
+from rayop.workload.waits import has_lasted
 
 RELEASE_TIMEOUT_SECONDS = 300
-"""How long a deletion waits for Ray, pods and plugins before it leaves the rest to the garbage collector."""
+"""At least how long a deletion waits for Ray, pods and plugins before it leaves the rest to the garbage collector."""
 
 
 def interruption(life: Life, observed: Observed, gang: Gang) -> End | None:
@@ -18,7 +21,7 @@ def interruption(life: Life, observed: Observed, gang: Gang) -> End | None:
     if observed.suspended:
         return End(Cause.SUSPENDED)
     if gang.verdict is Verdict.EVICT:
-        return End(Cause.EVICTED, gang.reason)
+        return End(Cause.EVICTED if gang.holder else Cause.DISRUPTED, gang.reason)
     for deadline in life.deadlines():
         if gang.chain.world.now >= deadline.at:
             return deadline.end
@@ -31,6 +34,8 @@ def transition(observed: Observed, gang: Gang, progress: Progress, interrupted: 
         return _from_idle(observed)
     if observed.stage in LIVE:
         return _from_live(observed, progress, interrupted)
+    if observed.stage is Stage.RESETTING:
+        return None if progress.awaited or _is_pausing(observed) else Transition(Stage.STARTING)
     if observed.stage is Stage.STOPPING:
         return _from_stopping(observed, gang, progress)
     if observed.stage is Stage.DELETING:
@@ -48,13 +53,22 @@ def is_orphaning(observed: Observed) -> bool:
 
 
 def _from_idle(observed: Observed) -> Transition | None:
-    return Transition(Stage.STARTING) if wants_to_run(observed) and observed.remains.is_clear else None
+    may_start = wants_to_run(observed) and observed.remains.is_clear and not _is_pausing(observed)
+    return Transition(Stage.STARTING) if may_start else None
+
+
+def _is_pausing(observed: Observed) -> bool:
+    chain = observed.chain
+    return not has_lasted(chain.plan, chain.world.now, restart_at(chain.record.history), 0)
 
 
 def _from_live(observed: Observed, progress: Progress, interrupted: End | None) -> Transition | None:
     if progress.awaited:
         return None
     if end := progress.verdict or interrupted or progress.failure:
+        if observed.counts_interruptions and end.rule.runs_again == "always":
+            message = f"{end.message or 'It was suspended'}. That is a failure, by {names.INTERRUPTIONS_COUNT}"
+            end = End(Cause.COUNTED_INTERRUPTION, message)
         return Transition(Stage.STOPPING if end.runs_again(observed.retries_left) else Stage.FINISHED, end)
     return Transition(progress.reached) if progress.reached else None
 
@@ -69,9 +83,10 @@ def _from_stopping(observed: Observed, gang: Gang, progress: Progress) -> Transi
 
 def _from_deleting(observed: Observed, gang: Gang, progress: Progress) -> Transition | None:
     chain = observed.chain
-    deadline = chain.world.deadline("release", RELEASE_TIMEOUT_SECONDS)
+    timeout = max(RELEASE_TIMEOUT_SECONDS, 3 * notice_seconds(chain.workload))  # for the notice, the head and a release
+    deadline = chain.world.deadline("release", timeout)
     if chain.world.now >= deadline:
-        message = f"Gave up after {RELEASE_TIMEOUT_SECONDS} s of waiting for Ray to stop, or for pods and plugins"
+        message = f"Gave up after {timeout} s of waiting for Ray to stop, or for pods and plugins"
         chain.plan.warn(chain.owner, "DeletionTimedOut", message)
         return Transition(Stage.RELEASED)
     chain.plan.wake(deadline)

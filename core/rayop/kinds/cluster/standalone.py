@@ -175,7 +175,7 @@ class ClusterLife:
         if deleting(cluster.obj):
             return
         if transition and transition.end:
-            evicted = transition.end.cause is Cause.EVICTED
+            evicted = transition.end.cause is not Cause.SUSPENDED
             plan_status(cluster, False, None, SUSPENDING, f"Evicted: {transition.end.message}" if evicted else "")
         elif transition:
             plan_status(cluster, False, why_not_admitted(step.gang), SUSPENDED, self._eviction)

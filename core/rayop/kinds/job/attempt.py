@@ -12,6 +12,7 @@ from rayop.cache.pod import Pod
 from rayop.cache.pod_index import PodIndex
 from rayop.kinds.cluster.cluster import Cluster
 from rayop.kinds.job.ray.polls import JOB_POLL, JobReply
+from rayop.kinds.job.retry import is_in_place
 from rayop.kinds.job.spec import RayJobSpec, State
 from rayop.kinds.job.status import IDLE, LIVE, Status
 from rayop.kinds.job.submitter.jobs import SubmitterJobs
@@ -78,7 +79,26 @@ class Attempt:
     def mode(self) -> Mode:
         """An attempt keeps the submission mode that its cluster was made for."""
         made_for = self.own.labels.get(names.SUBMISSION_MODE, "") if self.own else ""
-        return self._modes.get(made_for) or self._modes[self.spec.submission_mode]
+        mode = self._modes.get(made_for) or self._modes[self.spec.submission_mode]
+        return mode.on_used_cluster() if self.own and self.record.reuses else mode
+
+    @property
+    def retries_in_place(self) -> bool:
+        return is_in_place(self.identity["annotations"])
+
+    @property
+    def cluster_can_be_reused(self) -> bool:
+        """By a retry in place, if there is one."""
+        cluster, head = self.own, self.head
+        if not self.retries_in_place or self.spec.suspend or self.problems or cluster is None or head is None:
+            return False
+        is_intact = self.same_head and not (head.terminating or cluster.wants_no_pods or cluster.problems)
+        return is_intact and self.mode.can_reuse(self, cluster)
+
+    @cached_property
+    def resetting(self) -> bool:
+        """The attempt has ended, and the next will run on its cluster."""
+        return self.state == State.RETRYING and not deleting(self.obj) and self.cluster_can_be_reused
 
     @property
     def recorded(self) -> bool:
@@ -97,6 +117,8 @@ class Attempt:
         number = last.attempt if counted else last.attempt + 1
         if self.own and self.own.stored.record:  # it outlasts the removal of the job's own record
             number = max(number, self.own.record.attempt)
+        if self.own and last.key.startswith(f"{self.cluster_name} "):
+            return last.next_attempt_in_place(number, self.key)
         record = last.next_attempt(number, self.key)
         return record.sent_to(self.head) if self.state == State.RUNNING else record  # then KubeRay sent it
 

@@ -142,8 +142,9 @@ def delete_stray_clusters(job: Attempt, gang: Gang) -> None:
 
 
 def _holds_head(job: Attempt) -> bool:
-    """How its head ends can still decide how the job ends."""
-    return job.state in LIVE and not job.stored.ended_in_ray and not deleting(job.obj)
+    """How its head ends can still decide how this attempt ends, or the next one in place."""
+    is_open = not job.stored.ended_in_ray or (job.stored.job_status == "FAILED" and job.retries_in_place)
+    return job.resetting or (job.state in LIVE and is_open and not deleting(job.obj))
 
 
 def release_head(job: Attempt) -> None:

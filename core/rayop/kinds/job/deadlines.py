@@ -28,7 +28,7 @@ def counts_from_placement(job: Attempt) -> bool:
 def placed_at(job: Attempt, gang: Gang) -> float | None:
     """When the gang got its nodes. The pods know it, even if the operator was away."""
     if job.own and job.own.gang_is_placed(gang.workload.pod_sets):
-        return job.own.pods.last_placed
+        return max(job.own.pods.last_placed, epoch(job.stored.start_time) if job.record.reuses else 0)
     if job.record.sent:
         return epoch(job.stored.start_time)
     return int(job.now) if job.shared and gang.proceeds else None

@@ -26,6 +26,8 @@ def end_frees_workers(job: Attempt, result: str) -> bool:
         return False
     if job.mode.needs_cluster_after_job(job):
         return False
+    if result == "FAILED" and job.retries_in_place:
+        return False
     if result == "FAILED" and job.status.failed < job.spec.backoff_limit:
         return True  # the retry gets a new cluster
     state = State.FAILED if result == "FAILED" else State.COMPLETE

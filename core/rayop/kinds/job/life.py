@@ -14,9 +14,10 @@ from rayop.kinds.job.report import status_write
 from rayop.kinds.job.report.messages import Shown
 from rayop.kinds.job.report.timelines import timelines
 from rayop.kinds.job.restore import complete_restore
+from rayop.kinds.job.retry import counts_interruptions
 from rayop.kinds.job.spec import State
 from rayop.kinds.job.states import deleting as deleting_state
-from rayop.kinds.job.states import finished, idle, running, starting, stopping
+from rayop.kinds.job.states import finished, idle, resetting, running, starting, stopping
 from rayop.kinds.job.status import LIVE
 from rayop.kube.kinds import Obj, deleting
 from rayop.reconcile.plan import Plan, Planner, Summary, Write
@@ -45,6 +46,7 @@ STAGES: dict[Stage, StageModule] = {
     Stage.STARTING: starting,
     Stage.READY: starting,
     Stage.RUNNING: running,
+    Stage.RESETTING: resetting,
     Stage.STOPPING: stopping,
     Stage.FINISHED: finished,
     Stage.DELETING: deleting_state,
@@ -100,6 +102,8 @@ def _stage(job: Attempt) -> Stage:
         return Stage.DELETING if deleting_state.is_held(job) else Stage.RELEASED
     if job.running:
         return Stage.RUNNING
+    if job.resetting:
+        return Stage.RESETTING
     if job.state in LIVE and starting.is_void(job):
         return Stage.IDLE
     return STAGE_OF_STATE[job.state]
@@ -120,7 +124,8 @@ class JobLife:
             invalid=bool(job.problems),
             remains=self._module.remains(job),
             can_be_sized=cluster.can_be_sized(job),
-            retries_left=job.stored.failed < job.spec.backoff_limit and not job.shared,
+            retries_left=job.stored.failed < job.spec.backoff_limit and (job.retries_in_place or not job.shared),
+            counts_interruptions=job.running and counts_interruptions(job.identity["annotations"]),
         )
 
     def timelines(self) -> Sequence[Timeline]:

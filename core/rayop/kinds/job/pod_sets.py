@@ -19,8 +19,8 @@ def describe_workload(job: Attempt) -> Workload:
     return Workload(
         **job.identity,
         pod_sets=(*_cluster_pod_sets(job, cluster_spec), *job.mode.pod_sets(job, cluster_spec)),
-        attempt=job.record.attempt,
-        ready=job.record.sent or job.state == State.WAITING,
+        attempt=job.record.attempt - job.record.reuses,
+        ready=job.record.sent or job.state == State.WAITING or job.record.reuses > 0,
         suspended=job.spec.suspend,
         autoscaling=not job.shared and bool(cluster_spec.enable_in_tree_autoscaling),
         elastic=_starts_small(job),

@@ -5,6 +5,7 @@ from __future__ import annotations
 from rayop.api import kinds, names
 from rayop.kinds.job.attempt import Attempt
 from rayop.kinds.job.deadlines import counts_from_placement, placed_at
+from rayop.kinds.job.ray.blame import latest_disruption
 from rayop.kinds.job.ray.requests import preflight_session
 from rayop.kinds.job.report import history
 from rayop.kinds.job.restore import with_result
@@ -74,8 +75,13 @@ def _revised(job: Attempt, stage: Stage, step: Step) -> Record:
     if step.transition and step.transition.to is Stage.RUNNING:
         return record.sent_to(job.head).replace(session=preflight_session(job))
     if job.head and job.mode.takes_any_head(job):
-        return record.sent_to(job.head)
-    if stage in (Stage.STOPPING, Stage.FINISHED):
+        record = record.sent_to(job.head)
+    if stage is Stage.RUNNING and (disruption := latest_disruption(job)) is not record.disruption:
+        record = record.replace(disruption=disruption)
+    end = step.transition.end if step.transition else None
+    if end and (cause := "" if end.cause in history.SHOWN_BY_STATUS else end.cause.value) != record.cause:
+        record = record.replace(cause=cause)
+    if stage in (Stage.RESETTING, Stage.STOPPING, Stage.FINISHED):
         record = history.with_ending(job, record)
     if stage is Stage.FINISHED:
         record = with_result(job, record)
@@ -86,7 +92,9 @@ def _revised(job: Attempt, stage: Stage, step: Step) -> Record:
 
 def _cannot_be_derived(job: Attempt, stage: Stage, step: Step, record: Record) -> bool:
     """Until then a plain job stores no record, which saves it a write."""
-    if stage is Stage.STOPPING or (record.grants, record.history) != (job.record.grants, job.record.history):
+    if stage is Stage.STOPPING or record.cause or record.reuses:
+        return True
+    if (record.grants, record.history) != (job.record.grants, job.record.history):
         return True
     if stage is Stage.IDLE:  # an attempt that made nothing is given up, and the next must have another number
         return step.transition is None

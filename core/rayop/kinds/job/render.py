@@ -8,6 +8,8 @@ from rayop.kinds.job.attempt import Attempt
 from rayop.kinds.job.submitter.render import origin_labels
 from rayop.kube.kinds import Obj
 
+MAX_NODES_AVOIDED = 8
+
 
 def new_cluster(job: Attempt) -> Obj:
     """Its spec is the user's own, with whatever the submission mode adds. Only for a valid spec."""
@@ -17,8 +19,15 @@ def new_cluster(job: Attempt) -> Obj:
         inherited = names.inheritable(job.identity["labels"])
         labels = {**inherited, **origin_labels(job.name), names.SUBMISSION_MODE: job.spec.submission_mode}
         annotations = dict(job.identity["annotations"])
+        if avoided := _nodes_to_avoid(job):
+            annotations[names.AVOID_NODES] = ",".join(avoided)
         cluster = make(kinds.RAY_CLUSTER, name, labels, annotations, spec=job.obj["spec"]["rayClusterSpec"])
         cluster["metadata"]["namespace"] = job.namespace
         return job.mode.completed(job, cluster)
 
     return job.world.memo("new cluster", (job.revision, name, job.job_id, job.record.attempt), render)
+
+
+def _nodes_to_avoid(job: Attempt) -> list[str]:
+    latest_first = (node for ended in reversed(job.record.history) for node in ended.suspect_nodes)
+    return list(dict.fromkeys(latest_first))[:MAX_NODES_AVOIDED]

@@ -16,6 +16,7 @@ from rayop.errors import UserError
 from rayop.kinds.cluster.spec import RayClusterSpec
 from rayop.kinds.cluster.validation.misspellings import misspelt_in
 from rayop.kinds.cluster.validation.rules import cluster_problems, parse_cluster_spec
+from rayop.kinds.job.retry import is_in_place, retry_problems
 from rayop.kinds.job.spec import POLICIES_BY_STRENGTH, DeletionStrategy, RayJobSpec, SubmissionMode
 from rayop.kube.kinds import Obj, dig
 from rayop.reconcile.problems import Found, Path, Problem, name_problems, parse, unknown_fields
@@ -78,10 +79,11 @@ def job_problems(spec: RayJobSpec, annotations: Mapping[str, str], config: Confi
         if value:
             yield problem
     yield from misspelt_in(spec.submitter_pod_template, "PodTemplateSpec", (*at, "submitterPodTemplate"))
+    yield from retry_problems(annotations)
     found = itertools.chain(
         _submission_problems(spec),
         _lifetime_problems(spec),
-        _cluster_choice_problems(spec),
+        _cluster_choice_problems(spec, annotations),
         _deletion_problems(spec, config),
     )
     for field, text in found:
@@ -151,9 +153,11 @@ def _lifetime_problems(spec: RayJobSpec) -> Found:
             yield "ttlSecondsAfterFinished", "it needs shutdownAfterJobFinishes"
 
 
-def _cluster_choice_problems(spec: RayJobSpec) -> Found:
+def _cluster_choice_problems(spec: RayJobSpec, annotations: Mapping[str, str]) -> Found:
     if spec.cluster_selector:
         yield from _selector_problems(spec)
+        if spec.backoff_limit > 0 and not is_in_place(annotations):
+            yield "backoffLimit", f"with clusterSelector a retry runs on the same cluster: set {names.RETRY}: in-place"
     elif spec.ray_cluster_spec is None:
         yield "rayClusterSpec", "set it, or clusterSelector"
     else:
@@ -166,7 +170,6 @@ def _selector_problems(spec: RayJobSpec) -> Found:
     for field, used in (
         ("suspend", spec.suspend),
         ("submissionMode", spec.submission_mode == SubmissionMode.SIDECAR),
-        ("backoffLimit", spec.backoff_limit > 0),
     ):
         if used:
             yield field, "this needs a cluster of the job's own, so it cannot be used with clusterSelector"

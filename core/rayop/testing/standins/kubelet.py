@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 from rayop.kube.clock import timestamp
-from rayop.kube.kinds import Obj, deleting, dig
+from rayop.kube.kinds import Obj, condition, deleting, dig
 from rayop.offline import ApiServer, address
 
 
@@ -65,6 +65,7 @@ def set_pod(server: ApiServer, pod: Obj, to: str, exits: Mapping[str, Exit] | No
     conditions = [
         {"type": "PodScheduled", "status": "True", "lastTransitionTime": now},
         {"type": "Ready", "status": str(ready), "lastTransitionTime": now},
+        *filter(None, [condition(pod, "DisruptionTarget")]),
     ]
     status = {"phase": to, "podIP": "192.0.2.1", "conditions": conditions, "containerStatuses": containers}
     server.patch(address(pod), {"spec": {"nodeName": "node"}, "status": status})

@@ -38,9 +38,9 @@ class Ray:
         """Start a job, unless the session knows its id."""
         session.submit(job_id, {"entrypoint": entrypoint, "metadata": metadata})
 
-    def finish(self, session: Session, job_id: str, status: str) -> None:
+    def finish(self, session: Session, job_id: str, status: str, exit_code: int | None = None) -> None:
         """End a job, unless it has ended."""
-        session.finish(job_id, status)
+        session.finish(job_id, status, exit_code)
 
     def respond(self, address: DashboardAddress, method: str, path: str, body: Obj | None) -> tuple[int, bytes]:
         """The dashboard behind a Service answers one request."""

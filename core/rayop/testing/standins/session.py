@@ -35,10 +35,10 @@ class Session:
             }
             self._on_submit(job_id, request)
 
-    def finish(self, job_id: str, status: str) -> None:
+    def finish(self, job_id: str, status: str, exit_code: int | None = None) -> None:
         """End a job, unless it has ended."""
         if (record := self.jobs[job_id])["status"] not in RAY_ENDED:
-            record.update(status=status, end_time=int(self._now() * 1000))
+            record.update(status=status, end_time=int(self._now() * 1000), driver_exit_code=exit_code)
 
     def respond(self, method: str, path: str, body: Obj | None) -> tuple[int, bytes]:
         path, _, query = path.partition("?")

@@ -29,6 +29,7 @@ from rayop.workload.admit import plugin_calls
 from rayop.workload.admit.gang import Gang
 from rayop.workload.admit.plugin_edits import edited_template
 from rayop.workload.lost_pods import describe_lost
+from rayop.workload.notice import head_may_go
 
 MAX_PODS_PER_PASS = 48
 """Pods made, and pods deleted, in one pass. Then other workloads get their turn."""
@@ -92,8 +93,11 @@ def _why_no_new_head(cluster: Cluster) -> str:
 
 
 def delete_pods(cluster: Cluster, why: str) -> None:
-    """Plan the deletion of all its pods."""
-    _delete_groups(cluster, cluster.pods.groups, why)
+    """Plan the deletion of all its pods, the head's once it would outlast the workers."""
+    if head_may_go(cluster.pods, cluster.plan, cluster.world.now):
+        _delete_groups(cluster, cluster.pods.groups, why)
+    else:
+        delete_workers(cluster, why)
 
 
 def delete_workers(cluster: Cluster, why: str) -> None:
@@ -115,7 +119,7 @@ def _scale_groups(cluster: Cluster, gang: Gang, head_rule: HeadRule, blocker: st
     created = 0
     to_delete: list[Pod] = []
     worker_writes: list[Write] = []
-    for target in _targets(cluster):
+    for target in _targets(cluster, gang):
         group, pod_set = cluster.pods[target.name], allowed.get(target.name)
         # While a plugin holds the workload, failed pods are its evidence, and they hold nothing.
         leaving = [pod for pod in scaling.pods_to_delete(target, group) if gang.proceeds or not pod.finished]
@@ -164,7 +168,7 @@ def _spare_pods_come_later(cluster: Cluster, pod_set: PodSet) -> bool:
     return bool(pod_set.priority_class) or (cluster.starts_small and not cluster.spec.enable_in_tree_autoscaling)
 
 
-def _targets(cluster: Cluster) -> list[scaling.Target]:
+def _targets(cluster: Cluster, gang: Gang) -> list[scaling.Target]:
     """What each group should look like, the head first."""
     config = cluster.world.config
     specs = {group.group_name: group for group in cluster.spec.worker_group_specs}
@@ -181,7 +185,7 @@ def _targets(cluster: Cluster) -> list[scaling.Target]:
             workers_to_delete=specs[pod_set.name].scale_strategy.workers_to_delete,
             deletes_surplus=picks_surplus or not cluster.spec.enable_in_tree_autoscaling,
             indexed=indexed,
-            lost=list(cluster.pods[pod_set.name].lost(cluster.world.now)),
+            lost=_without_places(cluster, gang, pod_set),
             creation_failed=_batch_name(cluster, pod_set.name) in failed_batches,
         )
         targets.append(target)
@@ -189,6 +193,16 @@ def _targets(cluster: Cluster) -> list[scaling.Target]:
         removed = (name for name in cluster.pods.groups if name != names.HEAD_GROUP and name not in specs)
         targets += [scaling.Target(name, wanted=0) for name in removed]
     return targets
+
+
+def _without_places(cluster: Cluster, gang: Gang, pod_set: PodSet) -> list[Pod]:
+    """The terminating workers that get a successor now: lost ones, and draining ones where the quota allows.
+
+    A scheduler holds back a pod that its queue has no room for. What was admitted beforehand has room for no extra."""
+    group, now = cluster.pods[pod_set.name], cluster.world.now
+    if gang.chain.record.admission or pod_set.hosts > 1 or not cluster.pods.last_disrupted:
+        return list(group.lost(now))
+    return [pod for pod in group.terminating.values() if pod.disruption or pod.is_lost(now)]
 
 
 def _batch_name(cluster: Cluster, group: str) -> str:

@@ -97,11 +97,8 @@ def _short_pod_sets(cluster: Cluster, gang: Gang) -> list[PodSet]:
 
 
 def _last_victim(cluster: Cluster, group: str) -> Pod | None:
-    """A scheduler marks its victim before it deletes it, and may think better of it in between."""
     pod = cluster.pods.last_preempted.get(group)
-    if pod and (pod.terminating or pod.dead or pod.name not in cluster.pods[group].pods):
-        return pod
-    return None
+    return pod if pod and cluster.pods.is_leaving(pod) else None
 
 
 def _preemption_of(cluster: Cluster, pod: Pod) -> Preemption:

@@ -48,7 +48,7 @@ class Target:
     creation_failed: bool = False
     """The last creation failed, so a short replica was never whole."""
     lost: Sequence[Pod] = ()
-    """Pods that are past their grace period, and no longer keep their places."""
+    """Terminating pods that no longer keep their places."""
 
 
 def pods_to_delete(target: Target, group: Group) -> list[Pod]:

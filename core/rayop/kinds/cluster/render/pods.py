@@ -5,6 +5,7 @@ The spec is never changed: the pod and its containers are shallow copies, whose 
 from __future__ import annotations
 
 from rayop.api import names
+from rayop.cache.pod import grace_of
 from rayop.kinds.cluster.auth import MODE
 from rayop.kinds.cluster.ray_version import may_be_at_least
 from rayop.kinds.cluster.render import start
@@ -28,6 +29,7 @@ from rayop.kinds.cluster.render.wait_for_gcs import add_wait_for_gcs
 from rayop.kinds.cluster.spec import GroupSpec
 from rayop.kube.kinds import Obj, dig
 from rayop.kube.quantity import Resources
+from rayop.workload.notice import DRAIN_SHARE
 
 CLUSTER_NAME = env_from_field("RAY_CLUSTER_NAME", f"metadata.labels['{names.CLUSTER}']")
 CLUSTER_NAMESPACE = env_from_field("RAY_CLUSTER_NAMESPACE", "metadata.namespace")
@@ -55,6 +57,8 @@ def pod_template(cluster: Blueprint, name: str, group: GroupSpec) -> Obj:
     if not keeps_own_command and (script := start.script(ray, command)):
         ray.update(command=cluster.shell, args=[script])
     _add_environment(cluster, ray, command, head)
+    _add_notice(cluster, pod, ray)
+    _avoid_nodes(cluster, pod)
     _add_fault_tolerance(cluster, ray, metadata["annotations"], params, head)
     if head and (storage := cluster.spec.gcs_storage):
         mount_storage(cluster, storage, pod, ray)
@@ -152,6 +156,25 @@ def _add_environment(cluster: Blueprint, ray: Obj, command: str, head: bool) -> 
         **cluster.traits.env,
     }
     append_missing(ray, "env", (value(name, text) for name, text in unless_set.items()))
+
+
+def _add_notice(cluster: Blueprint, pod: Obj, ray: Obj) -> None:
+    """By itself Ray drains for 30 s, and kills a driver 3 s after it has told it to stop."""
+    groups = (cluster.spec.head_group_spec, *cluster.spec.worker_group_specs)
+    longest = max(grace_of(group.template.get("spec") or {}) for group in groups)
+    drain = value("RAY_GRACEFUL_SHUTDOWN_DRAIN_TIMEOUT_S", f"{grace_of(pod) * DRAIN_SHARE:.1f}")
+    append_missing(ray, "env", [drain, value("RAY_JOB_STOP_WAIT_TIME_S", str(longest))])
+
+
+def _avoid_nodes(cluster: Blueprint, pod: Obj) -> None:
+    """It is a preference, so it makes no pod unschedulable."""
+    if not (nodes := cluster.annotations.get(names.AVOID_NODES)):
+        return
+    fields = [{"key": "metadata.name", "operator": "NotIn", "values": [node]} for node in nodes.split(",")]
+    affinity, of_nodes = pod.get("affinity") or {}, dict(dig(pod, "affinity.nodeAffinity", {}))
+    preference = {"weight": 100, "preference": {"matchFields": fields}}
+    append(of_nodes, "preferredDuringSchedulingIgnoredDuringExecution", [preference])
+    pod["affinity"] = {**affinity, "nodeAffinity": of_nodes}
 
 
 def _add_fault_tolerance(cluster: Blueprint, ray: Obj, annotations: Obj, params: dict[str, str], head: bool) -> None:

@@ -119,13 +119,15 @@ def ray_start(params: dict[str, str], head: bool) -> str:
 
 
 def script(container: Obj, start: str) -> str | None:
-    """What the Ray container's shell runs: the user's command, then Ray. None if that command starts Ray itself."""
+    """What the Ray container's shell runs: the user's command, then Ray. None if that command starts Ray itself.
+
+    Ray takes the shell's place, since a shell passes on no SIGTERM."""
     words = [*container.get("command", ()), *container.get("args", ())]
     line = " ".join(words).strip()
     if not line or SHELL_WITHOUT_SCRIPT.fullmatch(line):
-        return f"{ULIMIT}; {start}"
+        return f"{ULIMIT}; exec {start}"
     if re.search(r"\bray\s+start\b", line):
         return None
     # Joined by spaces, `bash -c "a b"` would run `a` alone. Its script runs in our shell, so that exports reach Ray.
     users_script = words[-1] if SHELL_CALL.fullmatch(" ".join(words[:-1])) else line
-    return f"{{ {users_script}\n}} && {{ {ULIMIT}; true; }} && {start}"
+    return f"{{ {users_script}\n}} && {{ {ULIMIT}; true; }} && exec {start}"

@@ -11,6 +11,7 @@ from rayop.kinds.cluster.spec import RayClusterSpec
 from rayop.kinds.job.attempt import Attempt
 from rayop.kinds.job.ray.polls import Ownership
 from rayop.kinds.job.ray.requests import preflight
+from rayop.kinds.job.spec import State
 from rayop.kube.kinds import Obj
 from rayop.plugin.workload import PodSet
 from rayop.workload.admit.gang import Gang
@@ -49,7 +50,10 @@ class Mode:
     # Before the job is sent.
 
     def new_job_id(self, job: Attempt) -> str:
-        return job.spec.job_id or f"{job.name}-{job.world.suffix()}"
+        if not job.spec.job_id:
+            return f"{job.name}-{job.world.suffix()}"
+        ray_has_it = job.resetting or (job.shared and job.state == State.RETRYING)  # and Ray takes an id only once
+        return f"{job.spec.job_id}-{job.record.attempt + 1}" if ray_has_it else job.spec.job_id
 
     def completed(self, job: Attempt, cluster: Obj) -> Obj:
         """The RayCluster to make, with what the mode adds to the user's."""
@@ -104,6 +108,15 @@ class Mode:
 
     def needs_cluster_after_job(self, job: Attempt) -> bool:
         return False
+
+    # For a retry in place.
+
+    def can_reuse(self, job: Attempt, cluster: Cluster) -> bool:
+        return True
+
+    def on_used_cluster(self) -> Mode:
+        """How the later attempts are submitted."""
+        return self
 
 
 def slow_submitter(job: Attempt, placed: float, logs: str) -> WaitReason | None:

@@ -74,7 +74,7 @@ class K8sJobMode(Mode):
 
 def _needs_pod(job: Attempt) -> bool:
     current = job.submitters.current
-    if job.submitters.holds_resources:
+    if job.submitters.holds_resources or job.resetting or (job.running and job.retries_in_place):
         return True
     if job.state == State.RUNNING and (current is None or condition(current, "Failed")):
         return False  # no other is made once the job is Running

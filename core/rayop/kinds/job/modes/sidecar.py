@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import shlex
+
 from rayop.api import names
 from rayop.kinds.cluster.cluster import Cluster
 from rayop.kinds.cluster.elasticity import Elasticity
@@ -9,11 +11,14 @@ from rayop.kinds.cluster.pods.own_priority import awaited_workers
 from rayop.kinds.cluster.spec import RayClusterSpec
 from rayop.kinds.job.attempt import Attempt
 from rayop.kinds.job.modes.base import NO_SUBMITTER, Mode, Submitter, ownership_by_script, slow_submitter
+from rayop.kinds.job.modes.http import HttpMode
+from rayop.kinds.job.ray.blame import head_lost
 from rayop.kinds.job.ray.polls import Ownership
-from rayop.kinds.job.submitter.render import Run, sidecar
+from rayop.kinds.job.ray.requests import current_run
+from rayop.kinds.job.submitter.render import ATTEMPT_VARIABLE, Run, sidecar, submission
+from rayop.kinds.job.validation import runtime_env
 from rayop.kube.kinds import Obj, deleting, dig
 from rayop.workload.admit.gang import Gang
-from rayop.workload.endings import Cause, End
 from rayop.workload.life import Progress, Stage
 from rayop.workload.waits import WaitReason
 
@@ -44,7 +49,7 @@ class SidecarMode(Mode):
             return None
         if job.head and job.head.sidecar_exit:  # it may have left Ray's verdict
             return Progress(reached=Stage.RUNNING)
-        return Progress(failure=End(Cause.HEAD_LOST, "The head was lost after its sidecar may have started the job"))
+        return Progress(failure=head_lost(job, "The head was lost after its sidecar may have started the job"))
 
     def send(self, job: Attempt) -> Progress:
         return Progress(reached=Stage.RUNNING)
@@ -67,6 +72,40 @@ class SidecarMode(Mode):
         if job.own is None or job.head is None or self.submitter(job).ended:
             return None
         return slow_submitter(job, job.own.pods.last_placed, f"{job.head.name} -c {names.SUBMITTER}")
+
+    def can_reuse(self, job: Attempt, cluster: Cluster) -> bool:
+        return AFTER_SIDECAR.can_reuse(job, cluster)
+
+    def on_used_cluster(self) -> Mode:
+        return AFTER_SIDECAR
+
+
+class AfterSidecar(HttpMode):
+    """A sidecar runs once. So the operator submits a retry in place, and has it run as the sidecar would have."""
+
+    reruns_with_head = True
+
+    def can_reuse(self, job: Attempt, cluster: Cluster) -> bool:
+        """Only the sidecar can upload its own files. And once it has exited, Kubernetes calls the head unready."""
+        env = runtime_env(job.spec.runtime_env_yaml)
+        modules = env.get("py_modules")
+        sources = [env.get("working_dir"), *(modules if isinstance(modules, list) else ())]
+        uploads_files = any("://" not in str(source) for source in sources if source)
+        return not uploads_files and bool(dig(cluster.service, "spec.publishNotReadyAddresses"))
+
+    def progress_unseen(self, job: Attempt) -> Progress | None:
+        if job.head and not job.head.dead:
+            return None
+        return Progress(failure=head_lost(job, "The head pod was lost"))
+
+    def submission(self, job: Attempt) -> Obj | None:
+        script = job.spec.entrypoint.replace(f"$({ATTEMPT_VARIABLE})", str(job.record.attempt))
+        script = script.replace("$(RAY_JOB_SUBMISSION_ID)", job.job_id)
+        entrypoint = shlex.join(["bash", "-c", f"set -eo pipefail; {script}"])
+        return {**submission(job.spec, current_run(job)), "entrypoint": entrypoint}
+
+
+AFTER_SIDECAR = AfterSidecar()
 
 
 def _with_container(cluster_spec: Obj, container: Obj) -> Obj:

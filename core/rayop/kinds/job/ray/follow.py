@@ -6,13 +6,15 @@ from __future__ import annotations
 
 import dataclasses
 
-from rayop.cache.pod import NODE_NOT_READY
+from rayop.cache.pod import NODE_NOT_READY, Pod
 from rayop.kinds.cluster.status import HEAD_READY
 from rayop.kinds.job.attempt import Attempt
 from rayop.kinds.job.modes.base import Submitter
-from rayop.kinds.job.ray.head import how_head_was_lost
+from rayop.kinds.job.ray.blame import head_lost, program_failed
+from rayop.kinds.job.ray.head import how_head_was_lost, needs_same_head
 from rayop.kinds.job.ray.polls import JOB_POLL, JobReply
 from rayop.kinds.job.ray.requests import can_ask_ray, id_is_taken, poll_ray
+from rayop.kinds.job.retry import no_retry_exit_codes
 from rayop.kinds.job.submitter.end import is_stopping
 from rayop.kinds.job.submitter.script import RAY_STATUS_PREFIX
 from rayop.kube.clock import epoch, timestamp
@@ -20,7 +22,7 @@ from rayop.kube.kinds import condition, job_ended
 from rayop.plugin.answers import Verdict
 from rayop.workload.admit.gang import Gang
 from rayop.workload.endings import Cause, End
-from rayop.workload.life import Progress
+from rayop.workload.life import AWAITED, WINDING_UP, Progress
 from rayop.workload.waits import has_lasted
 
 CAUSES = {"SUCCEEDED": Cause.SUCCEEDED, "FAILED": Cause.PROGRAM_FAILED, "STOPPED": Cause.STOPPED}
@@ -29,14 +31,16 @@ MAX_CLOCK_SKEW_SECONDS = 5
 """An end time further in the future than this shows that the head's clock is ahead of ours."""
 SUBMITTER_JOB_END_SECONDS = 30
 """How long after a job's end its submitter's Job is awaited, once the log has been copied."""
-AWAITED = Progress(awaited=True)
-WINDING_UP = Progress(awaited=True, winding_up=True)
 
 
 def after_its_end(job: Attempt, gang: Gang, interrupted: bool) -> Progress:
     """Ray has given its verdict. That stands, once the submitter has had time to copy the end of the log."""
-    if job.reply and not job.stored.ended_in_ray:  # the shell keeps a reply only while its poll stands
+    has_failed = job.status.job_status == "FAILED"
+    if job.reply and (has_failed or not job.stored.ended_in_ray):  # the shell keeps a reply only while its poll stands
         job.plan.poll(JOB_POLL, dataclasses.replace(job.reply.request, action="follow", body=None))
+    elif has_failed and no_retry_exit_codes(job.identity["annotations"]) and job.same_head and can_ask_ray(job):
+        poll_ray(job, "follow")  # the status does not have the exit code
+        return AWAITED
     submitter, grace = job.mode.submitter(job), job.world.config.submitter_grace_seconds
     if submitter.ended:
         grace = min(grace, SUBMITTER_JOB_END_SECONDS)
@@ -45,7 +49,11 @@ def after_its_end(job: Attempt, gang: Gang, interrupted: bool) -> Progress:
         return AWAITED
     if _must_save_log_from_queue(job, gang):
         return WINDING_UP
-    return Progress(verdict=End(CAUSES[job.status.job_status], job.status.message))
+    return _verdict(job, job.status.job_status, job.status.message)
+
+
+def _verdict(job: Attempt, result: str, message: str) -> Progress:
+    return Progress(verdict=program_failed(job, message) if result == "FAILED" else End(CAUSES[result], message))
 
 
 def _must_save_log_from_queue(job: Attempt, gang: Gang) -> bool:
@@ -77,17 +85,23 @@ def follow(job: Attempt, gang: Gang, interrupted: bool) -> Progress:
     if not loss and can_ask_ray(job) and (reply := _submit_or_poll(job, submitter, interrupted)) is None:
         return AWAITED
     if not (reply and (reply.known or reply.taken)) and (result := _result_seen_by(submitter)):
-        return Progress(verdict=End(CAUSES[result], f"The submitter saw the job end as {result}"))
+        return _verdict(job, result, f"The submitter saw the job end as {result}")
     if interrupted:
         return WINDING_UP if _must_save_log_from_queue(job, gang) else Progress()
     if loss:
-        return Progress(failure=End(Cause.HEAD_LOST, f"{loss}, and Ray's record of the job with it"))
+        return Progress(failure=head_lost(job, f"{loss}, and Ray's record of the job with it"))
+    if reply and reply.known and job.head and job.head.terminating and _goes_with(job, job.head, reply):
+        return Progress(failure=head_lost(job, f"The head pod {job.head.name} was deleted"))  # so it gets its notice
     return Progress(failure=_why_hopeless(job, reply, submitter) if reply else None)
+
+
+def _goes_with(job: Attempt, head: Pod, reply: JobReply) -> bool:
+    return needs_same_head(job) or reply.driver_host == head.address
 
 
 def _submit_or_poll(job: Attempt, submitter: Submitter, interrupted: bool) -> JobReply | None:
     """The trigger has everything whose change makes an earlier reply too old to end the attempt on."""
-    head = (job.head.uid, job.head.restarts) if job.head else None
+    head = (job.head.uid, job.head.restarts, job.head.terminating) if job.head else None
     trigger = f"{submitter.identity} {submitter.ended} {interrupted} {head}"
     may_submit = not job.status.job_status and job.same_head and not interrupted and not job.problems
     if may_submit and (body := job.mode.submission(job)):
@@ -128,7 +142,8 @@ def _why_head_is_down(job: Attempt, reply: JobReply, submitter: Submitter) -> En
     if not has_lasted(job.plan, job.now, reply.failing_since, timeout):
         return None
     if head and (head.terminating or head.reason == NODE_NOT_READY):
-        return End(Cause.HEAD_LOST, f"The head pod {head.name} was lost: Ray has not answered since {since}")
+        message = f"The head pod {head.name} was lost: Ray has not answered since {since}"
+        return End(Cause.DISRUPTED, message) if head.reason == NODE_NOT_READY else head_lost(job, message)
     if (head and head.ready) or (submitter.follows and job.same_head):
         return None
     if not has_lasted(job.plan, job.now, _head_unready_since(job), timeout):  # one missed probe is no verdict either

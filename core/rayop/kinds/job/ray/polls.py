@@ -57,6 +57,8 @@ class JobRequest(PollRequest):
     """A submitter's exit will tell of the job's end, so polls can be rare."""
     frees_workers: bool = field(default=False, compare=False)
     """Workers go as soon as the job's end is known, and a submitter takes seconds longer to tell of it."""
+    under_notice: bool = field(default=False, compare=False)
+    """Its pods go as soon as it has ended, and others may be waiting for them."""
     started: float = field(default=0, compare=False)
     """When the job started in Ray, if the status says. An older job is polled less often."""
 
@@ -77,6 +79,7 @@ class JobReply(PollReply):
     message: str = ""
     started: float = 0
     ended: float = 0
+    exit_code: int | None = None
     driver_host: str = ""
     """The address of the node that ran the job's driver, and so has its log. Empty if none did."""
     session: str = ""

@@ -41,6 +41,7 @@ def poll_ray(job: Attempt, action: JobAction, trigger: str = "", body: Obj | Non
         ownership=Ownership() if action == "preflight" else _ownership(job),
         has_submitter=not job.mode.submitter(job).ended,
         frees_workers=end_frees_workers(job, "SUCCEEDED"),
+        under_notice=job.own is not None and job.record.sent and not job.running,
         started=job.stored.ray_start,
     )
     job.plan.poll(JOB_POLL, request)

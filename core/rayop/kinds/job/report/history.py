@@ -4,23 +4,53 @@ The status tells of the last attempt, so that one is stored only if a container 
 
 from __future__ import annotations
 
-from rayop.cache.pod import Death
+import itertools
+
+from rayop.cache.pod import NODE_NOT_READY, Death
 from rayop.kinds.job.attempt import Attempt
+from rayop.kinds.job.ray.blame import NODE_FAULTS
 from rayop.kinds.job.spec import State
 from rayop.kinds.job.status import LIVE, Status
 from rayop.kube.clock import epoch
 from rayop.kube.kinds import deleting
 from rayop.reconcile.plan import Event, Ref
 from rayop.workload.endings import RULES, Cause
-from rayop.workload.record import DeadContainer, EndedAttempt, Record
+from rayop.workload.record import MAX_ATTEMPTS_KEPT, DeadContainer, EndedAttempt, Record
 
-MAX_ATTEMPTS_KEPT = 10
 MAX_MESSAGE_BYTES = 600
 """An event holds 1 KiB, and has more to say than the message."""
 MAX_DEATH_AGE_SECONDS = 600
 """A container that died longer than this before the attempt's end is not blamed for it."""
 FAILURES = (State.RETRYING, State.FAILED)
 ENDINGS = (*FAILURES, State.SUSPENDING, State.COMPLETE)
+SHOWN_BY_STATUS = (
+    Cause.SUCCEEDED,
+    Cause.STOPPED,
+    Cause.PROGRAM_FAILED,
+    Cause.HEAD_LOST,
+    Cause.SUSPENDED,
+    Cause.EVICTED,
+    Cause.NOT_SUBMITTED,
+    Cause.NOT_STARTED_IN_TIME,
+    Cause.DEADLINE,
+    Cause.RAY_SILENT,
+    Cause.REJECTED,
+)
+"""Any other cause goes into the record before the status changes."""
+
+
+def cause_of(job: Attempt, status: Status) -> Cause:
+    """Only for a status in one of the `ENDINGS`."""
+    if job.record.cause in RULES:
+        return Cause(job.record.cause)
+    if status.state == State.COMPLETE:
+        return Cause.SUCCEEDED if status.job_status == "SUCCEEDED" else Cause.STOPPED
+    if status.state == State.SUSPENDING:
+        return Cause.EVICTED if status.reason == RULES[Cause.EVICTED].reason else Cause.SUSPENDED
+    if status.reason == RULES[Cause.PROGRAM_FAILED].reason:
+        return Cause.PROGRAM_FAILED if status.job_status == "FAILED" else Cause.HEAD_LOST
+    failures = (cause for cause in SHOWN_BY_STATUS if RULES[cause].is_failure)
+    return next((cause for cause in failures if RULES[cause].reason == status.reason), Cause.PROGRAM_FAILED)
 
 
 def attempts(job: Attempt) -> list[EndedAttempt]:
@@ -36,15 +66,17 @@ def ending(job: Attempt, status: Status) -> EndedAttempt:
     if _is_stored(job):
         return job.record.history[-1]
     ended = status.ray_end or epoch(status.end_time) or job.now
-    death = _death(job, status, ended) if status.state in FAILURES else None
+    cause = cause_of(job, status)
+    death = _death(job, status, ended) if RULES[cause].is_failure else None
     return EndedAttempt(
         attempt=job.record.attempt,
         queued=int(epoch(status.start_time)),
         started=int(status.ray_start),
         ended=int(ended),
-        failed=status.state in FAILURES,
+        failed=RULES[cause].is_failure,
+        cause=cause.value,
+        suspect_nodes=() if status.state == State.COMPLETE else _suspect_nodes(job, death),
         reason=_reason(status),
-        cause=_cause(status).name.lower(),
         message=_tail(status.message),
         died=DeadContainer(pod=death.pod, name=death.container, code=death.code, reason=death.reason)
         if death
@@ -71,7 +103,7 @@ def ending_event(job: Attempt, status: Status) -> Event | None:
         reason = "AttemptFailed" if status.state == State.RETRYING else "RayJobFailed"
         consequence = "will be retried" if status.state == State.RETRYING else "was the last"
         summary = f"Attempt {ended.attempt} failed ({ended.reason}) and {consequence}"
-    elif status.state == State.SUSPENDING:
+    elif status.state != State.COMPLETE:
         reason, summary = "AttemptSuspended", f"Attempt {ended.attempt} was {ended.reason.lower()}"
     else:
         verb = "succeeded" if ended.reason == "Succeeded" else "was stopped"
@@ -94,22 +126,22 @@ def _reason(status: Status) -> str:
     return status.reason or ("Suspended" if status.state == State.SUSPENDING else "Failed")
 
 
-def _cause(status: Status) -> Cause:
-    """KubeRay's API has one reason for a failed program and a lost head. Only the first has Ray's verdict."""
-    if status.state == State.COMPLETE:
-        return Cause.SUCCEEDED if status.job_status == "SUCCEEDED" else Cause.STOPPED
-    if status.reason == RULES[Cause.HEAD_LOST].reason and status.job_status != "FAILED":
-        return Cause.HEAD_LOST
-    named = (cause for cause, rule in RULES.items() if status.reason and rule.reason == status.reason)
-    return next(named, Cause.SUSPENDED if status.state == State.SUSPENDING else Cause.PROGRAM_FAILED)
-
-
 def _tail(message: str) -> str:
     """Ray's message ends with the job's last lines of output, which say the most."""
     encoded = message.strip().encode(errors="replace")
     if len(encoded) <= MAX_MESSAGE_BYTES:
         return encoded.decode()
     return "..." + encoded[-MAX_MESSAGE_BYTES:].decode(errors="ignore")
+
+
+def _suspect_nodes(job: Attempt, death: Death | None) -> tuple[str, ...]:
+    nodes = [death.suspect_node] if death else []
+    if job.record.disruption and job.record.disruption.reason in NODE_FAULTS:
+        nodes.append(job.record.disruption.node)
+    for pods in job.cluster_pods if job.state != State.FAILED else ():
+        nodes += [pod.node for pod in pods.troubled() if pod.reason == NODE_NOT_READY]
+        nodes += [pod.node for group in pods.groups.values() for pod in itertools.islice(group.lost(job.now), 1)]
+    return tuple(dict.fromkeys(filter(None, nodes)))
 
 
 def _death(job: Attempt, status: Status, ended: float) -> Death | None:

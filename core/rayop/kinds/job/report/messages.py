@@ -7,8 +7,10 @@ from typing import NamedTuple
 from rayop.kinds.cluster.status import only_times_differ
 from rayop.kinds.job.attempt import Attempt
 from rayop.kinds.job.status import Status
+from rayop.kube.clock import timestamp
 from rayop.kube.kinds import Obj
 from rayop.reconcile.problems import summary
+from rayop.workload.endings import restart_at
 from rayop.workload.waits import WaitReason
 
 STATUS_DELAY_SECONDS = 2
@@ -35,6 +37,11 @@ def with_wait(
     if (status.message, status.reason) != (message, ""):
         status = status._replace(message=message, reason="")
     return Shown(status, max_delay)
+
+
+def why_pausing(job: Attempt) -> str:
+    at = restart_at(job.record.history)
+    return f"It keeps being disrupted, so it runs again at {timestamp(at)}" if job.now < at else ""
 
 
 def invalid_spec_message(job: Attempt) -> str:

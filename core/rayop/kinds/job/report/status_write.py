@@ -10,7 +10,7 @@ from rayop.kinds.job.report.history import ENDINGS, ending_event
 from rayop.kinds.job.report.messages import STATUS_DELAY_SECONDS, Shown
 from rayop.kinds.job.spec import State
 from rayop.kinds.job.status import Status, without_empty_fields
-from rayop.kube.clock import timestamp
+from rayop.kube.clock import epoch, timestamp
 from rayop.kube.kinds import Obj, deleting
 from rayop.reconcile.details import DETAIL_DELAY_SECONDS, only_details_differ
 from rayop.reconcile.plan import Event, Summary, difference, patch
@@ -18,7 +18,9 @@ from rayop.workload.endings import Cause, End
 from rayop.workload.life import Stage, Transition
 from rayop.workload.waits import WaitReason
 
-RESULTS = {cause: result for result, cause in CAUSES.items()}
+RESULTS = {cause: result for result, cause in CAUSES.items()} | dict.fromkeys(
+    (Cause.EXIT_CODE, Cause.WORKER_DISRUPTED), "FAILED"
+)
 
 
 def after(job: Attempt, transition: Transition) -> Shown:
@@ -38,11 +40,13 @@ def after(job: Attempt, transition: Transition) -> Shown:
 def _new_attempt(job: Attempt) -> Status:
     """The names are stored before anything is made, so that a crash can never leave two clusters."""
     status = job.stored.between_attempts().in_state(State.INITIALIZING)
-    return status._replace(
-        ray_cluster_name=job.spec.cluster_selector.get(names.CLUSTER) or f"{job.name}-{job.world.suffix()}",
-        job_id=job.mode.new_job_id(job),
-        start_time=timestamp(job.now),
-    )
+    started = max(job.now, epoch(status.start_time) + 1) if job.state == State.RETRYING else job.now  # for a new key
+    if job.resetting:
+        status = status._replace(ray_cluster_name=job.cluster_name, ray_cluster_status=job.stored.ray_cluster_status)
+    else:
+        name = job.spec.cluster_selector.get(names.CLUSTER) or f"{job.name}-{job.world.suffix()}"
+        status = status._replace(ray_cluster_name=name)
+    return status._replace(job_id=job.mode.new_job_id(job), start_time=timestamp(started))
 
 
 def _ended(job: Attempt, end: End, is_last: bool) -> Status:
@@ -53,7 +57,8 @@ def _ended(job: Attempt, end: End, is_last: bool) -> Status:
     if is_last:
         state = State.FAILED if rule.is_failure else State.COMPLETE
     else:
-        state = State.RETRYING if rule.is_failure else State.SUSPENDING
+        goes_on_in_place = end.cause is Cause.WORKER_DISRUPTED and job.cluster_can_be_reused
+        state = State.RETRYING if rule.is_failure or goes_on_in_place else State.SUSPENDING
     return status.in_state(state, end.message, rule.reason)._replace(
         succeeded=status.succeeded + (end.cause is Cause.SUCCEEDED),
         failed=status.failed + rule.is_failure,

@@ -8,7 +8,7 @@ from rayop.kinds.cluster.idle import suspend_if_idle
 from rayop.kinds.job.attempt import Attempt
 from rayop.kinds.job.cluster import delete_cluster, delete_stray_clusters, head_is_final, reconcile_cluster
 from rayop.kinds.job.deletion_policy import deletions, strongest_due, succeeded
-from rayop.kinds.job.ray.stop import may_run_in_ray, stop_in_ray
+from rayop.kinds.job.ray.stop import drain, give_notice, may_run_in_ray, stop_in_ray
 from rayop.kinds.job.report.messages import Shown
 from rayop.kinds.job.spec import State
 from rayop.kinds.job.submitter.end import end_submitter
@@ -17,6 +17,7 @@ from rayop.plugin.answers import Verdict
 from rayop.plugin.workload import How
 from rayop.reconcile.plan import Event, Ref, patch, remove
 from rayop.workload.admit.gang import Gang
+from rayop.workload.endings import RULES, Cause
 from rayop.workload.life import Acted, Progress, Remains, Step
 
 
@@ -38,14 +39,22 @@ def _wants_pods(job: Attempt, cluster: Cluster) -> bool:
 
 
 def progress(job: Attempt, gang: Gang, interrupted: bool) -> Progress:
-    return Progress(awaited=_is_abandoned(job) and not stop_in_ray(job))
+    """A cluster that stays may have a job that is still to be submitted, or that only the operator cannot reach."""
+    if not _is_abandoned(job):
+        return Progress()
+    if _kept_cluster(job) is None:
+        return give_notice(job, gang)
+    was_running = job.stored.job_status and job.stored.reason != RULES[Cause.RAY_SILENT].reason
+    if was_running and (under_notice := give_notice(job, gang, head_stays=True)).awaited:
+        return under_notice
+    return Progress(awaited=not _was_stopped(job) and not stop_in_ray(job))
 
 
 def _is_abandoned(job: Attempt) -> bool:
-    """It has failed here, but may still run on a cluster that stays.
+    """It has failed here, but may still run in Ray.
 
     KubeRay fails healthy jobs and leaves them running. Those have no record, and are not ours to stop."""
-    return job.recorded and may_run_in_ray(job) and (job.shared or _kept_cluster(job) is not None)
+    return job.recorded and may_run_in_ray(job)
 
 
 def _was_stopped(job: Attempt) -> bool:
@@ -55,7 +64,8 @@ def _was_stopped(job: Attempt) -> bool:
 
 def was_seen_to_stop(job: Attempt, progress: Progress) -> bool:
     """Only a poll has shown that it runs no more, and the status will not. So the record must, for polling to end."""
-    return _is_abandoned(job) and not progress.awaited and not _was_stopped(job)
+    cluster_stays = job.shared or _kept_cluster(job) is not None
+    return cluster_stays and _is_abandoned(job) and not progress.awaited and not _was_stopped(job)
 
 
 def act(job: Attempt, step: Step) -> Acted:
@@ -67,12 +77,16 @@ def act(job: Attempt, step: Step) -> Acted:
     if policy == "DeleteSelf":
         job.plan.send(remove(kinds.RAY_JOB, job.obj, job.obj))
     delete_stray_clusters(job, gang)
-    end_submitter(job)
+    end_submitter(job, under_notice=step.progress.winding_up)
+    if step.progress.winding_up:
+        drain(job, gang, head_stays=_kept_cluster(job) is not None)
+        return Acted(gang)
     cluster = job.own
     if cluster is None or deleting(cluster.obj):
         return Acted(gang)
     if policy in ("DeleteCluster", "DeleteSelf") or gang.verdict is Verdict.EVICT:
-        delete_cluster(job, cluster.obj, gang)
+        if not step.progress.awaited or _kept_cluster(job):
+            delete_cluster(job, cluster.obj, gang)
     elif policy == "DeleteWorkers" and not all(group.suspend for group in cluster.spec.worker_group_specs):
         _suspend_workers(job, cluster)
     else:
@@ -87,4 +101,4 @@ def _suspend_workers(job: Attempt, cluster: Cluster) -> None:
 
 
 def show(job: Attempt, step: Step, acted: Acted) -> Shown:
-    return Shown(job.stored._replace(job_status="STOPPED") if _was_stopped(job) else job.stored)
+    return Shown(job.stored._replace(job_status="STOPPED"), max_delay=0) if _was_stopped(job) else Shown(job.stored)

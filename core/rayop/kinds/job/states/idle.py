@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from rayop.kinds.job.attempt import Attempt
 from rayop.kinds.job.cluster import delete_stray_clusters, own_clusters
-from rayop.kinds.job.report.messages import STATUS_DELAY_SECONDS, Shown, invalid_spec_message, with_wait
+from rayop.kinds.job.report.messages import STATUS_DELAY_SECONDS, Shown, invalid_spec_message, why_pausing, with_wait
 from rayop.kinds.job.spec import State
 from rayop.workload.admit.gang import Gang
 from rayop.workload.life import Acted, Progress, Remains, Step
@@ -30,6 +30,8 @@ def act(job: Attempt, step: Step) -> Acted:
         return Acted(step.gang)
     if job.spec.suspend:
         return Acted(step.gang, why_not_admitted(step.gang))
+    if why := why_pausing(job):
+        return Acted(step.gang, WaitReason("Blocked", why))
     name = own_clusters(job)[0]["metadata"]["name"]
     return Acted(step.gang, WaitReason("Blocked", f"waiting for RayCluster {name} of an earlier attempt to go"))
 

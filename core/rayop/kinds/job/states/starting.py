@@ -16,6 +16,9 @@ from rayop.workload.life import Acted, Progress, Remains, Step
 from rayop.workload.lost_pods import describe_lost, first_lost
 from rayop.workload.waits import WaitReason, why_waiting
 
+MAX_HEAD_CRASHES = 6
+"""As many as a Job retries by default."""
+
 
 def is_void(job: Attempt) -> bool:
     """The attempt has made nothing, and cannot: its spec is invalid, or it needs another name for its cluster."""
@@ -40,9 +43,22 @@ def progress(job: Attempt, gang: Gang, interrupted: bool) -> Progress:
         return Progress(failure=End(Cause.REJECTED, gang.reason))
     if unseen := job.mode.progress_unseen(job):
         return unseen
+    if why := _why_head_cannot_start(job):
+        return Progress(failure=End(Cause.HEAD_CANNOT_START, why))
     if gang.proceeds and not job.problems and _cluster_is_ready(job, gang) and job.cluster and job.cluster.service:
         return job.mode.send(job)
     return Progress()
+
+
+def _why_head_cannot_start(job: Attempt) -> str:
+    if job.own is None or job.record.reuses:
+        return ""
+    crashes, head = job.own.record.crashes.get(names.HEAD_GROUP), job.head
+    if crashes and crashes.count >= MAX_HEAD_CRASHES and job.state == State.INITIALIZING:
+        return f"The head died {crashes.count} times as it started. The last was {crashes.why}"
+    if head and head.restarts >= MAX_HEAD_CRASHES and head.reason == "CrashLoopBackOff":
+        return f"The head died {head.restarts} times as it started. In pod {head.name}, {head.message}"
+    return ""
 
 
 def _cluster_is_ready(job: Attempt, gang: Gang) -> bool:

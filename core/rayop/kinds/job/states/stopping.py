@@ -1,21 +1,22 @@
-"""Suspending or Retrying: all of the attempt is deleted, so that another can follow."""
+"""Suspending or Retrying: the job gets notice, and then all of the attempt is deleted, so that another can follow."""
 
 from __future__ import annotations
 
 from rayop.api import kinds
 from rayop.kinds.job.attempt import Attempt
 from rayop.kinds.job.cluster import delete_cluster, own_clusters
-from rayop.kinds.job.ray.stop import stop_in_ray
+from rayop.kinds.job.ray.stop import drain, give_notice
 from rayop.kinds.job.report import history
 from rayop.kinds.job.report.messages import Shown
 from rayop.kinds.job.spec import State
-from rayop.kube.kinds import deleting
+from rayop.kinds.job.submitter.keep import delete_submitter, put_away_submitter
+from rayop.kube.clock import duration
 from rayop.plugin.workload import How
-from rayop.reconcile.plan import Event, Ref, remove
 from rayop.workload.admit.gang import Gang
 from rayop.workload.endings import RULES, Cause
 from rayop.workload.life import Acted, Progress, Remains, Step
 from rayop.workload.lost_pods import describe_lost, first_lost
+from rayop.workload.notice import notice_seconds
 
 MESSAGE_DELAY_SECONDS = 10
 """How long a teardown may take before the status says what it waits for."""
@@ -39,28 +40,28 @@ def _why_jobs_unseen(job: Attempt) -> str:
 
 
 def progress(job: Attempt, gang: Gang, interrupted: bool) -> Progress:
-    """On its own cluster, the job stops with the pods."""
-    return Progress(awaited=job.shared and not stop_in_ray(job))
+    return give_notice(job, gang)
 
 
 def act(job: Attempt, step: Step) -> Acted:
-    delete_children(job, step.gang)
-    return Acted(step.gang)
-
-
-def delete_children(job: Attempt, gang: Gang) -> None:
+    if step.progress.winding_up:
+        drain(job, step.gang)
+    if job.own and step.progress.awaited:
+        return Acted(step.gang)
     for cluster in own_clusters(job):
-        delete_cluster(job, cluster, gang)
-    for submitter in job.submitters.all:
-        if not deleting(submitter):
-            event = Event(Ref.to(job.obj), "DeletedRayJobSubmitter", f"Deleted Job {submitter['metadata']['name']}")
-            # In the foreground, the Job outlasts its pods, even one that the cache has not shown yet.
-            job.plan.send(remove(kinds.JOB, submitter, job.obj, foreground=True, what="RayJobSubmitter", done=event))
+        delete_cluster(job, cluster, step.gang)
+    if _how(job) == "suspended":
+        delete_submitter(job)
+    else:
+        put_away_submitter(job)
+    return Acted(step.gang)
 
 
 def show(job: Attempt, step: Step, acted: Acted) -> Shown:
     """Why the attempt ended, and what the teardown waits for. Most teardowns end before that is stored."""
-    if lost := first_lost(job.pod_indexes, job.now):
+    if job.own and step.progress.awaited:
+        awaited = f"the job to save its work and end, for up to {duration(notice_seconds(step.gang.chain.workload))}"
+    elif lost := first_lost(job.pod_indexes, job.now):
         awaited = f"the last attempt's pods to go: {describe_lost(lost)}"
     elif pod := job.any_pod:
         awaited = f"pod {pod.name} to go" if pod.owner else f"pod {pod.name} to go. It has no owner, so delete it"

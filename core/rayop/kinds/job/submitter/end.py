@@ -24,14 +24,15 @@ MAX_REFUSED_SECONDS = 300
 DEFAULT_GRACE_PERIOD_SECONDS = 30
 
 
-def end_submitter(job: Attempt) -> None:
-    """For a job that is Complete or Failed."""
+def end_submitter(job: Attempt, under_notice: bool = False) -> None:
+    """For an attempt that has ended. While its job is `under_notice`, a submitter that still copies the log goes on."""
     current = job.submitters.current
     if current is None or dig(current, "spec.activeDeadlineSeconds") == 1:
         return
     if deleting(current) or job_ended(current) or job.submitters.is_succeeding:
         return
-    if _can_still_copy(job) and not has_lasted(job.plan, job.now, epoch(job.status.end_time), LAST_LINES_SECONDS):
+    ended_at = epoch(job.status.end_time)
+    if _can_still_copy(job) and (under_notice or not has_lasted(job.plan, job.now, ended_at, LAST_LINES_SECONDS)):
         return
     stop_pods(job)
     if not is_stopping(job):

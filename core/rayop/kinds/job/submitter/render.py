@@ -41,7 +41,8 @@ class Run:
     @staticmethod
     def of(spec: RayJobSpec, uid: str, cluster: str, job_id: str, attempt: int) -> Run:
         """An id that the operator drew is nobody else's, and needs no mark."""
-        return Run(job_id, attempt, f"{uid}/{cluster}" if job_id == spec.job_id else "")
+        is_given = bool(spec.job_id) and job_id in (spec.job_id, f"{spec.job_id}-{attempt}")
+        return Run(job_id, attempt, f"{uid}/{cluster}" if is_given else "")
 
 
 def submission(spec: RayJobSpec, run: Run) -> Obj:

@@ -45,6 +45,8 @@ class JobPoller(Poller[JobRequest, JobReply]):
             return None
         if request.action == "preflight" and not reply.error:
             return None
+        if request.under_notice and not reply.error:
+            return MIN_RETRY_SECONDS
         # Noticing a job's end late idles its GPUs, so keep the delay to a small share of its age.
         age = self.runtime.now() - (reply.failing_since or self._job_start(request))
         awaits_submitter = request.has_submitter and reply.status != "RUNNING"
@@ -150,6 +152,7 @@ def _with_record(reply: JobReply, record: Obj) -> JobReply:
         message=record["message"],
         started=_seconds(record.get("start_time")),
         ended=_seconds(record.get("end_time")),
+        exit_code=code if isinstance(code := record.get("driver_exit_code"), int) else None,
         driver_host=_host(record.get("driver_agent_http_address")),
     )
 
