@@ -24,7 +24,8 @@ from support.offline import Offline, env, ray_template
 )
 def test_a_command_that_only_names_a_shell_still_starts_ray(container):
     [script] = Offline(ray_cluster(head={"template": ray_template(**container)})).ray("head")["args"]
-    done = subprocess.run(["bash", "-c", 'ray() { echo "$1"; }; ' + script], capture_output=True, text=True)
+    stand_in, no_ray = 'exec() { "$@"; }; ray() { echo "$1"; }; ', {"PATH": "/usr/bin:/bin"}
+    done = subprocess.run(["bash", "-c", stand_in + script], capture_output=True, text=True, env=no_ray)
     assert done.stdout == "start\n"
 
 

@@ -9,14 +9,15 @@ from support import group, ray_cluster
 from support.offline import Offline, ray_template
 
 FIXED = {"block": "", "metrics-export-port": "8080", "dashboard-agent-listen-port": "52365"}
-RAY = 'ray() { printf "%s\\n" "$@"; }; '
+RAY = 'exec() { "$@"; }; ray() { printf "%s\\n" "$@"; }; '
+NO_RAY = {"PATH": "/usr/bin:/bin"}
+"""So that a script that gets past the stand-in cannot start a real Ray."""
 
 
 def run(container):
     assert container["command"] == ["/bin/bash", "-c", "--"]
-    return subprocess.run(
-        ["bash", "-c", RAY + container["args"][0]], capture_output=True, text=True
-    ).stdout.splitlines()
+    done = subprocess.run(["bash", "-c", RAY + container["args"][0]], capture_output=True, text=True, env=NO_RAY)
+    return done.stdout.splitlines()
 
 
 def flags(container):
