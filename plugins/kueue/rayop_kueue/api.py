@@ -30,6 +30,8 @@ ELASTIC = PREFIX + "elastic-job"
 REPLACES = PREFIX + "workload-slice-replacement-for"
 MAX_POD_SETS = 18
 CONTAINER_LISTS = ("initContainers", "containers")
+SILENCE_SECONDS = 10
+"""A slice with no answer for this long counts as refused. Kueue gives none to one that is like one it has refused."""
 IMPLICIT_QUEUE = "default"
 """Kueue gives the LocalQueue of this name to whatever has no queue label, and no owner with one."""
 

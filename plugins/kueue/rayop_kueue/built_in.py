@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 
-from rayop import Decision, Object, PodSet, Verdict, View, Wait, Workload, condition
+from rayop import Decision, Object, PodSet, Verdict, View, Wait, Workload, condition, epoch
 from rayop_kueue import api, charged, request, topology, waits
 
 
@@ -25,7 +25,9 @@ def decide(workload: Workload, view: View, queue: str) -> Decision:
     limits = charged.limits(workload, counts)
     beyond = next((pod_set for pod_set in workload.pod_sets if pod_set.count > limits.get(pod_set.name, 0)), None)
     reason = _shortfall(beyond, limits) if beyond else ""
-    return Decision(limits=limits, reason=reason, queue=queue, warnings=list(_warnings(workload)))
+    patience = min(filter(None, (_patience(wl, view) for wl in live if wl is not admitted)), default=None)
+    warnings = list(_warnings(workload))
+    return Decision(limits=limits, reason=reason, queue=queue, warnings=warnings, recheck_after=patience)
 
 
 def decide_ending(workload: Workload, view: View, queue: str) -> Decision:
@@ -60,7 +62,7 @@ def explain(workload: Workload, view: View, queue: str, detailed: bool) -> Wait 
     admitted = next(filter(api.is_admitted, live), None)
     pending = next((wl for wl in live if not api.is_admitted(wl)), None)
     if pending and admitted:
-        wait = Wait(message=waits.pending_reason(pending, view), refused=_refused(workload, admitted, pending))
+        wait = Wait(message=waits.pending_reason(pending, view), refused=_refused(workload, view, admitted, pending))
         return waits.with_advice(wait, view, pending, detailed)
     if pending:
         return waits.before_admission(workload, view, pending, detailed)
@@ -69,9 +71,15 @@ def explain(workload: Workload, view: View, queue: str, detailed: bool) -> Wait 
     return None
 
 
-def _refused(workload: Workload, admitted: Object, pending: Object) -> list[str]:
+def _patience(pending: Object, view: View) -> float:
+    """Seconds until a slice that has no answer counts as refused."""
+    return max(epoch(pending["metadata"]["creationTimestamp"]) + api.SILENCE_SECONDS - view.now, 0)
+
+
+def _refused(workload: Workload, view: View, admitted: Object, pending: Object) -> list[str]:
     """One slice asks for every group's scale-up, and only Kueue's message says which of them does not fit."""
-    if not (answer := condition(pending, "QuotaReserved", "False")):
+    answer = condition(pending, "QuotaReserved", "False")
+    if api.has_reservation(pending) or (not answer and _patience(pending, view)):
         return []
     before, after = api.counts(admitted), api.counts(pending)
     names = [pod_set.name for pod_set in workload.pod_sets]

@@ -9,12 +9,14 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from rayop import Object, PodSet, View, Workload, condition, dig, digest
+from rayop import Object, PodSet, View, Workload, condition, dig, digest, epoch, timestamp
 from rayop_kueue import api, request
 from rayop_kueue.slices import Slices
 
 REFUSED = "rayop.io/refused"
 """An annotation on a slice, as JSON: the pod sets that were refused one more replica, each with its count by then."""
+ASKED = "rayop.io/asked"
+"""Another: when it began to ask for the counts that it has."""
 TURN_SECONDS = 15
 """How long one refused group waits in the queue before the next takes its place."""
 PREEMPTING = "Pending the preemption"
@@ -75,7 +77,7 @@ def _search(
     asked = _extra_of(slices.next, kept) if slices.next else {}
     extra = {name: min(count, short[name]) for name, count in asked.items() if name in short}
 
-    if slices.next and extra and extra == asked and _is_refused(slices.next):
+    if slices.next and extra and extra == asked and _is_refused(slices.next, view):
         name = next(iter(extra))
         replicas = extra[name] // hosts[name]
         if len(extra) > 1:
@@ -86,9 +88,9 @@ def _search(
             refused[name] = kept[name]
 
     if any(name not in refused for name in extra):
-        return Sizes(kept, extra, refused)
+        return Sizes(kept, extra, refused, api.SILENCE_SECONDS)
     if untried := {name: count for name, count in short.items() if name not in refused}:
-        return Sizes(kept, untried, refused)
+        return Sizes(kept, untried, refused, api.SILENCE_SECONDS)
     turn, elapsed = divmod(view.now, TURN_SECONDS)
     name = list(short)[int(turn) % len(short)]
     recheck_after = TURN_SECONDS - elapsed if len(short) > 1 else None
@@ -99,12 +101,16 @@ def _extra_of(wl: Object, kept: Mapping[str, int]) -> dict[str, int]:
     return {name: count - kept[name] for name, count in api.counts(wl).items() if count > kept.get(name, count)}
 
 
-def _is_refused(wl: Object) -> bool:
+def _is_refused(wl: Object, view: View) -> bool:
     """Whether Kueue has turned down the counts that the slice has now."""
     answer, generation = condition(wl, "QuotaReserved", "False"), dig(wl, "metadata.generation")
-    if not answer or PREEMPTING in answer.get("message", ""):
-        return False
-    return bool(answer.get("observedGeneration", generation) == generation)
+    if answer and answer.get("observedGeneration", generation) == generation:
+        return PREEMPTING not in answer.get("message", "")
+    return view.now >= epoch(_asked_at(wl)) + api.SILENCE_SECONDS
+
+
+def _asked_at(wl: Object) -> str:
+    return api.annotation(wl, ASKED) or wl["metadata"]["creationTimestamp"]
 
 
 def shrunk(workload: Workload, view: View, wl: Object, sizes: Sizes) -> dict[str, Any]:
@@ -114,17 +120,18 @@ def shrunk(workload: Workload, view: View, wl: Object, sizes: Sizes) -> dict[str
 def next_slice(workload: Workload, view: View, slices: Slices, sizes: Sizes) -> dict[str, Any]:
     current = slices.current["metadata"]
     name = f"{request.base_name(workload)}-{digest(current['uid'], 5)}"
+    totals = {name: count + sizes.extra.get(name, 0) for name, count in sizes.kept.items()}
     annotations = _annotations(slices.current) | {
+        ASKED: _asked_at(slices.next) if slices.next and api.counts(slices.next) == totals else timestamp(view.now),
         api.REPLACES: f"{workload.namespace}/{current['name']}",
         REFUSED: json.dumps(sizes.refused, sort_keys=True),
     }
-    totals = {name: count + sizes.extra.get(name, 0) for name, count in sizes.kept.items()}
     return request.manifest(workload, view, name, annotations, _spec(slices.current, totals))
 
 
 def _annotations(wl: Object) -> dict[str, str]:
     """Those that this plugin set."""
-    ours = (api.ELASTIC, api.REPLACES, REFUSED, request.PROVISIONING_PREFIX)
+    ours = (api.ELASTIC, api.REPLACES, REFUSED, ASKED, request.PROVISIONING_PREFIX)
     return {key: text for key, text in dig(wl, "metadata.annotations", {}).items() if key.startswith(ours)}
 
 

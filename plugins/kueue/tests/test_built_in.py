@@ -146,6 +146,30 @@ def test_a_scale_up_that_kueue_gates_gets_no_second_gate(k8s):
     assert [pod["spec"]["schedulingGates"] for pod in k8s.pods("workers")] == [[{"name": K + "elastic-job"}]] * 3
 
 
+ELASTIC = {"annotations": {K + "elastic-job": "true"}, "enableInTreeAutoscaling": True}
+
+
+@pytest.mark.parametrize(("fields", "replicas"), [(ELASTIC, 1), ({}, 4)])
+def test_a_preempted_cluster_queues_again_without_what_the_autoscaler_had_added(k8s, fields, replicas):
+    start(k8s, cluster := ray_cluster(labels=QUEUED, groups=[group(replicas=4, minReplicas=1)], **fields))
+    k8s.patch(cluster, {"spec": {"suspend": True}})
+    assert (k8s.pods(), k8s.one("RayCluster")["spec"]["workerGroupSpecs"][0]["replicas"]) == ([], replicas)
+
+
+def test_the_autoscaler_is_turned_from_a_slice_that_kueue_never_answers(k8s):
+    fields = ELASTIC | {"annotations": ELASTIC["annotations"] | {"rayop.io/fall-back-after-seconds": "5"}}
+    start(k8s, ray_cluster(labels=QUEUED, groups=[group("gpu", 0), group("cpu", 0)], **fields))
+    edit_cluster(k8s, group("gpu", 1, minReplicas=0), group("cpu", 0))
+    unanswered = kueues_workload(k8s.one("RayCluster"), status={})
+    unanswered["metadata"]["name"] = "next"
+    k8s.add(unanswered)
+    most = []
+    for _ in range(3):
+        k8s.advance(5)
+        most.append(k8s.one("RayCluster")["spec"]["workerGroupSpecs"][0]["maxReplicas"])
+    assert most == [100, 100, 0]
+
+
 def test_a_workload_that_names_no_queue_joins_the_local_queue_named_default(k8s):
     k8s.add(ray_cluster("before"))
     k8s.add(manifest(LOCAL_QUEUE, "default"), ray_cluster("after"))

@@ -197,3 +197,33 @@ def test_a_group_added_to_a_running_cluster_gets_no_quota_and_says_so(k8s):
     k8s.patch(cluster, {"spec": {"workerGroupSpecs": [group(), group("late")]}})
     assert (counts(k8s), ungated(k8s, "late")) == ([[1, 2]], [])
     assert "cannot add a group" in k8s.message("cluster")
+
+
+def test_a_slice_that_kueue_never_answers_counts_as_refused(k8s):
+    groups = group("gpu", 1, template=template(gpus=1)), group("cpu", 0)
+    k8s.add(autoscaled(*groups, annotations={"rayop.io/fall-back-after-seconds": "5"}))
+    k8s.scheduler = None
+    scale(k8s, 3, "gpu")
+    k8s.advance(9)
+    assert counts(k8s)[1] == [1, 3, 0]
+    k8s.advance(1)
+    assert counts(k8s)[1] == [1, 2, 0]
+    for seconds in (10, 5):
+        k8s.advance(seconds)
+    assert k8s.one("RayCluster")["spec"]["workerGroupSpecs"][0]["maxReplicas"] == 1
+
+
+def test_under_a_topology_kueue_sees_no_pod_beyond_the_limit_until_that_takes_a_lost_ones_place(k8s, kueue):
+    kueue.assignment = {"topologyAssignment": {"levels": ["rack"]}}
+    k8s.add(autoscaled(group(template=template(annotations={K + "podset-required-topology": "rack"}))))
+    scale(k8s, 5)
+    k8s.delete(k8s.pods("workers")[0])
+
+    def gates_of_those_labelled(labelled):
+        pods = (pod for pod in k8s.pods("workers") if (K + "podset" in pod["metadata"]["labels"]) == labelled)
+        return [[gate["name"] for gate in pod["spec"]["schedulingGates"]] for pod in pods]
+
+    assert gates_of_those_labelled(True) == [[K + "topology"]] * 2
+    assert [sorted(gates) for gates in gates_of_those_labelled(False)] == [
+        [K + "topology", "rayop.io/beyond-limit"]
+    ] * 3

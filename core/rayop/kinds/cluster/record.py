@@ -33,7 +33,18 @@ def revise(cluster: Cluster, gang: Gang, record: Record, holds_share: bool = Fal
     fall_backs, group_changes = fall_back(cluster, gang)
     if fall_backs != record.fall_backs:
         record = record.replace(fall_backs=fall_backs)
+    for name, sizes in _sizes_to_queue_again(cluster, gang).items():
+        group_changes[name] = group_changes.get(name, {}) | sizes
     return Revision(record, _finalizers(cluster, holds_share), group_changes)
+
+
+def _sizes_to_queue_again(cluster: Cluster, gang: Gang) -> dict[str, Obj]:
+    """A job queue goes by `replicas`, which the autoscaler of a Ray that is gone has raised. It might never fit."""
+    has_stopped = cluster.suspending and not cluster.pods and not cluster.problems
+    if not (has_stopped and cluster.spec.enable_in_tree_autoscaling and gang.queue and cluster.record.admission):
+        return {}
+    grown = (group for group in cluster.spec.worker_group_specs if group.replicas > group.min_replicas)
+    return {group.group_name: {"replicas": group.min_replicas} for group in grown}
 
 
 def revision_write(cluster: Cluster, revision: Revision) -> Write | None:

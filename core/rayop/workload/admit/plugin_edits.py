@@ -39,6 +39,12 @@ def edited_template(gang: Gang, pod_set: PodSet) -> Obj:
     return dict(_edited_pod_set(gang, pod_set).template)
 
 
+def admission_labels(gang: Gang, pod_set: PodSet) -> set[str]:
+    """The keys of the labels that admission plugins give the pods of one of `gang.workload`'s pod sets."""
+    edits = (_pod_edit(gang, plugin, pod_set) for plugin in gang.chain.loaded if plugin.declaration.role == "admission")
+    return {key for edit in edits if edit for key in edit.labels}
+
+
 def _edited_pod_set(gang: Gang, pod_set: PodSet) -> PodSet:
     for plugin in gang.pending_editors:
         edit = _pod_edit(gang, plugin, pod_set)

@@ -19,7 +19,7 @@ from rayop.plugin.edits import for_replica
 from rayop.plugin.workload import PodSet
 from rayop.reconcile.plan import Ref, Write, delete
 from rayop.workload.admit.gang import Gang
-from rayop.workload.admit.plugin_edits import edited_template
+from rayop.workload.admit.plugin_edits import admission_labels, edited_template
 
 MAX_LIFTS_PER_GROUP = 48
 """In one pass. A wider replica is let through over several."""
@@ -41,6 +41,22 @@ def pods_to_make(cluster: Cluster, target: Target, allowed: PodSet) -> PodSet:
     )
 
 
+def template_to_make(cluster: Cluster, gang: Gang, pod_set: PodSet) -> Obj:
+    """A pod beyond the limit gets admission's labels only with its lift. Raises PluginError.
+
+    A queue that saw them sooner could give this pod a free place, while the gate is lifted from another."""
+    template = edited_template(gang, pod_set)
+    if {"name": names.LIMIT_GATE} not in template["spec"].get("schedulingGates", ()):
+        return template
+    withheld = admission_labels(gang, pod_set) - set(_unedited(cluster, pod_set.name)["metadata"]["labels"])
+    labels = {key: value for key, value in template["metadata"]["labels"].items() if key not in withheld}
+    return {**template, "metadata": {**template["metadata"], "labels": labels}}
+
+
+def _unedited(cluster: Cluster, group: str) -> Mapping[str, Any]:
+    return next(pod_set.template for pod_set in cluster.pod_sets if pod_set.name == group)
+
+
 def lifts(cluster: Cluster, gang: Gang, target: Target, allowed: PodSet, leaving: Container[str]) -> list[Write]:
     """The writes that let through as many replicas as `allowed` has room for, bar `leaving`. Raises PluginError."""
     group = cluster.pods[target.name]
@@ -53,8 +69,7 @@ def lifts(cluster: Cluster, gang: Gang, target: Target, allowed: PodSet, leaving
         if len(pods) + len(replica) > room or len(pods) >= MAX_LIFTS_PER_GROUP:
             break
         pods += replica
-    unedited = next(pod_set.template for pod_set in cluster.pod_sets if pod_set.name == target.name)
-    edits = _plugin_edits(unedited, edited_template(gang, allowed))
+    edits = _plugin_edits(_unedited(cluster, target.name), edited_template(gang, allowed))
     return [_lift(cluster, pod, edits) for pod in pods[:MAX_LIFTS_PER_GROUP]]
 
 

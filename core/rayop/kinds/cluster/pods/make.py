@@ -27,7 +27,6 @@ from rayop.plugin.workload import PodSet
 from rayop.reconcile.plan import Event, Ref, Write, create, delete
 from rayop.workload.admit import plugin_calls
 from rayop.workload.admit.gang import Gang
-from rayop.workload.admit.plugin_edits import edited_template
 from rayop.workload.lost_pods import describe_lost
 from rayop.workload.notice import head_may_go
 
@@ -240,7 +239,7 @@ def _creations(
     labels_of_pods = scaling.first_batch(missing, budget)
     if not labels_of_pods:
         return []
-    template = edited_template(gang, pod_set)
+    template = gates.template_to_make(cluster, gang, pod_set)
     newest = next(reversed(group.pods.values()), None)
     if target.creation_failed or (newest and SIZED_AS_RAY in newest.annotations):
         template = with_wait_sized_as_ray(template)
