@@ -26,7 +26,7 @@ PROTECTED_KEYS = frozenset(
         names.SUBMISSION_MODE,
         names.APP,
         names.CREATED_BY,
-        names.RECORD,
+        *names.OF_ONE_OBJECT,
     }
 )
 """The labels and annotations that no plugin may change or strip."""
