@@ -43,10 +43,13 @@ class Life:
 
 
 def cut_off(proxy, ns, count):
-    """Let `count` writes through and no more: to the API server, the operator died just then."""
+    """Let `count` writes through and no more: to the API server, the operator died just then.
+
+    Later writes are refused, not held. A held write keeps one of the operator's passes busy until its deadline, and a
+    few dozen would leave none for the workloads that have yet to be cut off."""
     passed = iter(range(count))
     late = lambda request: counts(request) and next(passed, None) is None  # noqa: E731
-    return proxy.delay(3600, times=None, verb=WRITES, namespace=ns.name, when=late)
+    return proxy.answer(503, times=None, verb=WRITES, namespace=ns.name, when=late)
 
 
 @pytest.mark.parametrize(("flag", "gang", "mode"), [(VOLCANO, POD_GROUP, "K8sJobMode"), (KUEUE, WORKLOAD, "HTTPMode")])

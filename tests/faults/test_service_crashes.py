@@ -2,10 +2,10 @@
 
 import pytest
 
-from faults.life import POD_GROUP, VOLCANO
+from faults.life import POD_GROUP, VOLCANO, version
 from faults.test_crashes import counts, cut_off
 from support import cluster_spec, dig, group, ray_service, serve_config, template, until
-from support.reading import condition
+from support.reading import condition, moment, uids
 
 pytestmark = [pytest.mark.slow, pytest.mark.plane(operator=False)]
 
@@ -13,7 +13,7 @@ pytestmark = [pytest.mark.slow, pytest.mark.plane(operator=False)]
 class Life:
     def __init__(self, ns):
         self.ns, self.first, self.deleted = ns, None, False
-        ns.create(ray_service(groups=[group(replicas=1)], rayClusterDeletionDelaySeconds=0))
+        self.obj = ns.create(ray_service(groups=[group(replicas=1)], rayClusterDeletionDelaySeconds=0))
 
     def advance(self):
         """True once it is all over."""
@@ -30,11 +30,22 @@ class Life:
             self.deleted = True
         return self.deleted and not (clusters or ns.pods() or ns.all(POD_GROUP))
 
+    def while_it_lived(self, kind, name=None):
+        """Every version from before the service's deletion.
+
+        Watches of different kinds keep no order. So the operator may see the garbage collector take a child before it
+        sees that the owner is gone, and make one more, which the collector takes too."""
+        end = until("its deletion is seen", lambda: moment(self.ns, "RayService", "DELETED", [self.obj]))[0]
+        return [obj for _, obj in self.ns.history(kind, name) if version(obj) < end]
+
+    def made(self, kind):
+        return uids(self.while_it_lived(kind))
+
     def check(self):
         """Two clusters, one address, one switch, and Ready from the first time on."""
         ns = self.ns
-        assert (len(ns.ever("RayCluster")), len(ns.pods(ever=True))) == (2, 4), ns.name
-        fronts = [service for _, service in ns.history("Service", "s-serve-svc")]
+        assert (len(self.made("RayCluster")), len(self.made("Pod"))) == (2, 4), ns.name
+        fronts = self.while_it_lived("Service", "s-serve-svc")
         assert len({service["spec"]["clusterIP"] for service in fronts}) == 1, ns.name
         selected = [service["spec"]["selector"]["ray.io/cluster"] == self.first for service in fronts]
         assert selected == sorted(selected, reverse=True) and selected[0] and not selected[-1], ns.name
