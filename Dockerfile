@@ -3,7 +3,7 @@ ARG PYTHON=3.11
 
 # The full image has git and a compiler, which a third party's plugin may need.
 FROM python:${PYTHON} AS build
-ARG PLUGINS="./plugins/volcano ./plugins/yunikorn ./plugins/scheduler_plugins ./plugins/kueue ./plugins/kai"
+ARG PLUGINS="./plugins/volcano ./plugins/yunikorn ./plugins/scheduler_plugins ./plugins/kueue ./plugins/kai ./plugins/webhook"
 # Anything that pip installs, with spaces between: git URLs, names, or folders under plugins/.
 ARG EXTRA_PLUGINS=""
 COPY . /src

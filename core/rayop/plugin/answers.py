@@ -31,9 +31,9 @@ class Declaration:
     """The plugin's entry point. Any other entry point to the same module is another name for it."""
     api: int
     """The hook API version that it was written for. Write the number, not `HOOK_API`."""
-    role: Literal["placement", "admission", "edit"] = "placement"
+    role: Literal["placement", "admission", "edit", "observer"] = "placement"
     """An edit plugin only changes pods and children. An admission plugin says when a workload starts, and a placement
-    plugin where its pods go. They are called in that order."""
+    plugin where its pods go. They are called in that order. An observer is only told what has happened."""
     settings: type[BaseModel] = Settings
     """The model of its section in the config file."""
     owns: Sequence[Kind] = ()

@@ -213,6 +213,9 @@ class Harness:
         self._submitters.run()
         self._cluster.polls.send(early=True)
         self._cluster.calls.send()
+        self._cluster.deliveries.send()
+        if self._strict and self._cluster.observer_errors:
+            raise AssertionError(self._cluster.observer_errors.pop())
         if self.scheduler:
             self.scheduler(self)
         standins.collect_garbage(self._server)

@@ -446,6 +446,11 @@ plugins:
       - list
       - watch
     secretSettings: []
+  webhook:
+    namespaced: []
+    cluster: []
+    secretSettings:
+    - url
   yunikorn:
     namespaced:
     - apiGroups:
