@@ -6,7 +6,7 @@ import threading
 
 import pytest
 
-from rayop.kinds.cluster.render.wait_for_gcs import SCRIPT
+from rayop.kinds.cluster.render.injected.wait_for_gcs import SCRIPT
 from support import group, ray_cluster
 from support.offline import Offline, ray_template
 

@@ -18,7 +18,7 @@ from rayop.kinds.cluster.cluster import RECREATING, Cluster
 from rayop.kinds.cluster.pods import gates, scaling
 from rayop.kinds.cluster.render import fingerprint
 from rayop.kinds.cluster.render.children import auth_secret
-from rayop.kinds.cluster.render.wait_for_gcs import SIZED_AS_RAY, with_wait_sized_as_ray
+from rayop.kinds.cluster.render.injected.wait_for_gcs import SIZED_AS_RAY, with_wait_sized_as_ray
 from rayop.kube.clock import duration
 from rayop.kube.kinds import Obj
 from rayop.plugin.edits import for_replica

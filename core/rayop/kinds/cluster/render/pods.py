@@ -9,9 +9,7 @@ from rayop.cache.pod import grace_of
 from rayop.kinds.cluster.auth import MODE
 from rayop.kinds.cluster.ray_version import may_be_at_least
 from rayop.kinds.cluster.render import start
-from rayop.kinds.cluster.render.autoscaler import autoscaler_args
 from rayop.kinds.cluster.render.blueprint import Blueprint
-from rayop.kinds.cluster.render.collector import add_collector
 from rayop.kinds.cluster.render.containers import (
     append,
     append_missing,
@@ -21,11 +19,13 @@ from rayop.kinds.cluster.render.containers import (
     mount,
     value,
 )
-from rayop.kinds.cluster.render.head_token import share_head_token
+from rayop.kinds.cluster.render.injected.autoscaler import autoscaler_args
+from rayop.kinds.cluster.render.injected.collector import add_collector
+from rayop.kinds.cluster.render.injected.head_token import share_head_token
+from rayop.kinds.cluster.render.injected.wait_for_gcs import add_wait_for_gcs
 from rayop.kinds.cluster.render.ports import port_number
 from rayop.kinds.cluster.render.probes import add_probes
 from rayop.kinds.cluster.render.storage import mount_storage
-from rayop.kinds.cluster.render.wait_for_gcs import add_wait_for_gcs
 from rayop.kinds.cluster.spec import GroupSpec
 from rayop.kube.kinds import Obj, dig
 from rayop.kube.quantity import Resources

@@ -5,7 +5,7 @@ from __future__ import annotations
 from rayop.api import names
 from rayop.kinds.cluster.render.blueprint import Blueprint
 from rayop.kinds.cluster.render.containers import append, append_missing, authenticate, env_from_field, mount, value
-from rayop.kinds.cluster.render.head_token import share_head_token
+from rayop.kinds.cluster.render.injected.head_token import share_head_token
 from rayop.kinds.cluster.spec import CollectorOptions
 from rayop.kinds.cluster.validation.alpha import COLLECTOR
 from rayop.kube.kinds import Obj, dig

@@ -125,7 +125,7 @@ def test_a_workload_that_runs_with_one_keeps_its_pods_and_heals(obj, field):
 
 
 def test_the_list_of_fields_is_that_of_the_kubernetes_client():
-    generator = runpy.run_path(str(Path(__file__).parents[2] / "deploy/kubernetes_fields.py"))
+    generator = runpy.run_path(str(Path(__file__).parents[3] / "deploy/kubernetes_fields.py"))
     assert generator["TARGET"].read_text() == generator["table"](), "run `python deploy/kubernetes_fields.py`"
 
 
