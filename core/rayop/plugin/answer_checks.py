@@ -68,6 +68,7 @@ def check_answer(answer: object, expected: type) -> None:
         _check_labels("label", {key: value.replace(EACH_REPLICA, "0") for key, value in answer.labels.items()})
         _check_labels("node selector", answer.node_selector)
         _check_keys("annotation", map(str.lower, answer.annotations))
+        _require("names and gates", "text", _is_list_of(answer.without_gates, str))
         _check_keys("gate", answer.gates)
     elif isinstance(answer, ChildEdit):
         _check_text_maps(answer.labels, answer.annotations)

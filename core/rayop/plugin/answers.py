@@ -131,7 +131,7 @@ class Decision:
 
     Under autoscaling the core makes the rest too, so that Ray sees them, but with a scheduling gate. When a limit
     rises, it lifts the gate a replica at a time, and gives those pods the metadata, node selector and
-    tolerations of the pod edits as they are then."""
+    tolerations of the pod edits as they are then. Until then they have no label of an admission plugin's."""
     warnings: Sequence[str] = ()
     """Each becomes a Warning event on the workload, once."""
     request: Mapping[str, Any] | None = None
@@ -157,6 +157,8 @@ class PodEdit:
     tolerations: Sequence[Mapping[str, Any]] = ()
     gates: Sequence[str] = ()
     """Names of scheduling gates to add."""
+    without_gates: Sequence[str] = ()
+    """Names of gates to leave off: those that the plugin's own scheduler put in the template, and would not lift."""
     spec: Mapping[str, Any] = field(default_factory=dict)
     """A merge patch of the pod's spec, in which None removes a field. Containers, variables, volumes, mounts and other
     lists with a key merge by it. Tolerations, `envFrom` and affinity rules add to the pod's. Other lists replace.

@@ -41,6 +41,8 @@ def edit_template(template: Mapping[str, Any], edit: PodEdit) -> Obj:
         spec["priorityClassName"] = edit.priority_class
     if edit.node_selector:
         spec["nodeSelector"] = {**spec.get("nodeSelector", {}), **edit.node_selector}
+    if edit.without_gates and (gates := spec.get("schedulingGates")):
+        spec["schedulingGates"] = [gate for gate in gates if gate["name"] not in edit.without_gates]
     _add_missing(spec, "tolerations", edit.tolerations)
     _add_missing(spec, "schedulingGates", [{"name": gate} for gate in edit.gates])
     return {"metadata": _edit_metadata(template["metadata"], edit), "spec": spec}

@@ -59,8 +59,9 @@ def on_submission(workload: Workload, view: View, settings: KueueSettings) -> De
 
 @hookimpl
 def add_metadata_to_pod(pod_set: PodSet, view: View) -> PodEdit | None:
-    ours = slices.find(view)
-    return pods.edit(pod_set, view, ours.current) if ours else None
+    if ours := slices.find(view):
+        return pods.edit(pod_set, view, ours.current)
+    return PodEdit(without_gates=[api.ELASTIC]) if view.inherited(api.WORKLOAD) else None
 
 
 @hookimpl

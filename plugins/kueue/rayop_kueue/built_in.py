@@ -22,7 +22,8 @@ def decide(workload: Workload, view: View, queue: str) -> Decision:
         never_fits = [pod_set for pod_set in too_few if pod_set.minimum > pod_set.declared]
         verdict = Verdict.REJECT if never_fits else Verdict.HOLD
         return Decision(verdict=verdict, reason=_shortfall((never_fits or too_few)[0], counts), queue=queue)
-    limits = charged.limits(workload, counts)
+    # Kueue would count the pods of both clusters of an upgrade, so those of a service do without its gate.
+    limits = counts if view.inherited(api.WORKLOAD) else charged.limits(workload, counts)
     beyond = next((pod_set for pod_set in workload.pod_sets if pod_set.count > limits.get(pod_set.name, 0)), None)
     reason = _shortfall(beyond, limits) if beyond else ""
     patience = min(filter(None, (_patience(wl, view) for wl in live if wl is not admitted)), default=None)

@@ -30,4 +30,11 @@ def edit(pod_set: PodSet, view: View, wl: Object) -> PodEdit:
             annotations[topology.UNCONSTRAINED] = "true"
     tolerations = [toleration for source in sources for toleration in source.get("tolerations", ())]
     selector = merged("nodeLabels", "nodeSelector")
-    return PodEdit(labels=labels, annotations=annotations, node_selector=selector, tolerations=tolerations, gates=gates)
+    return PodEdit(
+        labels=labels,
+        annotations=annotations,
+        node_selector=selector,
+        tolerations=tolerations,
+        gates=gates,
+        without_gates=[api.ELASTIC],  # a service's template has it, and Kueue lifts it only for its own Workload
+    )

@@ -205,6 +205,18 @@ def test_a_services_admission_covers_one_cluster_and_passes_on_when_that_is_gone
     assert (len(pods), k8s.pods(), k8s.one(WORKLOAD)["metadata"]["name"]) == (3, pods, "kueues")
 
 
+def test_an_elastic_services_clusters_do_without_kueues_gate_and_stay_within_what_is_admitted(k8s):
+    service, gated = admitted_service(k8s), template(schedulingGates=[{"name": K + "elastic-job"}, {"name": "theirs"}])
+    for name in ("old", "new"):
+        cluster = ray_cluster(name, labels=QUEUED, groups=[group(replicas=3, minReplicas=2, template=gated)], **ELASTIC)
+        cluster["metadata"]["ownerReferences"] = [owner_reference(service)]
+        k8s.add(cluster)
+        k8s.advance(1)
+    k8s.patch(k8s.one(WORKLOAD, "raycluster-new"), {"status": ADMITTED})
+    gates = [[gate["name"] for gate in pod["spec"]["schedulingGates"]] for pod in k8s.pods("workers")]
+    assert sorted(gates) == [["theirs"]] * 4 + [["theirs", "rayop.io/beyond-limit"]] * 2
+
+
 def test_calling_an_admitted_job_its_service_admits_no_cluster(k8s):
     k8s.add(ray_job(labels=QUEUED, suspend=True))
     k8s.add(kueues_workload(k8s.one("RayJob")))
