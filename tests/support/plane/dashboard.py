@@ -70,8 +70,10 @@ class Head(Session):
         self.submit(job_id, request)
         return self.runs[job_id]
 
-    def finish(self, job_id: str, status: str) -> None:
+    def finish(self, job_id: str, status: str, exit_code: int | None = None) -> None:
         self.runs[job_id].finish(status)
+        if exit_code is not None:
+            self.jobs[job_id]["driver_exit_code"] = exit_code
 
     def forget(self) -> None:
         for run in self.runs.values():
