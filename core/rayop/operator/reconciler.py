@@ -169,6 +169,7 @@ class Reconciler:
             failures=state.write_state.failures,
             poll_replies=state.polls.poll_replies,
             replies=state.polls.plugin_replies,
+            calling=state.polls.calling,
             receipts=self._deliveries.receipts(key),
             dry_run_replies=state.write_state.dry_run_replies,
             lines=self.lines,

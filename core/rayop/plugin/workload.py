@@ -102,7 +102,7 @@ class Workload:
         return self.labels.get(names.GANG, "false").lower() != "false"
 
 
-How = Literal["succeeded", "failed", "retrying", "suspended", "evicted", "invalid", "deleted"]
+How = Literal["succeeded", "failed", "retrying", "suspended", "evicted", "invalid", "deleted", "held"]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -110,12 +110,19 @@ class Ending:
     """How an attempt ended, and what is left of it."""
 
     how: How
+    """`held` if no attempt has ended, and an earlier plugin holds a workload that has no pods."""
     pods: int = 0
     """Pods that still hold resources, terminating ones included. `view.pods()` lists them."""
     remaining: Mapping[str, int] = field(default_factory=dict)
     """Those pods, counted by pod set."""
     cluster_stays: bool = False
     """The cluster lives on, and lost pods are replaced. The workload's pod sets say what still runs."""
+    cause: str = ""
+    """As in `WorkloadEvent`. It and the times are empty between attempts."""
+    queued: float = 0
+    started: float = 0
+    """When Ray started the job, or the cluster was first ready. 0 if that never happened."""
+    ended: float = 0
 
     @property
     def over(self) -> bool:

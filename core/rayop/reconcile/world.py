@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, TypeVar
 
@@ -49,6 +49,8 @@ class World:
     """By the keys of the last plan's polls. Each may still be the reply to an earlier request."""
     replies: Mapping[str, Reply] = field(default_factory=dict)
     """What each plugin's `call_scheduler` last returned."""
+    calling: Collection[str] = ()
+    """The plugins with a request under way that is not the one that they last replied to."""
     receipts: Mapping[str, Receipt] = field(default_factory=dict)
     """By observer."""
     dry_run_replies: Mapping[str, DryRunReply] = field(default_factory=dict)

@@ -15,6 +15,7 @@ from rayop.workload.lost_pods import track_lost_pods
 from rayop.workload.observers.attempts import news_of
 from rayop.workload.observers.dispatch import News, dispatch
 from rayop.workload.summary import summarise
+from rayop.workload.timelines import with_timeline
 from rayop.workload.waits import WaitReason
 
 
@@ -37,7 +38,8 @@ def admit(life: Life, observed: Observed) -> Gang:
         why = life.why_broken(gang)
         return plugin_calls.evict(gang, why) if why else gang
     if ending := _ending(observed):
-        return plugin_calls.end(observed.chain, ending)
+        for_good = observed.stage is Stage.FINISHED and observed.remains.is_clear and ending.over
+        return plugin_calls.end(observed.chain, with_timeline(ending, life, observed), for_good)
     return plugin_calls.unasked(observed.chain)
 
 
@@ -58,10 +60,12 @@ def next_state(life: Life, observed: Observed, gang: Gang, news: News) -> Step:
     interrupted = transitions.interruption(life, observed, gang)
     progress = life.progress(gang, interrupted is not None)
     transition = transitions.transition(observed, gang, progress, interrupted)
-    if observed.stage is Stage.DELETING and news.awaited_until:
-        transition = None
+    if observed.stage is Stage.DELETING and news.awaited_until and not transitions.is_orphaning(observed):
+        transition = None  # its pods and its share go meanwhile
     starts_next = transition is not None and transition.to in (Stage.IDLE, Stage.STARTING)
     record, standings = shares.conclude(gang, joins=starts_next and transitions.wants_to_run(observed))
+    if record.released != gang.released and observed.stage not in (Stage.DELETING, Stage.RELEASED):
+        record = record.replace(released=gang.released)
     return Step(gang, progress, transition, record, standings)
 
 

@@ -157,6 +157,8 @@ class Record(_Stored):
     """Why a RayJob's attempt ends, where its status cannot say that."""
     reuses: int = 0
     """How many earlier attempts ran on this attempt's cluster."""
+    released: tuple[str, ...] = ()
+    """The plugins whose `call_scheduler` has nothing more to do for a finished job."""
     serial: int = 0
     signature: str = ""
     """With `serial`, which counts the signatures: see `signing`."""

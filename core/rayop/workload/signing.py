@@ -1,7 +1,7 @@
 """Signs what a record says of quota, since whoever may edit a workload may also edit its annotations.
 
-A signature covers the plugins and the grants, and ties them to one object and one attempt. An edit of the other fields
-costs only the workload's owner."""
+A signature covers the plugins, the grants and the releases, and ties them to one object and one attempt. An edit of the
+other fields costs only the workload's owner."""
 
 from __future__ import annotations
 
@@ -21,7 +21,7 @@ class StoredRecord(NamedTuple):
     record: Record | None
     """What to go by. If someone has removed, forged or rolled back the annotation, it is the last good one seen."""
     trusted: bool
-    """If not, the record has no grants, and its plugins must be worked out again."""
+    """If not, the record has no grants or releases, and its plugins must be worked out again."""
 
 
 def read_record(world: World, obj: Obj, workload_uid: str) -> StoredRecord:
@@ -37,7 +37,7 @@ def read_record(world: World, obj: Obj, workload_uid: str) -> StoredRecord:
         return StoredRecord(found, found, trusted=True)
     if last:
         return StoredRecord(found, last, trusted=True)
-    return StoredRecord(found, found and found.replace(grants={}), trusted=False)
+    return StoredRecord(found, found and found.replace(grants={}, released=()), trusted=False)
 
 
 def _is_genuine(signer: Signer, obj: Obj, found: Record, last: Record | None) -> bool:
@@ -62,4 +62,5 @@ def signer_with_new_key(key: bytes, existing: Iterable[Obj]) -> Signer:
 def _message(obj: Obj, record: Record) -> str:
     grants = {name: [grant.line, grant.requests] for name, grant in record.grants.items()}
     subject = [obj["kind"], obj["metadata"]["name"], record.of, record.key, record.serial]
-    return json.dumps([*subject, record.edit, record.admissions, record.placement, grants], sort_keys=True)
+    released = [record.released] if record.released else []  # so that a record with none keeps its signature
+    return json.dumps([*subject, record.edit, record.admissions, record.placement, grants, *released], sort_keys=True)

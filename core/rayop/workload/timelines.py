@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from rayop.kube.clock import epoch
 from rayop.kube.kinds import deleting
-from rayop.workload.life import Life, Observed, Timeline
+from rayop.plugin.workload import Ending
+from rayop.workload.life import Life, Observed, Stage, Timeline
 
 DELETED = "deleted"
 
@@ -21,3 +23,10 @@ def timelines(life: Life, observed: Observed) -> Sequence[Timeline]:
         earlier.append(current)
     deleted_at = epoch(owner["metadata"]["deletionTimestamp"])
     return [*earlier, current._replace(ended=deleted_at, cause=DELETED, message="", is_last=True)]
+
+
+def with_timeline(ending: Ending, life: Life, observed: Observed) -> Ending:
+    if observed.stage is Stage.IDLE or not observed.chain.names:
+        return ending
+    last = timelines(life, observed)[-1]
+    return replace(ending, cause=last.cause, queued=last.queued, started=last.started, ended=last.ended)

@@ -161,7 +161,8 @@ class ClusterLife:
             return Acted(gang, why_not_admitted(gang) if cluster.spec.suspended else why_waiting(gang, [cluster.pods]))
         if self._stage is Stage.STOPPING:
             delete_pods(cluster, "the cluster is suspended")
-            return Acted(gang, _why_pods_remain(cluster))
+            unreleased = WaitReason("Blocked", gang.release_error) if gang.release_error else None
+            return Acted(gang, _why_pods_remain(cluster) or unreleased)
         warn_of_cluster(
             cluster.world, cluster.plan, cluster.obj, None if cluster.problems else cluster.spec, cluster.pods
         )

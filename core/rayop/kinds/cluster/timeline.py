@@ -23,8 +23,8 @@ def timeline(cluster: Cluster) -> Timeline:
         eviction = condition(cluster.obj, SUSPENDING).get("message", "")
         cause = Cause.EVICTED if eviction else Cause.SUSPENDED
         ended = _changed_at(cluster, SUSPENDING)
-        return Timeline(attempt, _queued_at(cluster), ready_at, ended, cause.name.lower(), eviction)
-    if not cluster.pods and (cluster.spec.suspend or cluster.problems):
+        return Timeline(attempt, _queued_at(cluster), ready_at, ended, cause.value, eviction)
+    if not cluster.pods and (cluster.spec.suspended or cluster.problems):
         return Timeline(record.attempt)
     queued = _queued_at(cluster)
     if record.key == RECREATING:

@@ -7,6 +7,7 @@ from rayop.kinds.job.attempt import Attempt
 from rayop.kinds.job.deadlines import counts_from_placement, placed_at
 from rayop.kinds.job.ray.blame import latest_disruption
 from rayop.kinds.job.ray.requests import preflight_session
+from rayop.kinds.job.ray.stop import may_run_in_ray
 from rayop.kinds.job.report import history
 from rayop.kinds.job.restore import with_result
 from rayop.kinds.job.spec import State
@@ -93,6 +94,8 @@ def _revised(job: Attempt, stage: Stage, step: Step) -> Record:
 def _cannot_be_derived(job: Attempt, stage: Stage, step: Step, record: Record) -> bool:
     """Until then a plain job stores no record, which saves it a write."""
     if stage is Stage.STOPPING or record.cause or record.reuses:
+        return True
+    if record.released and not (job.shared and may_run_in_ray(job)):  # with a record, that job would be ours to stop
         return True
     if (record.grants, record.history) != (job.record.grants, job.record.history):
         return True

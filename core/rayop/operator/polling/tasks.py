@@ -87,6 +87,10 @@ class WorkloadPolls:
     def plugin_replies(self) -> dict[str, Reply]:
         return {plugin: task.reply for plugin, task in self._calls.items() if task.reply}
 
+    @property
+    def calling(self) -> list[str]:
+        return [plugin for plugin, task in self._calls.items() if task.reply and task.sent != task.reply.request]
+
     def update(self, plan: Plan) -> None:
         """Start, change and stop them to match the plan."""
         if plan.recording:
@@ -145,6 +149,8 @@ class _CallTask:
 
     def __init__(self, context: PollingContext, requeue: Callable[[], None], plugin: str, call: Call) -> None:
         self.reply: Reply | None = None
+        self.sent = call.request
+        """The latest request that was sent, whether it has a reply or not."""
         self._plugin, self._call = plugin, call
         self._failures = 0
         self._context, self._requeue = context, requeue
@@ -156,6 +162,7 @@ class _CallTask:
         self._call = call
 
     async def _send(self) -> float | None:
+        self.sent = self._call.request
         reply = await self._context.call_plugin(self._plugin, self._call)
         changed = True
         with contextlib.suppress(Exception):  # the value is the plugin's, and may refuse to be compared

@@ -25,6 +25,10 @@ class Gang:
     """The plugin whose verdict that was."""
     settled: bool = True
     """Nothing that the plugins asked for is still to be done."""
+    released: tuple[str, ...] = ()
+    """Of a finished job's plugins that have `call_scheduler`, those with nothing more to do."""
+    release_error: str = ""
+    """Why a request that a plugin made to give its share back has failed."""
     keeps_objects: bool = False
     """A plugin has objects for the workload."""
     revised: Workload | None = None

@@ -46,7 +46,7 @@ def submit(chain: PluginChain, keep_existing: bool = False) -> Gang:
                 gang = with_edits_applied(gang)
                 gang = _submit_to(gang, plugin, keep_existing)
             elif not any(chain.pod_indexes):
-                gang = _end_with(gang, plugin, Ending(how="suspended"), retry=True)
+                gang = _end_with(gang, plugin, Ending(how="held"), retry=True)
             elif plugin.declaration.role == "admission":
                 gang = _submit_existing_pods_to(gang, plugin)
         except PluginError as error:
@@ -56,15 +56,17 @@ def submit(chain: PluginChain, keep_existing: bool = False) -> Gang:
     return _with_strays_released(gang, over=False)
 
 
-def end(chain: PluginChain, ending: Ending) -> Gang:
-    """Tell the plugins that the attempt is over. The objects of a plugin that fails here are still released."""
+def end(chain: PluginChain, ending: Ending, for_good: bool = False) -> Gang:
+    """Tell the plugins that the attempt is over. The objects of a plugin that fails here are still released.
+
+    With `for_good`, no pod can ever follow, so a plugin that has released its share is not told again."""
     ending = replace(ending, remaining=_remaining_pods(chain))
     gang = Gang(chain, ending=ending, pending_editors=first_editors(chain))
     if ending.cluster_stays and (why := why_bypassed(chain)):
         gang = _stop(gang, "", Verdict.HOLD, why)
     for name in chain.names:
         try:
-            gang = _end_with(gang, chain.world.plugins[name], ending, retry=not ending.over)
+            gang = _end_with(gang, chain.world.plugins[name], ending, retry=not ending.over, for_good=for_good)
         except PluginError as error:
             gang = hold(gang, error, retry=not ending.over)
     gang = shares.with_undecided(gang, holds=not ending.over, leaving=not ending.cluster_stays)
@@ -128,11 +130,14 @@ def _submit_existing_pods_to(gang: Gang, plugin: Plugin) -> Gang:
     return replace(_submit_to(shrunk, plugin, keep_existing=True), revised=gang.revised)
 
 
-def _end_with(gang: Gang, plugin: Plugin, ending: Ending, retry: bool) -> Gang:
+def _end_with(gang: Gang, plugin: Plugin, ending: Ending, retry: bool, for_good: bool = False) -> Gang:
     chain = gang.chain
     objects = chain.objects_of(plugin)
     if ending.over and not objects.existing and "call_scheduler" not in plugin.hooks:
         return gang
+    may_be_done = for_good and not objects.existing
+    if may_be_done and plugin.name in chain.record.released:
+        return replace(gang, released=(*gang.released, plugin.name))
     _warn_of_missing_priority_class(chain)
     default = Decision(intents=objects.default_intents(ending.over))
     try:
@@ -145,6 +150,8 @@ def _end_with(gang: Gang, plugin: Plugin, ending: Ending, retry: bool) -> Gang:
         decision = plugin.ask("on_terminal", Decision, workload=gang.workload, ending=ending, view=chain.view(plugin))
         if not ending.cluster_stays:
             gang = _releasing(gang, objects, decision or default)
+            if may_be_done and _asks_no_more(chain, plugin, decision or default):
+                gang = replace(gang, released=(*gang.released, plugin.name))
         elif decision is None and gang.workload.members:  # the gang follows the cluster, as it did while the job ran
             gang = _submit_to(gang, plugin, keep_existing=not gang.proceeds)
         else:
@@ -204,7 +211,24 @@ def _releasing(gang: Gang, objects: PluginObjects, decision: Decision) -> Gang:
     writes = objects.writes_for(decision.intents).writes
     delayed = (replace(each, max_delay=SHRINK_DELAY_SECONDS) if each.verb == "patch" else each for each in writes)
     gang = replace(gang, releases=(*gang.releases, *delayed))
+    name = objects.plugin.name
+    reply = gang.chain.world.replies.get(name)
+    if reply and reply.error and reply.request == decision.request:
+        gang = replace(gang, release_error=f"plugin {name} cannot release its share: {reply.error}")
+        gang.chain.plan.warn(gang.chain.owner, "ReleaseFailed", gang.release_error)
     return _note_decision(gang, objects, decision, writes)
+
+
+def _asks_no_more(chain: PluginChain, plugin: Plugin, decision: Decision) -> bool:
+    return not (decision.intents or decision.recheck_after or _awaits_reply(chain, plugin, decision))
+
+
+def _awaits_reply(chain: PluginChain, plugin: Plugin, decision: Decision) -> bool:
+    """A reply to the same request does not count while a later one, which may undo it, is on its way."""
+    if plugin.name in chain.world.calling:
+        return decision.request is not None
+    reply = chain.world.replies.get(plugin.name)
+    return decision.request is not None and (reply is None or reply.request != decision.request or bool(reply.error))
 
 
 def _note_decision(gang: Gang, objects: PluginObjects, decision: Decision, writes: Sequence[Write]) -> Gang:
@@ -213,8 +237,7 @@ def _note_decision(gang: Gang, objects: PluginObjects, decision: Decision, write
     awaits_reply = False
     if decision.request is not None and "call_scheduler" in plugin.hooks:
         plan.call(plugin.name, Call(decision.request, decision.recheck_after))
-        reply = chain.world.replies.get(plugin.name)
-        awaits_reply = reply is None or reply.request != decision.request or bool(reply.error)
+        awaits_reply = _awaits_reply(chain, plugin, decision)
     if decision.recheck_after:
         plan.wake(chain.world.now + decision.recheck_after)
     for warning in decision.warnings:

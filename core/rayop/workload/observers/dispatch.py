@@ -11,11 +11,13 @@ from rayop.kube.quantity import Resources
 from rayop.plugin.events import WorkloadEvent
 from rayop.plugin.workload import Workload
 from rayop.reconcile.plan import Planner, Write, patch
+from rayop.reconcile.signer import Signer
 from rayop.reconcile.world import World
 from rayop.workload.observers.outbox import Entry, Outbox, annotation, read_outbox
+from rayop.workload.room import outbox_room
 
 MAX_ENTRIES = 100
-"""An object's annotations hold 256 KiB. Older events are then only in the operator's memory."""
+"""So that a write stays small. Older events are then only in the operator's memory."""
 DELETION_WAIT_SECONDS = 10
 """How long a deleted object stays for an observer that has not failed. Its pods and its share do not wait."""
 
@@ -61,9 +63,7 @@ def gather(subject: Subject, add_events: Callable[[Outbox | None], Outbox | None
         return NO_NEWS
     events = _events(subject, outbox.entries)
     outbox = outbox.replace(entries=_untaken(subject, outbox.entries)[-MAX_ENTRIES:])
-    write = None
-    if outbox != before or not is_stored:
-        write = _write(subject, annotation(world.signer, subject.obj, outbox.replace(serial=outbox.serial + 1)))
+    write = None if is_stored and outbox == before else _write(subject, world.signer, outbox)
     is_refused = write is not None and any(failure.write.slot == write.slot for failure in world.failures)
     return News(events, write, is_refused, _awaited_until(subject, outbox))
 
@@ -116,8 +116,14 @@ def _untaken(subject: Subject, entries: Sequence[Entry]) -> tuple[Entry, ...]:
     return tuple(entry for entry in revised if entry.to)
 
 
-def _write(subject: Subject, text: str) -> Write:
-    obj, finalizer = subject.obj, subject.finalizer
+def _write(subject: Subject, signer: Signer, outbox: Outbox) -> Write | None:
+    """With as many of the latest entries as there is room for. None if there is no room for any outbox."""
+    obj, finalizer, room = subject.obj, subject.finalizer, outbox_room(subject.obj)
+    outbox = outbox.replace(serial=outbox.serial + 1)
+    while len((text := annotation(signer, obj, outbox)).encode()) > room:
+        if not outbox.entries:
+            return None
+        outbox = outbox.replace(entries=outbox.entries[1:])
     meta: Obj = {"annotations": {names.OUTBOX: text}}
     finalizers = obj["metadata"].get("finalizers") or []
     if finalizer and finalizer not in finalizers and not deleting(obj):
