@@ -80,6 +80,21 @@ def test_decisions_follow_the_order_that_the_plugin_gives():
     assert sorted(started(k8s)) == ["f", "g", "h"]
 
 
+def test_the_order_holds_when_a_test_gives_its_plugin_more_to_share():
+    def on_submission(view):
+        fits = view.line.mine.admitted or len(view.line.holders) < count
+        return None if fits else Decision(verdict=Verdict.HOLD, reason="no seat")
+
+    def join_line(workload):
+        return Place(order=(-workload.created,))
+
+    count, k8s = 0, Harness(plugin("seats", on_submission=on_submission, join_line=join_line))
+    k8s.restart(*map(job, "abc"))
+    count = 1
+    k8s.settle()
+    assert started(k8s) == ["c"]
+
+
 def test_two_plugins_with_opposite_orders_do_not_wait_for_each_other():
     k8s = Harness(seats(4), seats(2, "newest", join_line=lambda workload: Place(order=(-workload.created,))))
     k8s.restart(*map(job, "abcdef"))

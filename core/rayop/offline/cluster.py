@@ -102,6 +102,10 @@ class OfflineCluster:
         """Every Ray object, oldest first."""
         return [Key(obj["kind"], *name_of(obj)) for obj in self.server.objects.values() if obj["kind"] in KINDS]
 
+    def doubt_all(self) -> None:
+        """Any workload might now be decided otherwise, though nothing that it read has changed."""
+        self._queue.woken.update(self.workloads())
+
     def take_requeued(self) -> list[Key]:
         """Empty the work queue: these are the workloads that the operator would now give a pass."""
         self.runtime.advance(0)

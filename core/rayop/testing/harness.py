@@ -182,6 +182,7 @@ class Harness:
             return
         self._settling = True
         try:
+            self._cluster.doubt_all()  # a test may have changed its plugin, and with it whose turn it is
             for _ in range(MOST_ROUNDS):
                 before = self._server.version
                 self._round()
