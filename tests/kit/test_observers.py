@@ -89,6 +89,15 @@ def test_each_attempt_is_told_with_its_times_its_cause_and_what_it_held():
     assert [event.resources for event in listener.events[:4]] == [Resources(), GANG, GANG, GANG]
 
 
+def test_a_retry_in_place_is_another_attempt():
+    harness, listener = observed(ray_job(backoffLimit=1, annotations={"rayop.io/retry": "in-place"}))
+    harness.finish("FAILED")
+    harness.finish()
+    assert len([obj for obj in harness.created if obj["kind"] == "RayCluster"]) == 1
+    assert listener.types == [*ATTEMPT, *ATTEMPT, "Finished"]
+    assert [event.attempt for event in listener.events] == [1] * 4 + [2] * 5
+
+
 def test_a_cluster_is_told_of_from_its_creation_through_a_suspension_to_its_deletion():
     harness, listener = observed(ray_cluster())
     for suspend in (True, False):
