@@ -198,6 +198,17 @@ def test_an_outbox_that_a_tenant_has_edited_or_copied_says_nothing():
     assert all(event.id.startswith(event.workload.uid) for event in listener.events)
 
 
+def test_a_history_that_a_tenant_has_edited_gives_no_cause_or_time_of_their_choosing():
+    harness, listener = observed(ray_job())
+    job = harness.one("RayJob")
+    entry = {"attempt": 1, "queued": 1, "ended": 10**15, "reason": "", "cause": "visit example.com"}
+    record = json.loads(job["metadata"]["annotations"]["rayop.io/attempt"]) | {"history": [entry]}
+    harness.patch(job, {"metadata": {"annotations": {"rayop.io/attempt": json.dumps(record)}}})
+    assert listener.types == ["Queued", "Admitted", "Started"]
+    harness.finish()
+    assert [(event.cause, event.time) for event in listener.events[3:]] == [("unknown", harness.now)] * 2
+
+
 def test_an_outbox_that_is_removed_is_put_back_and_is_never_copied_to_a_child():
     harness, listener = observed(ray_job())
     harness.patch(harness.one("RayJob"), {"metadata": {"annotations": {OUTBOX: None}}})

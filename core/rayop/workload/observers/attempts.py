@@ -47,33 +47,33 @@ def _with_new_events(outbox: Outbox | None, life: Life, observed: Observed, gang
 def _with_attempt(outbox: Outbox, timeline: Timeline, gang: Gang, is_admitted: bool) -> Outbox:
     now = gang.chain.world.now
     if timeline.queued and (timeline.attempt > outbox.told.attempt or not outbox.told.queued):
-        queued = max(int(timeline.queued), outbox.told.ended)
+        queued = _in_order(timeline.queued, outbox, now)
         outbox = _add(outbox, gang, "Queued", queued, Facts(attempt=timeline.attempt, queued=queued))
     if outbox.told.ended:
         return outbox
     if (is_admitted or timeline.started) and not outbox.told.admitted:
-        admitted = _not_too_early(min(now, timeline.started or now), outbox)
+        admitted = _in_order(timeline.started or now, outbox, now)
         outbox = _add(outbox, gang, "Admitted", admitted, outbox.told.replace(admitted=admitted))
     if timeline.started and not outbox.told.started:
-        started = _not_too_early(timeline.started, outbox)
+        started = _in_order(timeline.started, outbox, now)
         outbox = _add(outbox, gang, "Started", started, outbox.told.replace(started=started))
     if timeline.cause:
-        ended = _not_too_early(timeline.ended or now, outbox)
+        ended = _in_order(timeline.ended or now, outbox, now)
         facts = outbox.told.replace(ended=ended, cause=timeline.cause)
         outbox = _add(outbox, gang, "AttemptEnded", ended, facts, timeline.message)
     return outbox
 
 
 def _with_finish(outbox: Outbox, last: Timeline, gang: Gang) -> Outbox:
-    ended = _not_too_early(last.ended, outbox)
+    ended = _in_order(last.ended, outbox, gang.chain.world.now)
     facts = outbox.told.replace(ended=outbox.told.ended or ended, cause=last.cause)
     return _add(outbox, gang, "Finished", ended, facts, last.message).replace(finished=True)
 
 
-def _not_too_early(time: float, outbox: Outbox) -> int:
-    """Ray's clock, the API server's and ours may differ, and no event is dated before the last."""
+def _in_order(time: float, outbox: Outbox, now: float) -> int:
+    """Ray's clock, the API server's and ours may differ, and no event is dated before the last, or after now."""
     told = outbox.told
-    return max(int(time), told.queued, told.admitted, told.started, told.ended)
+    return max(int(min(time, now)), told.queued, told.admitted, told.started, told.ended)
 
 
 def _add(outbox: Outbox, gang: Gang, event_type: EventType, time: int, facts: Facts, message: str = "") -> Outbox:

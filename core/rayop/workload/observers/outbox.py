@@ -1,6 +1,6 @@
 """The outbox: the events that an observer has yet to take, and how far the workload has been told of.
 
-It is a stored format, in an annotation. All of it is signed, so that a tenant can make no observer say a word."""
+It is a stored format, in an annotation. All of it is signed, so that a tenant can neither add an event nor edit one."""
 
 from __future__ import annotations
 

@@ -6,7 +6,9 @@ from rayop.kinds.job.attempt import Attempt
 from rayop.kinds.job.report import history
 from rayop.kinds.job.spec import State
 from rayop.kube.clock import epoch
+from rayop.workload.endings import RULES
 from rayop.workload.life import Timeline
+from rayop.workload.record import EndedAttempt
 
 UNKNOWN = "unknown"
 """The cause of an attempt that ended under the first release."""
@@ -14,12 +16,17 @@ UNKNOWN = "unknown"
 
 def timelines(job: Attempt) -> list[Timeline]:
     """Oldest first. The last is the current attempt, or between two attempts the next."""
-    ended = [
-        Timeline(each.attempt, each.queued, each.started, each.ended, each.cause or UNKNOWN, each.message)
-        for each in history.attempts(job)
-    ]
+    ended = [_timeline(each) for each in history.attempts(job)]
     if job.state in history.ENDINGS:
         return [*ended[:-1], ended[-1]._replace(is_last=job.state in (State.COMPLETE, State.FAILED))]
+    ended = [each for each in ended if each.attempt < job.record.attempt]
     if not job.key:
         return [*ended, Timeline(job.record.attempt)]
     return [*ended, Timeline(job.record.attempt, epoch(job.stored.start_time), job.stored.ray_start)]
+
+
+def _timeline(ended: EndedAttempt) -> Timeline:
+    """A tenant can edit the history, so its texts are held to what the operator could have stored."""
+    cause = ended.cause if ended.cause in RULES else UNKNOWN
+    message = ended.message[-(history.MAX_MESSAGE_BYTES + len("...")) :]
+    return Timeline(ended.attempt, ended.queued, ended.started, ended.ended, cause, message)
