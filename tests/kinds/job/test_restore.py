@@ -104,3 +104,15 @@ def test_a_copy_leaves_alone_the_cluster_that_an_orphaning_deletion_kept():
     harness.delete(saved)
     harness.add(as_new(saved))
     assert (harness.state(), controller(harness.one("RayCluster", cluster["metadata"]["name"]))) == ("Running", {})
+
+
+def test_a_stored_result_stays_readable():
+    record = (
+        '{"v":1,"of":"old","key":"job-abcde 2026-01-01T00:00:00Z","sent":true,"result":{"name":"job","status":'
+        '{"jobDeploymentStatus":"Failed","jobStatus":"FAILED","reason":"AppFailed","endTime":"2026-01-01T01:00:00Z"}}}'
+    )
+    harness = Harness()
+    harness.add(ray_job(annotations={"rayop.io/attempt": record}, labels={"velero.io/restore-name": "monday"}))
+    status = harness.one("RayJob")["status"]
+    assert (harness.state(), status["reason"], status["rayClusterName"]) == ("Failed", "AppFailed", "job-abcde")
+    assert harness.created == []
