@@ -44,7 +44,7 @@ def test_no_port_is_declared_twice_on_the_hosts_network(owner):
     ("version", "image", "patches"),
     [
         ("2.4.0", "mine", True),
-        ("2.4.0", "rayproject/ray:2.52.0", False),
+        ("2.4.0", "rayproject/ray:2.52.0", True),
         ("", "rayproject/ray:2.6.3-gpu", True),
         ("2.7.0", "mine", False),
         ("", "mine:1.0", False),

@@ -43,5 +43,9 @@ def autoscaler_is_before(spec: RayClusterSpec, wanted: Version) -> bool:
     return any(version < wanted for version in claimed_versions(spec, spec.autoscaler_options.image)[:1])
 
 
+def autoscaler_may_be_before(spec: RayClusterSpec, wanted: Version) -> bool:
+    return any(version < wanted for version in claimed_versions(spec, spec.autoscaler_options.image))
+
+
 def spelt(version: Version) -> str:
     return f"{version[0]}.{version[1]}"

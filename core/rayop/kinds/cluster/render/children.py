@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from rayop.api import kinds, names
 from rayop.cache.pod_index import PodIndex
-from rayop.kinds.cluster.ray_version import autoscaler_is_before
+from rayop.kinds.cluster.ray_version import autoscaler_may_be_before
 from rayop.kinds.cluster.render.blueprint import Blueprint
 from rayop.kinds.cluster.render.exposure import derived_service
 from rayop.kinds.cluster.render.ports import port_number
@@ -182,7 +182,7 @@ def patched_by_autoscaler(cluster: Blueprint, pods: PodIndex) -> list[str]:
     if names.IN_PLACE_RESIZE in cluster.annotations:
         return sorted(pod.name for pod in pods)
     # Before Ray 2.7 it stamps the head pod on each pass, and stops scaling if it may not.
-    return [pods.head.name] if pods.head and autoscaler_is_before(cluster.spec, (2, 7)) else []
+    return [pods.head.name] if pods.head and autoscaler_may_be_before(cluster.spec, (2, 7)) else []
 
 
 def auth_secret(cluster: Blueprint, entropy: bytes) -> Obj:
