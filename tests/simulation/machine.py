@@ -276,6 +276,9 @@ class Machine(RuleBasedStateMachine):
 
     @invariant()
     def promises_hold(self):
+        self.check()
+
+    def check(self):
         status = dig(self.top, "status", {})
         state = status.get("jobDeploymentStatus", "")
         assert max(self.ray.runs.values(), default=0) <= 1, "an attempt was submitted twice"
