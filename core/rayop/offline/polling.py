@@ -13,7 +13,7 @@ from rayop.kube.runtime import Runtime
 from rayop.kube.transport import Transport
 from rayop.offline.runtime import run
 from rayop.operator.plugin_loops import invoke
-from rayop.operator.polling.dashboard import Dashboard, DashboardError, secret_text
+from rayop.operator.polling.dashboard import NO_LOG, BodyEnd, Dashboard, DashboardError, post_secret, secret_text
 from rayop.operator.polling.tasks import Send
 from rayop.plugin.answers import Reply
 from rayop.plugin.plugin import Plugin
@@ -34,6 +34,14 @@ class MemoryDashboard(Dashboard):
 
     async def read_secret(self, namespace: str, name: str, key: str) -> str:
         return secret_text(await self._transport.get(kinds.SECRET, namespace, name), key) if self._transport else ""
+
+    async def create_secret(self, secret: Obj) -> None:
+        if self._transport:
+            await post_secret(self._transport, secret)
+
+    async def read_end(self, address: DashboardAddress, path: str, max_bytes: int) -> BodyEnd | None:
+        status, raw = await self.call(address, "GET", path, expected=(200, *NO_LOG))
+        return BodyEnd(raw[-max_bytes:], len(raw)) if status == 200 else None
 
     def forget_token(self) -> None:
         """It sends none."""

@@ -35,6 +35,7 @@ core:
     verbs:
     - get
     - create
+    - delete
   - apiGroups:
     - batch
     resources:
@@ -164,12 +165,6 @@ gates:
   RayService:
     default: true
     namespaced:
-    - apiGroups:
-      - ''
-      resources:
-      - secrets
-      verbs:
-      - delete
     - apiGroups:
       - ray.io
       resources:

@@ -43,5 +43,8 @@ KIND = RayKind(
     has_ended=_has_ended,
     children=(kinds.RAY_CLUSTER, kinds.JOB, kinds.SUBMITTER_POD, kinds.SERVICE),
     reads=(kinds.JOB_REFUSAL,),
-    rights=(need(kinds.RAY_JOB, "patch", "delete"),),
+    rights=(
+        need(kinds.RAY_JOB, "patch", "delete"),
+        need(kinds.SECRET, "delete", optional=True),  # the log's end, of an attempt that has left the history
+    ),
 )

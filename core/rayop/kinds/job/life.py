@@ -8,6 +8,7 @@ from typing import Final, Protocol
 from rayop.kinds.job import cluster, record
 from rayop.kinds.job.attempt import Attempt
 from rayop.kinds.job.deadlines import deadlines
+from rayop.kinds.job.log.tail import delete_oldest_tail
 from rayop.kinds.job.modes import MODES
 from rayop.kinds.job.pod_sets import describe_workload
 from rayop.kinds.job.report import status_write
@@ -154,6 +155,8 @@ class JobLife:
         job = self._job
         if not deleting(job.obj):
             transition = step.transition
+            if transition and transition.to is Stage.STOPPING:
+                delete_oldest_tail(job)
             shown = status_write.after(job, transition) if transition else self._module.show(job, step, acted)
             status_write.plan_status(job, shown, summary)
 

@@ -5,12 +5,25 @@ from __future__ import annotations
 import base64
 import contextlib
 from abc import ABC, abstractmethod
+from typing import NamedTuple
 
 import orjson
 
+from rayop.api import kinds
+from rayop.kube.errors import ApiError
 from rayop.kube.kinds import Obj, dig
+from rayop.kube.transport import Transport
 from rayop.operator.polling.redaction import without_token
 from rayop.reconcile.polls import DashboardAddress
+
+NO_LOG = (404, 500)
+"""Ray answers 500 for a job that it does not know, and for a log whose node has gone."""
+
+
+class BodyEnd(NamedTuple):
+    raw: bytes
+    size: int
+    """Of the whole body."""
 
 
 class DashboardError(Exception):
@@ -44,6 +57,14 @@ class Dashboard(ABC):
         """Empty if there is no such text. Raise DashboardError if the API server does not say."""
 
     @abstractmethod
+    async def create_secret(self, secret: Obj) -> None:
+        """Unless it exists. Raise DashboardError if the API server refuses."""
+
+    @abstractmethod
+    async def read_end(self, address: DashboardAddress, path: str, max_bytes: int) -> BodyEnd | None:
+        """The end of a log of any length. None if Ray has no such log. Raises DashboardError."""
+
+    @abstractmethod
     def require_leadership(self) -> None:
         """Raise DashboardError if another operator may lead by now. For a call that only the leader may make."""
 
@@ -59,6 +80,15 @@ def json_object(raw: bytes) -> Obj:
         if isinstance(value := orjson.loads(raw), dict):
             return value
     raise DashboardError(f"its reply is not JSON: {raw[:100]!r}")
+
+
+async def post_secret(transport: Transport, secret: Obj) -> None:
+    meta = secret["metadata"]
+    try:
+        await transport.call("POST", kinds.SECRET.path(meta["namespace"]), secret, metadata_only=True)
+    except ApiError as error:
+        if error.reason != "AlreadyExists":
+            raise DashboardError(f"cannot create Secret {meta['name']}: {error.message}") from None
 
 
 def secret_text(secret: Obj | None, key: str) -> str:

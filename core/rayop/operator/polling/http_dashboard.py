@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import contextlib
-from collections.abc import Iterator
+from collections.abc import AsyncIterator, Iterator
 
 import aiohttp
 import orjson
@@ -16,7 +16,7 @@ from rayop.config.settings import Config
 from rayop.kube.connection.client import Client
 from rayop.kube.errors import ApiError
 from rayop.kube.kinds import Obj
-from rayop.operator.polling.dashboard import Dashboard, DashboardError, secret_text
+from rayop.operator.polling.dashboard import NO_LOG, BodyEnd, Dashboard, DashboardError, post_secret, secret_text
 from rayop.operator.polling.redaction import without_token
 from rayop.reconcile.polls import DashboardAddress
 
@@ -76,6 +76,34 @@ class HttpDashboard(Dashboard):
     async def call(
         self, address: DashboardAddress, method: str, path: str, body: Obj | None = None, *, expected: tuple[int, ...]
     ) -> tuple[int, bytes]:
+        async with self._exchange(address, method, path, body) as (reply, timeout):
+            raw = await self._read_body(reply, timeout)
+        self._check(reply, raw, expected)
+        return reply.status, raw
+
+    async def read_end(self, address: DashboardAddress, path: str, max_bytes: int) -> BodyEnd | None:
+        raw, size = bytearray(), 0
+        async with self._exchange(address, "GET", path) as (reply, _):
+            while chunk := await reply.content.readany():
+                raw += chunk
+                size += len(chunk)
+                del raw[:-max_bytes]
+        self._check(reply, bytes(raw), (200, *NO_LOG))
+        return BodyEnd(bytes(raw), size) if reply.status == 200 else None
+
+    @contextlib.asynccontextmanager
+    async def stream(self, address: DashboardAddress, path: str) -> AsyncIterator[aiohttp.StreamReader]:
+        """For a command, not for the operator: only the start of the reply has a deadline."""
+        async with self._exchange(address, "GET", path) as (reply, timeout):
+            if reply.status != 200:
+                self._check(reply, await self._read_body(reply, timeout), (200,))
+            timeout.reschedule(None)
+            yield reply.content
+
+    @contextlib.asynccontextmanager
+    async def _exchange(
+        self, address: DashboardAddress, method: str, path: str, body: Obj | None = None
+    ) -> AsyncIterator[tuple[aiohttp.ClientResponse, asyncio.Timeout]]:
         deadline = DEADLINE_WITH_BODY_SECONDS if body else DEADLINE_SECONDS
         try:
             async with asyncio.timeout(deadline) as timeout:
@@ -83,11 +111,13 @@ class HttpDashboard(Dashboard):
                 if body:
                     headers["Content-Type"], data = "application/json", orjson.dumps(body)
                 async with self._open(address, method, path, data, headers) as reply:
-                    raw = await self._read_body(reply, timeout)
+                    yield reply, timeout
         except TimeoutError:
             raise DashboardError(f"no reply within {deadline} s") from None
         except (aiohttp.ClientError, ApiError, OSError, ValueError) as error:
             raise DashboardError(str(error) or type(error).__name__) from None
+
+    def _check(self, reply: aiohttp.ClientResponse, raw: bytes, expected: tuple[int, ...]) -> None:
         if reply.status in (401, 403):
             why = f"HTTP {reply.status}: it refuses the operator's token, or wants one"
             raise DashboardError(why, unauthorized=True)
@@ -96,7 +126,6 @@ class HttpDashboard(Dashboard):
         if reply.status not in expected or from_proxy:
             text = raw[: MAX_ERROR_CHARS + len(self.token)].decode(errors="replace")
             raise DashboardError(f"HTTP {reply.status}: {without_token(text, self.token)[:MAX_ERROR_CHARS]}")
-        return reply.status, raw
 
     async def _read_body(self, reply: aiohttp.ClientResponse, timeout: asyncio.Timeout) -> bytes:
         limit = MAX_LARGE_REPLY_BYTES if self._takes_large_replies else MAX_REPLY_BYTES
@@ -141,3 +170,6 @@ class HttpDashboard(Dashboard):
             return secret_text(await self._client.get(kinds.SECRET, namespace, name), key)
         except ApiError as error:
             raise DashboardError(str(error)) from None
+
+    async def create_secret(self, secret: Obj) -> None:
+        await post_secret(self._client, secret)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import io
 from collections.abc import Callable
 from urllib.parse import parse_qs, unquote
 
@@ -18,6 +19,8 @@ class Session:
         self.name, self._now, self._on_submit = name, now, on_submit
         self.jobs: dict[str, Obj] = {}
         """Ray's record of each job, by its id."""
+        self.logs: dict[str, bytes] = {}
+        """What each job's driver has printed. A job has no log until a test gives it one."""
         self.actors: list[Obj] = []
         self.tasks: list[Obj] = []
         """With `actors`: rows as Ray's State API lists them."""
@@ -47,6 +50,8 @@ class Session:
                 return 200, _listing(list(self.jobs.values()), query)
             case "GET", ["api", "v0", "actors" | "tasks" as resource]:
                 return 200, _listing(getattr(self, resource), query)
+            case "GET", ["api", "v0", "logs", "file"]:
+                return self._log(query)
             case "GET", ["api", "component_activities"]:
                 ends = [job["end_time"] / 1000 for job in self.jobs.values() if "end_time" in job]
                 return 200, orjson.dumps({"driver": {"last_activity_at": max(ends, default=None)}})
@@ -65,6 +70,14 @@ class Session:
             case _, ["api", "jobs", job_id, *rest] if job_id in self.jobs:
                 return self._respond_about(job_id, method, rest)
         return 404, b"not found"
+
+    def _log(self, query: str) -> tuple[int, bytes]:
+        given = parse_qs(query)
+        (job_id,), lines = given["submission_id"], int(given["lines"][0])
+        if job_id not in self.logs:
+            return 500, b"Could not find a log file"
+        log = self.logs[job_id]
+        return 200, log if lines == -1 else b"".join(io.BytesIO(log).readlines()[-lines:])
 
     def _respond_about(self, job_id: str, method: str, rest: list[str]) -> tuple[int, bytes]:
         running = self.jobs[job_id]["status"] not in RAY_ENDED

@@ -55,6 +55,7 @@ def test_a_pod_that_will_not_stop_does_not_hold_quota_for_ever():
     harness = running(activeDeadlineSeconds=60)
     freeze_submitter(harness)
     harness.advance(61)
+    harness.advance(2)  # for its last lines
     harness.advance(45)  # its grace period, and more
     assert phases(harness) == ["Running"]
     harness.advance(30)

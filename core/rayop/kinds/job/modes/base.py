@@ -46,6 +46,8 @@ class Mode:
     reruns_with_head: ClassVar[bool] = False
     """A new head would run the job again, so a lost one is never replaced."""
     has_submitter_job: ClassVar[bool] = False
+    sidecar_name: ClassVar[str] = ""
+    """The head's container that copies the log, if one does."""
 
     # Before the job is sent.
 

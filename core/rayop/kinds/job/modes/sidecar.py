@@ -25,6 +25,7 @@ from rayop.workload.waits import WaitReason
 
 class SidecarMode(Mode):
     reruns_with_head = True
+    sidecar_name = names.SUBMITTER
 
     def completed(self, job: Attempt, cluster: Obj) -> Obj:
         written, meta = job.spec.ray_cluster_spec, cluster["metadata"]

@@ -9,6 +9,7 @@ import dataclasses
 from rayop.cache.pod import NODE_NOT_READY, Pod
 from rayop.kinds.cluster.status import HEAD_READY
 from rayop.kinds.job.attempt import Attempt
+from rayop.kinds.job.log.tail import keep_tail
 from rayop.kinds.job.modes.base import Submitter
 from rayop.kinds.job.ray.blame import head_lost, program_failed
 from rayop.kinds.job.ray.head import how_head_was_lost, needs_same_head
@@ -49,6 +50,9 @@ def after_its_end(job: Attempt, gang: Gang, interrupted: bool) -> Progress:
         return AWAITED
     if _must_save_log_from_queue(job, gang):
         return WINDING_UP
+    pod_has_log = submitter.ended and any(pod.exit for pod in job.submitters.pods)
+    if not pod_has_log and not keep_tail(job):
+        return AWAITED
     return _verdict(job, job.status.job_status, job.status.message)
 
 

@@ -8,6 +8,7 @@ from rayop.kinds.cluster.idle import suspend_if_idle
 from rayop.kinds.job.attempt import Attempt
 from rayop.kinds.job.cluster import delete_cluster, delete_stray_clusters, head_is_final, reconcile_cluster
 from rayop.kinds.job.deletion_policy import deletions, strongest_due, succeeded
+from rayop.kinds.job.log.tail import after_notice, has_copy
 from rayop.kinds.job.ray.stop import drain, give_notice, may_run_in_ray, stop_in_ray
 from rayop.kinds.job.report.messages import Shown
 from rayop.kinds.job.spec import State
@@ -39,9 +40,13 @@ def _wants_pods(job: Attempt, cluster: Cluster) -> bool:
 
 
 def progress(job: Attempt, gang: Gang, interrupted: bool) -> Progress:
+    if _is_abandoned(job):
+        return after_notice(job, _stop(job, gang))
+    return after_notice(job, Progress()) if has_copy(job) else Progress()
+
+
+def _stop(job: Attempt, gang: Gang) -> Progress:
     """A cluster that stays may have a job that is still to be submitted, or that only the operator cannot reach."""
-    if not _is_abandoned(job):
-        return Progress()
     if _kept_cluster(job) is None:
         return give_notice(job, gang)
     was_running = job.stored.job_status and job.stored.reason != RULES[Cause.RAY_SILENT].reason
@@ -101,4 +106,6 @@ def _suspend_workers(job: Attempt, cluster: Cluster) -> None:
 
 
 def show(job: Attempt, step: Step, acted: Acted) -> Shown:
-    return Shown(job.stored._replace(job_status="STOPPED"), max_delay=0) if _was_stopped(job) else Shown(job.stored)
+    if _was_stopped(job) and not step.progress.awaited:  # nothing is awaited of a job whose end is stored
+        return Shown(job.stored._replace(job_status="STOPPED"), max_delay=0)
+    return Shown(job.stored)

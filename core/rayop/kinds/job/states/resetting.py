@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from rayop.kinds.job.attempt import Attempt
 from rayop.kinds.job.cluster import reconcile_cluster
+from rayop.kinds.job.log.tail import after_notice
 from rayop.kinds.job.ray.stop import stop_in_ray
 from rayop.kinds.job.report import history
 from rayop.kinds.job.report.messages import Shown, why_pausing
@@ -18,7 +19,8 @@ def remains(job: Attempt) -> Remains:
 
 
 def progress(job: Attempt, gang: Gang, interrupted: bool) -> Progress:
-    return Progress(awaited=not stop_in_ray(job) or bool(job.submitters.all or job.submitters.pod_indexes))
+    stopping = after_notice(job, Progress(awaited=not stop_in_ray(job)))
+    return Progress(awaited=stopping.awaited or bool(job.submitters.all or job.submitters.pod_indexes))
 
 
 def act(job: Attempt, step: Step) -> Acted:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from rayop.api import kinds
 from rayop.kinds.job.attempt import Attempt
 from rayop.kinds.job.cluster import delete_cluster, own_clusters
+from rayop.kinds.job.log.tail import after_notice
 from rayop.kinds.job.ray.stop import drain, give_notice
 from rayop.kinds.job.report import history
 from rayop.kinds.job.report.messages import Shown
@@ -40,7 +41,7 @@ def _why_jobs_unseen(job: Attempt) -> str:
 
 
 def progress(job: Attempt, gang: Gang, interrupted: bool) -> Progress:
-    return give_notice(job, gang)
+    return after_notice(job, give_notice(job, gang))
 
 
 def act(job: Attempt, step: Step) -> Acted:

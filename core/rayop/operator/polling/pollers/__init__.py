@@ -5,11 +5,13 @@ from __future__ import annotations
 from typing import Any
 
 from rayop.kinds.cluster.polls import ActivityRequest
+from rayop.kinds.job.log.polls import TailRequest
 from rayop.kinds.job.ray.polls import JobRequest
 from rayop.kinds.service.serve.polls import ServeRequest
 from rayop.operator.polling.pollers.activity import ActivityPoller
 from rayop.operator.polling.pollers.base import Poller
 from rayop.operator.polling.pollers.job import JobPoller
+from rayop.operator.polling.pollers.log import TailPoller
 from rayop.operator.polling.pollers.serve import ServePoller
 from rayop.reconcile.polls import PollRequest
 
@@ -17,4 +19,5 @@ POLLERS: dict[type[PollRequest], type[Poller[Any, Any]]] = {
     ActivityRequest: ActivityPoller,
     JobRequest: JobPoller,
     ServeRequest: ServePoller,
+    TailRequest: TailPoller,
 }
