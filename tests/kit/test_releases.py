@@ -110,3 +110,13 @@ def test_an_ending_has_its_cause_and_times_and_they_never_change():
     harness.advance(20)
     told = {(ending.cause, ending.queued, ending.started, ending.ended) for ending in broker.endings}
     assert told == {("program_failed", began, began, began + 90)}
+
+
+def test_a_retry_that_waits_for_a_failing_release_says_so():
+    harness, broker = running(ray_job(backoffLimit=1))
+    broker.down = True
+    harness.finish("FAILED")
+    assert (harness.state(), harness.message().endswith("503 from the broker")) == ("Retrying", True)
+    broker.down = False
+    harness.advance(60)
+    assert harness.state() == "Running"

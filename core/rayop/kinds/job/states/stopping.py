@@ -70,6 +70,8 @@ def show(job: Attempt, step: Step, acted: Acted) -> Shown:
         awaited = f"a sign that the submitter's Job is gone: {why}"
     elif step.progress.awaited:
         awaited = "Ray to stop the job"
+    elif step.gang.release_error:
+        awaited = f"the last attempt's share to be released: {step.gang.release_error}"
     else:
         awaited = "the last attempt's objects to go"
     if job.world.failures:
