@@ -14,6 +14,8 @@ from rayop.plugin.workload import How
 
 PAGE = Path(__file__).parents[2] / "docs/hooks.md"
 EMPTY_DEFAULT = re.compile(r" = (field\(.*|''|0|False|None|\(\))$")
+UNLISTED = ("_", "model_config", "path(", "selectors(", "selects(", "api_versions:", "binary:", "items(")
+"""What only the operator's client needs, and what every mapping has."""
 SECTIONS = {
     "What a hook is given": "Workload PodSet Ending Child View Reply Pod Exit Death",
     "What a hook answers": "Declaration Decision Verdict PodEdit ChildEdit Wait Queues Queue QueueEntry",
@@ -29,7 +31,7 @@ PREFACE = f"""\
 `HOOK_API`, the version of the hook API, is {rayop.HOOK_API}. Import every name from `rayop`.
 [Writing a plugin](writing-a-plugin.md) is the tutorial.
 `Object` is a Kubernetes object as read-only JSON.
-Times are in seconds since the epoch. A field that you leave out is empty, unless a default is shown.
+Times are in seconds since the epoch. A field is text unless a type is shown, and empty unless a default is.
 `How` is one of {", ".join(f"`{how}`" for how in get_args(How))}.
 `EventType` is the type of `WorkloadEvent.type`.
 """
@@ -47,8 +49,8 @@ def _signature(node):
 
 def _hook(function):
     node = _tree(function)
-    keyword = "async def" if isinstance(node, ast.AsyncFunctionDef) else "def"
-    return [f"### `{node.name}`", f"```python\n{keyword} {_signature(node)}: ...\n```", ast.get_docstring(node)]
+    keyword = "async " if isinstance(node, ast.AsyncFunctionDef) else ""
+    return [f"### `{node.name}`", f"`{keyword}{_signature(node)}`", ast.get_docstring(node)]
 
 
 def _members(node):
@@ -74,9 +76,9 @@ def _table(heading, rows):
 def _class(cls):
     """The members that their names explain are listed, and the others get a row each."""
     node = _tree(cls)
-    members = [(text, meaning) for text, meaning in _members(node) if not text.startswith(("_", "model_config"))]
-    plain = [f"`{text}`" for text, meaning in members if not meaning]
-    rows = [(text, meaning) for text, meaning in members if meaning]
+    members = [(text, meaning) for text, meaning in _members(node) if not text.startswith(UNLISTED)]
+    plain = [f"`{text.removesuffix(': str')}`" for text, meaning in members if not meaning]
+    rows = [(text.removesuffix(": str"), meaning) for text, meaning in members if meaning]
     return [f"### `{node.name}`", ast.get_docstring(node), ", ".join(plain), _table("Member", rows) if rows else ""]
 
 

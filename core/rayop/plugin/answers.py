@@ -25,7 +25,7 @@ class Settings(BaseModel):
 
 @dataclass(frozen=True, kw_only=True)
 class Declaration:
-    """What a plugin is. The core derives its watches, its RBAC and its start-up checks from this."""
+    """The core derives a plugin's watches, RBAC and start-up checks from this."""
 
     name: str
     """The plugin's entry point. Any other entry point to the same module is another name for it."""
@@ -43,13 +43,12 @@ class Declaration:
     reads: Sequence[Kind] = ()
     """The other kinds that it reads. It must cope without them: see `View.knows`."""
     patches_status: bool = False
-    """It answers with `PatchStatus`, and so needs the right to."""
+    """It answers with `PatchStatus`."""
     shares_out: bool = False
     """It divides something among workloads. Its hooks then see them all in `view.line`, and its decisions that give one
     more are carried out one at a time, in the order of `join_line`, each seeing the last one's writes."""
     resizes_pods: bool = False
-    """Its pod edits change what a pod requests. They are then asked for before any plugin decides, itself included, so
-    that every gang and quota counts them. An edit plugin need not say so."""
+    """Its pod edits change requests, so they come before any plugin decides. An edit plugin need not say so."""
     scheduler_name: str = ""
     """The `schedulerName` by which its pods are known when another operator made them. A setting of that name wins."""
     labels: Sequence[str] = ()
@@ -129,9 +128,9 @@ class Decision:
     """The most pods of each pod set that may be scheduled, by name. One that is not named may have none.
     A limit deletes no pod, so later plugins never see a pod set as smaller than the pods that it has.
 
-    Under autoscaling the core makes the rest too, so that Ray sees them, but with a scheduling gate. When a limit
-    rises, it lifts the gate a replica at a time, and gives those pods the metadata, node selector and
-    tolerations of the pod edits as they are then. Until then they have no label of an admission plugin's."""
+    Under autoscaling the rest are made too, with a scheduling gate. When a limit rises, the gate is lifted a replica at
+    a time, and those pods get the metadata, node selector and tolerations of the latest pod edits.
+    Until then they have no label of an admission plugin's."""
     warnings: Sequence[str] = ()
     """Each becomes a Warning event on the workload, once."""
     request: Mapping[str, Any] | None = None
@@ -156,7 +155,7 @@ class PodEdit:
     node_selector: Mapping[str, str] = field(default_factory=dict)
     tolerations: Sequence[Mapping[str, Any]] = ()
     gates: Sequence[str] = ()
-    """Names of scheduling gates to add."""
+    """Scheduling gates to add."""
     without_gates: Sequence[str] = ()
     """Names of gates to leave off: those that the plugin's own scheduler put in the template, and would not lift."""
     spec: Mapping[str, Any] = field(default_factory=dict)

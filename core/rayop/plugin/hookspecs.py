@@ -3,8 +3,7 @@
 All but `call_scheduler` and `on_event` are synchronous, do no I/O, and give the same answer to the same inputs.
 `settings` is always the plugin's own section of the config file, as an instance of its settings model.
 
-Each plugin has a pluggy manager of its own, so that one's failure holds only its own workloads. Wrappers, `tryfirst`
-and `trylast` therefore reach no other plugin. Roles and the config file set the order."""
+A plugin implements a hook once, and its wrappers reach no other plugin. Roles and the config file set the order."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -24,7 +23,7 @@ hookimpl = pluggy.HookimplMarker("rayop")
 
 @hookspec
 def declare() -> Declaration | None:
-    """Called once, when the plugin is loaded. It is the only hook that every plugin must have."""
+    """Called once, on loading. It is the only required hook."""
 
 
 @hookspec

@@ -28,13 +28,12 @@ MAX_NAME_CHARS = 63
 class View:
     """The cached objects of the kinds that the plugin declared, and the workload's own pods. All are read-only.
 
-    The workload gets another pass whenever something changes that a hook read here. For an object that more than 16
-    workloads read, that can take 5 ms for each of them; changes to the workload's own objects never wait."""
+    A change to what a hook read here wakes the workload: at once, or within 5 ms a reader if over 16 read it."""
 
     now: float
-    """Seconds since the epoch. Use it in place of the clock."""
+    """Use it in place of the clock."""
     last_error: str = ""
-    """Why the last write that this plugin asked for failed; empty if it did not."""
+    """Why the plugin's last write failed, if it did."""
     reply: Reply | None = None
     """The latest result of `call_scheduler`. Compare its `request` with the one that you mean."""
     submitter_suspended: bool = False
@@ -84,7 +83,7 @@ class View:
         return default if value is None else freeze(value)
 
     def all(self, kind: Kind) -> Sequence[Object]:
-        """From every namespace. Any change to any of them then wakes the workload, so prefer the other methods."""
+        """From every namespace. Any change to one wakes the workload: prefer the other methods."""
         return _read_only(self._reader.everywhere(self._declared(kind)))
 
     def labelled(self, kind: Kind, key: str, value: str) -> Sequence[Object]:
@@ -101,9 +100,8 @@ class View:
         return [freeze(obj) for uid in self._owners for obj in read.owned(kind, namespace, uid, controlled)]
 
     def inherited(self, kind: Kind) -> Sequence[Object]:
-        """Those that the workload's RayService controls, if the workload is that service's oldest cluster.
-
-        A scheduler that admits a service does so for one cluster, so no other may count on them."""
+        """Those that the workload's RayService controls, if the workload is that service's oldest cluster."""
+        # A scheduler that admits a service does so for one cluster, so no other may count on them.
         read, namespace = self._reader, self._namespace
         self._declared(kind)
         service = controller(self._owner) if self._owner else {}
@@ -115,7 +113,7 @@ class View:
         return _read_only(found) if dig(oldest, "metadata.uid") in self._owners else []
 
     def made(self, obj: Object) -> bool:
-        """Whether this plugin made the object, and not a scheduler, another plugin or another operator."""
+        """Whether this plugin made the object."""
         return bool(dig(obj, "metadata.labels", {}).get(names.PLUGIN) == self._declaration.name)
 
     def name_for(self, kind: Kind, wanted: str) -> str:

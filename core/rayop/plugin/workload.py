@@ -32,9 +32,9 @@ class PodSet:
     holding: int = 0
     """How many of its pods hold resources, or may yet. Terminating ones count; those gated beyond `limits` do not."""
     placed: int = 0
-    """How many of its pods have a node and are not terminating."""
+    """How many have a node and are not terminating."""
     ready: int = 0
-    """How many of its pods are ready and are not terminating. A RayService's worker counts once it runs."""
+    """How many are ready and are not terminating. A RayService's worker counts once it runs."""
     indexed: bool = False
     """Its pods carry their replica's labels. True for a worker group, unless the gate `RayMultiHostIndexing` is off."""
     priority_class: str = ""
@@ -69,7 +69,7 @@ class Workload:
     pod_sets: tuple[PodSet, ...]
     """The head first. A job on a shared cluster has only its submitter, or none."""
     created: float = 0
-    """When it was made, in seconds since the epoch."""
+    """When it was made."""
     priority: int = 0
     """The value of the PriorityClass that its label `ray.io/priority-class-name` names, or else its head. 0 if none."""
     attempt: int = 1
@@ -114,7 +114,7 @@ class Ending:
     pods: int = 0
     """Pods that still hold resources, terminating ones included. `view.pods()` lists them."""
     remaining: Mapping[str, int] = field(default_factory=dict)
-    """Those pods, counted by pod set."""
+    """Those pods, by pod set."""
     cluster_stays: bool = False
     """The cluster lives on, and lost pods are replaced. The workload's pod sets say what still runs."""
     cause: str = ""
