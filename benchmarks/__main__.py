@@ -51,11 +51,11 @@ def medians(runs: list[Figures]) -> Figures:
 def table(load: str, runs: Runs) -> str:
     """Each cell has the median, the least and the most of the runs, and the median's ratio to the first operator's."""
     first, *_ = runs.values()
-    lines = [f"{load:34}" + "".join(f"{name:>32}" for name in runs)]
+    lines = [f"{load:58}" + "".join(f"{name:>32}" for name in runs)]
     for figure in dict.fromkeys(figure for taken in runs.values() for figure in taken[0]):
         base = medians(first).get(figure)
         cells = [_cell(values_of(figure, taken), None if taken is first else base) for taken in runs.values()]
-        lines.append(f"  {figure:32}" + "".join(f"{cell:>32}" for cell in cells))
+        lines.append(f"  {figure:56}" + "".join(f"{cell:>32}" for cell in cells))
     return "\n".join(lines)
 
 

@@ -216,9 +216,13 @@ def operator(command: str, folder: Path) -> Iterator[None]:
             run.terminate()
 
 
-def measure(command: str, folder: Path, with_floor: bool) -> dict[str, float]:
+def install_crds() -> None:
     kubectl("create", f"--filename={CHECKOUT}/deploy/chart/files/crds")
     kubectl("wait", "crd", "--all", "--for=condition=Established")
+
+
+def measure(command: str, folder: Path, with_floor: bool) -> dict[str, float]:
+    install_crds()
     with operator(command, folder), contextlib.ExitStack() as stack:
         t = Trial(stack)
         create(t.program)

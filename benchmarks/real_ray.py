@@ -15,15 +15,20 @@ from .loads import Figures
 
 def ray(command: str, times: float) -> Figures:
     """Real Ray: the demo job in two modes, the same pods with no operator, and a scale-up. It needs root."""
-    return _on_a_node(command, cpu_limits=False)
+    return _on_a_node("ray_trial", command, cpu_limits=False)
 
 
 def throttled(command: str, times: float) -> Figures:
     """As ray, with the containers' CPU limits enforced."""
-    return _on_a_node(command, cpu_limits=True)
+    return _on_a_node("ray_trial", command, cpu_limits=True)
 
 
-def _on_a_node(command: str, cpu_limits: bool) -> Figures:
+def lost_work(command: str, times: float) -> Figures:
+    """Real Ray: a plain program and Ray Train, each suspended, evicted twice and failed. It needs root."""
+    return _on_a_node("lost_work", command, cpu_limits=False)
+
+
+def _on_a_node(trial: str, command: str, cpu_limits: bool) -> Figures:
     folder = Path(tempfile.mkdtemp(prefix="rayop-bench-"))
     with reserved():
         image = images.ray()
@@ -33,7 +38,7 @@ def _on_a_node(command: str, cpu_limits: bool) -> Figures:
             "PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}",
         }
         with Node([image], cpu_limits) as node:
-            code = node.run([sys.executable, "-m", "benchmarks.ray_trial", command, str(folder)], variables)
+            code = node.run([sys.executable, "-m", f"benchmarks.{trial}", command, str(folder)], variables)
     if code:
         raise RuntimeError(f"The trial failed. The operator's log is in {folder}")
     figures: Figures = json.loads((folder / "figures.json").read_text())
@@ -41,4 +46,4 @@ def _on_a_node(command: str, cpu_limits: bool) -> Figures:
     return figures
 
 
-NODE_LOADS = {load.__name__: load for load in (ray, throttled)}
+NODE_LOADS = {"ray": ray, "throttled": throttled, "lost-work": lost_work}

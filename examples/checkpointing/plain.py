@@ -4,6 +4,7 @@ import argparse
 import signal
 import threading
 from pathlib import Path
+from typing import Any
 
 import ray
 
@@ -17,7 +18,6 @@ checkpoint = args.folder / "plain.checkpoint"
 stopping = threading.Event()
 
 
-@ray.remote(num_cpus=1)
 class Trainer(Model):
     def node(self) -> str:
         return ray.get_runtime_context().get_node_id()
@@ -30,7 +30,7 @@ def is_draining(node: str) -> bool:
 
 def train_on_one_worker() -> int:
     """Until the training is done or the worker must be left. Returns the step that it saved."""
-    trainer = Trainer.remote(checkpoint)
+    trainer: Any = ray.remote(Trainer).options(num_cpus=1).remote(checkpoint)
     placed = trainer.node.remote()
     while not ray.wait([placed], timeout=0.2)[0]:
         if stopping.is_set():

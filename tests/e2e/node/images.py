@@ -27,7 +27,7 @@ PAUSE = """FROM python:3.11
 ENTRYPOINT ["sleep", "infinity"]
 """
 RAY = f"""FROM python:3.11
-RUN python -m venv /usr/local && /usr/local/bin/pip install 'ray[default,serve]=={RAY_VERSION}'
+RUN python -m venv /usr/local && /usr/local/bin/pip install 'ray[default,serve,train]=={RAY_VERSION}'
 RUN useradd --create-home --uid 1000 ray
 USER 1000:1000
 WORKDIR /home/ray
