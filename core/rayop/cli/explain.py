@@ -89,6 +89,7 @@ def command(
     import dataclasses
 
     from rayop.cli.screen import Screen, print_data
+    from rayop.diagnose.explain.last_line import last_line
     from rayop.diagnose.explain.last_seen import LastSeen
     from rayop.diagnose.explain.lookup import find, parents, workloads
     from rayop.diagnose.explain.nodes import NODE
@@ -134,6 +135,8 @@ def command(
                     last_seen = LastSeen(client, objects[0])
                 reports = [explain(snapshot, obj) for obj in objects]
                 if reports != shown:
+                    if name:
+                        reports[0].last_line = await last_line(snapshot, client, objects[0])
                     show(reports, scope, again=shown is not None)
                 if not watch or (name and reports[0].finished):
                     if last_seen:
@@ -191,6 +194,8 @@ def _show_one(screen: Screen, report: ExplainReport) -> None:
     draw(report.tree, "", "")
     screen.line()
     _show_attempts(screen, report)
+    for line in report.draining:
+        screen.line((line, "yellow"))
     if blocker := report.blocker:
         first, *rest = blocker.message.splitlines() or [""]
         label = "Blocked" if report.waited is None else f"Waiting for {duration(report.waited)}"
@@ -203,6 +208,10 @@ def _show_one(screen: Screen, report: ExplainReport) -> None:
         screen.line(("It has ended." if report.finished else "Nothing blocks it.", "bold"))
         for line in report.outcome.expandtabs().splitlines():
             screen.line("  ", line)
+    if report.last_line:
+        screen.line(("Its log ends: ", "bold"), report.last_line.expandtabs())
+    elif report.last_line is not None:
+        screen.line("Its log is empty.")
     if report.unreadable:
         screen.line((f"You may not list {', '.join(report.unreadable)} here, so this is not the whole picture.", "dim"))
 
@@ -211,10 +220,11 @@ def _show_attempts(screen: Screen, report: ExplainReport) -> None:
     for attempt in report.attempts:
         times = {"queued": attempt.queued, "started": attempt.started, "ended": attempt.ended}
         when = ", ".join(f"{what} {time}" for what, time in times.items() if time)
-        screen.line((f"Attempt {attempt.attempt}: {attempt.reason}", "bold"), f" ({when})")
+        cause = f", cause {attempt.cause}" if attempt.cause else ""
+        screen.line((f"Attempt {attempt.attempt}: {attempt.reason}", "bold"), f" ({when}){cause}")
         if died := attempt.died:
-            cause = f"exited with code {died['code']} ({died['reason'] or 'Error'})"
-            screen.line("  ", f"container {died['name']} of pod {died['pod']} {cause}")
+            how = f"exited with code {died['code']} ({died['reason'] or 'Error'})"
+            screen.line("  ", f"container {died['name']} of pod {died['pod']} {how}")
         is_outcome = report.finished and attempt is report.attempts[-1]  # printed whole, below
         for line in [] if is_outcome else attempt.message.expandtabs().splitlines()[-MAX_MESSAGE_LINES:]:
             screen.line("  ", line)

@@ -168,6 +168,8 @@ class Config(BaseModel):
     """Fail a job whose dashboard has been silent, and its head unready, for this long, unless its submitter runs."""
     submitter_grace_seconds: int = Field(300, ge=0)
     """How long after Ray's verdict a submitter may go on copying the log."""
+    stall_seconds: int = Field(0, ge=0, lt=10**9)
+    """The default for the annotation `rayop.io/stall-seconds`. 0: no job is failed for a quiet log."""
     suspend_after_idle_seconds: int = Field(0, ge=0)
     """The default for the annotation `rayop.io/suspend-after-idle-seconds`. 0: no idle cluster is suspended."""
     start_at_min_replicas: bool = False

@@ -21,6 +21,7 @@ FOR_USERS = (
     names.RETRY,
     names.NO_RETRY_EXIT_CODES,
     names.INTERRUPTIONS_COUNT,
+    names.STALL,
     names.IDLE_LIMIT,
     UPGRADE_TIMEOUT,
     SHARED_GATEWAY,

@@ -24,6 +24,8 @@ class Cause(StrEnum):
     PROGRAM_FAILED = auto()
     EXIT_CODE = auto()
     """The program failed with a code that rules out a retry."""
+    STALLED = auto()
+    """Its log has stopped growing."""
     HEAD_LOST = auto()
     HEAD_CANNOT_START = auto()
     NOT_SUBMITTED = auto()
@@ -54,6 +56,7 @@ RULES = {
     Cause.SUCCEEDED: Rule("", False, "never"),
     Cause.STOPPED: Rule("", False, "never"),
     Cause.PROGRAM_FAILED: Rule("AppFailed", True, "with retries left"),
+    Cause.STALLED: Rule("Stalled", True, "with retries left"),
     Cause.HEAD_LOST: Rule("AppFailed", True, "with retries left"),
     Cause.EXIT_CODE: Rule("AppFailed", True, "never"),
     Cause.HEAD_CANNOT_START: Rule("AppFailed", True, "with retries left"),

@@ -7,7 +7,7 @@ import pytest
 from rayop.kube.errors import ApiError
 from rayop.kube.kinds import deleting
 from rayop.operator.polling.dashboard import DashboardError
-from rayop.operator.polling.pollers.log import TailPoller
+from rayop.operator.polling.pollers.tail import TailPoller
 from rayop.testing import Harness, ray_job
 
 

@@ -10,9 +10,11 @@ from rayop.api.rights import Need
 from rayop.deploy import rbac
 from rayop.diagnose.doctor.installation import DEPLOYMENT, REINSTALL, Installation
 from rayop.diagnose.doctor.leftovers import check_idle_gangs
+from rayop.diagnose.doctor.nodes import check_suspect_nodes
 from rayop.diagnose.doctor.operators import check_claims, check_operator, check_second_operator
 from rayop.diagnose.doctor.services import check_ray_services
 from rayop.diagnose.doctor.specs import check_parents
+from rayop.diagnose.explain.nodes import NODE
 from rayop.diagnose.findings import Finding
 from rayop.diagnose.installed import every_plugin
 from rayop.diagnose.snapshot import Snapshot, title
@@ -32,7 +34,7 @@ COMPANION_WORDS = ("admission", "webhook", "controller")
 
 async def run_checks(client: Client, installation: Installation) -> list[Finding]:
     snapshot = Snapshot(installation.config, every_plugin(installation.config))
-    await snapshot.take(client, "", extra=(DEPLOYMENT, OTHER_PODS))
+    await snapshot.take(client, "", extra=(DEPLOYMENT, OTHER_PODS, NODE))
     return [
         *_check_crds(snapshot, installation),
         *check_operator(snapshot, installation),
@@ -43,6 +45,7 @@ async def run_checks(client: Client, installation: Installation) -> list[Finding
         *check_ray_services(snapshot),
         *check_idle_gangs(snapshot),
         *check_parents(snapshot),
+        *check_suspect_nodes(snapshot),
     ]
 
 

@@ -25,6 +25,8 @@ class AttemptReport:
     message: str
     died: Obj | None
     """The container that died: its `pod`, `name`, exit `code` and `reason`."""
+    cause: str
+    """Empty if the release that stored the attempt gave none."""
 
 
 @dataclass
@@ -46,3 +48,7 @@ class ExplainReport:
     attempts: list[AttemptReport] = field(default_factory=list)
     """Those that have ended, oldest first."""
     succeeded: bool = False
+    draining: list[str] = field(default_factory=list)
+    """A sentence for each of the first few pods that are draining."""
+    last_line: str | None = field(default=None, compare=False)
+    """Of the log of a running job that was asked for by name, if Ray gave it."""

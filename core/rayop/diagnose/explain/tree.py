@@ -8,6 +8,7 @@ from rayop.api import kinds, names
 from rayop.cache.pod import Pod
 from rayop.diagnose.explain.blocker import ADMISSION, CLUSTER, GANG, WORKLOAD, Blocker
 from rayop.diagnose.explain.blockers import find_blocker
+from rayop.diagnose.explain.draining import describe_draining
 from rayop.diagnose.explain.lookup import spec_problems
 from rayop.diagnose.explain.overview import explain_overview
 from rayop.diagnose.explain.report import AttemptReport, ExplainReport, Node
@@ -58,6 +59,7 @@ def _explain_workload(snapshot: Snapshot, obj: Obj) -> ExplainReport:
         waited=_seconds_waited(subject, blocker, snapshot.now) if blocker else None,
         attempts=_attempts(subject),
         succeeded=subject.job is not None and succeeded(subject.job),
+        draining=describe_draining(subject),
     )
 
 
@@ -98,6 +100,7 @@ def _attempts(subject: Subject) -> list[AttemptReport]:
             ended=time(ended.ended),
             reason=ended.reason,
             message=ended.message,
+            cause=ended.cause,
             died=ended.died.model_dump(include={"pod", "name", "code", "reason"}) if ended.died else None,
         )
         for ended in (history.attempts(subject.job) if subject.job else ())

@@ -14,6 +14,7 @@ from rayop.diagnose.elasticity import planned_behaviour
 from rayop.diagnose.findings import Finding, Level
 from rayop.diagnose.installed import every_plugin
 from rayop.diagnose.plan.inputs import Inputs, Item, context_kinds, label_mistakes
+from rayop.diagnose.plan.notice import REMOVE_HOOK, describe_notice, stop_hook_warnings
 from rayop.diagnose.plan.pod_rules import refusals
 from rayop.diagnose.plan.secrets import without_secrets
 from rayop.diagnose.subject import Subject
@@ -197,6 +198,8 @@ class PlanReport:
         for plugin in filter(None, map(self._plugins.get, gang.chain.names)):
             outcome.scheduler_objects += map(_as_sent, subject.plugin_objects(plugin))
         outcome.notes += planned_behaviour(subject, gang)
+        if job and job.own:
+            outcome.notes.append(describe_notice(gang.workload))
         if job and job.shared:
             absent = "" if job.cluster else " That is not in the input, so the submitter Job is not shown."
             outcome.notes.append(f"It runs on the existing RayCluster {job.cluster_name}.{absent}")
@@ -213,6 +216,7 @@ class PlanReport:
         for pod_set in gang.workload.pod_sets:
             for refusal in refusals(pod_set.template, made_by_job=pod_set.role == "submitter"):
                 yield "error", f"the API server refuses the pods of {pod_set.name}: {refusal}", ""
+        yield from (("warning", text, REMOVE_HOOK) for text in stop_hook_warnings(gang.workload))
         for event in self._offline.events:
             if event.warning and event.reason not in REPORTED_OTHERWISE:
                 yield "warning", event.message, ""

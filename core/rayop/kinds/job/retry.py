@@ -1,4 +1,4 @@
-"""The annotations that say how a RayJob is retried."""
+"""The annotations that say when and how a RayJob is retried."""
 
 from __future__ import annotations
 
@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterator, Mapping
 
 from rayop.api import names
+from rayop.kinds.cluster.elasticity import NEVER, SECONDS
 from rayop.reconcile.problems import Problem
 
 IN_PLACE, NEW_CLUSTER = "in-place", "new-cluster"
@@ -25,6 +26,12 @@ def no_retry_exit_codes(annotations: Mapping[str, str]) -> set[int]:
     return {int(code) for code in _listed_codes(annotations) if EXIT_CODE.fullmatch(code)}
 
 
+def stall_seconds(annotations: Mapping[str, str], default: int) -> int:
+    """0 if its log is not watched."""
+    text = str(annotations.get(names.STALL, default))
+    return int(text) if SECONDS.fullmatch(text) else 0
+
+
 def _listed_codes(annotations: Mapping[str, str]) -> list[str]:
     return str(annotations.get(names.NO_RETRY_EXIT_CODES, "")).replace(",", " ").split()
 
@@ -36,6 +43,8 @@ def retry_problems(annotations: Mapping[str, str]) -> Iterator[Problem]:
         yield _refusal(annotations, names.INTERRUPTIONS_COUNT, '"true" or "false"')
     if not all(EXIT_CODE.fullmatch(code) and 0 < int(code) < 256 for code in _listed_codes(annotations)):
         yield _refusal(annotations, names.NO_RETRY_EXIT_CODES, 'exit codes from 1 to 255, such as "2,64"')
+    if (stall := str(annotations.get(names.STALL, NEVER))) != NEVER and not SECONDS.fullmatch(stall):
+        yield _refusal(annotations, names.STALL, f'a whole number of seconds, such as "1800", or "{NEVER}"')
 
 
 def _refusal(annotations: Mapping[str, str], key: str, allowed: str) -> Problem:

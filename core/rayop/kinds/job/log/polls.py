@@ -1,4 +1,4 @@
-"""What a RayJob asks about its driver's log, and what it learns. `operator.polling.pollers.log` makes the calls."""
+"""What a RayJob asks about its driver's log, and what it learns. `operator.polling.pollers` makes the calls."""
 
 from __future__ import annotations
 
@@ -9,7 +9,8 @@ from rayop.kube.kinds import Obj
 from rayop.reconcile.polls import PollReply, PollRequest
 
 TAIL_POLL = "tail"
-"""The poll's key in a plan."""
+STALL_POLL = "stall"
+"""The polls' keys in a plan."""
 WHOLE = -1
 """As a number of lines."""
 FOLLOW_INTERVAL_SECONDS = 0.2
@@ -37,3 +38,22 @@ class TailRequest(PollRequest):
 @dataclass(frozen=True, kw_only=True)
 class TailReply(PollReply):
     request: TailRequest = field(kw_only=False)
+
+
+@dataclass(frozen=True, kw_only=True)
+class StallRequest(PollRequest):
+    """Its subject is one attempt."""
+
+    job_id: str
+    seconds: int
+
+
+@dataclass(frozen=True, kw_only=True)
+class StallReply(PollReply):
+    """It stays the same while the log grows, so a healthy job costs no pass."""
+
+    request: StallRequest = field(kw_only=False)
+    stalled: bool = False
+    """Ray has shown the same log twice, at least `seconds` apart."""
+    last_lines: str = ""
+    """Only if it has stalled."""

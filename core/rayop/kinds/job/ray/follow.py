@@ -9,6 +9,7 @@ import dataclasses
 from rayop.cache.pod import NODE_NOT_READY, Pod
 from rayop.kinds.cluster.status import HEAD_READY
 from rayop.kinds.job.attempt import Attempt
+from rayop.kinds.job.log.stall import watch_for_stall
 from rayop.kinds.job.log.tail import keep_tail
 from rayop.kinds.job.modes.base import Submitter
 from rayop.kinds.job.ray.blame import head_lost, program_failed
@@ -85,8 +86,9 @@ def follow(job: Attempt, gang: Gang, interrupted: bool) -> Progress:
     loss, submitter = how_head_was_lost(job), job.mode.submitter(job)
     if job.head and job.head.lost_at and job.now < job.head.lost_at:
         job.plan.wake(job.head.lost_at)
-    reply = None
-    if not loss and can_ask_ray(job) and (reply := _submit_or_poll(job, submitter, interrupted)) is None:
+    reply, stall = None, None if loss or interrupted else watch_for_stall(job)
+    is_ending = interrupted or stall is not None
+    if not loss and can_ask_ray(job) and (reply := _submit_or_poll(job, submitter, is_ending)) is None:
         return AWAITED
     if not (reply and (reply.known or reply.taken)) and (result := _result_seen_by(submitter)):
         return _verdict(job, result, f"The submitter saw the job end as {result}")
@@ -96,6 +98,8 @@ def follow(job: Attempt, gang: Gang, interrupted: bool) -> Progress:
         return Progress(failure=head_lost(job, f"{loss}, and Ray's record of the job with it"))
     if reply and reply.known and job.head and job.head.terminating and _goes_with(job, job.head, reply):
         return Progress(failure=head_lost(job, f"The head pod {job.head.name} was deleted"))  # so it gets its notice
+    if stall and reply and reply.known:
+        return Progress(failure=stall)
     return Progress(failure=_why_hopeless(job, reply, submitter) if reply else None)
 
 

@@ -1,4 +1,4 @@
-"""Reads a driver's log. The text stays in the poller, so that no pass holds it, and a slow Secret holds up no pass."""
+"""Copies the end of a driver's log into a Secret. It makes that write itself, so that a slow one holds up no pass."""
 
 from __future__ import annotations
 
