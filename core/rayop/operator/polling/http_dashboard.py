@@ -24,10 +24,11 @@ DEADLINE_SECONDS = 5
 DEADLINE_WITH_BODY_SECONDS = 20  # on a submission, Ray itself waits 10 s for its job agent
 MAX_ERROR_CHARS = 200
 MAX_REPLY_BYTES = 2 * 2**20
-LARGE_REPLY_BYTES = 2**20
+LARGE_REPLY_BYTES = 2**19
 MAX_LARGE_REPLY_BYTES = 16 * 2**20
 """Serve describes every replica and proxy, in about a kilobyte each."""
-LARGE_REPLIES_AT_ONCE = 2
+LARGE_REPLIES_AT_ONCE = 1
+"""The largest takes some 100 MB while it is read and parsed."""
 
 
 def session() -> aiohttp.ClientSession:

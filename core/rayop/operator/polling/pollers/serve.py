@@ -16,7 +16,7 @@ from rayop.kube.kinds import Obj
 from rayop.kube.runtime import Runtime
 from rayop.operator.polling.dashboard import Dashboard, DashboardError, json_object
 from rayop.operator.polling.pollers.base import Poller
-from rayop.operator.polling.pollers.serve_details import objects, replicas_in, secrets_in, with_details
+from rayop.operator.polling.pollers.serve_details import objects, replicas_in, secrets_in, slim_replicas, with_details
 from rayop.operator.polling.pollers.serve_drain import await_requests, with_long_timeouts
 from rayop.operator.polling.redaction import without_token
 
@@ -127,6 +127,7 @@ class ServePoller(Poller[ServeRequest, ServeReply]):
         details = json_object(raw)
         if not isinstance(details.get("applications"), dict):
             raise DashboardError(f"its reply is not Serve's: {raw[:100]!r}")
+        slim_replicas(details)
         return details
 
     async def _send(self, request: ServeRequest, config: str, remember_refusal: bool = True) -> str:

@@ -18,6 +18,7 @@ ROOM_BYTES = {"applications": 100_000, "deployments": 200_000, "messages": 50_00
 """What one cluster may take of its service's status. There can be two, and etcd stores 1.5 MiB."""
 ENTRY_BYTES = 70
 """The keys and punctuation of one application or deployment, in JSON."""
+REPLICA_FIELDS = ("state", "node_id", "node_ip", "actor_name")
 WELL = ("RUNNING", "HEALTHY")
 Quote = Callable[[str], str]
 """Makes Ray's words fit to be stored."""
@@ -44,6 +45,15 @@ def with_details(reply: ServeReply, details: Obj, quote: Quote) -> ServeReply:
 def replicas_in(details: Obj) -> list[Obj]:
     deployments = (each for app in objects(details["applications"]) for each in objects(app.get("deployments")))
     return [replica for deployment in deployments for replica in objects(deployment.get("replicas"))]
+
+
+def slim_replicas(details: Obj) -> None:
+    """Keep only what is read of each, since they are most of a reply, and it may be held while Ray is called again."""
+    for deployment in (each for app in objects(details["applications"]) for each in objects(app.get("deployments"))):
+        replicas = objects(deployment.pop("replicas", None))
+        for index, replica in enumerate(replicas):
+            replicas[index] = {key: replica[key] for key in REPLICA_FIELDS if key in replica}
+        deployment["replicas"] = replicas
 
 
 def deployments_of(application: Any) -> Obj:
