@@ -42,7 +42,8 @@ HASHED_BY = "ray.io/kuberay-version"
 
 RECORD = "rayop.io/attempt"
 OUTBOX = "rayop.io/outbox"
-OF_ONE_OBJECT = (RECORD, OUTBOX)
+USAGE = "rayop.io/usage"
+OF_ONE_OBJECT = (RECORD, OUTBOX, USAGE)
 """What the operator stores about the very object that has it. It is never copied, nor shown to plugins."""
 PLUGIN = "rayop.io/plugin"
 APPLIED = "rayop.io/applied"

@@ -138,6 +138,8 @@ class Pod:
     finalizers: tuple[str, ...] = ()
     gone: bool = False
     """Its deletion is complete, and only our own finalizer keeps the object."""
+    finished_at: float = 0
+    """When the last container of a finished pod ended; 0 if its status does not say."""
 
     @property
     def group(self) -> str:
@@ -235,6 +237,7 @@ class Pod:
             grace=meta.get("deletionGracePeriodSeconds", grace_of(spec)),
             finalizers=finalizers,
             gone=gone,
+            finished_at=_last_exit(containers.values()) if phase in FINISHED_PHASES else 0,
         )
 
 
@@ -292,6 +295,10 @@ def _exit(container_status: Obj | None) -> Exit | None:
         message=terminated.get("message", "")[-MAX_MESSAGE_CHARS:],
         lived=epoch(terminated.get("finishedAt")) - started if started else 0,
     )
+
+
+def _last_exit(container_statuses: Iterable[Obj]) -> float:
+    return max((epoch(dig(entry, "state.terminated.finishedAt")) for entry in container_statuses), default=0)
 
 
 def _latest_death(pod: str, container_statuses: Iterable[Obj], suspect_node: str) -> Death | None:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import itertools
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 from rayop.api import names
 from rayop.cache.pod import Death, Pod
@@ -14,6 +14,22 @@ MAX_TROUBLED_PODS_PER_GROUP = 50
 PREEMPTED = "PreemptionByScheduler"
 """The reason of the condition `DisruptionTarget` that a scheduler gives its victim."""
 Key = TypeVar("Key")
+
+
+class Span(NamedTuple):
+    """A pod's hold on a node."""
+
+    sizing: str
+    placed: float
+    ended: float
+    """0 while it lasts."""
+
+    @staticmethod
+    def of(pod: Pod) -> Span | None:
+        """None if it has held nothing, or has finished at a time that it does not show."""
+        if not pod.placed or not pod.sizing or (pod.finished and pod.finished_at <= 0):
+            return None
+        return Span(pod.sizing, pod.placed, pod.finished_at)
 
 
 class Group:
@@ -160,6 +176,8 @@ class PodIndex:
         """As `last_preempted`, for a disruption of any kind."""
         self.last_death: Death | None = None
         """The latest among its pods, even if that pod has been replaced since. A deleted pod's exit is no death."""
+        self.spans: dict[Span, int] = {}
+        """How many of its pods have each. Pods of one size that were placed in the same second share one."""
 
     def __len__(self) -> int:
         return sum(map(len, self.groups.values()))
@@ -203,6 +221,8 @@ class PodIndex:
         if name not in self.groups:
             self.groups[name] = Group()
         self.groups[name].add(pod)
+        if span := Span.of(pod):
+            self.spans[span] = self.spans.get(span, 0) + 1
         self.last_placed = max(self.last_placed, pod.placed or 0)
         if pod.disruption == PREEMPTED:
             self.last_preempted[name] = pod
@@ -220,6 +240,10 @@ class PodIndex:
         self.groups[name].remove(pod)
         if not self.groups[name]:
             del self.groups[name]
+        if span := Span.of(pod):
+            self.spans[span] -= 1
+            if not self.spans[span]:
+                del self.spans[span]
 
 
 _EMPTY = Group()

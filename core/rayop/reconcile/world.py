@@ -65,7 +65,7 @@ class World:
     last_trusted: dict[str, tuple[str, Any]] = field(default_factory=dict)
     """By kind: an object's UID, and the last record with a good signature that the operator has seen on it.
 
-    The last such outbox is under its annotation's key."""
+    The last such outbox, and the last pass's meter, are under their annotations' keys."""
     trying_since: dict[str, float] = field(default_factory=dict)
     """For `deadline`. The shell empties it whenever the operator could not work."""
 

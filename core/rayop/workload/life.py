@@ -72,11 +72,18 @@ class Timeline(NamedTuple):
     queued: float = 0
     started: float = 0
     ended: float = 0
+    """A job that has ended in Ray has this before it has a `cause`."""
     cause: str = ""
     """Why it ended. Empty if it has not."""
     message: str = ""
     is_last: bool = False
     """It has ended, and none will follow."""
+    running_since: float = 0
+    """As `started`, but it need not be stored yet, and it stays while a cluster's head is replaced."""
+    idle_since: float = 0
+    """Since when Ray is known to have run nothing in a cluster."""
+    kept_until: float = 0
+    """Until when a finished job's cluster is kept. Infinite if nothing will delete it."""
 
 
 class Deadline(NamedTuple):

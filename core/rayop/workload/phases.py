@@ -16,15 +16,18 @@ from rayop.workload.observers.attempts import news_of
 from rayop.workload.observers.dispatch import News, dispatch
 from rayop.workload.summary import summarise
 from rayop.workload.timelines import with_timeline
+from rayop.workload.usage.bookkeeping import ledger_write, meter_of, with_ledger
+from rayop.workload.usage.meter import Meter
 from rayop.workload.waits import WaitReason
 
 
 def run_pass(life: Life) -> None:
     observed = life.observe()
     gang = admit(life, observed)
+    meter = meter_of(life, observed, gang)
     news = news_of(life, observed, gang)
     step = next_state(life, observed, gang, news)
-    metadata = news.goes_first or life.metadata_write(step)
+    metadata = news.goes_first or to_store(life, observed, step, meter)
     acted = Acted(gang) if metadata or step.transition else act(life, step)
     report(life, observed, step, metadata, acted, news)
 
@@ -67,6 +70,18 @@ def next_state(life: Life, observed: Observed, gang: Gang, news: News) -> Step:
     if record.released != gang.released and observed.stage not in (Stage.DELETING, Stage.RELEASED):
         record = record.replace(released=gang.released)
     return Step(gang, progress, transition, record, standings)
+
+
+def to_store(life: Life, observed: Observed, step: Step, meter: Meter) -> Write | None:
+    """What must be stored before anything else? Nothing waits for a ledger that the API server has refused."""
+    chain = observed.chain
+    if record_write := life.metadata_write(step):
+        return with_ledger(record_write, chain, meter)
+    write = ledger_write(chain, meter)
+    if write and _why_refused(observed, write):
+        chain.plan.send(write)
+        return None
+    return write
 
 
 def act(life: Life, step: Step) -> Acted:

@@ -21,12 +21,12 @@ def _room(obj: Obj) -> int:
     return MAX_ANNOTATION_BYTES - annotation_bytes(others) - int(meta.get(DROPPED_BYTES, 0))
 
 
-def outbox_room(obj: Obj) -> int:
-    """How long the outbox may be. It takes none of the room that is reserved, and none that the record now has."""
+def spare_room(obj: Obj, key: str) -> int:
+    """How long that annotation may be. It takes none of the room that is reserved, and none that the record now has."""
     annotations = obj["metadata"].get("annotations") or {}
-    outbox = annotation_bytes({key: text for key, text in annotations.items() if key == names.OUTBOX})
+    own = annotation_bytes({key: annotations[key]}) if key in annotations else 0
     record = len(annotations.get(names.RECORD, "").encode())
-    return _room(obj) + outbox - len(names.OUTBOX) - record - RESERVED_BYTES
+    return _room(obj) + own - len(key) - record - RESERVED_BYTES
 
 
 def room_problems(obj: Obj) -> Iterator[Problem]:

@@ -101,6 +101,9 @@ class Kubelet:
         ready = str(phase == "Running" and not states)
         facts = {"PodScheduled": "True", "Initialized": "True", "ContainersReady": ready, "Ready": ready}
         conditions = [{"type": name, "status": value, "lastTransitionTime": now} for name, value in facts.items()]
+        for before in dig(latest, "status.conditions", []):
+            if (before["type"], before["status"]) == ("PodScheduled", "True"):
+                conditions[0] = before  # it gets its node only once
         status = {"phase": phase, "conditions": conditions, "containerStatuses": containers, **status}
         await self._api.insist(
             "PATCH", f"{self._path(pod)}/status", {"metadata": {"uid": meta["uid"]}, "status": status}

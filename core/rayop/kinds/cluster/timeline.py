@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from rayop.kinds.cluster.cluster import PROVISIONED, RECREATING, SUSPENDED, SUSPENDING, Cluster
+from rayop.kinds.cluster.cluster import IDLE, PROVISIONED, RECREATING, SUSPENDED, SUSPENDING, Cluster
 from rayop.kube.clock import epoch
 from rayop.kube.kinds import condition
 from rayop.workload.endings import Cause
@@ -17,6 +17,11 @@ def suspension_key(cluster: Cluster) -> str:
 
 
 def timeline(cluster: Cluster) -> Timeline:
+    times = _times(cluster)
+    return times._replace(running_since=_changed_at(cluster, PROVISIONED), idle_since=_changed_at(cluster, IDLE))
+
+
+def _times(cluster: Cluster) -> Timeline:
     record, ready_at = cluster.record, _changed_at(cluster, PROVISIONED)
     if cluster.suspending:
         attempt = record.attempt - 1 if record.key == suspension_key(cluster) else record.attempt

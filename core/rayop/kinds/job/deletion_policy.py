@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass
 
 from rayop.kinds.job.attempt import Attempt
@@ -18,6 +19,12 @@ class Deletion:
 def deletions(job: Attempt) -> list[Deletion]:
     """Those that apply to the way in which the job ended, whether they are due yet or not."""
     return [_deletion(job, policy, ttl) for policy, ttl in _policies(job, job.state, job.status.job_status)]
+
+
+def cluster_ttl(job: Attempt) -> float:
+    """For how many seconds a finished job keeps its cluster. Infinite if nothing deletes it."""
+    policies = _policies(job, job.state, job.status.job_status)
+    return min((ttl for policy, ttl in policies if policy in ("DeleteCluster", "DeleteSelf")), default=math.inf)
 
 
 def end_frees_workers(job: Attempt, result: str) -> bool:

@@ -63,7 +63,7 @@ def set_pod(server: ApiServer, pod: Obj, to: str, exits: Mapping[str, Exit] | No
         containers.append({"name": container["name"], "ready": not end, "restartCount": restarts, "state": state})
     ready = all(container["ready"] for container in containers)
     conditions = [
-        {"type": "PodScheduled", "status": "True", "lastTransitionTime": now},
+        condition(pod, "PodScheduled") or {"type": "PodScheduled", "status": "True", "lastTransitionTime": now},
         {"type": "Ready", "status": str(ready), "lastTransitionTime": now},
         *filter(None, [condition(pod, "DisruptionTarget")]),
     ]

@@ -14,7 +14,7 @@ from rayop.reconcile.plan import Planner, Write, patch
 from rayop.reconcile.signer import Signer
 from rayop.reconcile.world import World
 from rayop.workload.observers.outbox import Entry, Outbox, annotation, read_outbox
-from rayop.workload.room import outbox_room
+from rayop.workload.room import spare_room
 
 MAX_ENTRIES = 100
 """So that a write stays small. Older events are then only in the operator's memory."""
@@ -118,7 +118,7 @@ def _untaken(subject: Subject, entries: Sequence[Entry]) -> tuple[Entry, ...]:
 
 def _write(subject: Subject, signer: Signer, outbox: Outbox) -> Write | None:
     """With as many of the latest entries as there is room for. None if there is no room for any outbox."""
-    obj, finalizer, room = subject.obj, subject.finalizer, outbox_room(subject.obj)
+    obj, finalizer, room = subject.obj, subject.finalizer, spare_room(subject.obj, names.OUTBOX)
     outbox = outbox.replace(serial=outbox.serial + 1)
     while len((text := annotation(signer, obj, outbox)).encode()) > room:
         if not outbox.entries:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from rayop.kinds.job.attempt import Attempt
+from rayop.kinds.job.deletion_policy import cluster_ttl
 from rayop.kinds.job.report import history
 from rayop.kinds.job.spec import State
 from rayop.kube.clock import epoch
@@ -17,12 +18,20 @@ UNKNOWN = "unknown"
 def timelines(job: Attempt) -> list[Timeline]:
     """Oldest first. The last is the current attempt, or between two attempts the next."""
     ended = [_timeline(each) for each in history.attempts(job)]
+    if job.state in (State.COMPLETE, State.FAILED):
+        return [*ended[:-1], ended[-1]._replace(is_last=True, kept_until=_kept_until(job))]
     if job.state in history.ENDINGS:
-        return [*ended[:-1], ended[-1]._replace(is_last=job.state in (State.COMPLETE, State.FAILED))]
+        return ended
     ended = [each for each in ended if each.attempt < job.record.attempt]
     if not job.key:
         return [*ended, Timeline(job.record.attempt)]
-    return [*ended, Timeline(job.record.attempt, epoch(job.stored.start_time), job.stored.ray_start)]
+    current = Timeline(job.record.attempt, epoch(job.stored.start_time), job.stored.ray_start, job.status.ray_end)
+    return [*ended, current._replace(running_since=job.status.ray_start)]
+
+
+def _kept_until(job: Attempt) -> float:
+    ttl = 0 if job.shared else cluster_ttl(job)
+    return epoch(job.stored.end_time) + ttl if ttl > 0 else 0
 
 
 def _timeline(ended: EndedAttempt) -> Timeline:

@@ -1,0 +1,1 @@
+"""What each attempt held, for how long, and to what use."""
