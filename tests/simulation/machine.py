@@ -14,6 +14,7 @@ from rayop.kube.kinds import condition, controller, deleting, dig
 from rayop.offline import Fault, address
 from rayop.testing import standins
 from rayop.testing.standins.kubelet import phase, stopped
+from simulation.audit import Audit
 from support import kueue
 from support.driver import Driver
 
@@ -113,6 +114,7 @@ class Machine(RuleBasedStateMachine):
         self.address, self.uid, self.family = address(made), uid(made), {uid(made)}
         self.ended, self.interruptions, self.last_state = None, 0, ""
         self.job_ids, self.harmed = set(), False
+        self.audit = Audit(self.driver, made, lambda pod, family=self.family: uid(pod) in family)
 
     def _note_descendant(self, obj, gone):
         if controller(obj).get("uid") in self.family:
@@ -321,6 +323,7 @@ class Machine(RuleBasedStateMachine):
             self._lost_pods_are_replaced_or_named()
             self.stranded.clear()
         self._settle()
+        self.audit.check()
         state = dig(self.top, "status.jobDeploymentStatus")
         assert state not in ("Suspending", "Retrying") and not (self.top and deleting(self.top)), "it is stuck"
         pods, groups = self.live_pods(), self.gangs("PodGroup")

@@ -12,7 +12,7 @@ import typer
 from rayop.errors import UserError
 from rayop.wording import printable
 
-COMMANDS = ("run", "plan", "explain", "logs", "top", "doctor", "plugins", "manifests", "new_plugin")
+COMMANDS = ("run", "plan", "explain", "logs", "top", "usage", "doctor", "plugins", "manifests", "new_plugin")
 """Each is the function `command` of the module of that name."""
 
 

@@ -96,6 +96,7 @@ def command(
     from rayop.diagnose.explain.tree import explain
     from rayop.diagnose.installed import every_plugin
     from rayop.diagnose.snapshot import WARNINGS, Snapshot, connect
+    from rayop.diagnose.usage.tables import account_line
 
     settings, screen = options.settings(config), Screen()
     plugins = every_plugin(settings)
@@ -136,6 +137,7 @@ def command(
                 reports = [explain(snapshot, obj) for obj in objects]
                 if reports != shown:
                     if name:
+                        reports[0].usage = account_line(snapshot, objects[0])
                         reports[0].last_line = await last_line(snapshot, client, objects[0])
                     show(reports, scope, again=shown is not None)
                 if not watch or (name and reports[0].finished):
@@ -194,6 +196,8 @@ def _show_one(screen: Screen, report: ExplainReport) -> None:
     draw(report.tree, "", "")
     screen.line()
     _show_attempts(screen, report)
+    if report.usage:
+        screen.line(("Held: ", "bold"), report.usage)
     for line in report.draining:
         screen.line((line, "yellow"))
     if blocker := report.blocker:

@@ -3,14 +3,18 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Callable
 from enum import StrEnum
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from rayop.errors import UserError
+
 if TYPE_CHECKING:
     from rayop.config.settings import Config
+    from rayop.kube.kinds import Obj
 
 
 class Format(StrEnum):
@@ -31,6 +35,7 @@ def _option(*flags: str, text: str, metavar: str = "NAME", **more: Any) -> Any:
 Output = Annotated[Format | None, _option("--output", "-o", text="Print data, not text.", metavar="json|yaml")]
 Namespace = Annotated[str | None, _option("--namespace", "-n", text="Default: the context's.")]
 AllNamespaces = Annotated[bool, typer.Option("--all-namespaces", "-A", help="List every namespace.")]
+Selector = Annotated[str, _option("--selector", "-l", text="Only workloads with these labels.", metavar="KEY=VALUE")]
 Kubeconfig = Annotated[str | None, _option(text="Default: $KUBECONFIG, then ~/.kube/config.", metavar="FILE")]
 Context = Annotated[str | None, _option(text="The kubeconfig's context.")]
 ConfigFile = Annotated[Path | None, _option(text="The operator's config file.", metavar="FILE")]
@@ -51,6 +56,17 @@ def flags(batch_scheduler: str | None, admission: list[str] | None, edit: list[s
         "edit": ",".join(edit) if edit else None,
     }
     return {key: value for key, value in given.items() if value is not None}
+
+
+def selects(selector: str) -> Callable[[Obj], bool]:
+    """Whether an object matches a label selector."""
+    from rayop.kube.selectors import label_terms
+
+    try:
+        terms = label_terms(selector)
+    except ValueError as error:
+        raise UserError(str(error)) from None
+    return lambda obj: all(term.matches((obj["metadata"].get("labels") or {}).get(term.key)) for term in terms)
 
 
 def settings(

@@ -20,6 +20,7 @@ WORKLOAD_HEADERS = ("NAMESPACE", "NAME", "STATE", "QUEUE", "PRIORITY", "GPUS", "
 def command(
     namespace: options.Namespace = None,
     everywhere: options.AllNamespaces = False,
+    selector: options.Selector = "",
     watch: Annotated[bool, typer.Option("--watch", "-w", help="Print it again every 5 seconds.")] = False,
     output: options.Output = None,
     config: options.ConfigFile = None,
@@ -39,7 +40,7 @@ def command(
     from rayop.diagnose.top.report import build_report, ordered_rows
 
     settings, screen = options.settings(config), Screen()
-    plugins = every_plugin(settings)
+    plugins, selects = every_plugin(settings), options.selects(selector)
 
     async def follow() -> None:
         async with connect(kubeconfig, context) as client:
@@ -49,8 +50,8 @@ def command(
                 await snapshot.take(client, scope)
                 described = describe_queues(snapshot)
                 rows = ordered_rows(snapshot, described)
-                await add_idle_times(rows, snapshot, client)
-                report = build_report(snapshot, described, rows)
+                await add_idle_times([row for row in rows if selects(row.subject.obj)], snapshot, client)
+                report = build_report(snapshot, described, rows, selects)
                 if output:
                     print_data(dataclasses.asdict(report), output)
                 else:

@@ -48,6 +48,8 @@ class ExplainReport:
     attempts: list[AttemptReport] = field(default_factory=list)
     """Those that have ended, oldest first."""
     succeeded: bool = False
+    usage: str = field(default="", compare=False)
+    """What it has held, in a line. Only for a workload that was named."""
     draining: list[str] = field(default_factory=list)
     """A sentence for each of the first few pods that are draining."""
     last_line: str | None = field(default=None, compare=False)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
 from rayop.api import kinds
@@ -13,6 +13,7 @@ from rayop.diagnose.subject import Subject
 from rayop.diagnose.top.queues import Described
 from rayop.diagnose.top.rows import UNKNOWN_PLUGIN, Row, build_row
 from rayop.kinds.cluster.render.start import is_gpu
+from rayop.kube.kinds import Obj
 from rayop.kube.quantity import Resources
 from rayop.plugin.queues import Queue
 
@@ -85,14 +86,18 @@ def _name_unknown_plugins(rows: Sequence[Row], described: Described) -> None:
             row.queues = {plugins.get(name, UNKNOWN_PLUGIN): name}
 
 
-def build_report(snapshot: Snapshot, described: Described, rows: Sequence[Row]) -> TopReport:
+def build_report(
+    snapshot: Snapshot, described: Described, rows: Sequence[Row], selects: Callable[[Obj], bool] = bool
+) -> TopReport:
+    """The queues' figures and the positions count every row, whichever workloads are selected."""
     needed = {kinds.RAY_JOB, kinds.RAY_CLUSTER, kinds.POD, kinds.SUBMITTER_POD}
     used_plugins = {name for row in rows for name in row.subject.chain.names}
     needed |= {kind for plugin in snapshot.plugins if plugin.name in used_plugins for kind in plugin.kinds}
     warnings = list(described.errors)
     if hidden := sorted({kind.resource for kind in needed & (snapshot.forbidden | snapshot.partial)}):
         warnings.append(f"You may not list all {', '.join(hidden)}, so this is not the whole picture.")
-    return TopReport(list(_queues(snapshot, described, rows)), list(_workloads(rows, snapshot.now)), warnings)
+    shown = [each for row, each in zip(rows, _workloads(rows, snapshot.now), strict=True) if selects(row.subject.obj)]
+    return TopReport(list(_queues(snapshot, described, rows)), shown, warnings)
 
 
 def amounts(resources: Resources, zeros: bool = False) -> Amounts:

@@ -2,12 +2,9 @@
 
 from __future__ import annotations
 
-import functools
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass
-
-import orjson
 
 from rayop.api import kinds, names
 from rayop.cache.pod import Pod
@@ -16,9 +13,9 @@ from rayop.diagnose.subject import Subject
 from rayop.diagnose.top.queues import Described, Place
 from rayop.kube.kinds import controller, dig
 from rayop.kube.quantity import Resources
-from rayop.plugin.requests import pod_requests
 from rayop.workload.admit import plugin_calls
 from rayop.workload.summary import summarise
+from rayop.workload.usage.spans import size_of
 
 UNKNOWN_PLUGIN = ""
 
@@ -89,12 +86,7 @@ def _since(subject: Subject, waiting: list[Place], unplaced: list[Pod]) -> float
 def _requests(pods: Iterable[Pod]) -> Resources:
     """As the API server admitted them, with any container that a webhook added."""
     counts = Counter(pod.sizing for pod in pods if pod.sizing)
-    return sum((_size(sizing) * count for sizing, count in counts.items()), Resources())
-
-
-@functools.lru_cache(maxsize=1024)
-def _size(sizing: str) -> Resources:
-    return pod_requests(orjson.loads(sizing))
+    return sum((size_of(sizing) * count for sizing, count in counts.items()), Resources())
 
 
 def _queues(subject: Subject, places: list[Place]) -> dict[str, str]:

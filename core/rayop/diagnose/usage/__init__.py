@@ -1,0 +1,1 @@
+"""`rayop usage`: who held what for how long, and how much of that did any work."""
