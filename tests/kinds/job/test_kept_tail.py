@@ -4,6 +4,7 @@ import base64
 
 import pytest
 
+from rayop.kube.clock import timestamp
 from rayop.kube.errors import ApiError
 from rayop.kube.kinds import deleting
 from rayop.operator.polling.dashboard import DashboardError
@@ -58,6 +59,18 @@ def test_a_submitter_pod_that_saw_the_end_needs_no_secret(result):
     say(k8s, b"one\n")
     k8s.finish(result)
     assert tails(k8s) == {}
+
+
+def test_a_submitter_that_crashed_long_before_the_end_does_not_have_it():
+    k8s = start("K8sJobMode", submitterConfig={"backoffLimit": 0})
+    say(k8s, b"one\n")
+    (pod,) = k8s.pods("submittergroup")
+    ended = {"terminated": {"exitCode": 137, "reason": "OOMKilled", "finishedAt": timestamp(k8s.now)}}
+    container = {"name": pod["spec"]["containers"][0]["name"], "state": ended}
+    k8s.patch(pod, {"status": {"phase": "Failed", "containerStatuses": [container]}})
+    k8s.advance(60)
+    k8s.finish()
+    assert tails(k8s) == {1: b"one\n"}
 
 
 @pytest.mark.parametrize("mode", ["HTTPMode", "SidecarMode", "K8sJobMode"])

@@ -60,6 +60,7 @@ class LogReader:
         self._buffer = LineBuffer()
         self._printed: collections.deque[str] = collections.deque(maxlen=REMEMBERED_LINES)
         self._problems: dict[str, str] = {}
+        self._has_told = False
 
     async def print_once(self, job: Attempt) -> None:
         await self._print_best(job)
@@ -77,11 +78,19 @@ class LogReader:
             latest = await self._look()
             if copying.done() and latest:
                 copying.result()
+                self._tell_if_unreadable(job)
                 copying = asyncio.create_task(self._print_best(latest))
                 if is_over(latest, self._attempt):
                     await copying
         await self._drain(copying)
         await self._finish(job)
+
+    def _tell_if_unreadable(self, job: Attempt) -> None:
+        """Once. Until the driver runs, Ray has no log to give."""
+        if job.stored.job_status == "RUNNING" and self._source is None and self._problems and not self._has_told:
+            self._has_told = True
+            for name, problem in self._problems.items():
+                self._note(f"Still trying to read the log from {name}: {problem}")
 
     async def _drain(self, copying: asyncio.Task[None]) -> None:
         """Ray never ends a stream, so it is closed once it is quiet."""

@@ -21,7 +21,6 @@ from rayop.kube.errors import ApiError
 from rayop.kube.kinds import dig
 from rayop.operator.polling.dashboard import DashboardError
 from rayop.operator.polling.redaction import without_token
-from rayop.reconcile.polls import DashboardAddress
 
 Chunks = AsyncGenerator[bytes]
 
@@ -56,9 +55,8 @@ class Sources:
         follow = self._follow and not is_over
         is_current = bool(job.key) and attempt == job.record.attempt
         sources = []
-        address = job.cluster.dashboard_address if job.cluster else None
-        if is_current and address and _is_in_ray(job):
-            sources.append(Source("Ray", lambda: self._from_ray(job, address, follow), has_end=not follow))
+        if is_current and _is_in_ray(job):
+            sources.append(Source("Ray", lambda: self._from_ray(job, follow), has_end=not follow))
         pods = [*_kept_pods(job, attempt), *(job.submitters.pods if is_current else ())]
         if started := [pod for pod in pods if pod.phase != "Pending"]:
             sources.append(self._container(job, max(started, key=_completeness), "", follow))
@@ -77,7 +75,11 @@ class Sources:
             return None
         return Tail(base64.b64decode(data[LOG_KEY]).decode(errors="replace"), CUT_KEY in data)
 
-    async def _from_ray(self, job: Attempt, address: DashboardAddress, follow: bool) -> Chunks:
+    async def _from_ray(self, job: Attempt, follow: bool) -> Chunks:
+        address = job.cluster.dashboard_address if job.cluster else None
+        if address is None:
+            why = job.world.read.unavailable(kinds.HEAD_SERVICE, job.namespace)
+            raise Unreadable(why or "the cluster has no head, or no Service that leads to it")
         async with proxied_dashboard(self._client, job.world.config) as dashboard:
             try:
                 async with dashboard.stream(address, log_path(job.job_id, WHOLE, follow)) as body:

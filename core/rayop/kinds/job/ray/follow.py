@@ -51,10 +51,16 @@ def after_its_end(job: Attempt, gang: Gang, interrupted: bool) -> Progress:
         return AWAITED
     if _must_save_log_from_queue(job, gang):
         return WINDING_UP
-    pod_has_log = submitter.ended and any(pod.exit for pod in job.submitters.pods)
-    if not pod_has_log and not keep_tail(job):
+    if not _pod_saw_the_end(job) and not keep_tail(job):
         return AWAITED
     return _verdict(job, job.status.job_status, job.status.message)
+
+
+def _pod_saw_the_end(job: Attempt) -> bool:
+    """A submitter that crashed while the job ran on has only a part of the log."""
+    ended_at = job.status.ray_end - MAX_CLOCK_SKEW_SECONDS
+    exited = (pod for pod in job.submitters.pods if pod.exit)
+    return any(pod.death is None or pod.death.at >= ended_at for pod in exited)
 
 
 def _verdict(job: Attempt, result: str, message: str) -> Progress:
