@@ -2,7 +2,7 @@
 
 import base64
 import json
-from urllib.parse import quote
+from urllib.parse import parse_qs, quote
 
 import pytest
 
@@ -70,7 +70,12 @@ def test_a_jobs_id_metadata_and_runtime_env_reach_ray_as_text(ns, job_id):
     ns.create(small_job(jobId=job_id, metadata=env["env_vars"], runtimeEnvYAML=json.dumps(env)))
     ns.reaches("Complete")
     (run,) = ns.ray.runs
-    assert (run.id, run.request["metadata"]) == (job_id, env["env_vars"])
+    job = ns.get("RayJob", "j")
+    mark = {"rayop.io/run": f"{job['metadata']['uid']}/{job['status']['rayClusterName']}"}
+    assert (run.id, run.request["metadata"]) == (job_id, env["env_vars"] | mark)
     assert run.request["runtime_env"] == {"env_vars": env["env_vars"] | {"RAYOP_ATTEMPT": "1"}}
     escaped = "%2E%2E" if job_id == ".." else quote(job_id, safe="")
-    assert {call.path for call in ns.ray.calls} == {"/api/version", "/api/jobs/", f"/api/jobs/{escaped}"}
+    log = until("its log is read", lambda: [call for call in ns.ray.calls if call.path.startswith("/api/v0/logs/")])[0]
+    assert parse_qs(log.path.partition("?")[2])["submission_id"] == [job_id]
+    paths = {call.path for call in ns.ray.calls}
+    assert paths == {"/api/version", "/api/jobs/", f"/api/jobs/{escaped}", log.path}
