@@ -74,6 +74,8 @@ class Session:
     def _log(self, query: str) -> tuple[int, bytes]:
         given = parse_qs(query)
         (job_id,), lines = given["submission_id"], int(given["lines"][0])
+        if "node_id" not in given:
+            return 500, b"node_id or node_ip must be provided"
         if job_id not in self.logs:
             return 500, b"Could not find a log file"
         log = self.logs[job_id]

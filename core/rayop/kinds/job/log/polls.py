@@ -18,7 +18,8 @@ FOLLOW_INTERVAL_SECONDS = 0.2
 
 def log_path(job_id: str, lines: int, follow: bool = False) -> str:
     """In Ray's State API, since the Jobs API gives a log only whole. Unless told `text`, an older Ray adds framing."""
-    query = urlencode({"submission_id": job_id, "lines": lines, "format": "text"})
+    # Ray refuses a request that names no node, and then takes the job's own in its place.
+    query = urlencode({"submission_id": job_id, "node_id": "driver", "lines": lines, "format": "text"})
     if follow:
         return f"/api/v0/logs/stream?{query}&interval={FOLLOW_INTERVAL_SECONDS}"
     return f"/api/v0/logs/file?{query}"
