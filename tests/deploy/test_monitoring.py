@@ -41,6 +41,7 @@ def test_the_series_follow_a_job_from_its_wait_to_its_deletion(operator, ns):
     shows("kuberay_cluster_condition_provisioned", namespace=ns.name, condition="false")
     ns.release()
     run = ns.in_ray()
+    time.sleep(2)  # its account is in whole seconds
     assert shows("rayop_wait_seconds_count", **waiting.labels)[0].value >= 1
     # A head of 1 CPU and 2Gi, and two workers of 1 CPU and 1Gi.
     held = {sample.labels["resource"]: sample.value for sample in shows("rayop_gang_resources", **gang)}
@@ -54,6 +55,8 @@ def test_the_series_follow_a_job_from_its_wait_to_its_deletion(operator, ns):
     ns.finish(run)
     shows("kuberay_job_execution_duration_seconds", **job, job_deployment_status="Complete", retry_count="0")
     until("nothing is held", lambda: not samples(operator, "rayop_gang_resources"), every=0.3)
+    ran = shows("rayop_ran_resource_seconds_total", namespace=ns.name, outcome="succeeded")
+    assert {sample.labels["resource"] for sample in ran} == {"cpu", "memory"}
     ns.delete("RayJob", "j")
     until("its series are gone", lambda: uid not in operator.metrics(), every=0.3)
 

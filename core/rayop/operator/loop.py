@@ -31,6 +31,7 @@ from rayop.plugin.registry import Plugins
 from rayop.reconcile.plan import Event, Plan, Ref, Write
 from rayop.reconcile.signer import Signer
 from rayop.reconcile.world import World
+from rayop.workload.usage.bookkeeping import last_seen
 
 log = structlog.get_logger()
 MAX_CONFIRM_BACKOFF_SECONDS = 10
@@ -117,6 +118,8 @@ class Loop:
         self._pacer.record(key, REAL.now() - world.now)
         if plan.summary.waiting or not plan.recording:  # a pass that only records does not learn why it waits
             self.metrics.observe_summary(key, plan.summary)
+        if seen := last_seen(world):
+            self.metrics.usage.observe(key, seen.meter, plan.finished)
 
     def announce(self, event: Event) -> None:
         self._events.add(event)

@@ -18,6 +18,8 @@ from rayop.api import kinds, names
 from rayop.kube.clock import epoch
 from rayop.kube.kinds import Key, Obj, condition, dig
 from rayop.kube.queue import WorkQueue
+from rayop.kube.runtime import REAL
+from rayop.operator.monitoring.usage import MAX_LABEL_CHARS, OTHER, UsageCounters
 from rayop.operator.watching.informed_cache import InformedCache
 from rayop.reconcile.plan import Summary
 
@@ -32,9 +34,7 @@ SERVICE_CONDITIONS = (
 )
 """Each series, the condition that it shows, and its help text."""
 MAX_LABEL_VALUES = 200
-MAX_LABEL_CHARS = 253
-OTHER = "(other)"
-"""Tenants name queues, resources and plugins, so a label has only so many values, and this stands for the rest."""
+"""Tenants name queues, resources and plugins, so a label has only so many values, and `OTHER` stands for the rest."""
 OWNER_KINDS = (kinds.RAY_JOB.name, kinds.RAY_SERVICE.name)
 Labels = tuple[str, ...]
 
@@ -85,6 +85,8 @@ class Metrics(Collector):
             buckets=LATENCY_BUCKETS,
             registry=registry,
         )
+        self.usage = UsageCounters(REAL.now)
+        registry.register(self.usage)
         registry.register(self)
 
     def observe_hook(self, plugin: str, hook: str, seconds: float, failed: bool) -> None:
@@ -124,6 +126,7 @@ class Metrics(Collector):
 
     def forget(self, key: Key) -> None:
         self.observe_summary(key, Summary())
+        self.usage.forget(key)
 
     def collect(self) -> Iterator[GaugeMetricFamily]:
         yield GaugeMetricFamily("rayop_leader", "1 while this operator may write.", int(self.leading))
