@@ -14,6 +14,7 @@ from support.driver import Driver
 
 OUTBOX = "rayop.io/outbox"
 ATTEMPT = ["Queued", "Admitted", "Started", "AttemptEnded"]
+LAST_ATTEMPT = [*ATTEMPT, "Finished", "Accounted"]
 GANG = Resources({"cpu": "3", "memory": "4Gi"})
 
 
@@ -37,7 +38,8 @@ class Listener:
 
     @property
     def causes(self):
-        return [(event.type, event.attempt, event.cause) for event in self.events if event.cause]
+        endings = (event for event in self.events if event.type in ("AttemptEnded", "Finished"))
+        return [(event.type, event.attempt, event.cause) for event in endings]
 
 
 class Gate:
@@ -77,8 +79,8 @@ def test_each_attempt_is_told_with_its_times_its_cause_and_what_it_held():
     harness.finish("FAILED")
     harness.finish()
 
-    assert listener.types == [*ATTEMPT, *ATTEMPT, "Finished"]
-    assert len({event.id for event in listener.events}) == 9
+    assert listener.types == [*ATTEMPT, "Accounted", *LAST_ATTEMPT]
+    assert len({event.id for event in listener.events}) == 11
     assert listener.causes == [
         ("AttemptEnded", 1, "program_failed"),
         ("AttemptEnded", 2, "succeeded"),
@@ -89,13 +91,32 @@ def test_each_attempt_is_told_with_its_times_its_cause_and_what_it_held():
     assert [event.resources for event in listener.events[:4]] == [Resources(), GANG, GANG, GANG]
 
 
+def test_an_attempts_account_comes_once_its_last_pod_has_gone():
+    harness = Harness(gate := Gate(), listener := Listener())
+    harness.add(ray_job(mode="HTTPMode", ttlSecondsAfterFinished=100))
+    gate.is_open = True
+    harness.advance(30)
+    harness.advance(60)
+    harness.finish()
+    harness.removes_pods = False
+    harness.advance(100)
+    harness.restart()
+    assert listener.types[-1] == "Finished"
+    harness.removes_pods = True
+    harness.advance(5)
+    event = listener.events[-1]
+    cpu_seconds = {use: amounts["cpu"] for use, amounts in event.resource_seconds.items()}
+    assert (event.type, event.time, event.queued_seconds) == ("Accounted", harness.now, 30)
+    assert cpu_seconds == {"succeeded": 3 * 60, "idle": 3 * 100, "stopping": 3 * 5}
+
+
 def test_a_retry_in_place_is_another_attempt():
     harness, listener = observed(ray_job(backoffLimit=1, annotations={"rayop.io/retry": "in-place"}))
     harness.finish("FAILED")
     harness.finish()
     assert len([obj for obj in harness.created if obj["kind"] == "RayCluster"]) == 1
-    assert listener.types == [*ATTEMPT, *ATTEMPT, "Finished"]
-    assert [event.attempt for event in listener.events] == [1] * 4 + [2] * 5
+    assert listener.types == [*ATTEMPT, "Accounted", *LAST_ATTEMPT]
+    assert [event.attempt for event in listener.events] == [1] * 5 + [2] * 6
 
 
 def test_a_cluster_is_told_of_from_its_creation_through_a_suspension_to_its_deletion():
@@ -104,20 +125,20 @@ def test_a_cluster_is_told_of_from_its_creation_through_a_suspension_to_its_dele
         harness.advance(10)
         harness.patch(harness.one("RayCluster"), {"spec": {"suspend": suspend}})
     harness.delete(harness.one("RayCluster"))
-    assert listener.types == [*ATTEMPT, *ATTEMPT, "Finished"]
+    assert listener.types == [*ATTEMPT, "Accounted", *LAST_ATTEMPT]
     assert listener.causes == [
         ("AttemptEnded", 1, "suspended"),
         ("AttemptEnded", 2, "deleted"),
         ("Finished", 2, "deleted"),
     ]
-    assert listener.events[4].queued == harness.now and not harness.all("RayCluster")
+    assert listener.events[5].queued == harness.now and not harness.all("RayCluster")
 
 
 def test_a_job_that_a_job_queue_keeps_suspended_is_queued_and_its_deletion_is_told():
     harness = Harness(Gate(), listener := Listener())
     harness.add(ray_job(suspend=True))
     harness.delete(harness.one("RayJob"))
-    assert listener.types == ["Queued", "AttemptEnded", "Finished"]
+    assert listener.types == ["Queued", "AttemptEnded", "Finished", "Accounted"]
 
 
 def test_an_observer_that_is_down_holds_up_neither_a_job_nor_another_observer_and_misses_nothing():
@@ -125,7 +146,7 @@ def test_an_observer_that_is_down_holds_up_neither_a_job_nor_another_observer_an
     harness.add(ray_job(backoffLimit=1))
     harness.finish("FAILED")
     harness.finish()
-    assert (harness.state(), harness.pods("workers"), len(up.events)) == ("Complete", [], 9)
+    assert (harness.state(), harness.pods("workers"), len(up.events)) == ("Complete", [], 11)
     down.down = False
     harness.restart()
     harness.restart()
@@ -138,7 +159,7 @@ def test_a_deleted_job_goes_at_once_and_its_events_still_come():
     assert (harness.all("RayJob"), harness.pods()) == ([], [])
     listener.down = False
     harness.advance(60)
-    assert listener.types == [*ATTEMPT, "Finished"]
+    assert listener.types == LAST_ATTEMPT
 
 
 def test_an_observer_that_hangs_keeps_only_a_deleted_jobs_object_and_for_ten_seconds():
@@ -172,7 +193,7 @@ def test_a_fault_at_any_write_loses_no_event(fault):
         harness.advance(5)
         harness.finish()
         harness.advance(5)
-        assert list({event.id: event.type for event in listener.events}.values()) == [*ATTEMPT, "Finished"], write
+        assert list({event.id: event.type for event in listener.events}.values()) == LAST_ATTEMPT, write
     assert harness._cluster.transport.faults, "the job makes more writes than were tried"
 
 
@@ -206,21 +227,21 @@ def test_a_history_that_a_tenant_has_edited_gives_no_cause_or_time_of_their_choo
     harness.patch(job, {"metadata": {"annotations": {"rayop.io/attempt": json.dumps(record)}}})
     assert listener.types == ["Queued", "Admitted", "Started"]
     harness.finish()
-    assert [(event.cause, event.time) for event in listener.events[3:]] == [("unknown", harness.now)] * 2
+    assert [(event.cause, event.time) for event in listener.events[3:]] == [("unknown", harness.now)] * 3
 
 
 def test_an_outbox_that_is_removed_is_put_back_and_is_never_copied_to_a_child():
     harness, listener = observed(ray_job())
     harness.patch(harness.one("RayJob"), {"metadata": {"annotations": {OUTBOX: None}}})
     harness.finish()
-    assert listener.types == [*ATTEMPT, "Finished"]
+    assert listener.types == LAST_ATTEMPT
     assert OUTBOX not in json.dumps(harness.created)
 
 
 def test_a_job_whose_annotations_leave_no_room_for_the_outbox_still_runs():
     harness, listener = observed(ray_job(annotations={"large": "x" * (256 * 1024 - 4500)}))
     harness.finish()
-    assert (harness.state(), listener.types) == ("Complete", [*ATTEMPT, "Finished"])
+    assert (harness.state(), listener.types) == ("Complete", LAST_ATTEMPT)
 
 
 def test_the_outbox_keeps_its_format():

@@ -25,7 +25,7 @@ def run_pass(life: Life) -> None:
     observed = life.observe()
     gang = admit(life, observed)
     meter = meter_of(life, observed, gang)
-    news = news_of(life, observed, gang)
+    news = news_of(life, observed, gang, meter)
     step = next_state(life, observed, gang, news)
     metadata = news.goes_first or to_store(life, observed, step, meter)
     acted = Acted(gang) if metadata or step.transition else act(life, step)

@@ -22,6 +22,8 @@ def body(event: WorkloadEvent) -> dict[str, Any]:
         "cause": event.cause,
         "message": event.message,
         "resources": event.resources.as_json(),
+        "resourceSeconds": {use: dict(amounts) for use, amounts in event.resource_seconds.items()},
+        "queuedSeconds": event.queued_seconds,
     }
     return {
         "specversion": "1.0",

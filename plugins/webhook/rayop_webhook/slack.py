@@ -16,6 +16,7 @@ PHRASES: dict[EventType, str] = {
     "Started": "has started",
     "AttemptEnded": "has ended an attempt",
     "Finished": "has finished",
+    "Accounted": "has freed an attempt's pods",
     "UpgradeStarted": "has started an upgrade",
     "UpgradeEnded": "has ended an upgrade",
 }

@@ -5,7 +5,7 @@ import pytest
 from support import never, until
 
 pytestmark = pytest.mark.plane(operator=False)
-LIFE = [f"io.rayop.{each}" for each in ("Queued", "Admitted", "Started", "AttemptEnded", "Finished")]
+LIFE = [f"io.rayop.{each}" for each in ("Queued", "Admitted", "Started", "AttemptEnded", "Finished", "Accounted")]
 
 
 def test_a_jobs_end_is_delivered_once_through_kills_of_the_operator(cluster, ns, receive):
@@ -28,12 +28,12 @@ def test_a_jobs_end_is_delivered_once_through_kills_of_the_operator(cluster, ns,
 
     receiver.status = 200
     operator.start()
-    until("its end is taken", lambda: len(receiver.taken) == 5 and is_outbox_empty())
+    until("its end is taken", lambda: len(receiver.taken) == 6 and is_outbox_empty())
     operator.kill()
     operator.start()
     ns.delete("RayJob", "j")
     until("the new operator has seen to the job", lambda: not ns.get("RayJob", "j"))
-    never("an event is repeated", lambda: len(receiver.taken) > 5, seconds=1)
+    never("an event is repeated", lambda: len(receiver.taken) > 6, seconds=1)
 
     assert [event["type"] for event in receiver.taken] == LIFE
     assert receiver.refused[0] == receiver.taken[3]

@@ -36,9 +36,10 @@ def test_a_jobs_life_is_posted_as_cloud_events(receiver):
     k8s.finish()
 
     types = [event["type"].removeprefix("io.rayop.") for event in receiver.taken]
-    assert types == ["Queued", "Admitted", "Started", "AttemptEnded", "Finished"]
+    assert types == ["Queued", "Admitted", "Started", "AttemptEnded", "Finished", "Accounted"]
+    assert receiver.taken[-1]["data"]["resourceSeconds"] == {"succeeded": {"cpu": 3 * 90, "memory": 4 * 2**30 * 90}}
     assert receiver.content_types == {"application/cloudevents+json"}
-    assert receiver.taken[-1] == {
+    assert receiver.taken[-2] == {
         "specversion": "1.0",
         "id": f"{uid}.Finished",
         "source": "/apis/ray.io/v1/namespaces/default/rayjobs/job",
@@ -69,7 +70,7 @@ def test_no_token_of_a_workload_is_posted(receiver):
     k8s.add(ray_job(head=head, annotations={"note": "hunter2"}, entrypoint="python job.py --token hunter2"))
     k8s.finish("FAILED")
     post("the token is hunter2", url=receiver.url)
-    assert len(receiver.taken) == 6 and "hunter2" not in json.dumps(receiver.taken)
+    assert len(receiver.taken) == 7 and "hunter2" not in json.dumps(receiver.taken)
 
 
 @pytest.mark.parametrize(("types", "posted"), [(None, ["has finished"]), (["Started"], ["has started"])])

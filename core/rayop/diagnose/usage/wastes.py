@@ -18,7 +18,7 @@ ADVICE = {
         "in attempts that were interrupted",
         "All since the last checkpoint was lost. Save one on SIGTERM, or give the job a higher priority",
     ),
-    Use.STALLED: ("in attempts that stalled", "Read the log for where it hung, and lower the job's stall limit"),
+    Use.STALLED: ("in attempts that stalled", f"See where it hung with `rayop logs`, and lower {names.STALL}"),
     Use.STOPPING: (
         "while it stopped",
         "Let the program exit on SIGTERM or lower terminationGracePeriodSeconds, and look for pods on dead nodes",

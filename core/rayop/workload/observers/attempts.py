@@ -14,18 +14,27 @@ from rayop.workload.observers.dispatch import News, Subject, gather
 from rayop.workload.observers.outbox import Entry, Facts, Outbox
 from rayop.workload.summary import held_by
 from rayop.workload.timelines import timelines
+from rayop.workload.usage.ledger import Account
+from rayop.workload.usage.meter import Meter
 from rayop.workload.waits import why_not_admitted
 
 
-def news_of(life: Life, observed: Observed, gang: Gang) -> News:
+def news_of(life: Life, observed: Observed, gang: Gang, meter: Meter) -> News:
     chain = observed.chain
     is_job = chain.owner["kind"] == kinds.RAY_JOB.name
     kind, finalizer = (kinds.RAY_JOB, names.JOB_FINALIZER) if is_job else (kinds.RAY_CLUSTER, names.RELEASE_FINALIZER)
     subject = Subject(chain.world, kind, chain.owner, lambda: chain.workload, finalizer)
-    return gather(subject, lambda outbox: _with_new_events(outbox, life, observed, gang))
+    return gather(subject, lambda outbox: _with_news(outbox, life, observed, gang, meter))
 
 
-def _with_new_events(outbox: Outbox | None, life: Life, observed: Observed, gang: Gang) -> Outbox | None:
+def _with_news(outbox: Outbox | None, life: Life, observed: Observed, gang: Gang, meter: Meter) -> Outbox | None:
+    """An attempt's account is whole once its last pod has gone. A deleted workload cannot wait for that."""
+    outbox = _with_new_events(outbox, life, observed, gang, meter)
+    is_whole = not meter.holds_anything or deleting(observed.chain.owner)
+    return _with_account(outbox, gang, meter) if outbox and is_whole else outbox
+
+
+def _with_new_events(outbox: Outbox | None, life: Life, observed: Observed, gang: Gang, meter: Meter) -> Outbox | None:
     """A workload that ended before any observer was active is no news, and nor are its earlier attempts."""
     is_over = observed.stage is Stage.FINISHED or deleting(observed.chain.owner)
     if (outbox is None and is_over) or (outbox and outbox.finished):
@@ -39,14 +48,15 @@ def _with_new_events(outbox: Outbox | None, life: Life, observed: Observed, gang
         outbox, earlier = Outbox(), []
     for timeline in earlier:
         if timeline.attempt >= outbox.told.attempt:
-            outbox = _with_attempt(outbox, timeline, gang, is_admitted=False)
-    outbox = _with_attempt(outbox, current, gang, is_admitted=observed.stage in LIVE and gang.proceeds)
+            outbox = _with_attempt(outbox, timeline, gang, meter, is_admitted=False)
+    outbox = _with_attempt(outbox, current, gang, meter, is_admitted=observed.stage in LIVE and gang.proceeds)
     return _with_finish(outbox, current, gang) if current.is_last else outbox
 
 
-def _with_attempt(outbox: Outbox, timeline: Timeline, gang: Gang, is_admitted: bool) -> Outbox:
+def _with_attempt(outbox: Outbox, timeline: Timeline, gang: Gang, meter: Meter, is_admitted: bool) -> Outbox:
     now = gang.chain.world.now
     if timeline.queued and (timeline.attempt > outbox.told.attempt or not outbox.told.queued):
+        outbox = _with_account(outbox, gang, meter)  # of an attempt that has left its pods to this one
         queued = _in_order(timeline.queued, outbox, now)
         outbox = _add(outbox, gang, "Queued", queued, Facts(attempt=timeline.attempt, queued=queued))
     if outbox.told.ended:
@@ -68,6 +78,24 @@ def _with_finish(outbox: Outbox, last: Timeline, gang: Gang) -> Outbox:
     ended = _in_order(last.ended, outbox, gang.chain.world.now)
     facts = outbox.told.replace(ended=outbox.told.ended or ended, cause=last.cause)
     return _add(outbox, gang, "Finished", ended, facts, last.message).replace(finished=True)
+
+
+def _with_account(outbox: Outbox, gang: Gang, meter: Meter) -> Outbox:
+    """Of the attempt that was last told of, if that has ended."""
+    told, world = outbox.told, gang.chain.world
+    if told.accounted or not (told.queued and told.ended):
+        return outbox
+    accounts = (each for each in meter.read(world.now) if each.attempt == told.attempt)
+    account = next(accounts, Account(attempt=told.attempt))
+    entry = Entry(
+        type="Accounted",
+        time=_in_order(account.last, outbox, world.now),
+        facts=told.replace(accounted=True),
+        held=account.held,
+        waited=account.waited,
+        to=tuple(world.plugins.observers),
+    )
+    return outbox.with_entry(entry)
 
 
 def _in_order(time: float, outbox: Outbox, now: float) -> int:

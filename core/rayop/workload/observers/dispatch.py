@@ -15,6 +15,7 @@ from rayop.reconcile.signer import Signer
 from rayop.reconcile.world import World
 from rayop.workload.observers.outbox import Entry, Outbox, annotation, read_outbox
 from rayop.workload.room import spare_room
+from rayop.workload.usage.ledger import added
 
 MAX_ENTRIES = 100
 """So that a write stays small. Older events are then only in the operator's memory."""
@@ -102,6 +103,8 @@ def _event(subject: Subject, entry: Entry) -> WorkloadEvent:
         cause=facts.cause,
         message=entry.message,
         resources=Resources(facts.resources),
+        resource_seconds=added([entry.held]),  # a copy, which the observer cannot edit the outbox through
+        queued_seconds=entry.waited,
     )
 
 

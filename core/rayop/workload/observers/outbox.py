@@ -15,6 +15,7 @@ from rayop.kube.kinds import Obj
 from rayop.plugin.events import EventType
 from rayop.reconcile.signer import Signer
 from rayop.reconcile.world import World
+from rayop.workload.usage.ledger import Held
 
 
 class _Stored(BaseModel):
@@ -36,6 +37,7 @@ class Facts(_Stored):
     ended: int = 0
     cause: str = ""
     resources: dict[str, str] = Field(default_factory=dict)
+    accounted: bool = False
 
 
 class Entry(_Stored):
@@ -43,6 +45,9 @@ class Entry(_Stored):
     time: int
     facts: Facts
     message: str = ""
+    held: Held = Field(default_factory=dict)
+    waited: int = 0
+    """With `held`: the attempt's account."""
     to: tuple[str, ...] = ()
     """The observers that have yet to take it."""
 

@@ -6,17 +6,21 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
 from enum import StrEnum, auto
-from typing import Any, Self
+from typing import Annotated, Any, Self
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator
 from pydantic.alias_generators import to_camel
 
 from rayop.api import names
 from rayop.kube.kinds import Obj
+from rayop.kube.quantity import Resources
 from rayop.reconcile.signer import Signer
 
 MAX_ACCOUNTS_KEPT = 10
-Amounts = dict[str, float]
+LAST_SECOND = 10**11
+Seconds = Annotated[int, Field(ge=0, le=LAST_SECOND)]
+"""With `Amounts`: bounded, since the commands cannot check a signature, and a tenant may have written any number."""
+Amounts = dict[str, Annotated[float, Field(ge=0, lt=1e40)]]
 """By resource: cores, bytes or counts, times seconds."""
 Held = dict[str, Amounts]
 """By `Use`."""
@@ -56,17 +60,17 @@ class Account(_Stored):
     merged: int = 0
     """How many earlier attempts are added into this one."""
     queue: str = ""
-    queued: int = 0
-    placed: int = 0
+    queued: Seconds = 0
+    placed: Seconds = 0
     """When its first pod got a node."""
-    started: int = 0
-    ended: int = 0
-    kept: int = 0
+    started: Seconds = 0
+    ended: Seconds = 0
+    kept: Seconds = 0
     """Until when its cluster has been kept after its job."""
-    last: int = 0
+    last: Seconds = 0
     """Until when it has held anything."""
     cause: str = ""
-    waited: int = 0
+    waited: Seconds = 0
     """For how many seconds it queued."""
     held: Held = Field(default_factory=dict)
 
@@ -76,12 +80,18 @@ class Ledger(_Stored):
     """The workload's UID. A ledger that was copied to another object does not count there."""
     serial: int = 0
     """Counts the writes, so that an older ledger that is put back shows."""
-    at: int
+    at: Seconds
     """The moment that the accounts go up to."""
     holding: dict[str, str] = Field(default_factory=dict)
     """What the pods held at that moment. It tells a new operator of the pods that have gone since."""
     accounts: tuple[Account, ...] = ()
     """Oldest first."""
+
+    @field_validator("holding")
+    @classmethod
+    def _has_quantities(cls, holding: dict[str, str]) -> dict[str, str]:
+        Resources(holding)
+        return holding
 
 
 def added(parts: Iterable[Mapping[str, Mapping[str, float]]]) -> Held:

@@ -11,7 +11,7 @@ from rayop.cache.pod import DEFAULT_GRACE_SECONDS
 from rayop.kube.quantity import Resources
 from rayop.workload.endings import RULES, Cause
 from rayop.workload.life import Timeline
-from rayop.workload.usage.ledger import Account, Ledger, Use, added, shortened
+from rayop.workload.usage.ledger import LAST_SECOND, Account, Ledger, Use, added, shortened
 from rayop.workload.usage.spans import Spans, Stretch, held_between, stretches, total_size
 
 PHASE_LAG_SECONDS = 10
@@ -82,9 +82,9 @@ class Meter:
     def _extended(self, account: Account, timeline: Timeline, held: Sequence[Stretch], period: Interval) -> Account:
         start, end = period
         held = [stretch for stretch in held if stretch.start <= end and stretch.end >= start]
-        queued = account.queued or int(timeline.queued)
-        started = account.started or int(timeline.started or timeline.running_since)
-        ended, cause = account.ended or int(timeline.ended), account.cause or timeline.cause
+        queued = account.queued or _seconds(timeline.queued)
+        started = account.started or _seconds(timeline.started or timeline.running_since)
+        ended, cause = account.ended or _seconds(timeline.ended), account.cause or timeline.cause
         placed = account.placed or min((int(max(stretch.start, start)) for stretch in held), default=0)
         last = max([account.last, *(int(min(stretch.end, end)) for stretch in held if stretch.end > start)])
         parts = [account.held]
@@ -121,6 +121,11 @@ class Meter:
         yield Use.RUNNING, moment, ended
         yield Use.IDLE, ended, timeline.kept_until
         yield Use.STOPPING, max(ended, timeline.kept_until), math.inf
+
+
+def _seconds(time: float) -> int:
+    """A tenant can edit a job's history, and no time of theirs may make the ledger unreadable."""
+    return int(min(max(time, 0), LAST_SECOND))
 
 
 def outcome(cause: str) -> Use:
