@@ -1,11 +1,12 @@
 """What an attempt held, by arithmetic. A worker has 1 GPU, and the head none."""
 
+import functools
 import json
 
 import pytest
 
 from rayop import Decision, Declaration, Verdict, Wait, hookimpl
-from rayop.offline import address
+from rayop.offline import Fault, address
 from rayop.testing import Harness, group, ray_cluster, ray_job, template
 from support.usage import GPU, USAGE, accounts, gpu_seconds
 
@@ -42,6 +43,13 @@ def ledger_writes(harness):
 
     harness._server.watchers.append(note)
     return writes
+
+
+def note_life(harness, lives, obj, gone):
+    """From when each worker was made until its last change."""
+    if obj["metadata"].get("labels", {}).get("ray.io/node-type") == "worker":
+        start, _ = lives.get(obj["metadata"]["uid"], (harness.now, 0))
+        lives[obj["metadata"]["uid"]] = start, harness.now
 
 
 @pytest.fixture(params=[False, True], ids=["", "restarts"])
@@ -101,6 +109,50 @@ def test_a_suspended_attempt_was_interrupted_and_the_pause_costs_nothing(harness
     harness.advance(5)
     first, second = accounts(harness)
     assert (gpu_seconds(first), gpu_seconds(second), second.waited) == ({"interrupted": 120}, {"running": 10}, 0)
+    assert (first.last - first.placed, second.placed - first.last) == (60, 500)
+
+
+def test_an_attempt_that_hung_is_stalled():
+    harness = Harness()
+    harness.add(job(annotations={"rayop.io/stall-seconds": "600"}))
+    status = harness.one("RayJob")["status"]
+    harness._ray.session_of("default", status["rayClusterName"]).logs[status["jobId"]] = b"step 1\n"
+    harness.settle()
+    harness.advance(600)
+    assert (harness.state(), gpu_seconds(*accounts(harness))) == ("Failed", {"stalled": 1200})
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("fault", [Fault.CRASH, Fault.REFUSED])
+def test_a_fault_at_any_write_loses_no_second(fault):
+    for write in range(48):
+        harness = Harness()
+        harness._cluster.transport.faults[write] = fault
+        harness._server.watchers.append(functools.partial(note_life, harness, lives := {}))
+        harness.add(job(backoffLimit=1))
+        for result in ("FAILED", "SUCCEEDED"):
+            harness.advance(5)
+            harness.advance(100)
+            harness.finish(result)
+        harness.advance(5)
+        counted = sum(sum(gpu_seconds(account).values()) for account in accounts(harness))
+        assert counted == sum(end - start for start, end in lives.values()), write
+    assert harness._cluster.transport.faults, "the job makes more writes than were tried"
+
+
+def test_a_ledger_that_is_refused_holds_up_no_retry_and_is_stored_later():
+    harness = Harness()
+    harness.add(job(backoffLimit=1))
+    harness.advance(100)
+    harness.removes_pods = False
+    harness.finish("FAILED")
+    transport = harness._cluster.transport
+    harness.advance(7)
+    transport.faults[transport.writes] = Fault.REFUSED
+    remove_pods_after(harness, 0)
+    assert (harness.state(), len(harness.events("FailedToUpdateRayJob"))) == ("Running", 1)
+    harness.restart()
+    assert gpu_seconds(accounts(harness)[0]) == {"failed": 200, "stopping": 14}
 
 
 def test_a_cluster_that_is_kept_is_idle_until_its_ttl(harness):

@@ -186,7 +186,7 @@ class Reconciler:
         finally:
             self.cache.subscribe(key, world.read.topics)
         state.memo = world.kept
-        if world.last_trusted and not plan.finished:
+        if world.last_trusted and (not plan.finished or plan.writes):
             self._records[key] = world.last_trusted
         else:
             self._records.pop(key, None)

@@ -100,7 +100,7 @@ def _timeline(report: UsageReport, unit: Unit) -> list[Element]:
     shown.sort(key=lambda workload: workload.periods[0].start)
     start = min(shown[0].periods[0].start, report.until - 1)
     length = report.until - start
-    ticks = (_text("span", _time(start + length * tick / TICKS)) for tick in range(TICKS + 1))
+    ticks = (_text("span", _time(start + length * tick / TICKS)) for tick in range(TICKS))
     axis: Sequence[Element] = _tag("span"), _tag("div", *ticks, css="axis"), _text("span", str(unit), "hours")
     lanes = (element for workload in shown for element in _lane(workload, unit, start, length))
     of_many = f": the {len(shown)} largest of {len(report.workloads):,}" if len(shown) == MAX_TIMELINES else ""

@@ -16,7 +16,7 @@ ADVICE = {
     ),
     Use.INTERRUPTED: (
         "in attempts that were interrupted",
-        "All since the last checkpoint was lost. Save one on SIGTERM, or give the job a higher priority",
+        "The work since the last checkpoint was lost. Save one on SIGTERM, or give the job a higher priority",
     ),
     Use.STALLED: ("in attempts that stalled", f"See where it hung with `rayop logs`, and lower {names.STALL}"),
     Use.STOPPING: (

@@ -63,7 +63,8 @@ class Meter:
         handovers = [min(max(timeline.queued, self.ledger.at), until) for timeline in timelines[1:]]
         for timeline, period in zip(timelines, itertools.pairwise([self.ledger.at, *handovers, until]), strict=False):
             stored = accounts.get(timeline.attempt)
-            account = self._extended(stored or Account(attempt=timeline.attempt), timeline, held, period)
+            own = held if timeline is timelines[-1] else [each for each in held if each.start < period[1]]
+            account = self._extended(stored or Account(attempt=timeline.attempt), timeline, own, period)
             ran_before_any_ledger = not (stored or account.placed) and timeline.started and timeline.cause
             if not ran_before_any_ledger:
                 accounts[timeline.attempt] = account
@@ -81,7 +82,7 @@ class Meter:
 
     def _extended(self, account: Account, timeline: Timeline, held: Sequence[Stretch], period: Interval) -> Account:
         start, end = period
-        held = [stretch for stretch in held if stretch.start <= end and stretch.end >= start]
+        held = [stretch for stretch in held if stretch.start <= end and (stretch.end > start or stretch.start >= start)]
         queued = account.queued or _seconds(timeline.queued)
         started = account.started or _seconds(timeline.started or timeline.running_since)
         ended, cause = account.ended or _seconds(timeline.ended), account.cause or timeline.cause
