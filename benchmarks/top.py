@@ -1,4 +1,6 @@
-"""Times `rayop top` on RayJobs of a head and one worker. A quarter of them run, and the rest wait with their pods."""
+"""Times `rayop top` and `rayop usage` on RayJobs of a head and one worker.
+
+A quarter of them run, and the rest wait with their pods."""
 
 import argparse
 import json
@@ -23,15 +25,20 @@ def main() -> None:
         t.wait("all have their pods", lambda: len(t.ns.all("Pod")) == 2 * count, every=1)
         t.operator.kill()  # so that the time is the command's and the API server's alone
 
-        def timed(*flags: str) -> tuple[float, str]:
+        with_bytecode = {"PYTHONDONTWRITEBYTECODE": "", "PYTHONPYCACHEPREFIX": str(t.cluster.folder / "bytecode")}
+
+        def timed(command: str, *flags: str) -> tuple[float, str]:
             began = time.monotonic()
-            done = t.cluster.run("rayop", "top", "-n", t.ns.name, *flags)
+            done = t.cluster.run("rayop", command, "-n", t.ns.name, *flags, env=with_bytecode)
             done.check_returncode()
             return time.monotonic() - began, done.stdout
 
-        json_seconds, text = timed("-o", "json")
-        print(f"{len(json.loads(text)['workloads'])} workloads: {json_seconds:.1f} s as JSON")
-        print(f"{statistics.median(timed()[0] for _ in range(RUNS)):.1f} s as a table, the median of {RUNS} runs")
+        for command in ("top", "usage"):
+            timed(command)  # it compiles the checkout, as pip does a package that it installs
+            json_seconds, text = timed(command, "-o", "json")
+            print(f"{command}, {len(json.loads(text)['workloads'])} workloads: {json_seconds:.1f} s as JSON")
+            median = statistics.median(timed(command)[0] for _ in range(RUNS))
+            print(f"{command}: {median:.1f} s as a table, the median of {RUNS} runs")
 
 
 if __name__ == "__main__":
