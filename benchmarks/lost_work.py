@@ -71,6 +71,7 @@ class Run:
         return f"{self.notes('steps')[0].process} begins" in log
 
     def remove(self) -> None:
+        kubectl("delete", "pods", "--all", "--now", "--wait=false")  # first, so that it gets no notice
         kubectl("delete", "rayjob", self.name, "--wait=false")
 
         def is_gone() -> bool:

@@ -121,7 +121,7 @@ def test_a_kept_cluster_gets_its_workers_back_after_the_notice():
     assert len([pod for pod in k8s.pods("workers") if pod not in workers]) == 2
 
 
-def test_ray_is_told_the_grace_period_and_takes_the_shells_place():
+def test_ray_is_told_the_grace_period():
     k8s = Harness()
     own = template()
     own["spec"]["containers"][0]["env"] = [{"name": "RAY_GRACEFUL_SHUTDOWN_DRAIN_TIMEOUT_S", "value": "5"}]
@@ -129,7 +129,6 @@ def test_ray_is_told_the_grace_period_and_takes_the_shells_place():
     rays = [k8s.pods(name)[0]["spec"]["containers"][0] for name in ("headgroup", "workers", "own")]
     assert [float(env(ray)["RAY_GRACEFUL_SHUTDOWN_DRAIN_TIMEOUT_S"]) for ray in rays] == [27, 540, 5]
     assert env(rays[0])["RAY_JOB_STOP_WAIT_TIME_S"] == "600"
-    assert all("; exec ray start " in ray["args"][0] for ray in rays)
 
 
 def test_a_suspended_clusters_head_outlasts_its_workers():

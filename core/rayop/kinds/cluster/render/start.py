@@ -119,15 +119,22 @@ def ray_start(params: dict[str, str], head: bool) -> str:
 
 
 def script(container: Obj, start: str) -> str | None:
-    """What the Ray container's shell runs: the user's command, then Ray. None if that command starts Ray itself.
-
-    Ray takes the shell's place, since a shell passes on no SIGTERM."""
+    """What the Ray container's shell runs: the user's command, then Ray. None if that command starts Ray itself."""
     words = [*container.get("command", ()), *container.get("args", ())]
     line = " ".join(words).strip()
     if not line or SHELL_WITHOUT_SCRIPT.fullmatch(line):
-        return f"{ULIMIT}; exec {start}"
+        return f"{ULIMIT}; {_under_the_shell(start)}"
     if re.search(r"\bray\s+start\b", line):
         return None
     # Joined by spaces, `bash -c "a b"` would run `a` alone. Its script runs in our shell, so that exports reach Ray.
     users_script = words[-1] if SHELL_CALL.fullmatch(" ".join(words[:-1])) else line
-    return f"{{ {users_script}\n}} && {{ {ULIMIT}; true; }} && exec {start}"
+    return f"{{ {users_script}\n}} && {{ {ULIMIT}; true; }} && {_under_the_shell(start)}"
+
+
+def _under_the_shell(start: str) -> str:
+    """The shell passes on SIGTERM, ends with Ray's exit code, and meanwhile reaps the container's orphans.
+
+    As the first process Ray would reap none. A stopped job's driver is one, and Ray waits for it even as a zombie."""
+    in_background = f"{{ trap - INT QUIT; exec {start}\n}} &"  # a background command would ignore those two
+    until_it_ends = "while wait $!; code=$?; kill -0 $! 2>/dev/null; do :; done"
+    return f"{{ {in_background} trap 'kill $!' TERM INT; {until_it_ends}; exit $code; }}"
