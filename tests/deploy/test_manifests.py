@@ -36,7 +36,7 @@ def test_the_crds_are_printed_apart_and_no_tool_prunes_them():
 def test_nothing_is_a_wildcard_and_secrets_cannot_be_listed():
     found = manifests({"batchScheduler": "volcano", "alsoEnabled": "yunikorn,kai-scheduler", "admission": "kueue"})
     assert not [right for right in rights(found) if "*" in "".join(right)]
-    assert verbs(found, "secrets") == {"get", "create"}
+    assert verbs(found, "secrets") == {"get", "create", "delete"}
     elsewhere = {(name, verb) for namespace, name, verb in rights(found) if "leases" in name and not namespace}
     assert {(name.partition(":")[2], verb) for name, verb in elsewhere} == {
         ("", "create"),

@@ -26,6 +26,7 @@ def test_plan_sizes_a_small_start_and_says_what_comes_later():
         "It starts once its gang of 3 is ready, and gets 3 more workers as room allows.",
         "Group spot has the priority spot, and comes once the gang is placed.",
         "It lets go of its nodes and queues again once its gang has been below its minimum for 1m.",
+        "It gets 30 s of notice of a planned stop: its workers drain, and the driver gets SIGTERM within 14 s.",
     ]
 
 

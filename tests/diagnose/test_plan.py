@@ -157,10 +157,11 @@ def test_nothing_is_hidden_where_there_is_no_secret(plan):
 
 
 @pytest.mark.parametrize(
-    ("spare_bytes", "code", "words"), [(-1, 1, "over the API server's limit"), (0, 0, "--server-side")]
+    ("kib", "code", "words"),
+    [(257, 1, "over the API server's limit"), (253, 1, "too little"), (251, 0, "--server-side")],
 )
-def test_annotations_may_take_256_kib(plan, spare_bytes, code, words):
-    result = plan(ray_cluster(annotations={"note": "é" * (131_072 - 2) + "x" * -spare_bytes}))
+def test_annotations_must_leave_room_for_the_record(plan, kib, code, words):
+    result = plan(ray_cluster(annotations={"note": "é" * 512 * kib}))
     assert result.exit_code == code
     assert words in result.stderr
 

@@ -17,9 +17,9 @@ def test_every_test_that_it_names_exists():
     assert [(path, name) for path, name in named if f"\ndef {name}(" not in (ROOT / path).read_text()] == []
 
 
-def test_each_of_the_six_promises_has_a_test():
+def test_each_of_the_seven_promises_has_a_test():
     promises = [section for section in PAGE.split("\n## ") if section[0].isdigit()]
-    assert [bool(TEST.search(section)) for section in promises] == [True] * 6
+    assert [bool(TEST.search(section)) for section in promises] == [True] * 7
 
 
 def test_the_documented_limits_are_the_codes():

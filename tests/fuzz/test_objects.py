@@ -131,7 +131,7 @@ def test_the_fuzzer_takes_a_sound_job_to_its_end(setup):
     job = ray_job("w", mode="HTTPMode")
     job["metadata"].update(namespace=NAMESPACE, uid=UID)
     world = Watched(setup, job)
-    for turn in range(8):
+    for turn in range(9):
         world.step("RUNNING" if turn < 6 else "SUCCEEDED")
     assert world.objects[world.at]["status"]["jobDeploymentStatus"] == "Complete"
 

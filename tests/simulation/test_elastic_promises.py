@@ -6,6 +6,7 @@ import os
 import pytest
 from hypothesis import Phase
 
+from rayop.cache import pod as cached_pod
 from rayop.kinds.cluster.pods import fall_back, gates, preemption
 from rayop.offline import Fault
 from simulation.elastic_machine import ElasticMachine, gated
@@ -48,7 +49,7 @@ def make_ungated(cluster, target, allowed):
     ("module", "name", "fault", "found"),
     [
         (gates, "pods_to_make", make_ungated, "more workers run than quota"),
-        (preemption, "preempted_head", lambda cluster: None, "counted as a failure"),
+        (cached_pod, "DISRUPTION", "Overlooked", "counted as a failure"),
         (preemption, "_requeue_at", lambda cluster, gang: None, "sits on its nodes"),
         (fall_back, "_spec_change", never_restore, "maxReplicas is lost"),
     ],

@@ -179,7 +179,7 @@ def a_workers_node_is_cut_off():
         (release_at_once, it_is_suspended, "a pod has no gang|a pod runs on no quota"),
         (never_release, it_succeeds_among_strangers, "quota is held with no pod"),
         (take_a_strangers_name, it_succeeds_among_strangers, "a stranger's object was touched"),
-        (sleep_through_deletions, it_is_suspended, "it is stuck|quota is held with no pod"),
+        (sleep_through_deletions, it_is_suspended, "it is stuck|quota is held with no pod|the account has"),
         (restart_finished_jobs, it_succeeds_among_strangers, "a terminal state changed"),
         (find_the_submitters_pods_by_name, it_succeeds_and_is_made_again, "a result that Ray never gave"),
         (take_the_first_container_for_ray, the_heads_proxy_restarts, "a healthy job failed"),

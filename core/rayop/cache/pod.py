@@ -21,6 +21,7 @@ FINISHED_PHASES = ("Succeeded", "Failed")
 MAX_MESSAGE_CHARS = 1024
 LOST_AFTER_SECONDS = 15
 """How long after its grace period a live kubelet may take to report that a deleted pod is gone."""
+DISRUPTION = "DisruptionTarget"
 NODE_NOT_READY = "NodeNotReady"
 DEFAULT_GRACE_SECONDS = 30
 RAY_CONTAINER_MARK = "KUBERAY_GEN_RAY_START_CMD"
@@ -196,7 +197,7 @@ class Pod:
         if not ready and not reason and phase == "Running" and _node_is_silent(conditions, containers):
             reason, message = NODE_NOT_READY, "its node has stopped reporting"
         deleted_at = meta.get("deletionTimestamp")  # the API server has added the grace period to it
-        disruption = conditions.get("DisruptionTarget", {})
+        disruption = conditions.get(DISRUPTION, {})
         if disruption.get("status") != "True":
             disruption = {}
         never_restarts = spec.get("restartPolicy") == "Never" and not main.get("restartPolicy")

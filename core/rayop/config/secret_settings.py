@@ -66,7 +66,7 @@ def with_secrets(config: Config, folder: Path = FOLDER) -> Config:
             raise UserError(f"{where} cannot be read at {error.filename} ({error.strerror}): {fix}") from None
         except UnicodeDecodeError:
             raise UserError(f"{where} is not UTF-8 text") from None
-    return config.model_copy(update={"plugins": plugins})
+    return config.model_copy(update={"plugins": plugins}) if plugins else config
 
 
 def secret_keys(model: type[BaseModel]) -> list[str]:

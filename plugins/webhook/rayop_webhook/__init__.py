@@ -3,8 +3,6 @@
 import dataclasses
 from typing import Any
 
-import aiohttp
-
 from rayop import Declaration, WorkloadEvent, hookimpl
 from rayop_webhook import cloud_events, slack
 from rayop_webhook.settings import WebhookSettings
@@ -39,6 +37,8 @@ def _is_wanted(event: WorkloadEvent, settings: WebhookSettings) -> bool:
 
 async def _post(url: str, content_type: str, body: dict[str, Any]) -> None:
     """A redirect is not followed: it would turn the POST into a GET, whose success would lose the event."""
+    import aiohttp  # here, since every command loads each installed plugin
+
     try:
         async with (
             aiohttp.ClientSession(trust_env=True) as session,
