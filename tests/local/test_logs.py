@@ -1,6 +1,7 @@
 """`rayop logs`, the kept tail and stalls, with real Ray and its token auth."""
 
 import json
+import select
 import subprocess
 
 import pytest
@@ -70,6 +71,7 @@ def test_a_log_is_read_while_its_job_runs_and_after_its_head_has_drained(cluster
     cluster.status("rayjob", "drained", jobStatus=["RUNNING"])
     until("a last line", lambda: "Its log ends: step" in rayop(cluster, "explain", "drained"), 20)
     assert "token <hidden> \\x1b]0;title\\x07\nstep 0\n" in rayop(cluster, "logs", "drained")
+    assert select.select([follower.stdout], [], [], 20)[0], "--follow prints nothing while the job runs"
 
     cluster.kubectl("patch", "rayjob", "drained", "--type=merge", "-p", json.dumps({"spec": {"suspend": True}}))
     assert "is draining, until" in rayop(cluster, "explain", "drained")
