@@ -16,8 +16,8 @@ from rayop.workload.waits import has_lasted
 
 SILENCE_SECONDS = 5
 """How long a dashboard may fail to answer before a head with no worker left is deleted all the same."""
-LAST_LINES_SECONDS = 1.5
-"""How long the head stays after the job's end, for a submitter that still copies the log."""
+LAST_LINES_SECONDS = 0.7
+"""How long the head stays after the job's end, for a submitter that copies the log. The kept tail has the rest."""
 
 
 def may_run_in_ray(job: Attempt) -> bool:

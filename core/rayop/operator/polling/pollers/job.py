@@ -13,6 +13,7 @@ from rayop.operator.polling.pollers.base import Poller
 
 MIN_INTERVAL_SECONDS = 0.1
 MIN_RETRY_SECONDS = 0.5
+SIGNALLED_INTERVAL_SECONDS = 0.25
 MAX_INTERVAL_SECONDS = 3
 MAX_INTERVAL_WITH_SUBMITTER_SECONDS = 30
 MAX_INTERVAL_AHEAD_OF_SUBMITTER_SECONDS = 4
@@ -46,7 +47,7 @@ class JobPoller(Poller[JobRequest, JobReply]):
         if request.action == "preflight" and not reply.error:
             return None
         if request.under_notice and not reply.error:
-            return MIN_RETRY_SECONDS
+            return SIGNALLED_INTERVAL_SECONDS if request.action == "stop" else MIN_RETRY_SECONDS
         # Noticing a job's end late idles its GPUs, so keep the delay to a small share of its age.
         age = self.runtime.now() - (reply.failing_since or self._job_start(request))
         awaits_submitter = request.has_submitter and reply.status != "RUNNING"
