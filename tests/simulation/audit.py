@@ -38,7 +38,7 @@ class Audit:
         self._kind, self._lives, self._ledger, self._operator = workload["kind"], {}, None, None
         driver.server.watchers.append(self._changed)
         decided = driver.op.decided
-        driver.op.decided = lambda key, world, plan: (decided(key, world, plan), self._decided(key))
+        driver.op.decided = lambda key, world, plan: (decided(key, world, plan), self._decided(key, plan))
 
     def _changed(self, obj, gone):
         uid, now = obj["metadata"]["uid"], self._driver.now
@@ -51,22 +51,32 @@ class Audit:
         ledger = dig(obj, "metadata.annotations", {}).get(USAGE)
         if uid == self._workload["uid"] and ledger != self._ledger:
             self._ledger = ledger
+            self._book()
             for life in self._lives.values():
-                life.is_booked = life.noticed is not None
                 life.stored_until = now if life.seen_by is self._operator else life.stored_until
 
-    def _decided(self, key):
+    def _decided(self, key, plan):
         if (key.kind, key.name) != (self._kind, self._workload["name"]):
             return
         store = self._driver.op.store  # each operator has its own
         restarted, self._operator = store is not self._operator, store
-        cached = (pod for kind in (kinds.POD, kinds.SUBMITTER_POD) for pod in store.table(kind).objects())
+        cached = [pod for kind in (kinds.POD, kinds.SUBMITTER_POD) for pod in store.table(kind).objects()]
         running = {pod.uid for pod in cached if pod.placed and not pod.finished}
         for uid, life in self._lives.items():
             if uid in running:
                 life.seen_by, life.noticed, life.is_booked = store, None, False
             elif life.ended is not None and not life.is_booked and (restarted or life.noticed is None):
                 life.noticed, life.may_be_missing = self._driver.now, life.seen_by is not store
+        if not plan.writes and not any(pod.terminating for pod in cached) and (not running or self._goes_on()):
+            self._book()  # it has come to rest, so a restart may lose nothing more
+
+    def _goes_on(self):
+        job_states = {dig(job, "status.jobDeploymentStatus") for job in self._driver.all("RayJob")}
+        return job_states <= {"Initializing", "Running"}
+
+    def _book(self):
+        for life in self._lives.values():
+            life.is_booked = life.noticed is not None
 
     def check(self):
         """Once all has come to rest."""
