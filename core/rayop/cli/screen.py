@@ -28,6 +28,7 @@ Part = str | tuple[str, str]
 class Screen:
     def __init__(self, stderr: bool = False) -> None:
         self._console = Console(stderr=stderr, markup=False, emoji=False, highlight=False)
+        self._encoding = self._console.encoding
 
     def line(self, *parts: Part) -> None:
         self._console.print(self._text(*parts), soft_wrap=True)
@@ -43,8 +44,8 @@ class Screen:
         return text
 
     def _plain(self, part: Part) -> str:
-        words, encoding = part if isinstance(part, str) else part[0], self._console.encoding
-        return printable(words).encode(encoding, "backslashreplace").decode(encoding)
+        words = printable(part if isinstance(part, str) else part[0])
+        return words.encode(self._encoding, "backslashreplace").decode(self._encoding)
 
     @property
     def branches(self) -> tuple[str, str, str]:

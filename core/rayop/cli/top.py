@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from rayop.cli import options
+from rayop.kube.clock import duration
 
 if TYPE_CHECKING:
     from rayop.cli.screen import Screen
@@ -32,6 +33,8 @@ def command(
     import dataclasses
     import gc
 
+    gc.disable()  # a snapshot is millions of objects that all stay, so collecting as it grows only costs time
+
     from rayop.cli.screen import Screen, print_data
     from rayop.diagnose.installed import every_plugin
     from rayop.diagnose.snapshot import Snapshot, connect
@@ -46,7 +49,7 @@ def command(
         async with connect(kubeconfig, context) as client:
             scope = "" if everywhere else (namespace or client.credentials.namespace)
             while True:
-                snapshot = Snapshot(settings, plugins)
+                snapshot = Snapshot(settings, plugins, quick=True)
                 await snapshot.take(client, scope)
                 described = describe_queues(snapshot)
                 rows = ordered_rows(snapshot, described)
@@ -65,8 +68,8 @@ def command(
                 if output is not options.Format.JSON:
                     screen.line("---" if output else "")
 
-    gc.disable()  # a snapshot is millions of objects that all stay, so collecting as it grows only costs time
     asyncio.run(follow())
+    gc.freeze()  # else Python collects them once as it exits
 
 
 def _show(screen: Screen, report: TopReport, scope: str) -> None:
@@ -105,8 +108,6 @@ def _queue_cells(queue: QueueFigures) -> list[str]:
 
 
 def _workload_cells(workload: WorkloadFigures) -> list[str]:
-    from rayop.kube.clock import duration
-
     name = f"{workload.kind.lower()}/{workload.name}"
     if workload.parent.startswith("RayService/"):  # the user knows the service's name, and not its cluster's
         name = f"{workload.parent.lower()} ({workload.name})"

@@ -43,6 +43,8 @@ def command(
     import asyncio
     import gc
 
+    gc.disable()  # as in `rayop top`
+
     from rayop.diagnose.snapshot import Snapshot, connect
     from rayop.diagnose.usage.report import build_report, grouping
     from rayop.plugin.registry import Plugins
@@ -50,15 +52,15 @@ def command(
     by = by or ("namespace" if everywhere else "workload")
     seconds, selects = _seconds(since), options.selects(selector)
     grouping(by)  # a bad one is refused before anything is listed
-    snapshot = Snapshot(options.settings(config), Plugins.of())
+    snapshot = Snapshot(options.settings(config), Plugins.of(), quick=True)
 
     async def take() -> None:
         async with connect(kubeconfig, context) as client:
             await snapshot.take(client, "" if everywhere else (namespace or client.credentials.namespace))
 
-    gc.disable()  # as in `rayop top`
     asyncio.run(take())
     _print(build_report(snapshot, seconds, by, selects, resource), output)
+    gc.freeze()
 
 
 def _seconds(period: str) -> int:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import contextlib
+import functools
 import os
 from collections.abc import AsyncIterator, Iterable
 from dataclasses import dataclass, field
@@ -53,9 +54,12 @@ class Snapshot:
     absent: set[Kind] = field(default_factory=set)
     partial: set[Kind] = field(default_factory=set)
     """Listed in one namespace only, where all were wanted."""
+    quick: bool = False
+    """For figures over thousands of workloads, which may be a moment old: see `Client.pages`."""
 
-    @property
+    @functools.cached_property
     def read(self) -> Reader:
+        """One for all, so that each object is unpacked once."""
         return Reader(self.store)
 
     def world(self) -> World:
@@ -83,7 +87,7 @@ class Snapshot:
 
     async def _list(self, client: Client, kind: Kind, namespace: str, everywhere: bool) -> None:
         try:
-            async for page in client.pages(kind, "" if everywhere else namespace):
+            async for page in client.pages(kind, "" if everywhere else namespace, self.quick):
                 for obj in page["items"]:
                     self.store.put(kind, obj)
         except ApiError as error:

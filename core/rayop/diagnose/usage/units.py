@@ -31,8 +31,9 @@ class Unit:
         name = self.resource.upper() if self.resource in (ALL_GPUS, "cpu") else self.resource
         return f"{name} GiB hours" if self._is_bytes else f"{name} hours"
 
-    def hours(self, held: Held, uses: Iterable[str] = Use) -> float:
-        seconds = sum(amount for use in uses for name, amount in held.get(use, {}).items() if self._counts(name))
+    def hours(self, held: Held, uses: Iterable[str] = SHOWN_USES) -> float:
+        amounts = (held[use] for use in uses if use in held)
+        seconds = sum(amount for each in amounts for name, amount in each.items() if self._counts(name))
         return seconds / 3600 / (2**30 if self._is_bytes else 1)
 
     def share(self, held: Held, uses: Iterable[str] = USEFUL) -> float | None:

@@ -169,10 +169,12 @@ class Client:
                 return None
             raise
 
-    async def pages(self, kind: Kind, namespace: str = "") -> AsyncIterator[Obj]:
-        """A consistent list, a page at a time, so that a large one never sits in memory whole."""
+    async def pages(self, kind: Kind, namespace: str = "", quick: bool = False) -> AsyncIterator[Obj]:
+        """A consistent list, a page at a time, so that a large one never sits in memory whole.
+
+        A `quick` one may lag. The API server takes it from its cache, and then sends it as one page."""
         query = {"limit": PAGE_SIZE, **kind.selectors()}
-        page = await self._first_page(kind, namespace, query)
+        page = await self._first_page(kind, namespace, (query | {"resourceVersion": "0"}) if quick else query)
         served = self.served(kind)
         while True:
             page["items"] = page.get("items") or []
