@@ -3,6 +3,7 @@
 import contextlib
 import json
 import os
+import select
 import shutil
 import subprocess
 import sys
@@ -55,6 +56,11 @@ class Run:
         pods = self.t.pods.as_created(self.cluster)
         return next(pod for pod in pods if pod["metadata"]["labels"]["ray.io/node-type"] == node_type)
 
+    def driver_pid(self) -> int:
+        """The node's processes are the host's too."""
+        found = subprocess.run(["pgrep", "--full", "^python /home/ray/program/"], stdout=subprocess.PIPE, check=True)
+        return int(found.stdout)
+
     def set_suspend(self, suspend: bool) -> None:
         kubectl("patch", "rayjob", self.name, "--type=merge", f"--patch={json.dumps({'spec': {'suspend': suspend}})}")
 
@@ -88,14 +94,15 @@ class Disturbed(NamedTuple):
 
 
 def suspension(run: Run) -> Disturbed:
-    began = time.time()
+    driver, began = os.pidfd_open(run.driver_pid()), time.time()
     run.set_suspend(True)
+    select.select([driver], [], [], PATIENCE_SECONDS)
+    exited = time.time()
+    os.close(driver)
     pods = run.t.pods.as_created(run.cluster)
     figures = {"until the pods are gone s": run.t.pods.last_of(pods, lambda change, _: change == "DELETED") - began}
-    head = run.pod("head")
-    if exits := [note.at for note in run.notes("exits") if note.process.startswith(head["metadata"]["name"])]:
-        deleted = run.t.pods.last_of(pods, lambda _, pod: dig(pod, "metadata.deletionTimestamp"))
-        figures["driver's exit to deletion s"] = deleted - exits[0]
+    deleted = run.t.pods.last_of(pods, lambda _, pod: dig(pod, "metadata.deletionTimestamp"))
+    figures["driver's exit to deletion s"] = max(deleted - exited, 0)
     run.t.jobs.first(
         "it is suspended",
         lambda job: job["metadata"]["name"] == run.name and dig(job, "status.jobDeploymentStatus") == "Suspended",

@@ -1,6 +1,5 @@
 """Takes the place of the example's model.py in `lost-work`. It notes each step, and fails once when it is told to."""
 
-import atexit
 import os
 import socket
 import time
@@ -32,6 +31,3 @@ class Model(example_model.Model):  # type: ignore[misc]
         step: int = super().train()
         note("steps", step)
         return step
-
-
-atexit.register(note, "exits", 0)

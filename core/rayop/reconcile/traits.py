@@ -33,6 +33,8 @@ class ClusterTraits:
     """The cluster is up once its head is ready and its gang runs."""
     may_be_idle: bool = True
     """False if it must stay up even while Ray runs nothing."""
+    ends_with_its_jobs: bool = False
+    """Once its head has been told to stop, nothing but a job is worth waiting for."""
 
 
 PLAIN = ClusterTraits()

@@ -2,7 +2,6 @@
 
 import json
 import subprocess
-import sys
 
 import pytest
 
@@ -94,32 +93,3 @@ def test_a_command_that_starts_ray_or_is_marked_as_the_users_is_untouched():
     own = {"ray.io/overwrite-container-cmd": "true"}
     cluster = Offline(ray_cluster(annotations=own, head={"template": ray_template(args=["mine"])}))
     assert cluster.ray("head")["args"] == ["mine"]
-
-
-ORPHANING_RAY = """
-import os, signal, subprocess, sys, time
-assert signal.getsignal(signal.SIGINT) is signal.default_int_handler
-signal.signal(signal.SIGTERM, lambda *_: sys.exit(7))
-orphan = int(subprocess.check_output("true & echo $!", shell=True))
-while os.path.exists(f"/proc/{orphan}"):
-    time.sleep(0.01)
-print("reaped", flush=True)
-time.sleep(60)
-"""
-AS_FIRST_PROCESS = "import ctypes, os, sys; ctypes.CDLL(None).prctl(36, 1); os.execv(sys.argv[1], sys.argv[1:])"
-"""A subreaper gets the orphans, as a container's first process does."""
-
-
-@pytest.mark.timeout(60)
-@pytest.mark.parametrize("container", [{}, {"command": ["bash", "-c"], "args": ["set -e; true"]}])
-def test_the_shell_reaps_orphans_passes_on_sigterm_and_ends_as_ray_does(tmp_path, container):
-    (tmp_path / "ray").write_text(f"#!{sys.executable}{ORPHANING_RAY}")
-    (tmp_path / "ray").chmod(0o755)
-    ray = worker(container)
-    argv = [sys.executable, "-c", AS_FIRST_PROCESS, *ray["command"], *ray["args"]]
-    with subprocess.Popen(argv, stdout=subprocess.PIPE, text=True, env={"PATH": str(tmp_path)}) as shell:
-        try:
-            assert shell.stdout.readline() == "reaped\n"
-        finally:
-            shell.terminate()
-    assert shell.returncode == 7

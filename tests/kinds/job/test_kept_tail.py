@@ -1,14 +1,21 @@
 """The end of an attempt's log goes into a Secret before its cluster goes, unless a submitter's pod has it."""
 
+import asyncio
 import base64
+import dataclasses
+import functools
+import time
+from types import SimpleNamespace
 
 import pytest
 
+from rayop.kinds.job.log.polls import TAIL_POLL, TailRequest
 from rayop.kube.clock import timestamp
 from rayop.kube.errors import ApiError
 from rayop.kube.kinds import deleting
 from rayop.operator.polling.dashboard import DashboardError
 from rayop.operator.polling.pollers.tail import TailPoller
+from rayop.operator.polling.tasks import PollingContext, RepeatingTask, WorkloadPolls
 from rayop.testing import Harness, ray_job
 
 
@@ -160,3 +167,35 @@ def test_a_finished_job_whose_cluster_stays_is_asked_for_its_log_once():
     k8s._cluster.dashboards = note
     k8s.restart()
     assert (tails(k8s), asked) == ({1: b"one\n"}, [])
+
+
+def test_a_call_that_hangs_on_a_lost_head_does_not_keep_the_copy_from_being_stored():
+    class VanishingHead:
+        token = ""
+
+        def __init__(self):
+            self.reads, self.hangs, self.stored = 0, asyncio.Event(), asyncio.Queue()
+            self.create_secret = self.stored.put
+
+        async def read_end(self, address, path, limit):
+            self.reads += 1
+            if self.reads > 1:
+                self.hangs.set()
+                await asyncio.Event().wait()
+            return SimpleNamespace(raw=b"saved\n", size=6)
+
+    async def stored():
+        head = VanishingHead()
+        async with asyncio.timeout(30), asyncio.TaskGroup() as tasks:
+            repeat = functools.partial(RepeatingTask, tasks)
+            context = PollingContext(SimpleNamespace(now=time.time), repeat, repeat, lambda: head, None, repeat, None)
+            polls = WorkloadPolls(context, lambda: None)
+            request = TailRequest(subject="1", dashboard=None, job_id="j", secret={}, every=0)
+            polls._update_polls({TAIL_POLL: request})
+            await head.hangs.wait()
+            polls._update_polls({TAIL_POLL: dataclasses.replace(request, every=None, head_is_lost=True)})
+            secret = await head.stored.get()
+            polls.close()
+        return base64.b64decode(secret["data"]["log"])
+
+    assert asyncio.run(stored()) == b"saved\n"

@@ -11,6 +11,7 @@ from rayop.kinds.job.validation import read_job
 from rayop.kube.kinds import Obj, dig
 from rayop.reconcile.plan import Plan
 from rayop.reconcile.ray_kind import AGE, Column, RayKind
+from rayop.reconcile.traits import ClusterTraits
 from rayop.reconcile.world import World
 
 
@@ -41,6 +42,7 @@ KIND = RayKind(
     read=read_job,
     decide=_decide_unless_held,
     has_ended=_has_ended,
+    cluster_traits=ClusterTraits(ends_with_its_jobs=True),
     children=(kinds.RAY_CLUSTER, kinds.JOB, kinds.SUBMITTER_POD, kinds.SERVICE),
     reads=(kinds.JOB_REFUSAL,),
     rights=(

@@ -21,11 +21,19 @@ def new_cluster(job: Attempt) -> Obj:
         annotations = dict(job.identity["annotations"])
         if avoided := _nodes_to_avoid(job):
             annotations[names.AVOID_NODES] = ",".join(avoided)
+        if _driver_may_be_on_worker(job):
+            annotations[names.DRIVER_ON_WORKER] = "true"
         cluster = make(kinds.RAY_CLUSTER, name, labels, annotations, spec=job.obj["spec"]["rayClusterSpec"])
         cluster["metadata"]["namespace"] = job.namespace
         return job.mode.completed(job, cluster)
 
     return job.world.memo("new cluster", (job.revision, name, job.job_id, job.record.attempt), render)
+
+
+def _driver_may_be_on_worker(job: Attempt) -> bool:
+    spec = job.spec
+    asks_for_resources = spec.entrypoint_num_cpus or spec.entrypoint_num_gpus or spec.entrypoint_resources
+    return bool(asks_for_resources and job.obj["spec"]["rayClusterSpec"].get("workerGroupSpecs"))
 
 
 def _nodes_to_avoid(job: Attempt) -> list[str]:

@@ -128,11 +128,14 @@ class _PollTask:
     def __init__(self, context: PollingContext, requeue: Callable[[], None], request: PollRequest) -> None:
         self.request = request
         self.poller = POLLERS[type(request)](context.new_dashboard(), context.runtime)
-        self._requeue = requeue
+        self._context, self._requeue = context, requeue
         self.repetition = context.repeat_poll(self._send)
 
     def update(self, request: PollRequest) -> None:
-        if request != self.request and not self.poller.is_answered(request):
+        if request != self.request and self.poller.cannot_wait(request):
+            self.repetition.cancel()
+            self.repetition = self._context.repeat_poll(self._send)
+        elif request != self.request and not self.poller.is_answered(request):
             self.repetition.hasten()
         self.request = request  # even if it is equal: some fields are left out of the comparison
 

@@ -8,7 +8,7 @@ from rayop.api import names
 from rayop.cache.pod import grace_of
 from rayop.kinds.cluster.auth import MODE
 from rayop.kinds.cluster.ray_version import may_be_at_least
-from rayop.kinds.cluster.render import start
+from rayop.kinds.cluster.render import shell, start
 from rayop.kinds.cluster.render.blueprint import Blueprint
 from rayop.kinds.cluster.render.containers import (
     append,
@@ -54,7 +54,8 @@ def pod_template(cluster: Blueprint, name: str, group: GroupSpec) -> Obj:
         add_wait_for_gcs(cluster, pod, ray)
     _add_head_address(cluster, pod, ray, head)
     keeps_own_command = names.is_true(metadata["annotations"].get(names.OWN_COMMAND))
-    if not keeps_own_command and (script := start.script(ray, command)):
+    on_sigterm = shell.how_head_stops(cluster, params) if head else shell.DRAIN
+    if not keeps_own_command and (script := shell.script(ray, command, on_sigterm)):
         ray.update(command=cluster.shell, args=[script])
     _add_environment(cluster, ray, command, head)
     _add_notice(cluster, pod, ray)

@@ -17,10 +17,7 @@ from rayop.kube.quantity import Quantity, Resources
 ACCELERATORS = {"aws.amazon.com/neuroncore": "neuron_cores", "google.com/tpu": "TPU"}
 BOOLEAN_OPTIONS = ("log-color", "include-dashboard", "include-log-monitor")
 """These are written `--name=true`. Any other that is true or false is a bare flag."""
-ULIMIT = "ulimit -n ${RAY_START_ULIMIT_OPEN_FILES:-65536}"
 MIG = re.compile(r"nvidia\.com/mig-\d+g\.\d+gb")
-SHELL_CALL = re.compile(r"(/usr)?(/bin/)?(ba)?sh -l?cl?( --)?")
-SHELL_WITHOUT_SCRIPT = re.compile(r"((/usr/bin/)?env )?(\S*/)?(a|ba|da|z)?sh( --?[a-z]*| pipefail)*")
 
 
 def is_gpu(resource: str) -> bool:
@@ -116,25 +113,3 @@ def ray_start(params: dict[str, str], head: bool) -> str:
         elif value.lower() == "true":
             words.append(f"--{key}")
     return " ".join(words)
-
-
-def script(container: Obj, start: str) -> str | None:
-    """What the Ray container's shell runs: the user's command, then Ray. None if that command starts Ray itself."""
-    words = [*container.get("command", ()), *container.get("args", ())]
-    line = " ".join(words).strip()
-    if not line or SHELL_WITHOUT_SCRIPT.fullmatch(line):
-        return f"{ULIMIT}; {_under_the_shell(start)}"
-    if re.search(r"\bray\s+start\b", line):
-        return None
-    # Joined by spaces, `bash -c "a b"` would run `a` alone. Its script runs in our shell, so that exports reach Ray.
-    users_script = words[-1] if SHELL_CALL.fullmatch(" ".join(words[:-1])) else line
-    return f"{{ {users_script}\n}} && {{ {ULIMIT}; true; }} && {_under_the_shell(start)}"
-
-
-def _under_the_shell(start: str) -> str:
-    """The shell passes on SIGTERM, ends with Ray's exit code, and meanwhile reaps the container's orphans.
-
-    As the first process Ray would reap none. A stopped job's driver is one, and Ray waits for it even as a zombie."""
-    in_background = f"{{ trap - INT QUIT; exec {start}\n}} &"  # a background command would ignore those two
-    until_it_ends = "while wait $!; code=$?; kill -0 $! 2>/dev/null; do :; done"
-    return f"{{ {in_background} trap 'kill $!' TERM INT; {until_it_ends}; exit $code; }}"

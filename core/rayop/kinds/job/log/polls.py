@@ -34,6 +34,8 @@ class TailRequest(PollRequest):
     """All of the Secret but its data."""
     every: float | None = None
     """Seconds between copies, while the log may vanish with its node. None: take a last one, and store the latest."""
+    head_is_lost: bool = False
+    """Only an earlier copy can be stored. A call to its address would hang."""
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -72,7 +72,7 @@ def _copy_while_draining(job: Attempt) -> None:
     if head.terminating or driver_is_on_worker or has_copy(job):
         is_signalled = reply is not None and reply.request.action == "stop"
         every = SIGNALLED_INTERVAL_SECONDS if is_signalled else DRAINING_INTERVAL_SECONDS
-        job.plan.poll(TAIL_POLL, dataclasses.replace(request, every=every))
+        job.plan.poll(TAIL_POLL, dataclasses.replace(request, every=every, head_is_lost=False))
 
 
 def has_copy(job: Attempt) -> bool:
@@ -88,7 +88,7 @@ def _reply(job: Attempt) -> TailReply | None:
 def _request(job: Attempt) -> TailRequest | None:
     """None if there is no log to be had."""
     if reply := _reply(job):  # its poller may have a copy, though the head has gone
-        return dataclasses.replace(reply.request, every=None)
+        return dataclasses.replace(reply.request, every=None, head_is_lost=bool(how_head_was_lost(job)))
     ray_had_job = job.status.job_status or (job.reply and job.reply.status)
     if not ray_had_job or job.cluster is None or deleting(job.cluster.obj) or how_head_was_lost(job):
         return None

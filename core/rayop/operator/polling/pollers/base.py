@@ -55,3 +55,7 @@ class Poller(ABC, Generic[Request, Reply]):
     def is_answered(self, request: Request) -> bool:
         """Whether a changed request need not be sent, since Ray could say nothing new."""
         return False
+
+    def cannot_wait(self, request: Request) -> bool:
+        """Whether a changed request cancels the calls that are under way."""
+        return False

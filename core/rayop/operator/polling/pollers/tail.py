@@ -24,6 +24,9 @@ class TailPoller(Poller[TailRequest, TailReply]):
     def interval(self, reply: TailReply) -> float | None:
         return reply.request.every
 
+    def cannot_wait(self, request: TailRequest) -> bool:
+        return request.head_is_lost
+
     async def exchange(self, request: TailRequest, reply: TailReply) -> TailReply:
         try:
             await self._take_copy(request)
@@ -36,6 +39,8 @@ class TailPoller(Poller[TailRequest, TailReply]):
 
     async def _take_copy(self, request: TailRequest) -> None:
         path = log_path(request.job_id, MAX_TAIL_LINES)
+        if request.head_is_lost:
+            raise DashboardError("the head was lost")
         if (end := await self.dashboard.read_end(request.dashboard, path, MAX_TAIL_BYTES)) and end.size:
             self._copy = end.raw
             self._is_cut = end.size > len(end.raw) or end.raw.count(b"\n") >= MAX_TAIL_LINES - 1
@@ -45,5 +50,5 @@ class TailPoller(Poller[TailRequest, TailReply]):
         data = {LOG_KEY: base64.b64encode(hidden[-MAX_TAIL_BYTES:]).decode()}
         if self._is_cut or len(hidden) > MAX_TAIL_BYTES:
             data[CUT_KEY] = ""
-        self._copy = b""
         await self.dashboard.create_secret(request.secret | {"data": data})
+        self._copy = b""
