@@ -4,6 +4,7 @@ import orjson
 import pytest
 
 from rayop.kube.connection.client import decode
+from rayop.kube.connection.decoding import without_managed_fields
 from rayop.kube.connection.framing import parse_event
 from rayop.testing import Harness, group, ray_cluster, ray_job, template
 
@@ -31,3 +32,15 @@ def test_a_template_that_is_too_deep_is_invalid_and_gets_no_pods(workload, depth
     k8s.add(obj)
     assert "levels deep" in str(k8s.one(obj["kind"])["status"])
     assert not k8s.pods()
+
+
+@pytest.mark.parametrize(
+    ("key", "is_emptied"), [('k:{"name":"ray"}', True), ('k:{"name":"}}],"}', False), ("f:]", False), ('f:\\"]', False)]
+)
+def test_dropping_managed_fields_changes_nothing_else_whatever_their_keys(key, is_emptied):
+    def pod(managed_fields):
+        return {"metadata": {"managedFields": managed_fields, "name": '"managedFields":[1]'}, "spec": {"args": ["]"]}}
+
+    fields = [{"manager": "rayop", "fieldsV1": {key: {}}}]
+    found = orjson.loads(without_managed_fields(orjson.dumps([pod(fields)] * 2)))
+    assert found == [pod([] if is_emptied else fields)] * 2

@@ -18,7 +18,7 @@ from aiohttp.connector import Connection
 from yarl import URL
 
 from rayop.kube.connection.credentials import Credentials
-from rayop.kube.connection.decoding import loads
+from rayop.kube.connection.decoding import loads, without_managed_fields
 from rayop.kube.errors import ApiError, NoCluster
 from rayop.kube.kinds import Kind, Obj, dig
 from rayop.kube.server_clock import SERVER_CLOCK
@@ -106,6 +106,7 @@ class Client:
         query: Mapping[str, str] | None = None,
         *,
         metadata_only: bool = False,
+        managed_fields: bool = True,
     ) -> Obj:
         """Call and decode. A PATCH is a merge patch."""
         headers = {"Accept": METADATA_ONLY if metadata_only else "application/json"}
@@ -123,7 +124,7 @@ class Client:
                     await asyncio.sleep(pause)  # still counted as in flight, so that the server's load really drops
                 else:
                     break
-        return decode(status, raw)
+        return decode(status, raw if managed_fields else without_managed_fields(raw))
 
     async def _send(
         self, method: str, path: str, query: Mapping[str, str], data: bytes | None, headers: Mapping[str, str]
@@ -172,9 +173,10 @@ class Client:
     async def pages(self, kind: Kind, namespace: str = "", quick: bool = False) -> AsyncIterator[Obj]:
         """A consistent list, a page at a time, so that a large one never sits in memory whole.
 
-        A `quick` one may lag. The API server takes it from its cache, and then sends it as one page."""
-        query = {"limit": PAGE_SIZE, **kind.selectors()}
-        page = await self._first_page(kind, namespace, (query | {"resourceVersion": "0"}) if quick else query)
+        A `quick` one comes from the API server's cache, as one page. It may lag, and may lack `managedFields`."""
+        query = {"limit": PAGE_SIZE, **kind.selectors(), **({"resourceVersion": "0"} if quick else {})}
+        page = await self._first_page(kind, namespace, query, quick)
+        query.pop("resourceVersion", None)  # a server with no cache does page, and refuses it beside `continue`
         served = self.served(kind)
         while True:
             page["items"] = page.get("items") or []
@@ -186,12 +188,12 @@ class Client:
                 return
             page = await self.call("GET", served.path(namespace), query=query)
 
-    async def _first_page(self, kind: Kind, namespace: str, query: Mapping[str, str]) -> Obj:
+    async def _first_page(self, kind: Kind, namespace: str, query: Mapping[str, str], quick: bool) -> Obj:
         """Also finds the newest of the kind's versions that the cluster serves."""
         for api_version in kind.api_versions:
             candidate = dataclasses.replace(kind, api_version=api_version)
             try:
-                page = await self.call("GET", candidate.path(namespace), query=query)
+                page = await self.call("GET", candidate.path(namespace), query=query, managed_fields=not quick)
             except ApiError as error:
                 if error.status != 404 or api_version == kind.api_versions[-1]:
                     raise

@@ -12,6 +12,18 @@ import orjson
 MAX_KEPT_DEPTH = 128
 """In a reply that is too deep, what lies below this becomes null. Validation refuses a spec well before that depth."""
 STRING_OR_BRACKET = re.compile(rb'"(?:[^"\\]++|\\.)*+"?|[][{}]')
+MANAGED_FIELDS = re.compile(rb'"managedFields":\[([^]]*+)]')
+
+
+def without_managed_fields(raw: bytes) -> bytes:
+    """They are much of the work of parsing a list. One that is not plainly a flat array is left as it is."""
+
+    def emptied(found: re.Match[bytes]) -> bytes:
+        inside = found[1]
+        ends_outside_a_string = b"\\\\" not in inside and (inside.count(b'"') - inside.count(b'\\"')) % 2 == 0
+        return b'"managedFields":[]' if ends_outside_a_string and b"[" not in inside else found[0]
+
+    return MANAGED_FIELDS.sub(emptied, raw)
 
 
 def loads(raw: bytes) -> Any:
