@@ -47,6 +47,7 @@ def test_it_passes_a_sound_installation_and_names_each_fault(cluster, ns):
     ns.patch("Lease", "ray-operator-leader", {"spec": {"leaseDurationSeconds": 600}})
     ns.patch("RayJob", "done/status", {"status": {"jobDeploymentStatus": "Complete"}})
     for pod in ns.all("Pod"):
+        ns.patch("Pod", pod["metadata"]["name"], {"metadata": {"finalizers": None}})
         ns.delete("Pod", pod["metadata"]["name"], gracePeriodSeconds=0)
     until("the pods are gone", lambda: not ns.all("Pod"))
     rules = [rule for rule in ns.read("ClusterRole", f"rayop:{ns.name}")["rules"] if "secrets" not in rule["resources"]]

@@ -20,7 +20,12 @@ while os.path.exists(f"/proc/{orphan}"):
 print("reaped", flush=True)
 time.sleep(50)
 """
-AS_FIRST_PROCESS = "import ctypes, os, sys; ctypes.CDLL(None).prctl(36, 1); os.execv(sys.argv[1], sys.argv[1:])"
+AS_FIRST_PROCESS = """
+import ctypes, os, signal, sys
+ctypes.CDLL(None).prctl(36, 1)
+signal.signal(signal.SIGINT, signal.SIG_DFL)  # the tests may run in the background
+os.execv(sys.argv[1], sys.argv[1:])
+"""
 """A subreaper gets the orphans, as a container's first process does."""
 
 

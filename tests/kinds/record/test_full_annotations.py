@@ -49,7 +49,9 @@ def test_the_oldest_attempts_leave_the_history_to_make_room():
     harness = Harness()
     harness.add(ray_job(mode="HTTPMode", backoffLimit=9, annotations={"notes": "x" * (LIMIT - 4200)}))
     for _ in range(9):
-        harness.patch(harness.one("RayJob"), {"status": {"jobStatus": "FAILED", "message": "m" * 600}})
+        status = harness.one("RayJob")["status"]
+        harness._ray.session_of("default", status["rayClusterName"]).jobs[status["jobId"]]["message"] = "m" * 600
+        harness.finish("FAILED")
     job = harness.one("RayJob")
     attempts = [each["attempt"] for each in json.loads(job["metadata"]["annotations"][RECORD])["history"]]
     assert (harness.state(), size(job) <= LIMIT, attempts[-1], 1 in attempts) == ("Running", True, 9, False)
