@@ -10,6 +10,7 @@ import pytest
 from rayop.config.documents import Document, read
 from rayop.config.settings import Config
 from rayop.diagnose.plan.report import PlanReport
+from rayop.diagnose.plan.secrets import without_secrets
 from rayop.kinds.cluster.render import fingerprint
 from support import dig, until
 
@@ -58,7 +59,8 @@ def compare(ns, objects, config):
     admitted = [
         ns.cluster.request("POST", f"/api/v1/namespaces/{ns.name}/pods?dryRun=All", unowned(p)) for p in planned
     ]
-    expected, found = (sorted(map(outline, pods), key=place) for pods in (admitted, ns.pods()))
+    made = map(without_secrets, ns.pods())
+    expected, found = (sorted(map(outline, pods), key=place) for pods in (admitted, made))
     assert found
     assert without_account_token(expected) == without_account_token(found)
 
