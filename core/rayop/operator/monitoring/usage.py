@@ -15,7 +15,7 @@ from rayop.workload.usage.meter import Meter
 
 LAG_SECONDS = 60
 """How far the counters are behind: they cannot go back, and a pass learns of a start or an end only after it."""
-MAX_QUEUES = 500
+MAX_QUEUES = 200
 """Each namespace's queue is one. A counter is never dropped, so those that come later share one series."""
 MAX_RESOURCES = 16
 MAX_LABEL_CHARS = 253
