@@ -1,5 +1,7 @@
 """The accounts as Prometheus counters."""
 
+import dataclasses
+
 from rayop.kube.kinds import Key
 from rayop.operator.monitoring import usage
 from rayop.testing import Harness, group, ray_cluster, ray_job, template
@@ -63,3 +65,15 @@ def test_namespaces_beyond_the_limit_share_a_series_and_lose_no_second():
     harness.advance(usage.LAG_SECONDS + 10)
     by_namespace = gpu_seconds(counters, "namespace")
     assert (len(by_namespace), by_namespace["(other)"]) == (usage.MAX_QUEUES + 1, 7 * 20)
+
+
+def test_a_queue_that_never_ran_a_pod_gets_no_series_of_its_own():
+    harness = Harness()
+    harness.starts_pods = False
+    harness.add(ray_cluster())
+    counters = usage.UsageCounters(lambda: harness.now)
+    meter = last_seen(harness._cluster.world(Key("RayCluster", "default", "cluster"))).meter
+    counters.observe(Key("RayCluster", "default", "cluster"), dataclasses.replace(meter, queue="made-up"), False)
+    harness.advance(usage.LAG_SECONDS + 10)
+    samples = [sample for family in counters.collect() for sample in family.samples]
+    assert [(sample.labels, sample.value) for sample in samples] == [({"namespace": "default", "queue": "(other)"}, 10)]

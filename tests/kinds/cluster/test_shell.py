@@ -13,7 +13,7 @@ pytestmark = pytest.mark.timeout(60)
 RAY = """
 import os, signal, subprocess, sys, time
 assert signal.getsignal(signal.SIGINT) is signal.default_int_handler
-signal.signal(signal.SIGTERM, lambda *_: print("drains", flush=True) if os.getenv("BUSY") else sys.exit(7))
+signal.signal(signal.SIGTERM, lambda *_: os.mkdir(os.environ["BUSY"]) if os.getenv("BUSY") else sys.exit(7))
 orphan = int(subprocess.check_output("true & echo $!", shell=True))
 while os.path.exists(f"/proc/{orphan}"):
     time.sleep(0.01)
@@ -60,8 +60,9 @@ def test_it_reaps_orphans_passes_on_sigterm_and_ends_as_ray_does(tmp_path, conta
 
 
 def test_a_jobs_head_drains_only_until_no_job_runs(tmp_path):
-    with stopped(tmp_path, ray_job(), "headgroup", python="echo $RAY_ADDRESS; /bin/sleep 0.3", BUSY="1") as shell:
-        assert sorted(shell.stdout.read().split()) == ["drains", "http://127.0.0.1:8265"]
+    until_it_drains = 'until [ -d "$BUSY" ]; do /bin/sleep 0.01; done; echo $RAY_ADDRESS'
+    with stopped(tmp_path, ray_job(), "headgroup", python=until_it_drains, BUSY=str(tmp_path / "drains")) as shell:
+        assert shell.stdout.read() == "http://127.0.0.1:8265\n"
     assert shell.returncode == 137
 
 

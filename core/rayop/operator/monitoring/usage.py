@@ -73,14 +73,18 @@ class UsageCounters(Collector):
         yield from families.values()
 
     def _count(self, key: Key, reading: Reading, until: float) -> None:
-        for series, total in _totals(reading.meter, until).items():
+        """A queue is named only once something was held in it, so that made-up ones crowd out no real one."""
+        totals, queue = _totals(reading.meter, until), reading.meter.queue[:MAX_LABEL_CHARS]
+        if queue and (key.namespace, queue) not in self._queues and not any(name == HELD for name, *_ in totals):
+            queue = OTHER
+        for series, total in totals.items():
             if (more := total - reading.counted.get(series, 0)) > 0:
                 reading.counted[series] = total
-                self._counts[self._bounded(series, key.namespace, reading.meter.queue)] += more
+                self._counts[self._bounded(series, key.namespace, queue)] += more
 
     def _bounded(self, series: Series, namespace: str, queue: str) -> Series:
         name, *labels = series
-        line = namespace, queue[:MAX_LABEL_CHARS]
+        line = namespace, queue
         if len(self._queues) < MAX_QUEUES:
             self._queues.add(line)
         if labels and len(self._resources) < MAX_RESOURCES:

@@ -27,28 +27,31 @@ LAST_COPY_SECONDS = 1
 
 def script(container: Obj, start: str, on_sigterm: str) -> str | None:
     """None if the container's own command starts Ray."""
+    run_ray = _run_ray(on_sigterm)
     words = [*container.get("command", ()), *container.get("args", ())]
     line = " ".join(words).strip()
     if not line or SHELL_WITHOUT_SCRIPT.fullmatch(line):
-        return f"{ULIMIT}; {_run_ray(start, on_sigterm)}"
+        return f"{run_ray}\n{ULIMIT}; rayop_run {start}"
     if re.search(r"\bray\s+start\b", line):
         return None
     # Joined by spaces, `bash -c "a b"` would run `a` alone. Its script runs in our shell, so that exports reach Ray.
     users_script = words[-1] if SHELL_CALL.fullmatch(" ".join(words[:-1])) else line
-    return f"{{ {users_script}\n}} && {{ {ULIMIT}; true; }} && {_run_ray(start, on_sigterm)}"
+    return f"{run_ray}\n{{ {users_script}\n}} && {{ {ULIMIT}; true; }} && rayop_run {start}"
 
 
-def _run_ray(start: str, on_sigterm: str) -> str:
+def _run_ray(on_sigterm: str) -> str:
+    """Defines `rayop_run`, so that the script ends in the `ray start` command, as KubeRay's does."""
     lines = (
-        f"{{ trap - INT QUIT; exec {start}",  # a background command would ignore those two
-        "} & ray=$!",
-        f"on_sigterm() {{ {on_sigterm}",
+        f"rayop_stop() {{ {on_sigterm}",
         "}",
-        "trap on_sigterm TERM INT",
+        "rayop_run() {",
+        '{ trap - INT QUIT; exec "$@"; } & ray=$!',  # a background command would ignore those two
+        "trap rayop_stop TERM INT",
         "while wait $ray; code=$?; kill -0 $ray 2>/dev/null; do :; done",
         "exit $code",
+        "}",
     )
-    return "{ " + "\n".join(lines) + "; }"
+    return "\n".join(lines)
 
 
 def how_head_stops(cluster: Blueprint, params: dict[str, str]) -> str:
