@@ -9,7 +9,7 @@ import rayop_volcano
 from rayop import REPLICA_NAME_LABEL, Decision, Declaration, Wait, hookimpl
 from rayop.kube.kinds import deleting, dig
 from rayop.offline import Fault, address
-from rayop.testing import group, ray_cluster, ray_job
+from rayop.testing import group, ray_cluster, ray_job, standins
 from simulation.machine import LATE, PICK, label
 from support.driver import Driver
 
@@ -49,7 +49,7 @@ class ElasticMachine(RuleBasedStateMachine):
         self.quota, self.hosts, self.has_room = Quota(), hosts, True
         self.driver = driver = Driver(rayop_volcano, self.quota)
         self.op, self.server, self.ray = driver.op, driver.server, driver.ray
-        driver.after_pass = self.promises_hold
+        driver.after_pass, driver.chores["start_pods"] = self.promises_hold, self.start_whole_gangs
         timers = {"rayop.io/fall-back-after-seconds": "10", "rayop.io/requeue-after-seconds": str(REQUEUE_SECONDS)}
         groups = [group("w", 1, maxReplicas=MOST_REPLICAS, numOfHosts=hosts), group("other", 0)]
         workload = ray_cluster("x", groups=groups, annotations=timers, enableInTreeAutoscaling=True)
@@ -109,6 +109,12 @@ class ElasticMachine(RuleBasedStateMachine):
         for _ in range(4):
             self.driver.advance(2)
             self.driver.operator_passes()
+
+    def start_whole_gangs(self):
+        """As Volcano does, it places no pod while the gang lacks one."""
+        members = sum(not gated(pod) for pod in self.ray_pods())
+        if all(members >= gang["spec"]["minMember"] for gang in self.server.all("PodGroup")):
+            standins.start_pods(self.server)
 
     def ray_pods(self):
         return [pod for pod in self.server.all("Pod") if label(pod, "ray.io/node-type") and not deleting(pod)]

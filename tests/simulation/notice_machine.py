@@ -23,6 +23,8 @@ class NoticeMachine(Machine):
         self.signalled, self.drained = set(), set()
         """The ids of the jobs that Ray was told to stop, and the UIDs of the pods that were evicted."""
         self.notice_began, self.ended_under_notice = {}, set()
+        self.was_head_alone = False
+        """With no worker it is the head that drains, and so it is deleted first."""
         super().create(mode, retries, hosts=1, queued=queued, ttl=0, strangers=False, meshed=False, head_start=0)
         self._respond, self.op.dashboards = self.op.dashboards, self._respond_slowly
         if in_place:
@@ -76,13 +78,15 @@ class NoticeMachine(Machine):
 
     def check(self):
         super().check()
+        groups = (cluster["spec"]["workerGroupSpecs"][0] for cluster in self.server.all("RayCluster"))
+        self.was_head_alone |= any(group["replicas"] == 0 for group in groups)
         drivers, status = self.drivers(), dig(self.top, "status", {})
         job_id, state = status.get("jobId"), status.get("jobDeploymentStatus")
         assert len(drivers) <= 1, "two attempts run at once on one cluster"
         assert state != "Complete" or job_id not in self.ended_under_notice, "an interrupted attempt succeeded"
         if state == "Suspending" and job_id in drivers and status.get("jobStatus") == "RUNNING":
             began = self.notice_began.setdefault(job_id, self.server.now)
-            if not self.harmed and self.server.now < began + GRACE_SECONDS:
+            if not self.harmed and not self.was_head_alone and self.server.now < began + GRACE_SECONDS:
                 early = [head for head in self.heads() if deleting(head) and uid(head) not in self.drained]
                 assert not early, "the head went before the program's notice was over"
 
