@@ -24,7 +24,7 @@ class NoticeMachine(Machine):
         """The ids of the jobs that Ray was told to stop, and the UIDs of the pods that were evicted."""
         self.notice_began, self.ended_under_notice = {}, set()
         self.was_head_alone = False
-        """With no worker it is the head that drains, and so it is deleted first."""
+        """With no valid worker in its spec it is the head that drains, and so it is deleted first."""
         super().create(mode, retries, hosts=1, queued=queued, ttl=0, strangers=False, meshed=False, head_start=0)
         self._respond, self.op.dashboards = self.op.dashboards, self._respond_slowly
         if in_place:
@@ -79,7 +79,7 @@ class NoticeMachine(Machine):
     def check(self):
         super().check()
         groups = (cluster["spec"]["workerGroupSpecs"][0] for cluster in self.server.all("RayCluster"))
-        self.was_head_alone |= any(group["replicas"] == 0 for group in groups)
+        self.was_head_alone |= any(group["replicas"] == 0 or group.get("minReplicas", 0) < 0 for group in groups)
         drivers, status = self.drivers(), dig(self.top, "status", {})
         job_id, state = status.get("jobId"), status.get("jobDeploymentStatus")
         assert len(drivers) <= 1, "two attempts run at once on one cluster"

@@ -34,3 +34,10 @@ def test_a_stop_without_notice_is_found(monkeypatch):
     monkeypatch.setattr(stopping, "give_notice", lambda job, gang: Progress())
     with pytest.raises(AssertionError, match="the head went before"):
         it_is_suspended()
+
+
+def test_a_retry_in_place_names_the_submitter_that_a_dead_node_keeps():
+    machine = running()
+    machine.a_node_is_cut_off(pick=3)
+    machine.the_job_ends("FAILED")
+    machine.teardown()

@@ -12,6 +12,7 @@ from rayop.kinds.job.states.stopping import MESSAGE_DELAY_SECONDS
 from rayop.kinds.job.submitter.keep import put_away_submitter
 from rayop.workload.admit.gang import Gang
 from rayop.workload.life import Acted, Progress, Remains, Step
+from rayop.workload.lost_pods import describe_lost, first_lost
 
 
 def remains(job: Attempt) -> Remains:
@@ -31,5 +32,7 @@ def act(job: Attempt, step: Step) -> Acted:
 
 def show(job: Attempt, step: Step, acted: Acted) -> Shown:
     awaited = why_pausing(job) or "Waiting for the last attempt's driver and submitter to end"
+    if lost := first_lost(job.pod_indexes, job.now):
+        awaited += f": {describe_lost(lost)}"
     message = f"{history.ending(job, job.stored).message} {awaited}".lstrip()
     return Shown(job.stored._replace(message=message), MESSAGE_DELAY_SECONDS)
