@@ -199,3 +199,14 @@ def test_a_call_that_hangs_on_a_lost_head_does_not_keep_the_copy_from_being_stor
         return base64.b64decode(secret["data"]["log"])
 
     assert asyncio.run(stored()) == b"saved\n"
+
+
+def test_a_tail_that_was_kept_is_not_said_to_be_lost_when_its_head_goes():
+    k8s = start()
+    say(k8s, b"saved\n")
+    k8s.removes_pods = False
+    suspend(k8s)
+    k8s.advance(20)
+    k8s.advance(1)
+    assert tails(k8s) == {1: b"saved\n"}
+    assert [event for event in k8s.events() if "not kept" in event] == []

@@ -16,7 +16,7 @@ class TailPoller(Poller[TailRequest, TailReply]):
     def __init__(self, dashboard: Dashboard, runtime: Runtime) -> None:
         super().__init__(dashboard, runtime)
         self._copy = b""
-        self._is_cut = False
+        self._is_cut = self._is_stored = False
 
     def carry_over(self, request: TailRequest) -> TailReply:
         return TailReply(request)
@@ -25,9 +25,11 @@ class TailPoller(Poller[TailRequest, TailReply]):
         return reply.request.every
 
     def cannot_wait(self, request: TailRequest) -> bool:
-        return request.head_is_lost
+        return request.head_is_lost and not self._is_stored
 
     async def exchange(self, request: TailRequest, reply: TailReply) -> TailReply:
+        if self._is_stored:
+            return reply
         try:
             await self._take_copy(request)
         except DashboardError:
@@ -51,4 +53,4 @@ class TailPoller(Poller[TailRequest, TailReply]):
         if self._is_cut or len(hidden) > MAX_TAIL_BYTES:
             data[CUT_KEY] = ""
         await self.dashboard.create_secret(request.secret | {"data": data})
-        self._copy = b""
+        self._copy, self._is_stored = b"", True
