@@ -13,8 +13,8 @@ from yarl import URL
 from rayop.cache.pod import NO_AUTH
 from rayop.config.settings import Config
 from rayop.kinds.cluster.render.start import ray_start
+from rayop.kinds.job.submitter.program import NO_SDK
 from rayop.kinds.job.submitter.render import Run, sidecar, submitter_template, with_script
-from rayop.kinds.job.submitter.script import NO_SDK
 from rayop.kinds.job.validation import read_job
 from rayop.kube.kinds import segment
 from rayop.local.node.environment import expand

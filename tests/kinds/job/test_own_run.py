@@ -8,7 +8,7 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
 
-from rayop.kinds.job.submitter.script import QUERY_RAY_PROGRAM
+from rayop.kinds.job.submitter.program import PROGRAM
 from rayop.kube.kinds import condition
 from rayop.testing import Harness, ray_cluster, ray_job
 from support.offline import ray_template
@@ -91,7 +91,7 @@ def test_a_submitter_follows_only_its_own_job(metadata, code):
     with HTTPServer(("127.0.0.1", 0), Dashboard) as server:
         threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
         arguments = ["ready", f"http://127.0.0.1:{server.server_port}", "nightly", "ours", "", "0"]
-        done = subprocess.run([sys.executable, "-c", QUERY_RAY_PROGRAM, *arguments], capture_output=True, text=True)
+        done = subprocess.run([sys.executable, "-c", PROGRAM, *arguments], capture_output=True, text=True)
         server.shutdown()
     assert (done.returncode, "another job" in done.stderr) == (code, code == 1)
 

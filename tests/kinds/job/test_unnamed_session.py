@@ -11,7 +11,7 @@ from urllib.parse import parse_qs, urlsplit
 import pytest
 
 from rayop.kinds.job.ray.polls import JobReply, JobRequest
-from rayop.kinds.job.submitter.script import QUERY_RAY_PROGRAM
+from rayop.kinds.job.submitter.program import PROGRAM
 from rayop.kube.runtime import REAL
 from rayop.operator.polling.pollers.job import JobPoller
 
@@ -64,6 +64,6 @@ def test_so_does_a_submitter(head, code):
     with HTTPServer(("127.0.0.1", 0), Dashboard) as server:
         threading.Thread(target=server.serve_forever, daemon=True).start()
         arguments = ["ready", f"http://127.0.0.1:{server.server_port}", "id", "", session, "1"]
-        done = subprocess.run([sys.executable, "-c", QUERY_RAY_PROGRAM, *arguments], capture_output=True, text=True)
+        done = subprocess.run([sys.executable, "-c", PROGRAM, *arguments], capture_output=True, text=True)
         server.shutdown()
     assert (done.returncode, "is gone" in done.stderr) == (code, bool(code))

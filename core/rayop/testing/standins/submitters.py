@@ -8,7 +8,7 @@ from rayop.api import kinds, names
 from rayop.cache.pod import main_container
 from rayop.kinds.job.ray.polls import MARK_KEY
 from rayop.kinds.job.spec import RAY_ENDED, State, SubmissionMode
-from rayop.kinds.job.submitter.script import RAY_STATUS_PREFIX
+from rayop.kinds.job.submitter.program import RAY_STATUS_PREFIX
 from rayop.kube.kinds import Obj, dig
 from rayop.offline import ApiServer
 from rayop.testing.standins.kubelet import Exit, container_status, env, phase, set_pod

@@ -4,7 +4,7 @@ import os
 import subprocess
 import sys
 
-from rayop.kinds.job.submitter.script import FOLLOW_LOG_PROGRAM, MAX_LOG_CHARS_TO_FETCH, NO_SDK
+from rayop.kinds.job.submitter.program import FOLLOW_LOG_PROGRAM, MAX_LOG_CHARS_TO_FETCH, NO_SDK
 
 SDK = """
 import asyncio, types

@@ -8,8 +8,8 @@ import pytest
 from rayop.cache.pod import Auth
 from rayop.config.settings import Config
 from rayop.kinds.job.spec import RayJobSpec
+from rayop.kinds.job.submitter.program import NO_SDK
 from rayop.kinds.job.submitter.render import Run, submission, submitter_template, with_script
-from rayop.kinds.job.submitter.script import NO_SDK
 from rayop.testing import Harness, manifests
 from support import ray_job
 from support.offline import Offline, env, ray_template

@@ -18,7 +18,7 @@ from rayop.kinds.job.ray.polls import JOB_POLL, JobReply
 from rayop.kinds.job.ray.requests import can_ask_ray, id_is_taken, poll_ray
 from rayop.kinds.job.retry import no_retry_exit_codes
 from rayop.kinds.job.submitter.end import is_stopping
-from rayop.kinds.job.submitter.script import RAY_STATUS_PREFIX
+from rayop.kinds.job.submitter.program import RAY_STATUS_PREFIX
 from rayop.kube.clock import epoch, timestamp
 from rayop.kube.kinds import condition, job_ended
 from rayop.plugin.answers import Verdict
