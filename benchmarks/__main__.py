@@ -1,6 +1,7 @@
 """Measures operators side by side, each on a fresh control plane. Later ones are also shown as ratios to the first."""
 
 import argparse
+import compileall
 import json
 import shlex
 import shutil
@@ -97,6 +98,10 @@ def main() -> None:
             parser.error(f"{pair!r} is not NAME=COMMAND with a command on PATH")
     if not commands:
         commands = (KUBERAY if shutil.which("kuberay-operator") else {}) | {"rayop": "rayop run"}
+
+    # As pip does for the image. Under PYTHONDONTWRITEBYTECODE, a checkout would be compiled again at each start.
+    for folder in ("core", "plugins"):
+        compileall.compile_dir(Path(__file__).parents[1] / folder, quiet=1)
 
     results: Results = {}
     for load in args.only:

@@ -7,11 +7,20 @@ import base64
 import itertools
 import uuid
 from collections.abc import Iterable, Iterator
+from types import SimpleNamespace
+from typing import cast
 
 import orjson
 from tests.support import Obj, dig
 
+from rayop.api import names
+from rayop.api.leases import SHARED_LEASE
 from rayop.local.plane import Plane
+from rayop.reconcile.signer import Signer
+from rayop.reconcile.world import World
+from rayop.workload.record import stored_record
+from rayop.workload.signing import signed
+from rayop.workload.usage import ledger
 
 from .trial import Trial
 
@@ -36,7 +45,14 @@ def remains(t: Trial, job: str) -> list[Obj]:
     return found
 
 
-def copy_of(objects: list[Obj], name: str) -> list[Obj]:
+def operators_signer(t: Trial) -> Signer | None:
+    """None for an operator that keeps no key."""
+    path = "jsonpath={.data.key}"
+    key = t.cluster.kubectl("get", "secret", f"{SHARED_LEASE}-key", "-n", "default", "--ignore-not-found", "-o", path)
+    return Signer(base64.b64decode(key)) if key else None
+
+
+def copy_of(objects: list[Obj], name: str, signer: Signer | None = None) -> list[Obj]:
     """With new UIDs, and `name` wherever the RayJob's name stood. That must be a word that means nothing else."""
     text = orjson.dumps(objects).decode().replace(objects[0]["metadata"]["name"], name)
     for obj in objects:
@@ -44,7 +60,18 @@ def copy_of(objects: list[Obj], name: str) -> list[Obj]:
     copies: list[Obj] = orjson.loads(text)
     for obj in copies:
         del obj["metadata"]["resourceVersion"]
+    if signer:
+        _sign_again(copies[0], signer)
     return copies
+
+
+def _sign_again(job: Obj, signer: Signer) -> None:
+    """The signatures cover the job's UID, so the operator would take a plain copy for a forgery, and repair it."""
+    annotations = job["metadata"]["annotations"]
+    if record := stored_record(job, job["metadata"]["uid"]):
+        annotations[names.RECORD] = signed(cast(World, SimpleNamespace(signer=signer)), job, record).dump()
+    if accounts := ledger.stored_ledger(job, signer=None):
+        annotations[names.USAGE] = ledger.annotation(signer, accounts)
 
 
 def restore(t: Trial, objects: Iterable[Obj]) -> None:

@@ -18,7 +18,7 @@ from pathlib import Path
 from tests.support import Obj, dig, group, ray_cluster, ray_job, ray_service, until
 from tests.support.installing import as_installed
 
-from .copies import copy_of, remains, restore
+from .copies import copy_of, operators_signer, remains, restore
 from .trial import Trial, trial
 
 Figures = dict[str, float]
@@ -148,8 +148,8 @@ def history(command: str, times: float) -> Figures:
         t.wait("their clusters are gone", lambda: not t.ns.all("RayCluster") and not t.ns.pods())
         time.sleep(3)  # for late writes
         t.operator.kill()
-        originals = [remains(t, f"original{n}") for n in range(2)]
-        restore(t, (obj for n in range(2, count) for obj in copy_of(originals[n % 2], f"j{n:06}")))
+        originals, signer = [remains(t, f"original{n}") for n in range(2)], operators_signer(t)
+        restore(t, (obj for n in range(2, count) for obj in copy_of(originals[n % 2], f"j{n:06}", signer)))
         until("the copies are served", lambda: min(len(t.ns.all("RayJob")), len(t.ns.all("Service"))) == count, 600)
         _wait_until_quiet(t.api_server_cpu_seconds)
 
