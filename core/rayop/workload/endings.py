@@ -37,7 +37,7 @@ class Cause(StrEnum):
     EVICTED = auto()
     """By a plugin."""
     DISRUPTED = auto()
-    """A drain, a node's shutdown or a preemption took its head, or broke its gang."""
+    """A drain, a node's shutdown or a preemption took its head or its driver, or broke its gang."""
     WORKER_DISRUPTED = auto()
     """The program died after such a thing took a worker."""
     COUNTED_INTERRUPTION = auto()

@@ -101,6 +101,39 @@ def test_a_drained_head_gives_the_whole_program_notice_within_its_own_grace_peri
     assert (job.going(), job.signalled_at - job.began) == (["head", "worker"], 14)
 
 
+def evict_a_worker(job, has_the_driver):
+    workers = job.k8s.pods("workers")
+    for number, pod in enumerate(workers):
+        job.k8s.patch(pod, {"status": {"podIP": f"10.0.0.{number}"}})
+    (session,) = job.k8s._ray.sessions.values()
+    (record,) = session.jobs.values()
+    record["driver_agent_http_address"] = f"http://10.0.0.{0 if has_the_driver else 1}:52365"
+    job.k8s.advance(30)
+    job.began = job.k8s.now
+    evicted = job.k8s.one("Pod", workers[0]["metadata"]["name"])
+    said = {"type": "DisruptionTarget", "status": "True", "reason": "EvictionByEvictionAPI"}
+    job.k8s.patch(evicted, {"status": {"conditions": [*evicted["status"]["conditions"], said]}})
+    job.k8s.delete(evicted)
+    job.wait(20)
+
+
+@pytest.mark.parametrize("mode", ["HTTPMode", "K8sJobMode", "SidecarMode"])
+def test_a_driver_whose_own_worker_is_drained_gets_notice_and_runs_again(mode):
+    job = SlowToStop(mode)
+    evict_a_worker(job, has_the_driver=True)
+    assert (job.going(), job.signalled_at - job.began) == (["worker"], 14)
+    job.k8s.removes_pods = True
+    job.k8s.finish("STOPPED")
+    assert (job.k8s.state(), job.k8s.one("RayJob")["status"]["failed"]) == ("Running", 0)
+    assert sum(job.k8s._ray.runs.values()) == 2
+
+
+def test_a_driver_goes_on_when_another_worker_is_drained():
+    job = SlowToStop()
+    evict_a_worker(job, has_the_driver=False)
+    assert (job.k8s.state(), job.signalled_at) == ("Running", None)
+
+
 def test_a_program_that_saves_and_exits_0_under_notice_has_not_succeeded():
     job = SlowToStop()
     STOPS["suspension"](job.k8s)

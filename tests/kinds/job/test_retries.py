@@ -7,6 +7,7 @@ import pytest
 
 from rayop import Decision, Declaration, Verdict, hookimpl, timestamp
 from rayop.kube.kinds import deleting, dig
+from rayop.offline import merge
 from rayop.testing import Harness, ray_cluster, ray_job, template
 from rayop.testing.standins.kubelet import Exit, set_pod
 
@@ -67,6 +68,36 @@ def test_a_head_that_outgrows_its_own_disk_is_a_failure():
 def test_a_failure_is_put_down_to_a_drained_worker_only_if_it_follows_soon(later, expected):
     k8s = running()
     take(k8s, "workers")
+    k8s.restart()
+    k8s.advance(later)
+    fail(k8s)
+    assert outcome(k8s) == expected
+
+
+def silence_node(k8s, pod):
+    """All that the node controller does at first. It evicts the pod five minutes later."""
+    conditions = [{"type": "ContainersReady", "status": "True"}, {"type": "Ready", "status": "False"}]
+    k8s._server.put(merge(pod, {"spec": {"nodeName": "dead"}, "status": {"conditions": conditions}}))
+    k8s.settle()
+
+
+@pytest.mark.parametrize("mode", MODES)
+def test_a_failure_while_a_workers_node_is_silent_costs_no_retry(mode):
+    k8s = running(mode=mode)
+    silence_node(k8s, k8s.pods("workers")[0])
+    k8s.advance(15)
+    fail(k8s)
+    assert outcome(k8s) == ("Running", 0, 2)
+    assert "was on a node that stopped reporting" in history(k8s)[0]["message"]
+    assert k8s.one("RayCluster")["metadata"]["annotations"]["rayop.io/avoid-nodes"] == "dead"
+
+
+@pytest.mark.parametrize(("later", "expected"), [(30, ("Running", 0, 2)), (3600, ("Failed", 1, 1))])
+def test_a_failure_is_put_down_to_a_node_that_came_back_only_if_it_follows_soon(later, expected):
+    k8s = running()
+    worker = k8s.pods("workers")[0]
+    silence_node(k8s, worker)
+    k8s.patch(k8s.one("Pod", worker["metadata"]["name"]), {"status": worker["status"]})
     k8s.restart()
     k8s.advance(later)
     fail(k8s)

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 from rayop.api import names
+from rayop.cache.pod import NODE_NOT_READY
+from rayop.cache.pod_index import PodIndex
 from rayop.kinds.job.attempt import Attempt
 from rayop.kinds.job.retry import no_retry_exit_codes
 from rayop.kube.clock import epoch
@@ -22,8 +24,9 @@ HOW_TAKEN = {
     "DeletionByTaintManager": "was evicted for a taint on its node",
     "DeletionByPodGC": "was lost with its node",
     "TerminationByKubelet": "was stopped by its node, which shut down or ran short",
+    NODE_NOT_READY: "was on a node that stopped reporting",
 }
-NODE_FAULTS = ("DeletionByTaintManager", "DeletionByPodGC", "TerminationByKubelet")
+NODE_FAULTS = ("DeletionByTaintManager", "DeletionByPodGC", "TerminationByKubelet", NODE_NOT_READY)
 
 
 def latest_disruption(job: Attempt) -> Disruption | None:
@@ -36,7 +39,28 @@ def latest_disruption(job: Attempt) -> Disruption | None:
         at = pod.disrupted or int(job.now)
         if is_new and at >= epoch(job.stored.start_time) and job.own.pods.is_leaving(pod):
             latest = Disruption(pod=pod.name, reason=pod.disruption, node=pod.node, at=at, grace=pod.grace)
+    if latest is None or job.now > latest.at + SAME_DISRUPTION_SECONDS:
+        return _on_silent_node(job.own.pods, job.now) or latest
     return latest
+
+
+def _on_silent_node(pods: PodIndex, now: float) -> Disruption | None:
+    """A dead node's worker is evicted only after its toleration, five minutes by default. A program fails sooner."""
+    for pod in pods.troubled():
+        if pod.reason == NODE_NOT_READY and pod.group != names.HEAD_GROUP:
+            return Disruption(pod=pod.name, reason=pod.reason, node=pod.node, at=int(now))
+    return None
+
+
+def driver_taken(job: Attempt, driver_host: str) -> End | None:
+    """If the worker that runs the driver is being taken. The job cannot go on, and ending it now gives it notice."""
+    if job.own is None or not driver_host or (job.head and job.head.address == driver_host):
+        return None
+    for group in job.own.pods.groups.values():
+        for pod in group.terminating.values():
+            if pod.disruption and pod.address == driver_host and not pod.dead:
+                return End(Cause.DISRUPTED, f"The driver's pod {pod.name} {_how_taken(pod.disruption)}")
+    return None
 
 
 def head_lost(job: Attempt, message: str) -> End:
@@ -64,7 +88,9 @@ def program_failed(job: Attempt, message: str) -> End:
 def _died_of(job: Attempt, taken: Disruption) -> bool:
     failed_at = min(job.status.ray_end or job.now, job.now)
     reach = taken.grace + SAME_DISRUPTION_SECONDS + DIES_OF_IT_SECONDS
-    return taken.at - CLOCK_SLACK_SECONDS <= failed_at <= taken.at + reach
+    # A node is dead for most of a minute before Kubernetes says that it is silent.
+    came_first = taken.reason == NODE_NOT_READY or taken.at - CLOCK_SLACK_SECONDS <= failed_at
+    return came_first and failed_at <= taken.at + reach
 
 
 def _how_taken(reason: str) -> str:

@@ -12,7 +12,7 @@ from rayop.kinds.job.attempt import Attempt
 from rayop.kinds.job.log.stall import watch_for_stall
 from rayop.kinds.job.log.tail import keep_tail
 from rayop.kinds.job.modes.base import Submitter
-from rayop.kinds.job.ray.blame import head_lost, program_failed
+from rayop.kinds.job.ray.blame import driver_taken, head_lost, program_failed
 from rayop.kinds.job.ray.head import how_head_was_lost, needs_same_head
 from rayop.kinds.job.ray.polls import JOB_POLL, JobReply
 from rayop.kinds.job.ray.requests import can_ask_ray, id_is_taken, poll_ray
@@ -104,6 +104,8 @@ def follow(job: Attempt, gang: Gang, interrupted: bool) -> Progress:
         return Progress(failure=head_lost(job, f"{loss}, and Ray's record of the job with it"))
     if reply and reply.known and job.head and job.head.terminating and _goes_with(job, job.head, reply):
         return Progress(failure=head_lost(job, f"The head pod {job.head.name} was deleted"))  # so it gets its notice
+    if reply and reply.known and (taken := driver_taken(job, reply.driver_host)):
+        return Progress(failure=taken)
     if stall and reply and reply.known:
         return Progress(failure=stall)
     return Progress(failure=_why_hopeless(job, reply, submitter) if reply else None)
