@@ -37,7 +37,17 @@ PATIENCE, STEP = traps.PATIENCE_SECONDS, traps.STEP_SECONDS
 class Conformance:
     """Subclass it under a name that pytest collects, and set `plugin`. The rest is optional.
 
-    Every hook is called twice and must answer alike, keep Ray's labels, and use only the kinds that it declared."""
+    It fails a plugin that:
+
+    - keeps quota once the pods are gone, or releases it while they still exist;
+    - gives different answers to the same inputs, raises, or never lets the workload run;
+    - stops a group from growing and does not say why;
+    - changes one of Ray's labels, or uses a kind that it did not declare;
+    - has a hook without `@hookimpl`, undoes an edit plugin's changes, or shows a token in a message or an event;
+    - changes its gang under running pods after a restart, a bad label, or an earlier plugin's hold or limit;
+    - starts more workloads in a burst after a restart than when they come one at a time, or starts them out of order.
+
+    It warns of an `on_terminal` that stops the gang from following a cluster that outlives its job."""
 
     plugin: object
     """The plugin's module."""
