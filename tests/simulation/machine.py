@@ -16,6 +16,7 @@ from rayop.testing import standins
 from rayop.testing.standins.kubelet import phase, stopped
 from simulation.audit import Audit
 from support import kueue
+from support.done import done_jobs
 from support.driver import Driver
 
 CHORES = list(Driver().chores)
@@ -302,6 +303,8 @@ class Machine(RuleBasedStateMachine):
             assert (state, status["succeeded"], status["failed"]) == self.ended, "a terminal state changed"
         elif state in ("Complete", "Failed"):
             self.ended = state, status["succeeded"], status["failed"]
+        if self.ended:
+            done_jobs(self.op)
         for stranger in self.strangers:
             assert self.server.objects.get(address(stranger)) == stranger, "a stranger's object was touched"
         if self.top and not deleting(self.top) and (pods := self.live_pods()):

@@ -5,22 +5,21 @@ from __future__ import annotations
 from rayop.api import kinds
 from rayop.api.rights import need
 from rayop.kinds.job.life import decide_job
-from rayop.kinds.job.spec import RayJobSpec, RayJobStatus, State
+from rayop.kinds.job.spec import RayJobSpec, RayJobStatus
+from rayop.kinds.job.states.done import has_ended, is_done
 from rayop.kinds.job.unlistable import hold_if_unlistable
 from rayop.kinds.job.validation import read_job
-from rayop.kube.kinds import Obj, dig
+from rayop.kube.kinds import Obj
 from rayop.reconcile.plan import Plan
 from rayop.reconcile.ray_kind import AGE, Column, RayKind
 from rayop.reconcile.traits import ClusterTraits
 from rayop.reconcile.world import World
 
 
-def _decide_unless_held(world: World, job: Obj) -> Plan:
+def _decide(world: World, job: Obj) -> Plan:
+    if is_done(world, job):
+        return Plan(dormant=True, finished=True)
     return hold_if_unlistable(world, job) or decide_job(world, job)
-
-
-def _has_ended(job: Obj) -> bool:
-    return dig(job, "status.jobDeploymentStatus") in (State.COMPLETE, State.FAILED)
 
 
 KIND = RayKind(
@@ -40,8 +39,8 @@ KIND = RayKind(
     ),
     deprecated_versions=("v1alpha1",),
     read=read_job,
-    decide=_decide_unless_held,
-    has_ended=_has_ended,
+    decide=_decide,
+    has_ended=has_ended,
     cluster_traits=ClusterTraits(ends_with_its_jobs=True),
     children=(kinds.RAY_CLUSTER, kinds.JOB, kinds.SUBMITTER_POD, kinds.SERVICE),
     reads=(kinds.JOB_REFUSAL,),
