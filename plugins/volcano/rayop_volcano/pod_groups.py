@@ -10,6 +10,7 @@ from rayop_volcano.policies import SENT_ANNOTATION, policies_for, topology
 
 GROUP_ANNOTATION = "scheduling.k8s.io/group-name"
 FULL_SIZE_ANNOTATION = "rayop.io/full-size"
+"""On a PodGroup that has shrunk: its queue and size before that, in words, for the event of its release."""
 MAX_NAME_CHARS = 57
 """`View.name_for` may add a suffix of six."""
 

@@ -1,4 +1,4 @@
-"""Asking whether anything runs in a Ray cluster. `operator.pollers.activity` makes the calls."""
+"""Asking whether anything runs in a Ray cluster. `operator.polling.pollers.activity` makes the calls."""
 
 from __future__ import annotations
 

@@ -120,7 +120,7 @@ class RayJobSpec(Model):
     submitter_config: SubmitterConfig | None = None
     """The submitter Job's settings."""
     backoff_limit: Annotated[int, Defaulted] = 0
-    """Extra attempts after a failure, each on a new cluster."""
+    """Extra attempts after a failure, by default each on a new cluster."""
     active_deadline_seconds: int | None = None
     """Fail the job when an attempt has lasted this long."""
     pre_running_deadline_seconds: Annotated[int | None, Schema({"minimum": 1})] = None

@@ -1964,7 +1964,7 @@ spec:
                     type: integer
                     format: int32
                     default: 0
-                    description: Extra attempts after a failure, each on a new cluster.
+                    description: Extra attempts after a failure, by default each on a new cluster.
                   activeDeadlineSeconds:
                     type: integer
                     format: int32

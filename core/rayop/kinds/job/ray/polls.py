@@ -1,4 +1,4 @@
-"""What a RayJob asks of Ray's Jobs API, and what it learns. `operator.pollers.job` makes the calls."""
+"""What a RayJob asks of Ray's Jobs API, and what it learns. `operator.polling.pollers.job` makes the calls."""
 
 from __future__ import annotations
 

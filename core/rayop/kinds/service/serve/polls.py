@@ -1,4 +1,4 @@
-"""What a RayService asks of Ray Serve's REST API, and what it learns. `operator.pollers.serve` makes the calls."""
+"""What a RayService asks of Serve's REST API, and what it learns. `operator.polling.pollers.serve` makes the calls."""
 
 from __future__ import annotations
 
