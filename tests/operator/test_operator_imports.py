@@ -22,4 +22,5 @@ def test_the_operator_imports_no_other_command_and_none_of_their_libraries():
     assert "no-such-file" in result.stderr
     assert {"rayop.operator.main", "rayop_volcano"} <= imported
     commands = {"rayop.cli.plan", "rayop.cli.local", "rayop.diagnose", "rayop.deploy", "rayop.offline", "rayop.testing"}
-    assert not imported & {*commands, "rayop_kueue", "rich", "pygments", "aiohttp.web_app"}
+    libraries = {"rich", "pygments", "aiohttp.web_app", "frozenlist._frozenlist"}
+    assert not imported & {*commands, *libraries, "rayop_kueue"}

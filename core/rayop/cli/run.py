@@ -100,6 +100,7 @@ def command(
     settings = load_config(config, given | options.flags(batch_scheduler, admission, edit), os.environ)
 
     _import_structlog_without_rich()
+    os.environ.setdefault("FROZENLIST_NO_EXTENSIONS", "1")  # aiohttp hardly uses it, and its C++ library takes 1 MB
     from rayop.operator.main import run
 
     raise typer.Exit(run(with_secrets(settings), kubeconfig, context))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+from collections import OrderedDict
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Protocol
@@ -31,6 +32,9 @@ MAX_REQUEUE_SECONDS = 3600
 UNDECIDABLE_RETRY_SECONDS = 2
 TRIES_BEFORE_LOSING_TURN = 6
 """A write that has failed this often, over some 7 s, costs its workload its place in line until it succeeds."""
+MAX_QUIET_MEMOS = 32
+QUIET_SECONDS = 10
+"""A memo is half of what is kept for a workload. One that runs and has had no pass for this long can do without."""
 
 
 class Observer(Protocol):
@@ -75,6 +79,8 @@ class Reconciler:
     _states: dict[Key, WorkloadState] = field(default_factory=dict, init=False)
     _records: dict[Key, dict[str, tuple[str, Record]]] = field(default_factory=dict, init=False)
     """Kept for a suspended job too, which has no other state."""
+    _decided_at: OrderedDict[Key, float] = field(default_factory=OrderedDict, init=False)
+    """For the workloads that have a memo and wait for nothing. The one that has been quiet longest is first."""
 
     def __post_init__(self) -> None:
         self._turns = Turns(self.cache.unseen, self.cache.notify, self.queue, self._preview, self._is_stuck, self.lines)
@@ -186,6 +192,7 @@ class Reconciler:
         finally:
             self.cache.subscribe(key, world.read.topics)
         state.memo = world.kept
+        self._drop_quiet_memos(key, plan)
         if world.last_trusted and (not plan.finished or plan.writes):
             self._records[key] = world.last_trusted
         else:
@@ -193,6 +200,16 @@ class Reconciler:
         state.failed_passes = 0
         self.observer.decided(key, world, plan)
         return plan
+
+    def _drop_quiet_memos(self, decided: Key, plan: Plan) -> None:
+        now = self.runtime.monotonic()
+        self._decided_at.pop(decided, None)
+        if not plan.dormant and not plan.summary.waiting:
+            self._decided_at[decided] = now
+        while len(self._decided_at) > MAX_QUIET_MEMOS and next(iter(self._decided_at.values())) < now - QUIET_SECONDS:
+            key, _ = self._decided_at.popitem(last=False)
+            if state := self._states.get(key):
+                state.memo = {}
 
     def _preview(self, key: Key) -> Standings | None:
         state = self._sync_state(key)

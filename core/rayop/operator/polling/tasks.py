@@ -39,19 +39,22 @@ class RepeatingTask:
     """A Repetition on the event loop."""
 
     def __init__(self, tasks: asyncio.TaskGroup, send: Send) -> None:
-        self._send, self._due = send, asyncio.Event()
-        self._task = tasks.create_task(self._run())
+        self._due = asyncio.Event()
+        self._task: asyncio.Task[None] | None = tasks.create_task(self._run(send))
 
     def hasten(self) -> None:
         self._due.set()
 
     def cancel(self) -> None:
-        self._task.cancel()
+        """A cancelled task keeps its frames, which refer to us. To hold on to it would make a cycle."""
+        if self._task:
+            self._task.cancel()
+            self._task = None
 
-    async def _run(self) -> None:
+    async def _run(self, send: Send) -> None:
         while True:
             self._due.clear()
-            pause = await self._send()
+            pause = await send()
             timer = None if pause is None else asyncio.get_running_loop().call_later(pause, self._due.set)
             await self._due.wait()
             if timer:
