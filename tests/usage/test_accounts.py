@@ -63,7 +63,7 @@ def harness(request):
 
 
 @pytest.mark.parametrize("mode", ["HTTPMode", "K8sJobMode", "SidecarMode"])
-def test_a_retried_job_has_an_account_of_each_attempt_for_one_write_each(harness, mode):
+def test_a_retried_job_has_an_account_of_each_attempt_for_at_most_one_write_each(harness, mode):
     writes = ledger_writes(harness)
     harness.starts_pods = harness.removes_pods = False
     harness.add(job(backoffLimit=1, mode=mode))
@@ -83,7 +83,7 @@ def test_a_retried_job_has_an_account_of_each_attempt_for_one_write_each(harness
     assert (first.waited, first.cause, second.waited, second.cause) == (30, "program_failed", 0, "succeeded")
     assert gpu_seconds(first) == {"failed": 200, "stopping": 14}
     assert gpu_seconds(second) == {"succeeded": 100, "stopping": 6}
-    assert len(writes) == 2
+    assert len(writes) == 1  # the last attempt's account is stored with the job's result
 
 
 def test_the_time_before_ray_has_the_job_is_starting(harness):

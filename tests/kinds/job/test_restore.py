@@ -52,6 +52,17 @@ def test_a_finished_job_gets_its_result_back_and_does_not_run_again(result):
         assert harness.created == []
 
 
+def test_a_job_whose_pods_are_slow_to_go_has_its_result_in_a_backup():
+    harness = started()
+    harness.removes_pods = False
+    harness.finish()
+    harness.advance(6)
+    assert harness.pods()
+    harness.removes_pods = True
+    lose_and_restore(harness, "monday", kinds=["RayJob"])
+    assert (harness.state(), harness.created) == ("Complete", [])
+
+
 @pytest.mark.parametrize("name", ["job", "again"])
 @pytest.mark.parametrize("once_restored", [False, True])
 def test_a_copy_of_a_finished_job_runs(name, once_restored):

@@ -12,6 +12,7 @@ from rayop.kinds.job.report import history
 from rayop.kinds.job.restore import with_result
 from rayop.kinds.job.spec import State
 from rayop.kinds.job.states import finished
+from rayop.kube.clock import epoch
 from rayop.kube.kinds import Obj
 from rayop.reconcile.plan import Write, patch
 from rayop.workload.admit.plugin_chain import PluginChain
@@ -23,6 +24,8 @@ from rayop.workload.waits import has_lasted
 
 FINALIZER_DELAY_SECONDS = 5
 """How long a job's pods may have nodes before it gets its finalizer. One that is sent by then needs no extra write."""
+RESULT_DELAY_SECONDS = 5
+"""How long a finished job's record may lack its result. A job that is backed up meanwhile runs again if restored."""
 
 
 def metadata_write(job: Attempt, stage: Stage, step: Step) -> Write | None:
@@ -84,11 +87,18 @@ def _revised(job: Attempt, stage: Stage, step: Step) -> Record:
         record = record.replace(cause=cause)
     if stage in (Stage.RESETTING, Stage.STOPPING, Stage.FINISHED):
         record = history.with_ending(job, record)
-    if stage is Stage.FINISHED:
-        record = with_result(job, record)
     if stage is Stage.FINISHED and finished.was_seen_to_stop(job, step.progress):
         record = record.replace(stopped=True)
+    if stage is Stage.FINISHED and (record is not step.gang.chain.record or not _result_can_wait(job)):
+        record = with_result(job, record)
     return record
+
+
+def _result_can_wait(job: Attempt) -> bool:
+    """The ledger is stored once the last pod has gone, and one write serves both."""
+    if job.record.result or not job.pods_holding_resources or finished.kept_cluster(job):
+        return False
+    return not has_lasted(job.plan, job.now, epoch(job.stored.end_time), RESULT_DELAY_SECONDS)
 
 
 def _cannot_be_derived(job: Attempt, stage: Stage, step: Step, record: Record) -> bool:

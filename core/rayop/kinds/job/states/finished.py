@@ -24,11 +24,11 @@ from rayop.workload.life import Acted, Progress, Remains, Step
 
 def remains(job: Attempt) -> Remains:
     how: How = "succeeded" if succeeded(job) else "failed"
-    kept = _kept_cluster(job)
+    kept = kept_cluster(job)
     return Remains(how, job.pods_holding_resources, job.own is None, kept is not None and _wants_pods(job, kept))
 
 
-def _kept_cluster(job: Attempt) -> Cluster | None:
+def kept_cluster(job: Attempt) -> Cluster | None:
     if job.own is None or deleting(job.own.obj):
         return None
     return None if strongest_due(deletions(job), job.now) in ("DeleteCluster", "DeleteSelf") else job.own
@@ -47,7 +47,7 @@ def progress(job: Attempt, gang: Gang, interrupted: bool) -> Progress:
 
 def _stop(job: Attempt, gang: Gang) -> Progress:
     """A cluster that stays may have a job that is still to be submitted, or that only the operator cannot reach."""
-    if _kept_cluster(job) is None:
+    if kept_cluster(job) is None:
         return give_notice(job, gang)
     was_running = job.stored.job_status and job.stored.reason != RULES[Cause.RAY_SILENT].reason
     if was_running and (under_notice := give_notice(job, gang, head_stays=True)).awaited:
@@ -69,7 +69,7 @@ def _was_stopped(job: Attempt) -> bool:
 
 def was_seen_to_stop(job: Attempt, progress: Progress) -> bool:
     """Only a poll has shown that it runs no more, and the status will not. So the record must, for polling to end."""
-    cluster_stays = job.shared or _kept_cluster(job) is not None
+    cluster_stays = job.shared or kept_cluster(job) is not None
     return cluster_stays and _is_abandoned(job) and not progress.awaited and not _was_stopped(job)
 
 
@@ -84,13 +84,13 @@ def act(job: Attempt, step: Step) -> Acted:
     delete_stray_clusters(job, gang)
     end_submitter(job, under_notice=step.progress.winding_up)
     if step.progress.winding_up:
-        drain(job, gang, head_stays=_kept_cluster(job) is not None)
+        drain(job, gang, head_stays=kept_cluster(job) is not None)
         return Acted(gang)
     cluster = job.own
     if cluster is None or deleting(cluster.obj):
         return Acted(gang)
     if policy in ("DeleteCluster", "DeleteSelf") or gang.verdict is Verdict.EVICT:
-        if not step.progress.awaited or _kept_cluster(job):
+        if not step.progress.awaited or kept_cluster(job):
             delete_cluster(job, cluster.obj, gang)
     elif policy == "DeleteWorkers" and not all(group.suspend for group in cluster.spec.worker_group_specs):
         _suspend_workers(job, cluster)
