@@ -65,6 +65,7 @@ class Loop:
             call_plugin=lambda name, call: self._plugin_loops.call(self.plugins[name], call),
             repeat_delivery=repeat,
             tell_observer=self._tell_observer,
+            is_busy=lambda: self._reconciler.is_busy,
         )
         writer = Writer(self.client, self.cache, REAL, _log_failure)
         self._reconciler = Reconciler(

@@ -88,6 +88,10 @@ class Reconciler:
         self._deliveries = Deliveries(self.runtime, polling.repeat_delivery, polling.tell_observer, self.queue.add)
         self._shares_out = any(plugin.declaration.shares_out for plugin in self.plugins)
 
+    @property
+    def is_busy(self) -> bool:
+        return len(self.queue) > self.config.reconcile_concurrency
+
     async def reconcile(self, key: Key) -> None:
         """Raises ApiError if an earlier write is still unconfirmed."""
         try:
@@ -132,8 +136,7 @@ class Reconciler:
         state.polls.update(plan)
         self._deliveries.update(key, plan.deliveries)
         self._announce(plan, state)
-        busy = len(self.queue) > self.config.reconcile_concurrency
-        outcome = await self.writer.apply(plan, state.write_state, busy)
+        outcome = await self.writer.apply(plan, state.write_state, self.is_busy)
         for event in outcome.events:
             self.observer.announce(event)
         if plan.wake_at is not None:

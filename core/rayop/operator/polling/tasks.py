@@ -20,6 +20,7 @@ from rayop.reconcile.plan import Call, Plan
 from rayop.reconcile.polls import PollReply, PollRequest
 
 MAX_CALL_BACKOFF_SECONDS = 60
+MIN_PAUSE_UNDER_LOAD_SECONDS = 1
 
 
 Send = Callable[[], Coroutine[Any, Any, float | None]]
@@ -72,6 +73,8 @@ class PollingContext:
     call_plugin: Callable[[str, Call], Awaitable[Reply]]
     repeat_delivery: Callable[[Send], Repetition]
     tell_observer: Callable[[str, WorkloadEvent], Awaitable[bool]]
+    is_busy: Callable[[], bool] = lambda: False
+    """Whether many workloads wait for a pass."""
 
 
 class WorkloadPolls:
@@ -147,7 +150,10 @@ class _PollTask:
         reply = await self.poller.poll(self.request)
         if reply != last:
             self._requeue()
-        return self.poller.interval(reply)
+        pause = self.poller.interval(reply)
+        if pause is not None and self.poller.yields_to_load(reply) and self._context.is_busy():
+            return max(pause, MIN_PAUSE_UNDER_LOAD_SECONDS)
+        return pause
 
 
 class _CallTask:

@@ -52,6 +52,10 @@ class Poller(ABC, Generic[Request, Reply]):
     def interval(self, reply: Reply) -> float | None:
         """Seconds until the next poll; None to wait until the request changes."""
 
+    def yields_to_load(self, reply: Reply) -> bool:
+        """Whether the next poll may come later while the operator is behind with its passes."""
+        return False
+
     def is_answered(self, request: Request) -> bool:
         """Whether a changed request need not be sent, since Ray could say nothing new."""
         return False

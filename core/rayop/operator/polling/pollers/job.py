@@ -59,6 +59,9 @@ class JobPoller(Poller[JobRequest, JobReply]):
             return _clamp(age, 1, MAX_INTERVAL_WITH_SUBMITTER_SECONDS)
         return _clamp(age / 8, MIN_INTERVAL_SECONDS, MAX_INTERVAL_SECONDS)
 
+    def yields_to_load(self, reply: JobReply) -> bool:
+        return not reply.request.under_notice
+
     def _job_start(self, request: JobRequest) -> float:
         """After a restart the job is older than this poller. The status rounds its start down to the second."""
         return min(request.started + 1, self.began) if request.started else self.began
