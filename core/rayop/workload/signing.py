@@ -46,10 +46,16 @@ def _is_genuine(signer: Signer, obj: Obj, found: Record, last: Record | None) ->
 
 def signed(world: World, obj: Obj, record: Record) -> Record:
     """The record, with a new serial number and signature if what they cover has changed."""
-    if world.signer is None or record.signature == world.signer.sign(_message(obj, record)):
+    if (signer := world.signer) is None:
+        return record
+    return world.memo(("signed", obj["kind"]), (obj["metadata"]["name"], record), lambda: _signed(signer, obj, record))
+
+
+def _signed(signer: Signer, obj: Obj, record: Record) -> Record:
+    if record.signature == signer.sign(_message(obj, record)):
         return record
     record = record.replace(serial=record.serial + 1)
-    return record.replace(signature=world.signer.sign(_message(obj, record)))
+    return record.replace(signature=signer.sign(_message(obj, record)))
 
 
 def signer_with_new_key(key: bytes, existing: Iterable[Obj]) -> Signer:

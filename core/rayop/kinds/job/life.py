@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Final, Protocol
 
+from propcache.api import cached_property
+
 from rayop.kinds.job import cluster, record
 from rayop.kinds.job.attempt import Attempt
 from rayop.kinds.job.deadlines import deadlines
@@ -130,6 +132,10 @@ class JobLife:
         )
 
     def timelines(self) -> Sequence[Timeline]:
+        return self._timelines
+
+    @cached_property
+    def _timelines(self) -> Sequence[Timeline]:
         return timelines(self._job)
 
     def why_broken(self, gang: Gang) -> str:

@@ -23,7 +23,7 @@ def with_admitted_sizes(gang: Gang, may_grow: bool) -> Gang:
     pod_sets = tuple(_as_admitted(pod_set, pod_indexes, may_grow) for pod_set in workload.pod_sets)
     if all(new is old for new, old in zip(pod_sets, workload.pod_sets, strict=True)):
         return gang
-    return dataclasses.replace(gang, revised=dataclasses.replace(workload, pod_sets=pod_sets))
+    return gang._replace(revised=dataclasses.replace(workload, pod_sets=pod_sets))
 
 
 def _as_admitted(pod_set: PodSet, pod_indexes: Sequence[PodIndex], may_grow: bool) -> PodSet:
@@ -34,6 +34,8 @@ def _as_admitted(pod_set: PodSet, pod_indexes: Sequence[PodIndex], may_grow: boo
     if not alike or lacks_pods:
         return pod_set
     first, *others = (_requests(sizing) for sizing, _ in alike)
+    if first.items() == pod_set.requests.items():
+        return pod_set
     larger = {}
     for name, amount in first.items():
         if all(name in other for other in others):

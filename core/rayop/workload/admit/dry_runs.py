@@ -36,8 +36,8 @@ def with_dry_run_sizes(gang: Gang) -> Gang:
         if not too_late and (not has_pods or pod_set.placed < pod_set.count):
             relied_on[pod_set.name] = dry_run
     if all(new is old for new, old in zip(pod_sets, workload.pod_sets, strict=True)):
-        return replace(gang, dry_runs=relied_on)
-    return replace(gang, dry_runs=relied_on, revised=replace(workload, pod_sets=tuple(pod_sets)))
+        return gang._replace(dry_runs=relied_on)
+    return gang._replace(dry_runs=relied_on, revised=replace(workload, pod_sets=tuple(pod_sets)))
 
 
 def plan_dry_runs(gang: Gang, plugin: Plugin, decision: Decision) -> None:

@@ -5,7 +5,7 @@ Whatever makes a pod takes a Gang, and only `plugin_calls` returns one. So no po
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from rayop.plugin.answers import Verdict, Wait
 from rayop.plugin.plugin import Plugin
@@ -15,8 +15,7 @@ from rayop.sharing.grants import Share
 from rayop.workload.admit.plugin_chain import PluginChain
 
 
-@dataclass(frozen=True)
-class Gang:
+class Gang(NamedTuple):
     chain: PluginChain
     verdict: Verdict = Verdict.PROCEED
     """The first verdict in the chain that was not to proceed, if there was one."""
@@ -41,7 +40,7 @@ class Gang:
     """The writes that pods depend on, one plugin's after another's."""
     releases: tuple[Write, ...] = ()
     """The writes that nothing waits for."""
-    shares: Mapping[str, Share] = field(default_factory=dict)
+    shares: Mapping[str, Share] = {}
     """With each plugin that shares something out."""
     queue: str = ""
     failed_plugin: str = ""

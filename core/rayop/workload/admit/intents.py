@@ -124,7 +124,8 @@ class PluginObjects:
 
     def _write_for(self, intent: Intent, kind: Kind, existing: Obj | None) -> Write | None:
         if isinstance(intent, Ensure | Replace):
-            desired = self._desired(kind, intent.obj)
+            slot = self.plugin.name, kind.name, intent.obj["metadata"]["name"]
+            desired = self._world.memo(slot, intent.obj, lambda: self._desired(kind, intent.obj))
             return ensure(desired, existing, self._owner, replace=isinstance(intent, Replace), plugin=self.plugin.name)
         if existing is None or deleting(existing):
             return None

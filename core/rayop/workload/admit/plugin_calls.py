@@ -81,7 +81,7 @@ def unasked(chain: PluginChain) -> Gang:
 def hold(gang: Gang, error: PluginError, retry: bool = True) -> Gang:
     """Report a plugin's failure, and return the gang held by it."""
     report_failure(gang.chain, error, retry)
-    return _stop(replace(gang, failed_plugin=error.plugin), error.plugin, Verdict.HOLD, str(error))
+    return _stop(gang._replace(failed_plugin=error.plugin), error.plugin, Verdict.HOLD, str(error))
 
 
 def evict(gang: Gang, reason: str) -> Gang:
@@ -126,8 +126,8 @@ def _submit_to(gang: Gang, plugin: Plugin, keep_existing: bool) -> Gang:
 def _submit_existing_pods_to(gang: Gang, plugin: Plugin) -> Gang:
     """An admission plugin behind one that holds is shown no growth. It is still asked, since it may have to evict."""
     gang = with_dry_run_sizes(with_edits_applied(gang))
-    shrunk = replace(gang, revised=_limited(gang, {}))
-    return replace(_submit_to(shrunk, plugin, keep_existing=True), revised=gang.revised)
+    shrunk = gang._replace(revised=_limited(gang, {}))
+    return _submit_to(shrunk, plugin, keep_existing=True)._replace(revised=gang.revised)
 
 
 def _end_with(gang: Gang, plugin: Plugin, ending: Ending, retry: bool, for_good: bool = False) -> Gang:
@@ -137,7 +137,7 @@ def _end_with(gang: Gang, plugin: Plugin, ending: Ending, retry: bool, for_good:
         return gang
     may_be_done = for_good and not objects.existing
     if may_be_done and plugin.name in chain.record.released:
-        return replace(gang, released=(*gang.released, plugin.name))
+        return gang._replace(released=(*gang.released, plugin.name))
     _warn_of_missing_priority_class(chain)
     default = Decision(intents=objects.default_intents(ending.over))
     try:
@@ -151,7 +151,7 @@ def _end_with(gang: Gang, plugin: Plugin, ending: Ending, retry: bool, for_good:
         if not ending.cluster_stays:
             gang = _releasing(gang, objects, decision or default)
             if may_be_done and _asks_no_more(chain, plugin, decision or default):
-                gang = replace(gang, released=(*gang.released, plugin.name))
+                gang = gang._replace(released=(*gang.released, plugin.name))
         elif decision is None and gang.workload.members:  # the gang follows the cluster, as it did while the job ran
             gang = _submit_to(gang, plugin, keep_existing=not gang.proceeds)
         else:
@@ -160,7 +160,7 @@ def _end_with(gang: Gang, plugin: Plugin, ending: Ending, retry: bool, for_good:
         return hold(_releasing(gang, objects, default), error, retry)
     # The next attempt must get new objects, not those that are on their way out.
     if any(deleting(obj) for _, obj in objects.existing):
-        return replace(gang, settled=False)
+        return gang._replace(settled=False)
     return gang
 
 
@@ -174,7 +174,7 @@ def _before_pods(gang: Gang, objects: PluginObjects, decision: Decision, keep_ex
     writes, blocker = objects.writes_for(decision.intents, keep_existing)
     writes += _label_writes(gang.chain, name, decision.labels)
     if writes:
-        gang = replace(gang, stages=(*gang.stages, writes))
+        gang = gang._replace(stages=(*gang.stages, writes))
     gang = _note_decision(gang, objects, decision, writes)
     if decision.verdict is not Verdict.PROCEED:
         gang = _stop(gang, name, decision.verdict, blocker or _signed(gang.chain, name, decision.reason))
@@ -183,15 +183,15 @@ def _before_pods(gang: Gang, objects: PluginObjects, decision: Decision, keep_ex
     elif any(write.verb == "delete" for write in writes):
         gang = _stop(gang, name, Verdict.HOLD, f"plugin {name} is replacing its objects")
     elif gang.proceeds and decision.reason:
-        gang = replace(gang, reason=_signed(gang.chain, name, decision.reason))
+        gang = gang._replace(reason=_signed(gang.chain, name, decision.reason))
     shown = gang.workload
     if decision.limits is not None:
-        gang = replace(gang, revised=_limited(gang, decision.limits))
+        gang = gang._replace(revised=_limited(gang, decision.limits))
     if objects.plugin.declaration.shares_out:
         allowed = gang.workload if decision.verdict is Verdict.PROCEED else None
         makes_or_changes = any(write.verb != "delete" for write in writes)
         share = gang.chain.contender.after_decision(objects.plugin, shown, allowed, makes_or_changes)
-        gang = replace(gang, shares={**gang.shares, name: share})
+        gang = gang._replace(shares={**gang.shares, name: share})
         if share.grows:
             gang = _stop(gang, name, Verdict.HOLD, f"the share that plugin {name} gave it is being recorded")
     return gang
@@ -210,11 +210,11 @@ def _releasing(gang: Gang, objects: PluginObjects, decision: Decision) -> Gang:
     """Take in a decision after which no pod is made: its writes stand alone, and its verdict and limits are ignored."""
     writes = objects.writes_for(decision.intents).writes
     delayed = (replace(each, max_delay=SHRINK_DELAY_SECONDS) if each.verb == "patch" else each for each in writes)
-    gang = replace(gang, releases=(*gang.releases, *delayed))
+    gang = gang._replace(releases=(*gang.releases, *delayed))
     name = objects.plugin.name
     reply = gang.chain.world.replies.get(name)
     if reply and reply.error and reply.request == decision.request:
-        gang = replace(gang, release_error=f"plugin {name} cannot release its share: {reply.error}")
+        gang = gang._replace(release_error=f"plugin {name} cannot release its share: {reply.error}")
         gang.chain.plan.warn(gang.chain.owner, "ReleaseFailed", gang.release_error)
     return _note_decision(gang, objects, decision, writes)
 
@@ -242,8 +242,7 @@ def _note_decision(gang: Gang, objects: PluginObjects, decision: Decision, write
         plan.wake(chain.world.now + decision.recheck_after)
     for warning in decision.warnings:
         plan.warn(chain.owner, "BatchSchedulerWarning", f"{plugin.name}: {warning}")
-    return replace(
-        gang,
+    return gang._replace(
         settled=gang.settled and all(write.repair for write in writes) and not awaits_reply,
         keeps_objects=gang.keeps_objects or bool(objects.existing),
         queue=decision.queue or gang.queue,
@@ -264,7 +263,7 @@ def _stop(gang: Gang, plugin: str, verdict: Verdict, reason: str) -> Gang:
         return gang
     if verdict is Verdict.EVICT:
         gang.chain.plan.warn(gang.chain.owner, "Evicted", reason)
-    return replace(gang, verdict=verdict, reason=reason, holder=plugin)
+    return gang._replace(verdict=verdict, reason=reason, holder=plugin)
 
 
 def _limited(gang: Gang, limits: Mapping[str, int]) -> Workload:
@@ -308,7 +307,7 @@ def _with_strays_released(gang: Gang, over: bool) -> Gang:
             objects = chain.objects_of(plugin)
             intents = objects.default_intents(over=True) if over else []
             writes += objects.writes_for(intents).writes
-    return replace(gang, releases=(*gang.releases, *writes)) if writes else gang
+    return gang._replace(releases=(*gang.releases, *writes)) if writes else gang
 
 
 def _warn_of_missing_priority_class(chain: PluginChain) -> None:

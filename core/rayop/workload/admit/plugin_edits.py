@@ -99,7 +99,7 @@ def with_edits_applied(gang: Gang) -> Gang:
         return gang
     pod_sets = tuple(_edited_pod_set(gang, pod_set) for pod_set in gang.workload.pod_sets)
     revised = dataclasses.replace(gang.workload, pod_sets=pod_sets, priority=gang.chain.priority_of(pod_sets))
-    return dataclasses.replace(gang, revised=revised, pending_editors=())
+    return gang._replace(revised=revised, pending_editors=())
 
 
 def edited_child(

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import replace
 
 from rayop.kube.kinds import deleting
 from rayop.sharing.grants import NO_SHARE
@@ -20,7 +19,7 @@ def with_undecided(gang: Gang, holds: bool, leaving: bool = False) -> Gang:
         for plugin in chain.sharing_plugins
         if plugin.name not in gang.shares
     }
-    return replace(gang, shares={**gang.shares, **undecided}) if undecided else gang
+    return gang._replace(shares={**gang.shares, **undecided}) if undecided else gang
 
 
 def conclude(gang: Gang, joins: bool = False) -> tuple[Record, Mapping[str, Standing]]:
