@@ -36,5 +36,10 @@ ManagedBy = Annotated[
 
 class Model(BaseModel):
     model_config = ConfigDict(
-        alias_generator=to_camel, extra="allow", frozen=True, strict=True, use_attribute_docstrings=True
+        alias_generator=to_camel,
+        extra="allow",
+        frozen=True,
+        strict=True,
+        use_attribute_docstrings=True,
+        defer_build=True,
     )

@@ -5,6 +5,8 @@ from __future__ import annotations
 import asyncio
 import contextlib
 import gc
+import importlib
+import linecache
 import os
 import signal
 import time
@@ -78,9 +80,7 @@ def run(config: Config, kubeconfig: str | None = None, context: str | None = Non
         log.error(f"plugin failed to load: {effect}", plugin=error.plugin, error=str(error))
     for remark in [*remarks(config, os.environ), *(warning for plugin in plugins for warning in plugin.warnings)]:
         log.warning(remark)
-    # The cache is millions of small objects with no cycles: walking it on the usual schedule would only cost time.
-    gc.freeze()
-    gc.set_threshold(50_000, 20, 100)
+    _settle_memory()
     factory: Callable[[], asyncio.AbstractEventLoop] | None = None
     with contextlib.suppress(ImportError):
         from uvloop import new_event_loop as factory
@@ -89,6 +89,14 @@ def run(config: Config, kubeconfig: str | None = None, context: str | None = Non
             return runner.run(_operate(config, plugins, guard, Credentials(kubeconfig, context)))
         except NoCluster as error:
             raise UserError(str(error)) from None
+
+
+def _settle_memory() -> None:
+    linecache.clearcache()  # the sources in which pydantic found the fields' docstrings
+    importlib.invalidate_caches()  # the index of all installed distributions, from finding the plugins
+    # The cache is millions of small objects with no cycles: walking it on the usual schedule would only cost time.
+    gc.freeze()
+    gc.set_threshold(50_000, 20, 100)
 
 
 async def _operate(config: Config, plugins: Plugins, guard: HookGuard, credentials: Credentials) -> int:

@@ -222,7 +222,7 @@ def recorded_workload(obj: Obj) -> str:
     return record.of if record else ""
 
 
-@functools.lru_cache(maxsize=128)  # for the workloads that have passes now: each entry takes 3 kB
+@functools.lru_cache(maxsize=64)  # for the workloads that have passes now: each entry takes 3 kB
 def _load(text: str) -> Record | None:
     try:
         return Record.model_validate_json(text)

@@ -19,7 +19,9 @@ from rayop.workload.usage.ledger import Held
 
 
 class _Stored(BaseModel):
-    model_config = ConfigDict(alias_generator=to_camel, populate_by_name=True, extra="allow", frozen=True)
+    model_config = ConfigDict(
+        alias_generator=to_camel, populate_by_name=True, extra="allow", frozen=True, defer_build=True
+    )
 
     def replace(self, **changes: Any) -> Self:
         return self.model_copy(update=changes)

@@ -19,7 +19,12 @@ class ClusterRecord(BaseModel):
     """Its fields' names are stored, so they cannot change."""
 
     model_config = ConfigDict(
-        alias_generator=to_camel, populate_by_name=True, extra="allow", frozen=True, allow_inf_nan=False
+        alias_generator=to_camel,
+        populate_by_name=True,
+        extra="allow",
+        frozen=True,
+        allow_inf_nan=False,
+        defer_build=True,
     )
 
     v: int = 1
