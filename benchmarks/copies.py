@@ -7,8 +7,6 @@ import base64
 import itertools
 import uuid
 from collections.abc import Iterable, Iterator
-from types import SimpleNamespace
-from typing import cast
 
 import orjson
 from tests.support import Obj, dig
@@ -17,9 +15,8 @@ from rayop.api import names
 from rayop.api.leases import SHARED_LEASE
 from rayop.local.plane import Plane
 from rayop.reconcile.signer import Signer
-from rayop.reconcile.world import World
 from rayop.workload.record import stored_record
-from rayop.workload.signing import signed
+from rayop.workload.signing import signed_by
 from rayop.workload.usage import ledger
 
 from .trial import Trial
@@ -69,7 +66,7 @@ def _sign_again(job: Obj, signer: Signer) -> None:
     """The signatures cover the job's UID, so the operator would take a plain copy for a forgery, and repair it."""
     annotations = job["metadata"]["annotations"]
     if record := stored_record(job, job["metadata"]["uid"]):
-        annotations[names.RECORD] = signed(cast(World, SimpleNamespace(signer=signer)), job, record).dump()
+        annotations[names.RECORD] = signed_by(signer, job, record).dump()
     if accounts := ledger.stored_ledger(job, signer=None):
         annotations[names.USAGE] = ledger.annotation(signer, accounts)
 

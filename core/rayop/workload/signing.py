@@ -48,10 +48,12 @@ def signed(world: World, obj: Obj, record: Record) -> Record:
     """The record, with a new serial number and signature if what they cover has changed."""
     if (signer := world.signer) is None:
         return record
-    return world.memo(("signed", obj["kind"]), (obj["metadata"]["name"], record), lambda: _signed(signer, obj, record))
+    return world.memo(
+        ("signed", obj["kind"]), (obj["metadata"]["name"], record), lambda: signed_by(signer, obj, record)
+    )
 
 
-def _signed(signer: Signer, obj: Obj, record: Record) -> Record:
+def signed_by(signer: Signer, obj: Obj, record: Record) -> Record:
     if record.signature == signer.sign(_message(obj, record)):
         return record
     record = record.replace(serial=record.serial + 1)
