@@ -59,6 +59,10 @@ class Watch:
     def as_created(self, cluster: str) -> list[Obj]:
         return [obj for _, change, obj in self.events if change == "ADDED" and _cluster_of(obj) == cluster]
 
+    def submitters(self, job: str) -> list[Obj]:
+        added = (obj for _, change, obj in self.events if change == "ADDED")
+        return [pod for pod in added if pod["metadata"].get("labels", {}).get("job-name") == job]
+
     def last_of(self, pods: list[Obj], holds: Callable[[str, Obj], object]) -> float:
         """Wait until each pod has had a change of which that holds. Returns when the last one had its first."""
 
@@ -68,7 +72,7 @@ class Watch:
             return next((at for at, change, obj in own if holds(change, obj)), None)
 
         until("the pods get there", lambda: all(map(time_of, pods)), PATIENCE_SECONDS)
-        return max(time_of(pod) or 0 for pod in pods)
+        return max((time_of(pod) or 0 for pod in pods), default=0)
 
 
 def _cluster_of(obj: Obj) -> str:
@@ -85,6 +89,11 @@ def _is_ready(_: str, pod: Obj) -> bool:
 
 def _is_gone(change: str, _: Obj) -> bool:
     return change == "DELETED"
+
+
+def _has_ended(change: str, pod: Obj) -> bool:
+    """A submitter's pod stays for its log, but then holds nothing."""
+    return _is_gone(change, pod) or dig(pod, "status.phase") in ("Succeeded", "Failed")
 
 
 class Trial:
@@ -120,23 +129,21 @@ def warm_up() -> None:
     kubectl("wait", "pod/warm-up", "--for=jsonpath={.status.phase}=Succeeded", f"--timeout={PATIENCE_SECONDS}s")
 
 
-def run_demo(t: Trial, mode: str) -> tuple[str, dict[str, float]]:
-    """Returns the job's cluster, and its figures."""
-    name = mode.lower()
+def run_demo(t: Trial, name: str, mode: str) -> tuple[str, dict[str, float]]:
+    """Returns the job's cluster, and its figures. Only Ray's run is in whole seconds: it is read from the status."""
     cluster = t.start_job(name, submissionMode=mode)
     created, _ = t.await_job(name, "metadata")
     _, job = t.await_job(name, "status.endTime")
     assert job["status"]["jobStatus"] == "SUCCEEDED", job["status"]
     ray_start, ray_end = (datetime.fromisoformat(job["status"]["rayJobInfo"][key]) for key in ("startTime", "endTime"))
-    ray_run = (ray_end - ray_start).total_seconds()
     pods = t.pods.as_created(cluster)
     workers = list(filter(_is_worker, pods))
-    total = t.pods.last_of(pods, _is_gone) - created
+    freed = max(t.pods.last_of(pods, _is_gone), t.pods.last_of(t.pods.submitters(name), _has_ended))
     return cluster, {
+        f"{mode} whole time s": freed - created,
         f"{mode} workers ready s": t.pods.last_of(workers, _is_ready) - created,
-        f"{mode} workers' overhead s": t.pods.last_of(workers, _is_gone) - created - ray_run,
-        f"{mode} overhead s": total - ray_run,
-        f"{mode} Ray's run s": ray_run,
+        f"{mode} workers gone s": t.pods.last_of(workers, _is_gone) - created,
+        f"{mode} Ray's run s": (ray_end - ray_start).total_seconds(),
     }
 
 
@@ -154,8 +161,8 @@ def scale_up(t: Trial) -> float:
     return t.pods.last_of([worker], _is_ready) - asked
 
 
-def floor(t: Trial, cluster: str) -> float:
-    """The overhead with no operator: that cluster's pods are made again by hand, and deleted as the job ends."""
+def floor(t: Trial, cluster: str) -> dict[str, float]:
+    """The same job with no operator: that cluster's pods are made again by hand, and deleted as the job ends."""
     _, secret = t.secrets.first("it had a token", lambda obj: obj["metadata"]["name"] == cluster)
     (service,) = (obj for obj in t.services.as_created(cluster) if obj["metadata"]["name"].startswith(cluster))
     pods = [_copy(pod) for pod in t.pods.as_created(cluster)]
@@ -173,8 +180,9 @@ def floor(t: Trial, cluster: str) -> float:
         return json.load(urllib.request.build_opener(urllib.request.ProxyHandler({})).open(request, timeout=30))
 
     def has_every_node() -> bool:
+        """As the GCS knows them. The dashboard's own list lags, even behind the pods' readiness."""
         with contextlib.suppress(OSError):
-            return len(ask("/nodes?view=summary")["data"]["summary"]) == len(pods)
+            return len(ask("/api/v0/nodes")["data"]["result"]["result"]) == len(pods)
         return False
 
     until("Ray has every node", has_every_node, PATIENCE_SECONDS, every=0.1)
@@ -182,9 +190,11 @@ def floor(t: Trial, cluster: str) -> float:
     until("the job ends", lambda: ask("/api/jobs/floor")["end_time"], PATIENCE_SECONDS, every=0.1)
     job = ask("/api/jobs/floor")
     assert job["status"] == "SUCCEEDED", job
-    kubectl("delete", "pods", "--wait=false", f"--selector=ray.io/cluster={cluster}")
-    ray_run: float = (job["end_time"] - job["start_time"]) / 1000
-    return t.pods.last_of(t.pods.as_created(cluster), _is_gone) - created - ray_run
+    kubectl("delete", "--raw", f"/api/v1/namespaces/default/pods?labelSelector=ray.io/cluster={cluster}")
+    return {
+        "floor whole time s": t.pods.last_of(t.pods.as_created(cluster), _is_gone) - created,
+        "floor Ray's run s": (job["end_time"] - job["start_time"]) / 1000,
+    }
 
 
 def _copy(obj: Obj) -> Obj:
@@ -227,11 +237,11 @@ def measure(command: str, folder: Path, with_floor: bool) -> dict[str, float]:
         t = Trial(stack)
         create(t.program)
         warm_up()
-        _, figures = run_demo(t, "K8sJobMode")
-        cluster, http_figures = run_demo(t, "HTTPMode")
+        _, figures = run_demo(t, "k8s-job", "K8sJobMode")
+        cluster, http_figures = run_demo(t, "http", "HTTPMode")
         figures |= http_figures
         if with_floor:
-            figures["floor overhead s"] = floor(t, cluster)
+            figures |= floor(t, cluster)
         figures["scale-up s"] = scale_up(t)
     return figures
 
