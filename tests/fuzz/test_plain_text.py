@@ -13,7 +13,7 @@ from yarl import URL
 from rayop.cache.pod import NO_AUTH
 from rayop.config.settings import Config
 from rayop.kinds.cluster.render.start import ray_start
-from rayop.kinds.job.submitter.program import NO_SDK
+from rayop.kinds.job.submitter.program import NEEDS_CLI
 from rayop.kinds.job.submitter.render import Run, sidecar, submitter_template, with_script
 from rayop.kinds.job.validation import read_job
 from rayop.kube.kinds import segment
@@ -34,8 +34,8 @@ def run(tmp_path_factory):
     folder = tmp_path_factory.mktemp("stubs")
     for name in ("ray", "python"):
         record = f"printf '%s\\0' {name} \"$@\" END-OF-CALL"
-        lack_the_sdk = f'case "$2" in *JobSubmissionClient*) exit {NO_SDK};; esac'  # so that the CLI is called too
-        (folder / name).write_text(f"#!/bin/sh\n{record}\n{lack_the_sdk}\n")
+        leave_it_to_the_cli = f'case "$3" in submit|follow) exit {NEEDS_CLI};; esac'
+        (folder / name).write_text(f"#!/bin/sh\n{record}\n{leave_it_to_the_cli}\n")
         (folder / name).chmod(0o755)
 
     def run(words):
@@ -65,7 +65,8 @@ def test_ids_metadata_and_runtime_env_reach_ray_as_text(run, mode, job_id, sessi
     fields = {"runtimeEnvYAML": json.dumps(env), "entrypointResources": json.dumps(resources), "metadata": metadata}
     container = submitter(mode, job_id, session, **fields)
 
-    ready, submit, *follow, verdict = run([*container["command"], *container["args"]])
+    calls = run([*container["command"], *container["args"]])
+    (submit, *follow), steps = ([call for call in calls if call[0] == name] for name in ("ray", "python"))
 
     flags = dict(word.split("=", 1) for word in submit if word.startswith("--") and "=" in word)
     assert flags.pop("--submission-id") == job_id
@@ -74,10 +75,8 @@ def test_ids_metadata_and_runtime_env_reach_ray_as_text(run, mode, job_id, sessi
         "--metadata-json": metadata,
         "--entrypoint-resources": resources,
     }
-    assert ready[5:8] == verdict[5:8] == [job_id, "", session if mode == "K8sJobMode" else ""]
-    assert [call[-2:] for call in follow] == (
-        [["http://head:8265", job_id], ["--", job_id]] if mode == "K8sJobMode" else []
-    )
+    assert {tuple(step[-4:-1]) for step in steps} == {(job_id, "", session if mode == "K8sJobMode" else "")}
+    assert [call[-2:] for call in follow] == ([["--", job_id]] if mode == "K8sJobMode" else [])
     given_env = {entry["name"]: expand(entry["value"], VARIABLES) for entry in container["env"]}
     assert given_env["RAY_JOB_SUBMISSION_ID"] == job_id
 

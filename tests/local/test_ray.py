@@ -101,6 +101,15 @@ pathlib.Path("/shared/seen").write_text(json.dumps(seen))
 
 
 @pytest.mark.slow
+def test_a_submitter_uploads_a_local_working_dir_with_token_auth(cluster, tmp_path):
+    (tmp_path / "main.py").write_text("print('it was uploaded')")
+    only_the_submitter_has_it = cluster_spec(shared=tmp_path)["headGroupSpec"]["template"]
+    fields = {"runtimeEnvYAML": "working_dir: /shared", "submitterPodTemplate": only_the_submitter_has_it}
+    succeeds(cluster, ray_job("upload", "python main.py", cluster_spec(authOptions={"mode": "token"}), **fields))
+    assert "it was uploaded" in cluster.kubectl("logs", "job/upload").splitlines()
+
+
+@pytest.mark.slow
 def test_a_job_that_passes_its_deadline_keeps_its_log_even_if_its_submitter_must_be_stopped(cluster):
     def log_after_deadline(job, line):
         name = job["metadata"]["name"]

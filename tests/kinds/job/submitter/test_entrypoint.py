@@ -13,6 +13,7 @@ import pytest
 from hypothesis import given, seed, settings
 from hypothesis import strategies as st
 
+from rayop.kinds.job.submitter.program import NEEDS_CLI
 from rayop.local.node.environment import expand
 from rayop.testing import Harness, ray_job
 
@@ -36,7 +37,8 @@ def submit(tmp_path_factory):
     """Returns the command that Ray got, and its exit code and output there."""
     stubs, pod, node = (tmp_path_factory.mktemp(name) for name in ("stubs", "pod", "node"))
     (node / "on-node.txt").touch()
-    for name, text in (("ray", f"#!{sys.executable} -IS\n{RAY}"), ("python", "#!/bin/sh\n")):
+    leave_it_to_the_cli = f'#!/bin/sh\n[ "$3" != submit ] || exit {NEEDS_CLI}\n'
+    for name, text in (("ray", f"#!{sys.executable} -IS\n{RAY}"), ("python", leave_it_to_the_cli)):
         (stubs / name).write_text(text)
         (stubs / name).chmod(0o755)
 

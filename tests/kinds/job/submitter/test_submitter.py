@@ -8,7 +8,7 @@ import pytest
 from rayop.cache.pod import Auth
 from rayop.config.settings import Config
 from rayop.kinds.job.spec import RayJobSpec
-from rayop.kinds.job.submitter.program import NO_SDK
+from rayop.kinds.job.submitter.program import NEEDS_CLI
 from rayop.kinds.job.submitter.render import Run, submission, submitter_template, with_script
 from rayop.testing import Harness, manifests
 from support import ray_job
@@ -24,9 +24,9 @@ def submitter(**fields):
     return pod["spec"]["containers"][0]
 
 
-def calls(container, answer=0, followed=NO_SDK):
+def calls(container, answer=0, followed=NEEDS_CLI):
     """The arguments of each call of `ray`. The kubelet turns `$$` into `$` first."""
-    python = f'python() {{ if [ "$3" = ready ]; then return {answer}; fi; return {followed}; }}'
+    python = f"python() {{ case $3 in ready) return {answer};; follow) return {followed};; esac; return {NEEDS_CLI}; }}"
     stand_ins = f'{python}; ray() {{ printf "%s\\t" "$@"; echo; }}\n'
     script = stand_ins + container["args"][0].replace("$$", "$")
     done = subprocess.run(["bash", "-c", script], capture_output=True, text=True)
@@ -51,7 +51,7 @@ def test_a_retried_submitter_only_follows_and_one_at_another_head_does_nothing()
 
 
 @pytest.mark.parametrize("followed", [0, 1])
-def test_the_cli_does_not_repeat_a_log_that_the_sdk_has_begun_to_copy(followed):
+def test_the_cli_does_not_repeat_a_log_that_the_program_has_begun_to_copy(followed):
     assert [call[1] for call in calls(submitter(), followed=followed)] == ["submit"]
 
 
