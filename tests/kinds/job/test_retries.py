@@ -92,6 +92,20 @@ def test_a_failure_while_a_workers_node_is_silent_costs_no_retry(mode):
     assert k8s.one("RayCluster")["metadata"]["annotations"]["rayop.io/avoid-nodes"] == "dead"
 
 
+def test_a_troubled_pod_does_not_hide_the_programs_error_while_the_submitter_is_awaited():
+    k8s = running(mode="K8sJobMode", shutdownAfterJobFinishes=False)
+    run_submitters, k8s._submitters.run = k8s._submitters.run, lambda: None
+    silence_node(k8s, k8s.pods("workers")[0])
+    (session,) = k8s._ray.sessions.values()
+    (record,) = session.jobs.values()
+    record |= {"status": "FAILED", "message": "ActorDiedError", "end_time": k8s.now * 1000}
+    for _ in range(10):
+        k8s.advance(1)
+    k8s._submitters.run = run_submitters
+    k8s.settle()
+    assert history(k8s)[0]["message"].startswith("ActorDiedError\nBefore that, pod ")
+
+
 @pytest.mark.parametrize(("later", "expected"), [(30, ("Running", 0, 2)), (3600, ("Failed", 1, 1))])
 def test_a_failure_is_put_down_to_a_node_that_came_back_only_if_it_follows_soon(later, expected):
     k8s = running()

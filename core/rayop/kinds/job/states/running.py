@@ -78,6 +78,8 @@ def show(job: Attempt, step: Step, acted: Acted) -> Shown:
     status, max_delay = with_cluster_status(job.status, acted.for_status), float(STATUS_DELAY_SECONDS)
     if (entering or status.job_status != job.stored.job_status) and not job.mode.submitter(job).is_due:
         status, max_delay = status.in_state(State.RUNNING), RUNNING_DELAY_SECONDS
+    if status.ended_in_ray:  # the message is the only copy of Ray's last words, so no wait may take its place
+        return Shown(status._replace(message=job.status.message, reason=""), max_delay)
     # Before Running, the stored message is about a wait that is now over.
     stored_message = "" if entering else job.stored.message
     return with_wait(job, status, acted.why, job.reply.message if job.reply else stored_message, max_delay)
