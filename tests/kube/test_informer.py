@@ -27,7 +27,7 @@ class ShortWatches:
     def served(self, kind):
         return kind
 
-    async def pages(self, kind, namespace):
+    async def pages(self, kind, namespace, managed_fields):
         yield await self.call()
 
     async def call(self, *_, **__):
@@ -71,7 +71,7 @@ class Failing(ShortWatches):
     def served(self, kind):
         return kind
 
-    async def pages(self, kind, namespace):
+    async def pages(self, kind, namespace, managed_fields):
         if self.now == self.lists:
             raise EOFError
         self.now += 1

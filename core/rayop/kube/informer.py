@@ -43,8 +43,11 @@ class EventHandler(Protocol):
 
 
 class Informer:
-    def __init__(self, client: Client, kind: Kind, namespace: str, handler: EventHandler) -> None:
-        self.kind, self.namespace = kind, namespace
+    def __init__(
+        self, client: Client, kind: Kind, namespace: str, handler: EventHandler, managed_fields: bool = True
+    ) -> None:
+        """Without `managed_fields`, a listed object may lack them, and is quicker to parse."""
+        self.kind, self.namespace, self._managed_fields = kind, namespace, managed_fields
         self.version = 0
         """Every change up to this resourceVersion has been delivered."""
         self.synced = asyncio.Event()
@@ -139,7 +142,7 @@ class Informer:
         list_version = 0
         self._needs_list = False
         try:
-            async for page in self._client.pages(self.kind, self.namespace):
+            async for page in self._client.pages(self.kind, self.namespace, managed_fields=self._managed_fields):
                 list_version = int(page["metadata"]["resourceVersion"])
                 self.last_contact = time.monotonic()
                 self._check_not_older(list_version)

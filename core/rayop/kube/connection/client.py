@@ -25,7 +25,7 @@ from rayop.kube.server_clock import SERVER_CLOCK
 
 DEADLINE_SECONDS = 35
 SERVER_DEADLINE = "30s"  # the server gives up first, so that no write lands after we have stopped waiting
-PAGE_SIZE = "250"
+PAGE_SIZE = "100"  # a larger page outgrows the CPU's cache once it is parsed, and costs more for each object
 MAX_TRIES = 5
 ROUND_TRIP_MEMORY_SECONDS = 60
 METADATA_ONLY = "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1,application/json"
@@ -170,12 +170,14 @@ class Client:
                 return None
             raise
 
-    async def pages(self, kind: Kind, namespace: str = "", quick: bool = False) -> AsyncIterator[Obj]:
+    async def pages(
+        self, kind: Kind, namespace: str = "", quick: bool = False, managed_fields: bool = True
+    ) -> AsyncIterator[Obj]:
         """A consistent list, a page at a time, so that a large one never sits in memory whole.
 
         A `quick` one comes from the API server's cache, as one page. It may lag, and may lack `managedFields`."""
         query = {"limit": PAGE_SIZE, **kind.selectors(), **({"resourceVersion": "0"} if quick else {})}
-        page = await self._first_page(kind, namespace, query, quick)
+        page = await self._first_page(kind, namespace, query, managed_fields and not quick)
         query.pop("resourceVersion", None)  # a server with no cache does page, and refuses it beside `continue`
         served = self.served(kind)
         while True:
@@ -186,14 +188,14 @@ class Client:
             query["continue"] = page["metadata"].get("continue")
             if not query["continue"]:
                 return
-            page = await self.call("GET", served.path(namespace), query=query)
+            page = await self.call("GET", served.path(namespace), query=query, managed_fields=managed_fields)
 
-    async def _first_page(self, kind: Kind, namespace: str, query: Mapping[str, str], quick: bool) -> Obj:
+    async def _first_page(self, kind: Kind, namespace: str, query: Mapping[str, str], managed_fields: bool) -> Obj:
         """Also finds the newest of the kind's versions that the cluster serves."""
         for api_version in kind.api_versions:
             candidate = dataclasses.replace(kind, api_version=api_version)
             try:
-                page = await self.call("GET", candidate.path(namespace), query=query, managed_fields=not quick)
+                page = await self.call("GET", candidate.path(namespace), query=query, managed_fields=managed_fields)
             except ApiError as error:
                 if error.status != 404 or api_version == kind.api_versions[-1]:
                     raise

@@ -38,7 +38,7 @@ class InformedCache(Cache):
         for kind in wanted:
             for namespace in self._namespaces if kind.namespaced else [""]:
                 if (kind, namespace) not in self.informers:
-                    informer = Informer(self._client, kind, namespace, self)
+                    informer = Informer(self._client, kind, namespace, self, managed_fields=_is_observed(kind))
                     self.informers[kind, namespace] = self.watches[kind, namespace] = informer
                     tasks.create_task(informer.run())
 
@@ -82,7 +82,7 @@ class InformedCache(Cache):
 
     def on_update(self, kind: Kind, obj: Obj) -> None:
         self._check_not_rewound(kind, obj)
-        if kind.group == "ray.io":
+        if _is_observed(kind):
             self.observe_workload(obj)
         super().on_update(kind, obj)
 
@@ -125,3 +125,7 @@ class InformedCache(Cache):
 
     def _names(self, kind: Kind, namespace: str) -> list[Name]:
         return [name for name in self.store.table(kind).items if namespace in ("", name[0])]
+
+
+def _is_observed(kind: Kind) -> bool:
+    return kind.group == "ray.io"
