@@ -1,4 +1,4 @@
-"""The fixtures `helm`, `operator` and `ns` of the end-to-end tests. See README.md."""
+"""The fixtures `helm`, `operator`, `install` and `ns` of the end-to-end tests. See README.md."""
 
 import os
 import secrets
@@ -32,6 +32,14 @@ def operator(helm):
         gates = [{"name": name, "enabled": True} for name in GATES]
         helm.install(CHECKOUT / "deploy/chart", os.environ["E2E_IMAGE"], featureGates=gates)
     return helm
+
+
+@pytest.fixture
+def install(helm):
+    """Installs or upgrades the chart with some values. The next test gets a release without them."""
+    yield lambda **values: helm.install(CHECKOUT / "deploy/chart", os.environ["E2E_IMAGE"], **values)
+    wait("the tests' namespaces are gone", lambda: f"{helm.name}-" not in helm.kubectl("get", "namespaces"))
+    helm.uninstall()
 
 
 @pytest.fixture

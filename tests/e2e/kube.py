@@ -1,8 +1,11 @@
 """kubectl and Helm against the cluster of E2E_KUBECONFIG, and never the developer's own."""
 
+import contextlib
 import json
 import os
 import subprocess
+import sys
+from pathlib import Path
 
 from support import dig, until
 
@@ -33,6 +36,12 @@ class Namespace:
 
     def kubectl(self, *arguments, stdin=None):
         return run("kubectl", f"--namespace={self.name}", *arguments, stdin=stdin)
+
+    def rayop(self, *arguments):
+        """The command's result, whatever it exits with."""
+        options = [f"--kubeconfig={os.environ['E2E_KUBECONFIG']}", f"--namespace={self.name}"]
+        argv = [Path(sys.executable).with_name("rayop"), *arguments, *options]
+        return subprocess.run(argv, text=True, capture_output=True)
 
     def apply(self, *objects):
         self.kubectl("apply", "--filename=-", stdin="\n".join(map(json.dumps, objects)))
@@ -71,10 +80,14 @@ class Namespace:
 
     def describe(self):
         """For a test that has failed."""
-        parts = [self.kubectl("get", "pods,jobs,events"), self.kubectl("describe", "rayjobs,rayclusters")[-3000:]]
+        parts = [
+            self.kubectl("get", "pods,jobs,events", "--output=wide"),
+            self.kubectl("describe", "rayjobs,rayclusters")[-3000:],
+        ]
         for pod in self.list("pods"):
             if pod["status"]["phase"] != "Pending":
-                parts.append(self.kubectl("logs", pod["metadata"]["name"], "--prefix", "--tail=30"))
+                with contextlib.suppress(AssertionError):  # it has gone since, or its node has
+                    parts.append(self.kubectl("logs", pod["metadata"]["name"], "--prefix", "--tail=30"))
         return "\n".join(parts)
 
 

@@ -3,13 +3,10 @@
 import base64
 import os
 
-import pytest
-
 from e2e.kube import wait
 from e2e.scaffold import build_plugin
 from e2e.workloads import cluster_spec, manifest, pod
 from support import dig
-from support.releases import CHECKOUT
 
 # Nothing in a container can send its first process SIGKILL, but the kernel does at the hard limit of CPU time.
 KILL = "import resource; resource.prlimit(1, resource.RLIMIT_CPU, (1, 1))"
@@ -26,14 +23,6 @@ class Handler(http.server.BaseHTTPRequestHandler):
 
 http.server.HTTPServer(("", 8000), Handler).serve_forever()
 """
-
-
-@pytest.fixture
-def install(helm):
-    """Installs or upgrades the chart with some values. The next test gets a release without them."""
-    yield lambda **values: helm.install(CHECKOUT / "deploy/chart", os.environ["E2E_IMAGE"], **values)
-    wait("the tests' namespaces are gone", lambda: f"{helm.name}-" not in helm.kubectl("get", "namespaces"))
-    helm.uninstall()
 
 
 def serve(ns, files, *command):

@@ -3,9 +3,7 @@
 import json
 import os
 import subprocess
-import sys
 import time
-from pathlib import Path
 
 import pytest
 
@@ -54,12 +52,6 @@ def job(name, entrypoint, **spec):
     return manifest("RayJob", name, spec=spec)
 
 
-def usage(ns):
-    rayop = Path(sys.executable).with_name("rayop")
-    argv = [rayop, "usage", f"--kubeconfig={os.environ['E2E_KUBECONFIG']}", f"--namespace={ns.name}", "--output=json"]
-    return json.loads(subprocess.run(argv, capture_output=True, check=True).stdout)
-
-
 def test_the_accounts_match_the_pods_own_times_through_a_restart(operator, ns, last_states):
     options = {"idleTimeoutSeconds": 5, "securityContext": RESTRICTED, "resources": {}}
     scaled = cluster_spec(0, enableInTreeAutoscaling=True, autoscalerOptions=options)
@@ -80,7 +72,7 @@ def test_the_accounts_match_the_pods_own_times_through_a_restart(operator, ns, l
     ns.patch("rayjob/suspended", suspend=True)
     ns.reaches("rayjob/suspended", "status.jobDeploymentStatus", "Suspended")
 
-    report = usage(ns)
+    report = json.loads(ns.rayop("usage", "--output=json").stdout)
     held = {workload["name"]: workload["held"] for workload in report["workloads"]}
     for name, pod_count, uses in [
         ("retried", 4, {"starting", "failed", "succeeded"}),

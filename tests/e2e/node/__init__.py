@@ -1,1 +1,1 @@
-"""A real kubelet, containerd, kube-proxy and CoreDNS in namespaces of their own. See ../README.md."""
+"""Real nodes, each a kubelet, containerd and kube-proxy in namespaces of their own. See ../README.md."""

@@ -4,7 +4,7 @@ import signal
 import sys
 
 from . import images
-from .node import Node, reserved, why_impossible
+from .node import SHORT_WAIT_SECONDS, Node, reserved, why_impossible
 
 
 def main(command):
@@ -21,7 +21,7 @@ def main(command):
         }
         if not command:
             return 0
-        with Node(list(built.values())) as node:
+        with Node(list(built.values()), dead_after=SHORT_WAIT_SECONDS) as node:
             return node.run(command, built | {"E2E_RAY_VERSION": images.RAY_VERSION})
 
 

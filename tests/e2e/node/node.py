@@ -1,4 +1,4 @@
-"""Makes the node's cgroups and namespaces, runs etc/init.sh in them, and takes them away again."""
+"""The first node, which has the control plane, and further nodes that join it."""
 
 import contextlib
 import fcntl
@@ -11,16 +11,14 @@ from tests.support.waiting import until
 
 from . import images, programs
 from .images import CACHE
+from .machine import CGROUPS, ROOT_ID, machine
 from .programs import PREFIX
 
-ROOT_ID = 1_900_000_000
-"""The host's id of the node's root. Were it 0, the kubelet could write the host's sysctls, and it tries to."""
-CPU_SHARES = 8192
-"""The node's weight against the host's other work. By default, all its processes together would count as one."""
 FOLDER = CACHE / "node"
 """The last run's settings, certificates and logs."""
 KUBECONFIG = FOLDER / "super-admin.conf"
-CGROUPS = Path("/sys/fs/cgroup")
+SHORT_WAIT_SECONDS = 15
+"""For tests: how long a node may be silent before it is taken for dead."""
 DEBIAN_PACKAGES = {
     **{name: name for name in ("containerd", "runc", "buildah", "mmdebstrap", "conntrack", "git")},
     "iptables-legacy": "iptables",
@@ -51,19 +49,17 @@ def why_impossible():
 class Node:
     """A context manager. `wanted` names images of `images.py`, which are loaded into the node.
 
-    The kubelet enforces containers' CPU limits only with `cpu_limits`."""
+    The kubelet enforces containers' CPU limits only with `cpu_limits`. The default of `dead_after` is Kubernetes'."""
 
-    def __init__(self, wanted, cpu_limits=False):
-        self._cpu_limits = cpu_limits
-        self._pause = images.pause()
-        self._wanted = [self._pause, *wanted]
+    def __init__(self, wanted, cpu_limits=False, dead_after=50):
+        self._wanted = [images.pause(), *wanted]
+        self._settings = _settings(0, cpu_limits, dead_after)
 
     def __enter__(self):
+        images.remove_outdated(self._wanted)
         with contextlib.ExitStack() as stack:
-            self._prepare_folders()
-            cgroups = [stack.enter_context(_child_cgroup(*each)) for each in _own_cgroups()]
-            self._unshare = stack.enter_context(self._start(cgroups))
-            until(f"the node is up (see {FOLDER}/log)", self._is_up, 600, every=0.5)
+            self._process = stack.enter_context(_boot("node", FOLDER, "init.sh", self._wanted, self._settings))
+            _await_file(self._process, FOLDER / "up")
             self._stop = stack.pop_all().close
         return self
 
@@ -73,96 +69,85 @@ class Node:
     def run(self, command, variables):
         """Run a command of the host's in the node's network, and return its exit code."""
         env = os.environ | {"KUBECONFIG": str(KUBECONFIG), "E2E_KUBECONFIG": str(KUBECONFIG), **variables}
-        env["PATH"] = f"{env['PATH']}:{PREFIX}/bin"
-        return subprocess.run(["nsenter", "--net", f"--target={self._unshare.pid}", *command], env=env).returncode
-
-    def _prepare_folders(self):
-        shutil.rmtree(FOLDER, ignore_errors=True)
-        shutil.copytree(Path(__file__).parent / "etc", FOLDER / "etc")
-        (CACHE / "containerd").mkdir(exist_ok=True)  # kept, so that an image is unpacked only once
-        for path in (CACHE / "containerd", FOLDER, *FOLDER.rglob("*")):
-            os.chown(path, ROOT_ID, ROOT_ID)
-        images.remove_outdated(self._wanted)
-
-    @contextlib.contextmanager
-    def _start(self, cgroups):
-        def join_cgroups():
-            for cgroup in cgroups:
-                (cgroup / "cgroup.procs").write_text("0")
-
-        namespaces = [
-            "--net",
-            "--mount",
-            "--pid",
-            "--cgroup",
-            "--uts",
-            "--ipc",
-            "--fork",
-            "--kill-child",
-            "--mount-proc",
-        ]
-        init = ["bash", "etc/init.sh", *(f"{image}={images.archive(image)}" for image in self._wanted)]
-        env = {"PATH": f"{PREFIX}/bin:/usr/sbin:/usr/bin:/sbin:/bin", "PREFIX": PREFIX, "PAUSE": self._pause}
-        env["CPU_LIMITS"] = str(self._cpu_limits).lower()
-        # The node lasts until its standard input is closed, so it ends even if this process is killed.
-        options = {"cwd": FOLDER, "env": env, "stdin": subprocess.PIPE, "start_new_session": True}
-        with _user_namespace() as holder, (FOLDER / "init.log").open("w") as log:
-            argv = ["nsenter", "--user", f"--target={holder}", "unshare", *namespaces, *init]
-            with subprocess.Popen(argv, stdout=log, stderr=log, preexec_fn=join_cgroups, **options) as unshare:
-                try:
-                    yield unshare
-                finally:
-                    unshare.kill()
-
-    def _is_up(self):
-        if self._unshare.poll() is not None:
-            raise SystemExit(f"The node did not start:\n{(FOLDER / 'init.log').read_text()[-2000:]}")
-        return (FOLDER / "up").exists()
+        env |= {"PATH": f"{env['PATH']}:{PREFIX}/bin", "E2E_NODE_PID": str(self._process.pid)}
+        return subprocess.run(["nsenter", "--net", f"--target={self._process.pid}", *command], env=env).returncode
 
 
-@contextlib.contextmanager
-def _user_namespace():
-    """The id of a process in a new one. `unshare` itself maps a range only from /etc/subuid, which is the host's."""
-    argv = ["unshare", "--user", "sh", "-c", "echo; exec cat"]
-    with subprocess.Popen(argv, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as holder:
-        holder.stdout.readline()
-        for name in ("uid_map", "gid_map"):
-            Path(f"/proc/{holder.pid}/{name}").write_text(f"0 {ROOT_ID} 65536")
-        yield holder.pid
+class GpuNode:
+    """A context manager, for a command that `Node.run` runs: a further node, with one made-up GPU.
+
+    `number` is 1 to 9. It may not be ready until `await_ready`, so that several can start at once."""
+
+    def __init__(self, number, wanted):
+        self.name = f"gpu-{number}"
+        self._number, self._wanted, self._folder = number, [images.pause(), *wanted], FOLDER / self.name
+
+    def __enter__(self):
+        settings = _settings(self._number, cpu_limits=False, dead_after=SHORT_WAIT_SECONDS)
+        with contextlib.ExitStack() as stack:
+            self._process = stack.enter_context(_boot(self.name, self._folder, "join.sh", self._wanted, settings))
+            _await_file(self._process, self._folder / "unplugged")
+            _ip(f"link add {self.name} up type veth peer name uplink netns {self._process.pid}")
+            stack.callback(_ip, f"link delete {self.name}", check=False)  # a node that has failed took it along
+            subnet = f"10.88.{self._number}"
+            _ip(f"route add {subnet}.0/24 via {subnet}.1 dev {self.name} onlink src 10.88.0.1")
+            self._stop = stack.pop_all().close
+        return self
+
+    def __exit__(self, *_):
+        self.kill()
+
+    def await_ready(self):
+        _await_file(self._process, self._folder / "up")
+
+    def kill(self):
+        """As by a power cut: the link goes first, so that no peer hears of it. The Node object stays."""
+        self._stop()
 
 
-def _own_cgroups():
-    """This process's cgroup in each v1 hierarchy, with that hierarchy's controllers."""
-    for line in Path("/proc/self/cgroup").read_text().splitlines():
-        _, controllers, path = line.split(":", 2)
-        if controllers:
-            yield CGROUPS / controllers.removeprefix("name=") / path.lstrip("/"), controllers.split(",")
+def _settings(number, cpu_limits, dead_after):
+    return {
+        "NUMBER": str(number),
+        "CPU_LIMITS": str(cpu_limits).lower(),
+        "DEAD_AFTER_SECONDS": str(dead_after),
+        "LEASE_SECONDS": str(dead_after * 4 // 5),
+    }
 
 
-@contextlib.contextmanager
-def _child_cgroup(parent, controllers):
-    """A child, so that the caller's limits hold for the node too."""
-    cgroup = parent / "rayop-e2e"
-    _remove_cgroup(cgroup)  # that of a run which was killed
-    cgroup.mkdir()
-    try:
-        if "cpuset" in controllers:
-            for name in ("cpuset.cpus", "cpuset.mems"):
-                (cgroup / name).write_text((parent / name).read_text())
-        if "cpu" in controllers:
-            (cgroup / "cpu.shares").write_text(str(CPU_SHARES))
-        for path in (cgroup, *cgroup.iterdir()):
-            os.chown(path, ROOT_ID, ROOT_ID)
-        yield cgroup
-    finally:
-        _remove_cgroup(cgroup)
+def _boot(name, folder, script, wanted, settings):
+    # It is kept, so that an image is unpacked only once.
+    store = CACHE / ("containerd" if folder == FOLDER else f"containerd-{name}")
+    store.mkdir(exist_ok=True)
+    shutil.rmtree(folder, ignore_errors=True)
+    shutil.copytree(Path(__file__).parent / "etc", folder / "etc")
+    for path in (store, folder, *folder.rglob("*")):
+        os.chown(path, ROOT_ID, ROOT_ID)
+    env = {
+        "PATH": f"{PREFIX}/bin:/usr/sbin:/usr/bin:/sbin:/bin",
+        "NAME": name,
+        "FIRST": FOLDER,
+        "PREFIX": PREFIX,
+        "STORE": store,
+        "ARCHIVES": CACHE / "images",
+        "PAUSE": images.pause(),
+    }
+    command = ["bash", f"etc/{script}", *(f"{image}={images.archive(image)}" for image in wanted)]
+    return machine(name, command, folder, env | settings)
 
 
-def _remove_cgroup(cgroup):
-    def is_gone():
-        with contextlib.suppress(OSError):  # busy, until its last process has exited
-            for folder, _, _ in os.walk(cgroup, topdown=False):
-                os.rmdir(folder)
-        return not cgroup.exists()
+def _await_file(process, path):
+    """One by which a node's first process says how far it is."""
 
-    until(f"{cgroup} is empty", is_gone)
+    def exists():
+        if process.poll() is not None:
+            raise SystemExit(f"The node did not start:\n{(path.parent / 'init.log').read_text()[-2000:]}")
+        return path.exists()
+
+    until(f"the node is {path.name} (see {path.parent}/log)", exists, 600, every=0.2)
+
+
+def _ip(arguments, check=True):
+    """In the first node's network."""
+    subprocess.run(
+        ["nsenter", "--net", f"--target={os.environ['E2E_NODE_PID']}", "ip", *arguments.split()], check=check
+    )

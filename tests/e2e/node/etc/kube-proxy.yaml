@@ -1,6 +1,6 @@
 apiVersion: kubeproxy.config.k8s.io/v1alpha1
 kind: KubeProxyConfiguration
-clientConnection: {kubeconfig: "@HERE@/super-admin.conf"}
+clientConnection: {kubeconfig: "@FIRST@/super-admin.conf"}
 mode: iptables
 # With these it writes no sysctl.
 oomScoreAdj: 0

@@ -2,7 +2,7 @@ apiVersion: kubelet.config.k8s.io/v1beta1
 kind: KubeletConfiguration
 featureGates: {KubeletInUserNamespace: true}
 authentication:
-  x509: {clientCAFile: "@HERE@/pki/ca.crt"}
+  x509: {clientCAFile: "@FIRST@/pki/ca.crt"}
 authorization: {mode: AlwaysAllow}
 clusterDNS: [10.88.0.1]
 clusterDomain: cluster.local
@@ -13,6 +13,7 @@ failSwapOn: false
 localStorageCapacityIsolation: false
 makeIPTablesUtilChains: false
 maxOpenFiles: 4096
+nodeLeaseDurationSeconds: @LEASE_SECONDS@
 volumePluginDir: /var/lib/flex
 # An image cannot be pulled again, and the disk is the host's to watch.
 imageGCHighThresholdPercent: 100

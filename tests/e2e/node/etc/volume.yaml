@@ -2,9 +2,9 @@
 apiVersion: v1
 kind: PersistentVolume
 metadata:
-  name: volume-@NUMBER@
+  name: volume-@VOLUME@
 spec:
-  accessModes: [ReadWriteOnce]
+  accessModes: [ReadWriteOnce, ReadWriteMany]
   capacity: {storage: 10Gi}
   hostPath:
-    path: /var/lib/volumes/@NUMBER@
+    path: /var/lib/volumes/@VOLUME@
