@@ -25,7 +25,7 @@ from rayop.kube.server_clock import SERVER_CLOCK
 
 DEADLINE_SECONDS = 35
 SERVER_DEADLINE = "30s"  # the server gives up first, so that no write lands after we have stopped waiting
-PAGE_SIZE = "100"  # a larger page outgrows the CPU's cache once it is parsed, and costs more for each object
+PAGE_SIZE = "250"
 MAX_TRIES = 5
 ROUND_TRIP_MEMORY_SECONDS = 60
 METADATA_ONLY = "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1,application/json"
