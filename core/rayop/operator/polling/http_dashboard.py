@@ -22,6 +22,8 @@ from rayop.reconcile.polls import DashboardAddress
 
 DEADLINE_SECONDS = 5
 DEADLINE_WITH_BODY_SECONDS = 20  # on a submission, Ray itself waits 10 s for its job agent
+KEEP_ALIVE_SECONDS = 6
+"""Longer than the pauses between a running job's polls, since a new connection costs more than a poll."""
 MAX_ERROR_CHARS = 200
 MAX_REPLY_BYTES = 2 * 2**20
 LARGE_REPLY_BYTES = 2**19
@@ -33,7 +35,7 @@ LARGE_REPLIES_AT_ONCE = 1
 
 def session() -> aiohttp.ClientSession:
     """With no limit on connections, so that hung dashboards keep none from a healthy one. A poll uses only one."""
-    connector = aiohttp.TCPConnector(limit=0, keepalive_timeout=4)
+    connector = aiohttp.TCPConnector(limit=0, keepalive_timeout=KEEP_ALIVE_SECONDS)
     no_deadline = aiohttp.ClientTimeout(total=None)
     return aiohttp.ClientSession(
         connector=connector,
