@@ -148,6 +148,10 @@ class PackedTable(Table):
 class PodTable(Table):
     """Pods are kept as slim records, in one PodIndex for each controller, under the name of their cluster or Job."""
 
+    def __init__(self, kind: Kind) -> None:
+        super().__init__(kind)
+        self._parent_label = names.CLUSTER if kind == kinds.POD else "job-name"
+
     def slim(self, obj: Obj) -> Pod:
         return Pod.of(obj)
 
@@ -176,8 +180,7 @@ class PodTable(Table):
         return [(self, *key)]
 
     def _parent_key(self, name: Name, pod: Pod) -> Topic:
-        parent_label = names.CLUSTER if self.kind == kinds.POD else "job-name"
-        return "pods", name[0], pod.labels.get(parent_label)
+        return "pods", name[0], pod.labels.get(self._parent_label)
 
 
 def new_table(kind: Kind) -> Table:

@@ -11,6 +11,7 @@ import structlog
 
 from rayop.kube.backoff import backoff_seconds
 from rayop.kube.connection.client import Client, decode, retry_after
+from rayop.kube.connection.decoding import without_managed_fields
 from rayop.kube.connection.framing import Framer, parse_event
 from rayop.kube.errors import ApiError
 from rayop.kube.kinds import Kind, Obj, version
@@ -46,7 +47,7 @@ class Informer:
     def __init__(
         self, client: Client, kind: Kind, namespace: str, handler: EventHandler, managed_fields: bool = True
     ) -> None:
-        """Without `managed_fields`, a listed object may lack them, and is quicker to parse."""
+        """Without `managed_fields`, an object may lack them, and is quicker to parse."""
         self.kind, self.namespace, self._managed_fields = kind, namespace, managed_fields
         self.version = 0
         """Every change up to this resourceVersion has been delivered."""
@@ -206,7 +207,7 @@ class Informer:
                 self._silence_timer.cancel()
 
     def _deliver(self, line: bytes) -> None:
-        change, obj, self.version = parse_event(line)
+        change, obj, self.version = parse_event(line if self._managed_fields else without_managed_fields(line))
         if change == "DELETED":
             self._handler.on_delete(self.kind, obj)
         elif change != "BOOKMARK":

@@ -43,8 +43,8 @@ class Kind:
         field_terms(self.fields)
 
     def __hash__(self) -> int:
-        """Of one field only, since each read of the cache looks a kind up."""
-        return hash(self.labels or self.fields or self.plural)
+        """Of the fields that tell kinds apart, since each read of the cache looks one up."""
+        return hash((self.plural, self.labels, self.fields))
 
     @staticmethod
     def events(fields: str) -> Kind:
