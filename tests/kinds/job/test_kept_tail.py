@@ -1,4 +1,4 @@
-"""The end of an attempt's log goes into a Secret before its cluster goes, unless a submitter's pod has it."""
+"""The end of an attempt's log goes into a Secret before its cluster goes, unless a submitter's pod saw it succeed."""
 
 import asyncio
 import base64
@@ -60,12 +60,12 @@ def test_a_job_with_no_submitter_pod_keeps_its_tail_until_it_is_deleted(mode, re
     assert tails(k8s) == {}
 
 
-@pytest.mark.parametrize("result", ["SUCCEEDED", "FAILED"])
-def test_a_submitter_pod_that_saw_the_end_needs_no_secret(result):
+@pytest.mark.parametrize(("result", "kept"), [("SUCCEEDED", {}), ("FAILED", {1: b"one\n"})])
+def test_beside_a_submitter_pod_that_saw_the_end_only_a_failure_gets_a_secret(result, kept):
     k8s = start("K8sJobMode", backoffLimit=1)
     say(k8s, b"one\n")
     k8s.finish(result)
-    assert tails(k8s) == {}
+    assert tails(k8s) == kept
 
 
 def test_a_submitter_that_crashed_long_before_the_end_does_not_have_it():

@@ -51,7 +51,8 @@ def after_its_end(job: Attempt, gang: Gang, interrupted: bool) -> Progress:
         return AWAITED
     if _must_save_log_from_queue(job, gang):
         return WINDING_UP
-    if not _pod_saw_the_end(job) and not keep_tail(job):
+    needs_tail = has_failed or not _pod_saw_the_end(job)  # a drain of its node deletes even a finished pod
+    if needs_tail and not keep_tail(job):
         return AWAITED
     return _verdict(job, job.status.job_status, job.status.message)
 
