@@ -388,6 +388,9 @@ class Machine(RuleBasedStateMachine):
             "the gang is not what runs"
         )
         submitters = (len(pods) - spec["minMember"]) + (self.mode == "SidecarMode")
+        retries_in_place = dig(self.top, "metadata.annotations", {}).get("rayop.io/retry") == "in-place"
+        if retries_in_place and self.mode == "K8sJobMode" and dig(self.top, "status.jobDeploymentStatus") == "Running":
+            submitters = 1  # the next attempt's, even if this one's was deleted
         each, submitter = Resources({"cpu": 1, "memory": "1Gi"}), Resources({"cpu": "500m", "memory": "200Mi"})
         proxies = Resources(PROXY["resources"]["requests"]) * (len(pods) * self.meshed)
         assert Resources(spec["minResources"]) == each * spec["minMember"] + submitter * submitters + proxies, (

@@ -41,3 +41,11 @@ def test_a_retry_in_place_names_the_submitter_that_a_dead_node_keeps():
     machine.a_node_is_cut_off(pick=3)
     machine.the_job_ends("FAILED")
     machine.teardown()
+
+
+def test_a_job_that_retries_in_place_keeps_room_for_a_submitter_after_its_own_was_deleted():
+    machine = running()
+    machine.someone_deletes(kind="Job")
+    machine.teardown()
+    assert machine.server.all("Job") == []
+    assert machine.gangs("PodGroup")[0]["spec"]["minResources"]["cpu"].endswith("500m")
