@@ -5,7 +5,7 @@ import pytest
 import rayop_volcano
 from rayop import Declaration, hookimpl
 from rayop.kinds.job import kind
-from rayop.offline import merge
+from rayop.offline import address, merge
 from rayop.testing import Harness, ray_cluster, ray_job
 from support.done import done_jobs
 from support.driver import Driver
@@ -34,6 +34,17 @@ def finished(*plugins, **options):
     harness.add(ray_job())
     harness.finish()
     return harness
+
+
+def test_a_job_whose_cluster_was_deleted_before_its_ttl_is_done():
+    driver = Driver(rayop_volcano)
+    driver.add(ray_job(mode="HTTPMode", ttlSecondsAfterFinished=1000))
+    driver.run(25)
+    driver.finish("SUCCEEDED")
+    driver.run(10)
+    driver.server.delete(address(driver.server.all("RayCluster")[0]))
+    driver.run(25)
+    assert done_jobs(driver.op) == ["job"]
 
 
 @pytest.mark.parametrize(

@@ -76,7 +76,7 @@ def was_seen_to_stop(job: Attempt, progress: Progress) -> bool:
 def act(job: Attempt, step: Step) -> Acted:
     gang, candidates = step.gang, deletions(job)
     for deletion in candidates:
-        if deletion.due_at > job.now:
+        if deletion.due_at > job.now and (job.own or deletion.policy == "DeleteSelf"):
             job.plan.wake(deletion.due_at)
     policy = strongest_due(candidates, job.now)
     if policy == "DeleteSelf":
