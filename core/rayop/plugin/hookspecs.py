@@ -64,7 +64,7 @@ def on_terminal(workload: Workload, ending: Ending, view: View, settings: Any) -
     when the answer has been carried out. The verdict counts only while `ending.cluster_stays`.
     Unimplemented, or None: while the cluster stays, `on_submission` answers instead. Otherwise, or if it fails: keep
     everything until the last pod is gone, then delete it.
-    Once a finished job's cluster and objects are gone and its `request` has succeeded, only its deletion is told."""
+    Once a finished job's cluster and objects are gone and its `request` has succeeded, the next call is on deletion."""
 
 
 @hookspec

@@ -28,7 +28,7 @@ MAX_NAME_CHARS = 63
 class View:
     """The cached objects of the kinds that the plugin declared, and the workload's own pods. All are read-only.
 
-    A change to what a hook read here wakes the workload: at once, or within 5 ms a reader if over 16 read it."""
+    A change to what a hook read here wakes the workload. If over 16 read it, that may take 5 ms for each of them."""
 
     now: float
     """Use it in place of the clock."""

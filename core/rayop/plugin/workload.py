@@ -69,7 +69,6 @@ class Workload:
     pod_sets: tuple[PodSet, ...]
     """The head first. A job on a shared cluster has only its submitter, or none."""
     created: float = 0
-    """When it was made."""
     priority: int = 0
     """The value of the PriorityClass that its label `ray.io/priority-class-name` names, or else its head. 0 if none."""
     attempt: int = 1
