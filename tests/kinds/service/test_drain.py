@@ -67,6 +67,21 @@ def test_requests_that_are_not_seen_to_end_get_an_hour_and_the_cut_is_reported(t
     assert "DrainTimedOut" in shop.reasons()
 
 
+def test_a_timeout_of_the_users_that_is_over_an_hour_holds_through_a_restart_and_a_silence():
+    shop, serve = replaced(serveConfigV2=with_till(**{TIMEOUT: 7200}).replace('"replicas": 4', '"replicas": 2'))
+
+    shop.run(60)
+    shop.op.runtime.advance(7000)
+    shop.op.restart()
+    shop.run(5)
+    shop.serve.reachable = False
+    shop.run(5)
+    assert is_whole(shop, serve) and "DrainTimedOut" not in shop.reasons()
+
+    shop.until(lambda: not shop.pods(OLD), seconds=240)
+    assert "DrainTimedOut" in shop.reasons()
+
+
 def test_a_serve_that_names_no_replica_is_stopped_with_its_own_timeout_and_that_is_reported():
     shop, serve = replaced()
 

@@ -12,6 +12,7 @@ from rayop.kinds.service.serve.polls import DRAIN_JOB, MAX_DRAIN_SECONDS, Reques
 from rayop.kinds.service.service import Service
 from rayop.kinds.service.spec import Strategy
 from rayop.kinds.service.upgrade import gateway, traffic
+from rayop.kube.clock import duration
 from rayop.reconcile.plan import patch
 
 UNREACHABLE_SECONDS = 15
@@ -41,10 +42,17 @@ def _retire(service: Service, cluster: ServiceCluster) -> None:
         return
     if _stop_replicas(service, cluster) if makes_room else _drain(service, cluster):
         delete_cluster(service, cluster, "it has been replaced")
-    elif service.has_passed(drain_at + MAX_DRAIN_SECONDS):
-        message = f"RayCluster {cluster.name} was not seen to finish its requests in an hour. Any that it has are cut"
+    elif (limit := _drain_limit(cluster)) and service.has_passed(drain_at + limit):
+        message = f"RayCluster {cluster.name} was not seen to finish its requests in {duration(limit)}, so they are cut"
         service.plan.warn(service.obj, "DrainTimedOut", message)
         delete_cluster(service, cluster, "it has been replaced")
+
+
+def _drain_limit(cluster: ServiceCluster) -> float | None:
+    """None until Ray has been asked for the deployments' own timeouts, as after the operator's restart."""
+    if cluster.reply:
+        return cluster.reply.drain_seconds
+    return None if cluster.ready_head and cluster.ray.dashboard_address else MAX_DRAIN_SECONDS
 
 
 def _gets_requests(service: Service, cluster: ServiceCluster) -> bool:
@@ -68,7 +76,8 @@ def _drain(service: Service, cluster: ServiceCluster) -> bool:
         return False
     if reply.error or reply.requests is Requests.UNKNOWN:
         cause = "its dashboard does not answer" if reply.error else f"its Ray job {DRAIN_JOB} failed"
-        message = f"RayCluster {cluster.name} may still have requests, and {cause}. Delete it, or it goes in an hour"
+        advice = f"Delete it, or it goes in {duration(reply.drain_seconds)}"
+        message = f"RayCluster {cluster.name} may still have requests, and {cause}. {advice}"
         service.plan.warn(service.obj, "CannotDrain", message)
         return False
     if reply.requests is Requests.IN_FLIGHT:

@@ -14,6 +14,7 @@ CONFIG_KEY = "serveConfig"
 DRAIN_JOB = "rayop-drain"
 """How the id starts of the Ray job that waits for a retired cluster's requests."""
 MAX_DRAIN_SECONDS = 3600
+"""Unless the user has given a deployment a longer timeout."""
 
 
 class Requests(enum.Enum):
@@ -63,6 +64,8 @@ class ServeReply(PollReply):
     """For a request with no config and no fallback: the one that Ray has, as JSON."""
     requests: Requests | None = None
     """For a request that awaits them."""
+    drain_seconds: float = MAX_DRAIN_SECONDS
+    """How long they are awaited at most. It outlasts an error."""
     capacity: float | None = None
     """The `target_capacity` that Ray has."""
     replicas: int = 0

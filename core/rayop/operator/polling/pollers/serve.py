@@ -17,7 +17,7 @@ from rayop.kube.runtime import Runtime
 from rayop.operator.polling.dashboard import Dashboard, DashboardError, json_object
 from rayop.operator.polling.pollers.base import Poller
 from rayop.operator.polling.pollers.serve_details import objects, replicas_in, secrets_in, slim_replicas, with_details
-from rayop.operator.polling.pollers.serve_drain import await_requests, with_long_timeouts
+from rayop.operator.polling.pollers.serve_drain import await_requests, drain_seconds, with_long_timeouts
 from rayop.operator.polling.redaction import without_token
 
 PATH = "/api/serve/applications/"
@@ -45,7 +45,8 @@ class ServePoller(Poller[ServeRequest, ServeReply]):
         self._changed_at = self.began
 
     def carry_over(self, request: ServeRequest) -> ServeReply:
-        return ServeReply(request, failing_since=self.reply.failing_since if self.reply else 0)
+        last = self.reply or ServeReply(request)
+        return ServeReply(request, failing_since=last.failing_since, drain_seconds=last.drain_seconds)
 
     def interval(self, reply: ServeReply) -> float:
         """One change is often followed by another, so the pause grows with the time since the last."""
@@ -63,6 +64,7 @@ class ServePoller(Poller[ServeRequest, ServeReply]):
     async def _exchange(self, request: ServeRequest, reply: ServeReply) -> ServeReply:
         details = await self._get(request)
         if request.awaits_requests and replicas_in(details) and details.get("target_capacity") != 0:
+            reply = dataclasses.replace(reply, drain_seconds=drain_seconds(details))
             self._requests = await await_requests(self.dashboard, request, details)
             if self._requests in (Requests.IN_FLIGHT, Requests.UNKNOWN):
                 return self._report(dataclasses.replace(reply, requests=self._requests), details)

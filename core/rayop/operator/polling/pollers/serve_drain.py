@@ -81,6 +81,12 @@ async def await_requests(dashboard: Dashboard, request: ServeRequest, details: O
     return Requests.IN_FLIGHT if status == 200 else Requests.REFUSED
 
 
+def drain_seconds(details: Obj) -> float:
+    deployments = (each for app in objects(details["applications"]) for each in deployments_of(app).values())
+    timeouts = (dig(each, f"deployment_config.{TIMEOUT}") for each in deployments)
+    return max([MAX_DRAIN_SECONDS, *(seconds for seconds in timeouts if isinstance(seconds, int | float))])
+
+
 def _own_timeouts(application: Obj, config: Obj) -> dict[str, float]:
     """By deployment, those that the user set in the application's config or in its code."""
     in_config = [entry.get("name") for entry in objects(dig(config, "deployments")) if TIMEOUT in entry]
