@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from rayop.api import names
 from rayop.plugin.answers import Verdict
+from rayop.plugin.workload import Workload
 from rayop.workload.admit.gang import Gang
 from rayop.workload.endings import Cause, End, restart_at
 from rayop.workload.life import LIVE, Life, Observed, Progress, Stage, Transition
@@ -52,6 +53,10 @@ def is_orphaning(observed: Observed) -> bool:
     return "orphan" in observed.chain.owner["metadata"].get("finalizers", ())
 
 
+def release_timeout(workload: Workload) -> int:
+    return max(RELEASE_TIMEOUT_SECONDS, 3 * notice_seconds(workload))  # for the notice, the head and a release
+
+
 def _from_idle(observed: Observed) -> Transition | None:
     may_start = wants_to_run(observed) and observed.remains.is_clear and not _is_pausing(observed)
     return Transition(Stage.STARTING) if may_start else None
@@ -83,7 +88,7 @@ def _from_stopping(observed: Observed, gang: Gang, progress: Progress) -> Transi
 
 def _from_deleting(observed: Observed, gang: Gang, progress: Progress) -> Transition | None:
     chain = observed.chain
-    timeout = max(RELEASE_TIMEOUT_SECONDS, 3 * notice_seconds(chain.workload))  # for the notice, the head and a release
+    timeout = release_timeout(chain.workload)
     deadline = chain.world.deadline("release", timeout)
     if chain.world.now >= deadline:
         message = f"Gave up after {timeout} s of waiting for Ray to stop, or for pods and plugins"

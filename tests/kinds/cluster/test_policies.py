@@ -172,6 +172,15 @@ def test_a_deleted_clusters_policies_outlast_its_pods(owner):
     assert not policies(offline) and not offline.all("RayCluster")
 
 
+def test_a_jobs_policies_outlast_pods_with_a_long_grace_period():
+    spec = cluster_spec(networkPolicy={})
+    spec["workerGroupSpecs"][0]["template"]["spec"]["terminationGracePeriodSeconds"] = 900
+    offline = Offline(ray_job(rayClusterSpec=spec), **GATE)
+    offline.delete(offline.one("RayCluster"))
+    offline.advance(800)
+    assert offline.pods() and len(policies(offline)) == 2
+
+
 @pytest.mark.parametrize(
     ("options", "spec", "says"),
     [

@@ -28,7 +28,7 @@ from rayop.workload.admit.plugin_edits import edited_child
 from rayop.workload.life import Acted
 from rayop.workload.record import Record
 from rayop.workload.signing import signed
-from rayop.workload.transitions import RELEASE_TIMEOUT_SECONDS
+from rayop.workload.transitions import release_timeout
 from rayop.workload.waits import WaitReason, why_waiting
 
 
@@ -119,14 +119,14 @@ def delete_cluster(job: Attempt, obj: Obj, gang: Gang) -> None:
             event = Event(Ref.to(job.obj), "DeletedRayCluster", f"Deleted RayCluster {obj['metadata']['name']}")
         job.plan.send(remove(kinds.RAY_CLUSTER, obj, job.obj, done=event))
     elif names.RELEASE_FINALIZER in finalizers:
-        _release_after_pods(Cluster(job.world, job.plan, obj, job.uid))
+        _release_after_pods(Cluster(job.world, job.plan, obj, job.uid), gang)
     elif names.REDIS_FINALIZER in finalizers:
         clean_redis(Cluster(job.world, job.plan, obj, job.uid), gang.chain)
 
 
-def _release_after_pods(cluster: Cluster) -> None:
+def _release_after_pods(cluster: Cluster, gang: Gang) -> None:
     """The cluster's NetworkPolicies go with it, so it stays until its pods are gone."""
-    deadline = cluster.world.deadline(f"release {cluster.uid}", RELEASE_TIMEOUT_SECONDS)
+    deadline = cluster.world.deadline(f"release {cluster.uid}", release_timeout(gang.chain.workload))
     if cluster.pods.holding and cluster.world.now < deadline and "orphan" not in cluster.finalizers:
         delete_pods(cluster, "the cluster is being deleted")
         cluster.plan.wake(deadline)
