@@ -90,7 +90,8 @@ def restart_at(history: Sequence[EndedAttempt]) -> float:
     streak = 0
     for ended in reversed(history):
         was_disrupted = ended.cause in (Cause.DISRUPTED, Cause.WORKER_DISRUPTED)
-        if not was_disrupted or ended.ended - ended.started > SHORT_RUN_SECONDS:
+        ran_for = ended.ended - ended.started if ended.started else 0
+        if not was_disrupted or ran_for > SHORT_RUN_SECONDS:
             break
         streak += 1
     if streak < 2:

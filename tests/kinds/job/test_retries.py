@@ -10,6 +10,8 @@ from rayop.kube.kinds import deleting, dig
 from rayop.offline import merge
 from rayop.testing import Harness, ray_cluster, ray_job, template
 from rayop.testing.standins.kubelet import Exit, set_pod
+from rayop.workload.endings import restart_at
+from rayop.workload.record import EndedAttempt
 
 IN_PLACE = {"rayop.io/retry": "in-place"}
 MODES = ["HTTPMode", "K8sJobMode", "SidecarMode"]
@@ -136,6 +138,11 @@ def test_restarts_slow_down_when_disruptions_repeat():
             k8s.advance(5)
         pauses.append(k8s.now - began)
     assert pauses == [0, 10, 20, 40]
+
+
+def test_an_attempt_that_was_disrupted_before_its_program_started_was_a_short_one():
+    history = [EndedAttempt(attempt=n, reason="", cause="disrupted", queued=0, ended=9000) for n in (1, 2)]
+    assert restart_at(history) == 9000 + 10
 
 
 @pytest.mark.parametrize(
