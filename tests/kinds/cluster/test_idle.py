@@ -47,7 +47,8 @@ def test_a_resumed_cluster_gets_the_whole_time_again():
 
 
 @pytest.mark.parametrize(
-    ("limit", "default", "suspends"), [("", 0, False), ("", 60, True), ("0", 60, False), ("1h", 60, False)]
+    ("limit", "default", "suspends"),
+    [("", 0, False), ("", 60, True), ("0", 60, False), ("never", 60, False), ("1h", 60, False)],
 )
 def test_it_is_asked_for_by_the_annotation_or_else_the_config(limit, default, suspends):
     harness = running(limit, {"suspendAfterIdleSeconds": default})

@@ -12,6 +12,7 @@ from rayop.api import kinds, names
 from rayop.api.names import IDLE_LIMIT
 from rayop.cache.pod import Pod
 from rayop.kinds.cluster.cluster import IDLE, Cluster
+from rayop.kinds.cluster.elasticity import NEVER
 from rayop.kinds.cluster.polls import ACTIVITY_POLL, ActivityReply, ActivityRequest
 from rayop.kube.clock import duration, epoch, timestamp
 from rayop.kube.kinds import Obj, condition, controller, deleting, dig
@@ -80,6 +81,8 @@ def _limit(cluster: Cluster, owner: Obj) -> int:
     text = dig(owner, "metadata.annotations", {}).get(IDLE_LIMIT, cluster.annotations.get(IDLE_LIMIT))
     if text is None:
         return 0 if cluster.spec.idle_termination_options else cluster.world.config.suspend_after_idle_seconds
+    if text == NEVER:
+        return 0
     if text.isdecimal() and len(text) <= MAX_LIMIT_DIGITS:
         return int(text)
     message = f"{IDLE_LIMIT} must be a whole number of seconds, not {text[:40]!r}, so the cluster is never suspended"
