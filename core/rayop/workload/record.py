@@ -6,12 +6,11 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Sequence
-from typing import Any
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError
-from pydantic.alias_generators import to_camel
+from pydantic import Field, ValidationError
 
 from rayop.api import names
+from rayop.api.stored import Stored
 from rayop.cache.pod import Pod
 from rayop.kube.kinds import Obj
 from rayop.sharing.grants import Grant
@@ -19,13 +18,7 @@ from rayop.sharing.grants import Grant
 MAX_ATTEMPTS_KEPT = 10
 
 
-class _Stored(BaseModel):
-    model_config = ConfigDict(
-        alias_generator=to_camel, populate_by_name=True, extra="allow", frozen=True, allow_inf_nan=False
-    )
-
-
-class Crashes(_Stored):
+class Crashes(Stored):
     """How often in a row a group's pods died soon after they started."""
 
     count: int
@@ -36,7 +29,7 @@ class Crashes(_Stored):
     why: str = ""
 
 
-class DeadContainer(_Stored):
+class DeadContainer(Stored):
     """The container whose death most likely ended an attempt."""
 
     pod: str
@@ -48,7 +41,7 @@ class DeadContainer(_Stored):
         return f"container {self.name} of pod {self.pod} exited with code {self.code} ({self.reason or 'Error'})"
 
 
-class EndedAttempt(_Stored):
+class EndedAttempt(Stored):
     """One entry of a RayJob's history. Times are seconds since the epoch."""
 
     attempt: int
@@ -68,7 +61,7 @@ class EndedAttempt(_Stored):
     """Those on which a pod crashed or was lost."""
 
 
-class Preemption(_Stored):
+class Preemption(Stored):
     """The pod whose preemption took the gang below its minimum."""
 
     pod: str
@@ -77,7 +70,7 @@ class Preemption(_Stored):
     at: float
 
 
-class Disruption(_Stored):
+class Disruption(Stored):
     """A pod that something outside the workload took."""
 
     pod: str
@@ -88,7 +81,7 @@ class Disruption(_Stored):
     grace: int = 0
 
 
-class FallBack(_Stored):
+class FallBack(Stored):
     """A worker group whose spare replicas quota refuses. Times are in seconds since the epoch."""
 
     since: float
@@ -101,7 +94,7 @@ class FallBack(_Stored):
     """When the pods above the cap had gone."""
 
 
-class Result(_Stored):
+class Result(Stored):
     """How a RayJob finished, for a restore from backup, which drops its status."""
 
     name: str
@@ -111,7 +104,7 @@ class Result(_Stored):
     status: dict[str, str | int]
 
 
-class Record(_Stored):
+class Record(Stored):
     """Its fields' names are stored, so they cannot change."""
 
     v: int = 1
@@ -162,9 +155,6 @@ class Record(_Stored):
     serial: int = 0
     signature: str = ""
     """With `serial`, which counts the signatures: see `signing`."""
-
-    def replace(self, **changes: Any) -> Record:
-        return self.model_copy(update=changes)
 
     @property
     def admissions(self) -> tuple[str, ...]:

@@ -5,12 +5,11 @@ It is a stored format, in an annotation. All of it is signed, so that a tenant c
 from __future__ import annotations
 
 import json
-from typing import Any, Self
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError
-from pydantic.alias_generators import to_camel
+from pydantic import Field, ValidationError
 
 from rayop.api import names
+from rayop.api.stored import Stored
 from rayop.kube.kinds import Obj
 from rayop.plugin.events import EventType
 from rayop.reconcile.signer import Signer
@@ -18,16 +17,7 @@ from rayop.reconcile.world import World
 from rayop.workload.usage.ledger import Held
 
 
-class _Stored(BaseModel):
-    model_config = ConfigDict(
-        alias_generator=to_camel, populate_by_name=True, extra="allow", frozen=True, defer_build=True
-    )
-
-    def replace(self, **changes: Any) -> Self:
-        return self.model_copy(update=changes)
-
-
-class Facts(_Stored):
+class Facts(Stored):
     """What is known of one attempt or upgrade. See `WorkloadEvent`."""
 
     attempt: int = 0
@@ -42,7 +32,7 @@ class Facts(_Stored):
     accounted: bool = False
 
 
-class Entry(_Stored):
+class Entry(Stored):
     type: EventType
     time: int
     facts: Facts
@@ -59,7 +49,7 @@ class Entry(_Stored):
         return ".".join([*parts, self.type])
 
 
-class Outbox(_Stored):
+class Outbox(Stored):
     serial: int = 0
     """Counts the writes, so that an older outbox that is put back shows."""
     told: Facts = Facts()

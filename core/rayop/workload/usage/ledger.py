@@ -6,12 +6,12 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
 from enum import StrEnum, auto
-from typing import Annotated, Any, Self
+from typing import Annotated
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator
-from pydantic.alias_generators import to_camel
+from pydantic import Field, ValidationError, field_validator
 
 from rayop.api import names
+from rayop.api.stored import Stored
 from rayop.kube.kinds import Obj
 from rayop.kube.quantity import Resources
 from rayop.reconcile.signer import Signer
@@ -44,16 +44,7 @@ class Use(StrEnum):
 OUTCOMES = (Use.SUCCEEDED, Use.FAILED, Use.INTERRUPTED, Use.STALLED)
 
 
-class _Stored(BaseModel):
-    model_config = ConfigDict(
-        alias_generator=to_camel, populate_by_name=True, extra="allow", frozen=True, allow_inf_nan=False
-    )
-
-    def replace(self, **changes: Any) -> Self:
-        return self.model_copy(update=changes)
-
-
-class Account(_Stored):
+class Account(Stored):
     """One attempt's. Times are seconds since the epoch, and 0 for what has not happened."""
 
     attempt: int
@@ -75,7 +66,7 @@ class Account(_Stored):
     held: Held = Field(default_factory=dict)
 
 
-class Ledger(_Stored):
+class Ledger(Stored):
     of: str
     """The workload's UID. A ledger that was copied to another object does not count there."""
     serial: int = 0

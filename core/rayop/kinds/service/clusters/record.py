@@ -4,29 +4,18 @@ It is a stored format. A later version may add fields, which are kept as they ar
 
 from __future__ import annotations
 
-from typing import Annotated, Any
+from typing import Annotated
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError
-from pydantic.alias_generators import to_camel
+from pydantic import Field, ValidationError
 
 from rayop.api import names
+from rayop.api.stored import Stored
 from rayop.kube.kinds import Obj, dig
 
 Digest = Annotated[str, Field(pattern="^[0-9a-f]*$")]
 
 
-class ClusterRecord(BaseModel):
-    """Its fields' names are stored, so they cannot change."""
-
-    model_config = ConfigDict(
-        alias_generator=to_camel,
-        populate_by_name=True,
-        extra="allow",
-        frozen=True,
-        allow_inf_nan=False,
-        defer_build=True,
-    )
-
+class ClusterRecord(Stored):
     v: int = 1
     """The format's version."""
     claim: str = ""
@@ -56,9 +45,6 @@ class ClusterRecord(BaseModel):
     """When requests stopped being sent to it, in seconds since the epoch."""
     gave_up: str = ""
     """A digest of the edit whose upgrade ran out of time, and is not tried again."""
-
-    def replace(self, **changes: Any) -> ClusterRecord:
-        return self.model_copy(update=changes)
 
     def dump(self) -> str:
         """JSON with the version first. Any other field at its default is left out."""
