@@ -40,6 +40,18 @@ def test_an_older_state_or_deletion_changes_nothing():
     assert Reader(store).get(JOB, *NAME) is None
 
 
+def test_of_a_submitters_script_only_the_lines_that_mark_its_job_are_kept():
+    submit = f'ray job submit --metadata-json=\'{{"{names.MARK_KEY}":"uid/cluster"}}\''
+    containers = [
+        {"name": "submitter", "args": [f"set -e\n{submit}\nray job logs", "an entrypoint"]},
+        {"name": "proxy"},
+    ]
+    store = Store()
+    store.put(JOB, obj(1) | {"spec": {"template": {"spec": {"containers": containers}}}})
+    kept = Reader(store).get(JOB, *NAME)["spec"]["template"]["spec"]["containers"]
+    assert kept == [{"name": "submitter", "args": [submit]}, {"name": "proxy"}]
+
+
 @pytest.mark.parametrize("kind", [JOB, GANG])
 def test_our_own_delete_is_remembered_until_the_watch_catches_up(kind):
     store = Store()

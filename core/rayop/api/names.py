@@ -37,6 +37,8 @@ NO_HEAD_RESTART = "ray.io/disable-provisioned-head-restart"
 IDLE_LIMIT = "rayop.io/suspend-after-idle-seconds"
 APPLY_SET = "applyset.kubernetes.io/part-of"
 IN_PLACE_RESIZE = "ray.io/ippr"
+MARK_KEY = "rayop.io/run"
+"""The key, in the metadata of Ray's job, that says which RayJob's attempt submitted it."""
 SPEC_HASH = "ray.io/upgrade-strategy-recreate-hash"
 HASHED_BY = "ray.io/kuberay-version"
 

@@ -145,6 +145,16 @@ class PackedTable(Table):
         return [*keys, ("left by", name[0], *item.origin)] if item.origin else keys
 
 
+class JobTable(PackedTable):
+    """A submitter's script is most of its Job. Decisions ask only whether it marks Ray's job, so those lines stay."""
+
+    def slim(self, obj: Obj) -> Packed:
+        for container in dig(obj, "spec.template.spec.containers", ()):
+            if arguments := container.get("args"):
+                container["args"] = [line for text in arguments for line in text.split("\n") if names.MARK_KEY in line]
+        return super().slim(obj)
+
+
 class PodTable(Table):
     """Pods are kept as slim records, in one PodIndex for each controller, under the name of their cluster or Job."""
 
@@ -186,6 +196,8 @@ class PodTable(Table):
 def new_table(kind: Kind) -> Table:
     if kind in (kinds.POD, kinds.SUBMITTER_POD):
         return PodTable(kind)
+    if kind == kinds.JOB:
+        return JobTable(kind)
     grows_with_workloads = kinds.used_by_core(kind) and kind not in kinds.POD_DEFAULTS
     return PackedTable(kind) if grows_with_workloads else Table(kind)
 

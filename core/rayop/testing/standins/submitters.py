@@ -6,7 +6,6 @@ import re
 
 from rayop.api import kinds, names
 from rayop.cache.pod import main_container
-from rayop.kinds.job.ray.polls import MARK_KEY
 from rayop.kinds.job.spec import RAY_ENDED, State, SubmissionMode
 from rayop.kinds.job.submitter.program import RAY_STATUS_PREFIX
 from rayop.kube.kinds import Obj, dig
@@ -17,7 +16,7 @@ from rayop.testing.standins.session import Session
 
 SCRIPT_ARGUMENTS = re.compile(r" (?P<session>\S+) (?P<nodes>\d+); }$", re.MULTILINE)
 """Where the submitter's script names the only session that it may submit to, and how many nodes it waits for."""
-MARK = re.compile(rf'"{MARK_KEY}":"([^"]+)"')
+MARK = re.compile(rf'"{names.MARK_KEY}":"([^"]+)"')
 
 
 class Submitters:
@@ -97,7 +96,7 @@ def _job_id(container: Obj) -> str:
 def _metadata(container: Obj) -> Obj:
     """Of all that the script sends, only the mark."""
     found = MARK.search("\n".join(container.get("args", ())))
-    return {MARK_KEY: found[1]} if found else {}
+    return {names.MARK_KEY: found[1]} if found else {}
 
 
 def _job_status(session: Session | None, container: Obj) -> str:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from typing import Literal
 
+from rayop.api import names
 from rayop.kube.kinds import Obj
 from rayop.reconcile.polls import PollReply, PollRequest
 
@@ -14,8 +15,6 @@ JOB_POLL = "job"
 BY_HEAD_NODE = "node-"
 """Ray 2.9 tells no session name. This and the id of its head's node, which a restarted Ray has forgotten, stand in."""
 NODES_WHERE = "/api/v0/nodes?filter_predicates=%3D&filter_keys="
-MARK_KEY = "rayop.io/run"
-"""The key, in the metadata of Ray's job, that says which RayJob's attempt submitted it."""
 
 JobAction = Literal["preflight", "submit", "follow", "stop"]
 """A preflight checks that the dashboard answers, and learns Ray's session name, before anything is submitted."""
@@ -36,8 +35,8 @@ class Ownership:
         if not self.mark:
             return True
         metadata = record.get("metadata")
-        if isinstance(metadata, dict) and MARK_KEY in metadata:
-            return bool(metadata[MARK_KEY] == self.mark)
+        if isinstance(metadata, dict) and names.MARK_KEY in metadata:
+            return bool(metadata[names.MARK_KEY] == self.mark)
         return self.takes_unmarked and self.entrypoint in (None, record.get("entrypoint"))
 
 

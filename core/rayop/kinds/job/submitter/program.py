@@ -4,7 +4,8 @@ It does not import Ray, which takes seconds of CPU while the gang is held. Not e
 
 from __future__ import annotations
 
-from rayop.kinds.job.ray.polls import BY_HEAD_NODE, MARK_KEY, NODES_WHERE
+from rayop.api import names
+from rayop.kinds.job.ray.polls import BY_HEAD_NODE, NODES_WHERE
 
 TERMINATION_LOG = "/dev/termination-log"
 RAY_STATUS_PREFIX = "ray-job-status="
@@ -42,7 +43,7 @@ def is_denied(error):
     return getattr(error, "code", 0) in (401, 403)
 def record():
     found = json.loads(get(job_path))
-    if mark and (found.get("metadata") or {{}}).get("{MARK_KEY}") != mark:
+    if mark and (found.get("metadata") or {{}}).get("{names.MARK_KEY}") != mark:
         sys.exit("Ray already has another job with the id " + repr(job) + ".")
     return found
 """

@@ -12,7 +12,6 @@ from rayop.kinds.cluster.render.children import make
 from rayop.kinds.cluster.render.containers import append, authenticate, literal, value
 from rayop.kinds.cluster.render.ports import named_port, port_number
 from rayop.kinds.cluster.spec import RayClusterSpec
-from rayop.kinds.job.ray.polls import MARK_KEY
 from rayop.kinds.job.spec import RayJobSpec, SubmitterConfig
 from rayop.kinds.job.submitter.script import submitter_script
 from rayop.kinds.job.validation import entrypoint_resources, has_own_submit_command, runtime_env
@@ -49,7 +48,7 @@ def submission(spec: RayJobSpec, run: Run) -> Obj:
     """The body of `POST /api/jobs/`."""
     options = {
         "runtime_env": _with_attempt(runtime_env(spec.runtime_env_yaml), run.attempt),
-        "metadata": {**spec.metadata, MARK_KEY: run.mark} if run.mark else spec.metadata,
+        "metadata": {**spec.metadata, names.MARK_KEY: run.mark} if run.mark else spec.metadata,
         "entrypoint_num_cpus": spec.entrypoint_num_cpus,
         "entrypoint_num_gpus": spec.entrypoint_num_gpus,
         "entrypoint_resources": entrypoint_resources(spec.entrypoint_resources),

@@ -8,7 +8,6 @@ import orjson
 
 from rayop.api import names
 from rayop.kinds.cluster.render.containers import literal
-from rayop.kinds.job.ray.polls import MARK_KEY
 from rayop.kinds.job.submitter.entrypoint import hand_over
 from rayop.kinds.job.submitter.program import NEEDS_CLI, PROGRAM, SIDECAR_PROGRAM, SUBMIT_FLAGS, TERMINATION_LOG
 from rayop.kube.kinds import Obj, dig
@@ -43,7 +42,7 @@ def submitter_script(body: Obj, address: str, *, session: str, nodes: int, is_si
     submit = _quoted("ray", "job", "submit", "--address", address, f"--submission-id={job_id}", *flags)
     if not is_sidecar and _needs_no_client(body.get("runtime_env", {})):
         submit = f"rayop_do submit {submit}"
-    arguments = _quoted(address, job_id, body.get("metadata", {}).get(MARK_KEY, ""), session, str(nodes))
+    arguments = _quoted(address, job_id, body.get("metadata", {}).get(names.MARK_KEY, ""), session, str(nodes))
     # Every Ray node has the token, and Ray would print one that was lent to the entrypoint.
     handover = hand_over(body["entrypoint"], submit, {"RAY_AUTH_TOKEN", *dig(body, "runtime_env.env_vars", ())})
     program = SIDECAR_PROGRAM if is_sidecar else PROGRAM
