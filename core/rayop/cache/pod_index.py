@@ -168,6 +168,8 @@ class PodIndex:
 
     def __init__(self) -> None:
         self.groups: dict[str, Group] = {}
+        self.head: Pod | None = None
+        """Of several, the oldest that is neither terminating nor dead, if there is one."""
         self.last_placed = 0.0
         """The latest time at which one of its pods got a node."""
         self.last_preempted: dict[str, Pod] = {}
@@ -198,14 +200,6 @@ class PodIndex:
         """How many pods hold resources, or may yet."""
         return sum(len(group) - group.finished for group in self.groups.values())
 
-    @property
-    def head(self) -> Pod | None:
-        """Of several, the oldest that is neither terminating nor dead, if there is one."""
-        heads = self[names.HEAD_GROUP].pods.values()
-        if len(heads) < 2:
-            return next(iter(heads), None)
-        return min(heads, key=lambda pod: (pod.terminating, pod.dead, pod.created, pod.name))
-
     def is_leaving(self, pod: Pod) -> bool:
         """A pod is marked as disrupted before it is deleted, and whoever marked it may think better of it."""
         return pod.terminating or pod.dead or pod.name not in self[pod.group].pods
@@ -221,6 +215,8 @@ class PodIndex:
         if name not in self.groups:
             self.groups[name] = Group()
         self.groups[name].add(pod)
+        if name == names.HEAD_GROUP:
+            self._choose_head()
         if span := Span.of(pod):
             self.spans[span] = self.spans.get(span, 0) + 1
         self.last_placed = max(self.last_placed, pod.placed or 0)
@@ -240,10 +236,16 @@ class PodIndex:
         self.groups[name].remove(pod)
         if not self.groups[name]:
             del self.groups[name]
+        if name == names.HEAD_GROUP:
+            self._choose_head()
         if span := Span.of(pod):
             self.spans[span] -= 1
             if not self.spans[span]:
                 del self.spans[span]
+
+    def _choose_head(self) -> None:
+        heads = self[names.HEAD_GROUP].pods.values()
+        self.head = min(heads, key=lambda pod: (pod.terminating, pod.dead, pod.created, pod.name), default=None)
 
 
 _EMPTY = Group()

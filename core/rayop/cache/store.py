@@ -22,11 +22,11 @@ class Store:
     """A table for each kind. Each method that changes one returns the topics that it touched."""
 
     def __init__(self) -> None:
-        self._tables: dict[Kind, Table] = {}
+        self._tables: dict[str, Table] = {}
 
     def table(self, kind: Kind) -> Table:
-        if (table := self._tables.get(kind)) is None:
-            table = self._tables[kind] = new_table(kind)
+        if (table := self._tables.get(kind._key)) is None:
+            table = self._tables[kind._key] = new_table(kind)
         return table
 
     def put(self, kind: Kind, obj: Obj) -> list[Topic]:
@@ -128,10 +128,9 @@ class Reader:
         """An owner reference can name any UID, so only those in the owner's namespace count."""
         if not (referring := self._find(kind, "owner", uid)):
             return []
-        owned = [obj for obj in self._list(kind, referring) if obj["metadata"].get("namespace") == namespace]
-        if controlled:
-            return [obj for obj in owned if controller(obj).get("uid") == uid]
-        return owned
+        table = self._store.table(kind)
+        owned = (self._unpack(table, referring[name]) for name in sorted(referring) if name[0] == namespace)
+        return [obj for obj in owned if not controlled or controller(obj).get("uid") == uid]
 
     def scan(self, kind: Kind, namespace: str, controller_uid: str = "") -> Iterator[Obj]:
         """As `in_namespace`, or as `owned` if given a UID, but one at a time: for when there may be thousands."""
@@ -184,11 +183,11 @@ class Reader:
 
     def _unpack(self, table: Table, item: Any) -> Any:
         """Each object is unpacked once for this reader, however often it is asked for."""
-        if not isinstance(item, Packed):
+        if type(item) is not Packed:
             return item
-        if id(item) not in self._unpacked:
-            self._unpacked[id(item)] = item, table.unpack(item)
-        return self._unpacked[id(item)][1]
+        if (entry := self._unpacked.get(id(item))) is None:
+            entry = self._unpacked[id(item)] = item, table.unpack(item)
+        return entry[1]
 
 
 def name_of(obj: Mapping[str, Any]) -> Name:

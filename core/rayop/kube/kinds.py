@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 from urllib.parse import quote
 
@@ -37,14 +37,19 @@ class Kind:
     """A field selector."""
     older_versions: tuple[str, ...] = ()
     """The apiVersions to use, in this order, where the cluster does not serve `api_version`."""
+    _key: str = field(init=False, repr=False, compare=False)
+    """All the other fields. Each read of the cache looks a kind up, and a string remembers its hash."""
 
     def __post_init__(self) -> None:
         label_terms(self.labels)
         field_terms(self.fields)
+        object.__setattr__(self, "_key", repr(self))
 
     def __hash__(self) -> int:
-        """Of the fields that tell kinds apart, since each read of the cache looks one up."""
-        return hash((self.plural, self.labels, self.fields))
+        return hash(self._key)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Kind) and self._key == other._key
 
     @staticmethod
     def events(fields: str) -> Kind:

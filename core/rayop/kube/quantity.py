@@ -80,7 +80,9 @@ class Resources(Mapping[str, Quantity]):
     __slots__ = ("_amounts",)
 
     def __init__(self, amounts: Mapping[str, object] | None = None) -> None:
-        self._amounts = {k: v if isinstance(v, Quantity) else Quantity.parse(v) for k, v in (amounts or {}).items()}
+        self._amounts: dict[str, Quantity] = {}
+        if amounts:
+            self._amounts = {k: v if isinstance(v, Quantity) else Quantity.parse(v) for k, v in amounts.items()}
 
     @staticmethod
     def _of(amounts: dict[str, Quantity]) -> Resources:
@@ -104,6 +106,9 @@ class Resources(Mapping[str, Quantity]):
     def items(self) -> ItemsView[str, Quantity]:
         """Each name, with its amount."""
         return self._amounts.items()
+
+    def __eq__(self, other: object) -> bool:
+        return self._amounts == other._amounts if type(other) is Resources else super().__eq__(other)
 
     def __add__(self, other: Resources) -> Resources:
         if not self._amounts:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import hmac
 from dataclasses import dataclass, field
 
@@ -15,7 +16,14 @@ class Signer:
     """The signatures that are due to what was stored before the key was made."""
 
     def sign(self, message: str) -> str:
-        return hmac.digest(self.key, message.encode(), "sha256").hex()[:SIGNATURE_CHARS]
+        mac = self._keyed.copy()
+        mac.update(message.encode())
+        return mac.hexdigest()[:SIGNATURE_CHARS]
+
+    @functools.cached_property
+    def _keyed(self) -> hmac.HMAC:
+        """Setting a key up costs OpenSSL far more than a short message does."""
+        return hmac.new(self.key, digestmod="sha256")
 
     def accepts(self, message: str, signature: str) -> bool:
         due = self.sign(message)

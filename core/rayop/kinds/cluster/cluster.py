@@ -99,7 +99,7 @@ class Cluster:
     def starts_small(self) -> bool:
         return Elasticity.of(self.annotations, self.world.config).start_at_min_replicas
 
-    @property
+    @cached_property
     def revision(self) -> object:
         """Changes whenever the blueprint does."""
         return self._revision, self.blueprint.auth
@@ -120,7 +120,7 @@ class Cluster:
             found = next(iter(self.world.read.owned(kinds.HEAD_SERVICE, self.namespace, self.uid)), None)
         return found if leads_to_head(found, self.name) else None
 
-    @property
+    @cached_property
     def dashboard(self) -> str:
         """Its host and port; empty while there is no head Service."""
         if self.service is None:
@@ -143,7 +143,7 @@ class Cluster:
         """It has NetworkPolicies, or will have."""
         return self.spec.network_policy is not None and self.world.config.gate("RayClusterNetworkPolicy")
 
-    @property
+    @cached_property
     def dashboard_address(self) -> DashboardAddress | None:
         """None while there is no head, or no Service that leads to it."""
         head = self.pods.head
@@ -160,7 +160,7 @@ class Cluster:
         """A suspension and a Recreate upgrade wait for every pod to go, even a lost one."""
         return self.suspending or self.record.key == RECREATING
 
-    @property
+    @cached_property
     def wants_no_pods(self) -> bool:
         return self.spec.suspended or self.suspending or deleting(self.obj)
 

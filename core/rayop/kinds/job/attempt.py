@@ -60,6 +60,7 @@ class Attempt:
         """The same cluster, if it is the job's own."""
         self.shared: Final = not owned and (found is not None or bool(dig(obj, "spec.clusterSelector")))
         """The job runs on a cluster that is not its own."""
+        self.head: Final = self.cluster.pods.head if self.cluster else None
         self.submitters: Final = SubmitterJobs(world.read, obj)
 
     @cached_property
@@ -100,7 +101,7 @@ class Attempt:
         """The attempt has ended, and the next will run on its cluster."""
         return self.state == State.RETRYING and not deleting(self.obj) and self.cluster_can_be_reused
 
-    @property
+    @cached_property
     def recorded(self) -> bool:
         """This operator, and not another, has stored a record of this attempt."""
         return self.stored_record.record is not None and self.stored_record.record.key == self.key
@@ -156,11 +157,7 @@ class Attempt:
         dashboard = status.dashboard_url or (self.cluster.dashboard if self.cluster else "")
         return status._replace(job_id=self.job_id, dashboard_url=dashboard)
 
-    @property
-    def head(self) -> Pod | None:
-        return self.cluster.pods.head if self.cluster else None
-
-    @property
+    @cached_property
     def same_head(self) -> bool:
         """The head that the job was sent to is alive, and has not restarted."""
         head = self.head

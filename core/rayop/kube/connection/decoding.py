@@ -9,6 +9,8 @@ from typing import Any
 
 import orjson
 
+MAX_WRITTEN_DEPTH = 250
+"""A little under orjson's limit."""
 MAX_KEPT_DEPTH = 128
 """In a reply that is too deep, what lies below this becomes null. Validation refuses a spec well before that depth."""
 STRING_OR_BRACKET = re.compile(rb'"(?:[^"\\]++|\\.)*+"?|[][{}]')
@@ -30,7 +32,8 @@ def loads(raw: bytes) -> Any:
     """Raises orjson.JSONDecodeError for what is not JSON."""
     try:
         value = orjson.loads(raw)
-        orjson.dumps(value)  # the cheapest test of its depth
+        if raw.count(b"{") + raw.count(b"[") > MAX_WRITTEN_DEPTH:
+            orjson.dumps(value)  # the cheapest test of its depth
     except (orjson.JSONDecodeError, orjson.JSONEncodeError):
         return orjson.loads(_pruned(raw))
     return value

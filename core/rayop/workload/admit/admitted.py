@@ -34,7 +34,7 @@ def _as_admitted(pod_set: PodSet, pod_indexes: Sequence[PodIndex], may_grow: boo
     if not alike or lacks_pods:
         return pod_set
     first, *others = (_requests(sizing) for sizing, _ in alike)
-    if first.items() == pod_set.requests.items():
+    if first == pod_set.requests:
         return pod_set
     larger = {}
     for name, amount in first.items():

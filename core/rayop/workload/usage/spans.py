@@ -36,10 +36,10 @@ def size_of(sizing: str) -> Resources:
 
 def spans_of(pod_indexes: Iterable[PodIndex]) -> Spans:
     """A copy. It costs by the seconds in which pods were placed, and not by the pods."""
-    spans: Counter[Span] = Counter()
+    spans: dict[Span, int] = {}
     for pod_index in pod_indexes:
-        spans.update(pod_index.spans)
-    return dict(spans)
+        spans |= {span: spans.get(span, 0) + count for span, count in pod_index.spans.items()}
+    return spans
 
 
 def total_size(spans: Spans, counts: Callable[[Span], bool]) -> Resources:
@@ -58,6 +58,8 @@ def stretches(spans: Spans, now: float) -> Iterator[Stretch]:
 
 def departed(before: Spans, after: Spans) -> Spans:
     """The spans of the pods that have left no trace."""
+    if before.items() <= after.items():
+        return {}
     gone, come = Counter(before) - Counter(after), Counter(after) - Counter(before)
     for same_pod in _SAME_POD:
         changed: dict[Hashable, list[Span]] = {}
