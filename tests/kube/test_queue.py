@@ -131,3 +131,38 @@ def test_a_key_in_the_background_lets_even_patient_ones_go_first_but_is_not_star
     for n in range(100):
         queue.add(A._replace(name=str(n)), patient=True)
     assert list(turns(queue, BACKGROUND_EVERY)).index(A) == BACKGROUND_EVERY - 1
+
+
+@pytest.mark.parametrize("add", [WorkQueue.add, WorkQueue.add_to_background])
+@pytest.mark.parametrize("changes_during_its_turn", [True, False])
+def test_a_resting_key_gets_one_turn_after_its_rest_and_holds_no_other_up(add, changes_during_its_turn):
+    async def check():
+        clock = ManualRuntime(0, seed=0)
+        queue = WorkQueue(1, 1, clock)
+        queue.add(A)
+        queue.rest(offered(queue), 1)
+        if changes_during_its_turn:
+            add(queue, A)
+        queue.done(A)
+        add(queue, A)
+        queue.add(B)
+        assert (list(turns(queue, 1)), offered(queue)) == ([B], None)
+        clock.advance(1)
+        assert (list(turns(queue, 1)), offered(queue)) == ([A], None)
+
+    asyncio.run(check())
+
+
+def test_a_rest_that_ends_during_the_turn_gives_no_second_turn_at_once():
+    async def check():
+        clock = ManualRuntime(0, seed=0)
+        queue = WorkQueue(2, 2, clock)
+        queue.add(A)
+        queue.rest(offered(queue), 1)
+        queue.add(A)
+        clock.advance(1)
+        assert offered(queue) is None
+        queue.done(A)
+        assert offered(queue) == A
+
+    asyncio.run(check())

@@ -1,11 +1,13 @@
-"""While many workloads wait for a pass, young jobs are polled less often, unless they are under notice."""
+"""Polls that are spared: of young jobs while many workloads wait for a pass, and of a job that was just submitted."""
 
 import asyncio
+import dataclasses
 from types import SimpleNamespace
 
 import pytest
 
 from rayop.kinds.job.ray.polls import JOB_POLL, JobRequest
+from rayop.operator.polling.pollers.job import JobPoller
 from rayop.operator.polling.tasks import PollingContext, WorkloadPolls
 from rayop.reconcile.plan import Plan
 
@@ -16,6 +18,9 @@ class Head:
 
     def quote(self, text, max_chars):
         return text
+
+    def require_leadership(self):
+        pass
 
 
 @pytest.mark.parametrize(
@@ -29,3 +34,11 @@ def test_the_pause_after_a_poll(is_busy, under_notice, pause):
     request = JobRequest(subject="1", dashboard=None, action="follow", job_id="j", under_notice=under_notice)
     WorkloadPolls(context, lambda: None).update(Plan(polls={JOB_POLL: request}))
     assert asyncio.run(sends[0]()) == pause
+
+
+def test_a_submission_answers_the_request_to_follow_it_but_not_one_that_something_has_triggered():
+    poller = JobPoller(Head(), SimpleNamespace(now=lambda: 1))
+    follow = JobRequest(subject="1", dashboard=None, action="follow", job_id="j")
+    reply = asyncio.run(poller.poll(dataclasses.replace(follow, action="submit", body={})))
+    assert (reply.request, reply.status, poller.is_answered(follow)) == (follow, "RUNNING", True)
+    assert not poller.is_answered(dataclasses.replace(follow, trigger="the head restarted"))

@@ -17,6 +17,7 @@ def done_jobs(operator):
         if job and is_done(world, job):
             plan = decide_job(world, job)
             plan.deliveries = {observer: events for observer, events in plan.deliveries.items() if events}
-            assert plan == Plan(dormant=True, finished=True, summary=plan.summary), "a finished job missed its pass"
+            nothing_to_do = Plan(dormant=True, finished=True, summary=plan.summary, steady=plan.steady)
+            assert plan == nothing_to_do, "a finished job missed its pass"
             done.append(key.name)
     return done

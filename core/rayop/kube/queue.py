@@ -52,6 +52,7 @@ class WorkQueue:
         self._lines: dict[str, _Line] = {}
         self._waiting: set[Key] = set()
         self._active: set[Key] = set()
+        self._resting: set[Key] = set()
         self._taken_at: dict[str, dict[Key, float]] = {}
         """By namespace, when each active key was taken."""
         self._timers: dict[Key, Timer] = {}
@@ -72,7 +73,7 @@ class WorkQueue:
         self.woken.add(key)
         if key not in self._waiting:
             self._waiting.add(key)
-            if key not in self._active:
+            if self._is_free(key):
                 self._enter(key, patient)
         elif line := self._lines.get(key.namespace):
             if key in line.background:
@@ -84,7 +85,7 @@ class WorkQueue:
 
     def add_to_background(self, key: Key) -> None:
         """It lets even patient keys go first, until it is added in the usual way."""
-        if key not in self._waiting and key not in self._active:
+        if key not in self._waiting and self._is_free(key):
             self._line(key).background[key] = None
             self._changed.set()
         self._waiting.add(key)
@@ -95,6 +96,20 @@ class WorkQueue:
             timer.cancel()
         if seconds is not None:
             self._timers[key] = self._runtime.call_later(seconds, self.add, key)
+
+    def rest(self, key: Key, seconds: float) -> None:
+        """For an active key: its next turn comes no sooner than this, and serves all that has changed meanwhile."""
+        if key not in self._resting:
+            self._resting.add(key)
+            self._runtime.call_later(seconds, self._end_rest, key)
+
+    def _end_rest(self, key: Key) -> None:
+        self._resting.remove(key)
+        if key in self._waiting and self._is_free(key):
+            self._enter(key, patient=False)
+
+    def _is_free(self, key: Key) -> bool:
+        return key not in self._active and key not in self._resting
 
     async def take(self) -> Key:
         while True:
@@ -129,7 +144,7 @@ class WorkQueue:
         del self._taken_at[key.namespace][key]
         if not self._taken_at[key.namespace]:
             del self._taken_at[key.namespace]
-        if key in self._waiting:
+        if key in self._waiting and self._is_free(key):
             self._enter(key, patient=False)
         self._changed.set()
 

@@ -36,6 +36,8 @@ from rayop.workload.usage.bookkeeping import last_seen
 log = structlog.get_logger()
 MAX_CONFIRM_BACKOFF_SECONDS = 10
 MAX_CRASH_BACKOFF_SECONDS = 300
+REST_UNDER_LOAD_SECONDS = 1
+"""While the queue is long, a steady workload's passes are at least this far apart."""
 
 
 @dataclass
@@ -117,6 +119,8 @@ class Loop:
 
     def decided(self, key: Key, world: World, plan: Plan) -> None:
         self._pacer.record(key, REAL.now() - world.now)
+        if plan.steady and self._reconciler.is_busy:
+            self.queue.rest(key, REST_UNDER_LOAD_SECONDS)
         if plan.summary.waiting or not plan.recording:  # a pass that only records does not learn why it waits
             self.metrics.observe_summary(key, plan.summary)
         if seen := last_seen(world):

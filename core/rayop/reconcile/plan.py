@@ -226,7 +226,12 @@ class Planner(Protocol):
     def warn(self, about: Obj, reason: str, message: str, logged: str = "") -> None: ...
 
     def conclude(
-        self, summary: Summary, standings: Mapping[str, Standing] = ..., dormant: bool = ..., finished: bool = ...
+        self,
+        summary: Summary,
+        standings: Mapping[str, Standing] = ...,
+        steady: bool = ...,
+        dormant: bool = ...,
+        finished: bool = ...,
     ) -> None: ...
 
 
@@ -252,6 +257,8 @@ class Plan:
     """For each plugin that shares something out: the workload's place in its line, if it has one."""
     recording: bool = False
     """The pass only stores its record. Polls and calls go on as they were, and none starts that needs the record."""
+    steady: bool = False
+    """The workload has had all that it waited for, and no other waits for its next pass. So that pass can come late."""
     dormant: bool = False
     """The workload has no cluster and waits for nothing, so its next pass may be far off."""
     finished: bool = False
@@ -297,9 +304,15 @@ class Plan:
         self.announce(Event(Ref.to(about), reason, message, warning=True, logged=logged))
 
     def conclude(
-        self, summary: Summary, standings: Mapping[str, Standing] = {}, dormant: bool = False, finished: bool = False
+        self,
+        summary: Summary,
+        standings: Mapping[str, Standing] = {},
+        steady: bool = False,
+        dormant: bool = False,
+        finished: bool = False,
     ) -> None:
-        self.summary, self.standings, self.dormant, self.finished = summary, standings, dormant, finished
+        self.summary, self.standings = summary, standings
+        self.steady, self.dormant, self.finished = steady, dormant, finished
 
     @property
     def writes(self) -> list[Write]:

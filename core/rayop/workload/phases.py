@@ -1,7 +1,8 @@
 """One pass over a workload, in five phases. Each takes what the earlier ones returned, and none reaches back.
 
 A pass does one of three things. It stores the record, or it stores a change of state, or it acts in a state that is
-stored. So a crash between any two writes is repaired by deciding again."""
+stored. So a crash between any two writes is repaired by deciding again. Only a finished workload whose last pod has
+gone does two: once its record is stored, the same pass releases its gang."""
 
 from __future__ import annotations
 
@@ -102,7 +103,9 @@ def report(life: Life, observed: Observed, step: Step, metadata: Write | None, a
     if metadata:
         refusal = _why_refused(observed, metadata)
         chain.plan.record(metadata)
-        chain.plan.conclude(summarise(step.gang, refusal), step.standings)
+        if is_over := _is_over(observed, step):
+            chain.plan.stage(*step.gang.releases)
+        chain.plan.conclude(summarise(step.gang, refusal), step.standings, steady=is_over and not step.standings)
         if refusal:
             life.report_refusal(step, refusal)
         return
@@ -110,7 +113,18 @@ def report(life: Life, observed: Observed, step: Step, metadata: Write | None, a
     life.report(step, acted, summary)
     has_nothing = observed.remains.is_clear and not observed.remains.pods
     dormant = observed.stage in (Stage.IDLE, Stage.FINISHED) and has_nothing and not (step.transition or acted.why)
-    chain.plan.conclude(summary, step.standings, dormant, finished=dormant and observed.stage is Stage.FINISHED)
+    finished = dormant and observed.stage is Stage.FINISHED
+    chain.plan.conclude(summary, step.standings, _is_steady(observed, step, acted), dormant, finished)
+
+
+def _is_over(observed: Observed, step: Step) -> bool:
+    """It has finished, and its last pod has gone. Nothing that is still to be stored can change what it releases."""
+    return observed.stage is Stage.FINISHED and step.gang.ending is not None and step.gang.ending.over
+
+
+def _is_steady(observed: Observed, step: Step, acted: Acted) -> bool:
+    is_awaited = step.transition or step.progress.winding_up or step.standings
+    return observed.stage in (Stage.RUNNING, Stage.FINISHED) and not (is_awaited or acted.why)
 
 
 def _why_refused(observed: Observed, metadata: Write) -> WaitReason | None:

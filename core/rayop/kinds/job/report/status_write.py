@@ -8,7 +8,7 @@ from rayop.kinds.job.ray.follow import CAUSES
 from rayop.kinds.job.report.conditions import with_conditions_and_queue
 from rayop.kinds.job.report.history import ENDINGS, ending_event
 from rayop.kinds.job.report.messages import STATUS_DELAY_SECONDS, Shown
-from rayop.kinds.job.spec import State
+from rayop.kinds.job.spec import RAY_ENDED, State
 from rayop.kinds.job.status import Status, without_empty_fields
 from rayop.kube.clock import epoch, timestamp
 from rayop.kube.kinds import Obj, deleting
@@ -86,4 +86,7 @@ def _write(job: Attempt, status: Obj, max_delay: float = STATUS_DELAY_SECONDS, d
     if changes := difference(stored, status):
         if only_details_differ(stored, status):
             max_delay = DETAIL_DELAY_SECONDS
-        job.plan.send(patch(kinds.RAY_JOB, job.obj, {"status": changes}, job.obj, max_delay=max_delay, done=done))
+        # The job's end mostly follows within moments, so a result's delay does not count from an earlier change.
+        batch = "result" if changes.get("jobStatus") in RAY_ENDED else ""
+        write = patch(kinds.RAY_JOB, job.obj, {"status": changes}, job.obj, max_delay=max_delay, done=done, batch=batch)
+        job.plan.send(write)

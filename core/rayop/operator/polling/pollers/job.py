@@ -28,6 +28,8 @@ class JobPoller(Poller[JobRequest, JobReply]):
     def __init__(self, dashboard: Dashboard, runtime: Runtime) -> None:
         super().__init__(dashboard, runtime)
         self._submitted = False
+        self._answered_ahead: JobRequest | None = None
+        """The request that comes after a submission, whose reply the submission's last call has already given."""
 
     def carry_over(self, request: JobRequest) -> JobReply:
         last = self.reply
@@ -38,7 +40,8 @@ class JobPoller(Poller[JobRequest, JobReply]):
         return dataclasses.replace(last, known=None, taken=False, refused="")
 
     def is_answered(self, request: JobRequest) -> bool:
-        return request.action == "follow" and self.reply is not None and self.reply.status in RAY_ENDED
+        has_ended = self.reply is not None and self.reply.status in RAY_ENDED
+        return request.action == "follow" and (has_ended or request == self._answered_ahead)
 
     def interval(self, reply: JobReply) -> float | None:
         request = reply.request
@@ -67,6 +70,7 @@ class JobPoller(Poller[JobRequest, JobReply]):
         return min(request.started + 1, self.began) if request.started else self.began
 
     async def exchange(self, request: JobRequest, reply: JobReply) -> JobReply:
+        self._answered_ahead = None
         if request.action == "preflight":
             reply = dataclasses.replace(reply, session=await self._session_name(request))
         elif request.action == "submit" and not self._submitted and not reply.status:
@@ -83,7 +87,9 @@ class JobPoller(Poller[JobRequest, JobReply]):
         if (record := await self._get_job(request)) is not None:
             if not request.ownership.owns(record):
                 return dataclasses.replace(reply, known=False, taken=True)
-            return _with_record(reply, record)
+            if request.action == "submit":
+                self._answered_ahead = dataclasses.replace(request, action="follow", body=None)
+            return _with_record(reply, self._answered_ahead or request, record)
         if self._submitted and not reply.status:  # Ray took the job, so it has forgotten it
             reply = dataclasses.replace(reply, status="PENDING")
         return dataclasses.replace(reply, known=False)
@@ -148,9 +154,10 @@ def _path(request: JobRequest) -> str:
     return f"/api/jobs/{segment(request.job_id)}"
 
 
-def _with_record(reply: JobReply, record: Obj) -> JobReply:
+def _with_record(reply: JobReply, request: JobRequest, record: Obj) -> JobReply:
     return dataclasses.replace(
         reply,
+        request=request,
         known=True,
         status=record["status"],
         message=record["message"],
