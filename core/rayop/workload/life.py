@@ -103,6 +103,7 @@ class Progress(NamedTuple):
     failure: End | None = None
     """It can give no result any more."""
     reached: Stage | None = None
+    """It goes on to this stage, even if it is interrupted."""
     why: WaitReason | None = None
     """Why it cannot be sent, though its cluster is up."""
 

@@ -70,12 +70,14 @@ def _is_pausing(observed: Observed) -> bool:
 def _from_live(observed: Observed, progress: Progress, interrupted: End | None) -> Transition | None:
     if progress.awaited:
         return None
+    if progress.reached:
+        return Transition(progress.reached)
     if end := progress.verdict or interrupted or progress.failure:
         if observed.counts_interruptions and end.rule.runs_again == "always":
             message = f"{end.message or 'It was suspended'}. That is a failure, by {names.INTERRUPTIONS_COUNT}"
             end = End(Cause.COUNTED_INTERRUPTION, message)
         return Transition(Stage.STOPPING if end.runs_again(observed.retries_left) else Stage.FINISHED, end)
-    return Transition(progress.reached) if progress.reached else None
+    return None
 
 
 def _from_stopping(observed: Observed, gang: Gang, progress: Progress) -> Transition | None:

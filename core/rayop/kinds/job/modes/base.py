@@ -73,6 +73,10 @@ class Mode:
         """Whether the job starts on this cluster without waiting for its readiness probes."""
         return False
 
+    def may_run_unsent(self, job: Attempt, gang: Gang) -> bool:
+        """Someone else submits the job, and may have done so since the last pass."""
+        return False
+
     def progress_unseen(self, job: Attempt) -> Progress | None:
         """What became of a job that may have run, though the operator never sent it."""
         return None

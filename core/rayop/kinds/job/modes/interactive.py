@@ -5,6 +5,7 @@ from __future__ import annotations
 from rayop.kinds.job.attempt import Attempt
 from rayop.kinds.job.modes.base import Mode
 from rayop.kinds.job.spec import State
+from rayop.workload.admit.gang import Gang
 from rayop.workload.life import Progress, Stage
 from rayop.workload.waits import WaitReason
 
@@ -15,6 +16,9 @@ RAY_WAIT_DELAY_SECONDS = 5
 class InteractiveMode(Mode):
     def new_job_id(self, job: Attempt) -> str:
         return ""
+
+    def may_run_unsent(self, job: Attempt, gang: Gang) -> bool:
+        return job.state == State.WAITING and bool(job.spec.job_id)
 
     def send(self, job: Attempt) -> Progress:
         if job.state != State.WAITING:

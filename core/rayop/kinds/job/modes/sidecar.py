@@ -45,6 +45,11 @@ class SidecarMode(Mode):
     def starts_unready(self, cluster: Cluster, gang: Gang) -> bool:
         return cluster.gang_is_running(gang.workload.pod_sets)
 
+    def may_run_unsent(self, job: Attempt, gang: Gang) -> bool:
+        if job.own is None or job.head is None:
+            return False
+        return job.head.sidecar_exit is not None or self.starts_unready(job.own, gang)
+
     def progress_unseen(self, job: Attempt) -> Progress | None:
         if not _may_have_run(job):
             return None
