@@ -1,6 +1,7 @@
 """Runs thousands of jobs through an operator under random faults. Exits with 1 unless every promise held.
 
-Each job must run once, end as Ray said, and give up its cluster and gang before it is deleted. Nothing may remain at
+Some jobs fail, are retried in place or are suspended, and the webhook observer is active. Each attempt must run once,
+end as Ray said, and be told of. A job must give up its cluster and gang before it is deleted, and nothing may remain at
 the end. The operator is killed only in the first half, so that the second shows whether one process's memory is flat.
 """
 
@@ -12,31 +13,28 @@ import sys
 import time
 from collections import Counter
 from collections.abc import Callable
-from dataclasses import dataclass
 
-from tests.support import Proxy, Unavailable, dig, ray_job, until
+from tests.support import Proxy, Unavailable, dig, until
+from tests.support.receiver import Receiver, receiving
 
 from rayop.errors import UserError
 
+from .soak_jobs import Job, draw_job
 from .trial import Trial, trial
 
 GANGS = "PodGroup.scheduling.volcano.sh"
 CREATED_KINDS = ("RayJob", "RayCluster", GANGS, "Pod", "Service", "Job", "Secret", "Role", "RoleBinding")
+RECEIVER = ("127.0.0.1", 8099)
+"""In the control plane's own network."""
 MAX_MEMORY_RATIO = 1.1
 """The most that memory in the last tenth of the jobs may be, as a ratio to memory in the seventh tenth."""
 
 
-@dataclass
-class Job:
-    expected_status: str
-    deadline: float
-
-
 class Soak:
-    def __init__(self, t: Trial, proxy: Proxy, rng: random.Random, timeout_seconds: float) -> None:
-        self.t, self.proxy, self.rng, self.timeout_seconds = t, proxy, rng, timeout_seconds
+    def __init__(self, t: Trial, proxy: Proxy, receiver: Receiver, rng: random.Random, timeout_seconds: float) -> None:
+        self.t, self.proxy, self.receiver, self.rng, self.timeout_seconds = t, proxy, receiver, rng, timeout_seconds
         self.live: dict[str, Job] = {}
-        self.deleted: list[str] = []
+        self.sorts: Counter[str] = Counter()
         self.faults: Counter[str] = Counter()
         self.problems: list[str] = []
         self.megabytes: dict[int, list[float]] = {}
@@ -49,6 +47,9 @@ class Soak:
             self._create(fresh)
             made += len(fresh)
             time.sleep(0.2)
+            self._hand_out_runs_and_events()
+            for job in self.live.values():
+                job.disturb(self.t.ns)
             self._check_and_delete_ended()
             done = made - len(self.live)
             if (code := self.t.operator.exit_code) is not None:
@@ -64,14 +65,23 @@ class Soak:
         self._check_the_end()
 
     def _create(self, numbers: range) -> None:
-        manifests = []
-        for number in numbers:
-            fails = self.rng.random() < 0.1
-            entrypoint = f"sleep {self.rng.uniform(0, 2):.1f}" + ("; exit 1" if fails else "")
-            mode = self.rng.choice(("K8sJobMode", "HTTPMode", "SidecarMode"))
-            manifests.append(ray_job(f"j{number}", entrypoint, mode=mode))
-            self.live[f"j{number}"] = Job("FAILED" if fails else "SUCCEEDED", time.monotonic() + self.timeout_seconds)
-        self.t.ns.create_all(manifests)
+        jobs = [draw_job(f"j{number}", self.rng, time.monotonic() + self.timeout_seconds) for number in numbers]
+        self.live |= {job.name: job for job in jobs}
+        self.sorts.update(type(job).__name__ for job in jobs)
+        self.t.ns.create_all([job.manifest() for job in jobs])
+
+    def _hand_out_runs_and_events(self) -> None:
+        runs, events = self.t.ns.ray.runs, self.receiver.taken
+        while runs:
+            run = runs.pop(0)
+            if job := self.live.get(run.id.partition("-")[0]):
+                job.runs.append(run)
+            else:
+                self.problems.append(f"{run.id} ran after its job had ended")
+        while events:
+            event = events.pop(0)
+            if job := self.live.get(event["data"]["name"]):
+                job.events.setdefault(event["id"], event)
 
     def _check_and_delete_ended(self) -> None:
         # Deleting a job sooner would let the garbage collector hide what the operator left behind.
@@ -81,18 +91,13 @@ class Soak:
         }
         for name, job in list(self.live.items()):
             status = ns.status(name)
-            outcome = status.get("jobDeploymentStatus"), status.get("jobStatus")
-            ended = outcome[0] in ("Complete", "Failed")
-            if (not ended or name in held) and time.monotonic() < job.deadline:
+            ended = status.get("jobDeploymentStatus") in ("Complete", "Failed")
+            if (not ended or name in held or not job.told("Finished")) and time.monotonic() < job.deadline:
                 continue
-            if not ended:
-                self.problems.append(f"{name} never ended: {outcome} {status.get('message', '')}")
-            elif outcome != ("Complete" if job.expected_status == "SUCCEEDED" else "Failed", job.expected_status):
-                self.problems.append(f"{name} should have {job.expected_status}: {outcome} {status.get('message', '')}")
-            elif name in held:
+            self.problems += job.problems(status)
+            if ended and name in held:
                 self.problems.append(f"{name} ended and kept its {held[name]}")
             ns.delete("RayJob", name)
-            self.deleted.append(name)
             del self.live[name]
 
     def _inject_fault(self, may_kill: bool) -> None:
@@ -119,6 +124,11 @@ class Soak:
             time.sleep(seconds)
             self.t.ns.ray.fault = None
 
+        def refuse_events() -> None:
+            self.receiver.status = 503
+            time.sleep(seconds)
+            self.receiver.status = 200
+
         faults: dict[str, Callable[[], object]] = {
             "429": lambda: proxy.answer(429, retry_after=1, times=requests),
             "500": lambda: proxy.answer(500, times=requests),
@@ -129,6 +139,7 @@ class Soak:
             "missed events": miss_events,
             "away": away,
             "dashboard": break_dashboard,
+            "observer": refuse_events,
         }
         if may_kill:
             faults["kill"] = self.t.operator.start
@@ -146,8 +157,7 @@ class Soak:
                 every=1,
             )
         self.problems += [f"{kind} {obj['metadata']['name']} leaked" for kind in CREATED_KINDS for obj in ns.list(kind)]
-        runs = Counter(run.id.partition("-")[0] for run in ns.ray.runs)
-        self.problems += [f"{name} ran {runs[name]} times" for name in self.deleted if runs[name] != 1]
+        self._hand_out_runs_and_events()
         self.problems += [f"a stand-in failed: {error!r}" for error in self.t.cluster.loop.errors]
         if not {6, 9} <= self.megabytes.keys():
             self.problems.append("too few jobs to judge memory")
@@ -168,11 +178,16 @@ def main() -> None:
     args = parser.parse_args()
     if min(args.jobs, args.at_once) < 1:
         parser.error("--jobs and --at-once must be above 0")
-    with trial(args.command, proxied=True) as t:
+    env = {"RAYOP_WEBHOOK_URL": "http://{}:{}/".format(*RECEIVER)}
+    with (
+        trial(args.command, "--observers=webhook", proxied=True, env=env) as t,
+        receiving(t.cluster.sandbox.listen(*RECEIVER)) as receiver,
+    ):
         assert t.proxy
         t.proxy.record = False
-        soak = Soak(t, t.proxy, random.Random(args.seed), args.patience)
+        soak = Soak(t, t.proxy, receiver, random.Random(args.seed), args.patience)
         soak.run(args.jobs, args.at_once)
+        print("jobs:", ", ".join(f"{name} x{count}" for name, count in soak.sorts.most_common()))
         print("faults:", ", ".join(f"{name} x{count}" for name, count in soak.faults.most_common()))
         print(*soak.problems[:50], f"{len(soak.problems)} problems", sep="\n")
         if soak.problems:
