@@ -64,6 +64,16 @@ def test_our_own_delete_is_remembered_until_the_watch_catches_up(kind):
     assert not deleting(Reader(store).get(kind, *NAME))
 
 
+def test_a_pod_that_has_gone_does_not_come_back_when_our_finalizer_is_taken_off():
+    store, deleted = Store(), {"deletionTimestamp": NOW, "deletionGracePeriodSeconds": 0}
+    store.put(POD, obj(1, **deleted, finalizers=[names.HEAD_FINALIZER]))
+    store.put(POD, obj(2, **deleted))
+    released = Reader(store).get(POD, *NAME)
+    assert (released.gone, released.lost_at, released.finalizers) == (True, None, ())
+    store.put(POD, obj(3, uid="a new pod of that name"))
+    assert not Reader(store).get(POD, *NAME).gone
+
+
 def test_a_change_touches_the_topics_of_those_who_read_it_and_no_others():
     store = Store()
     store.put(GANG, obj(1, labels={"k": "old"}))

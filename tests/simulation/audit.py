@@ -1,7 +1,8 @@
 """Checks a workload's account against its pods' own times, as the API server saw them.
 
-A pod may be out by 2 s, and by the time that the operator took to learn that it had gone. Only a pod that went while
-the operator was being replaced may be missing, and then only the part of its life that no ledger had."""
+A pod may be out by 2 s, by the time that the operator took to learn that it had gone, and by its time until a ledger
+that was stored before the operator learned of its node. Only a pod that went while the operator was being replaced may
+be missing, and then only the part of its life that no ledger had."""
 
 from dataclasses import dataclass
 
@@ -27,6 +28,8 @@ class PodLife:
     """When the operator learned of its end."""
     stored_until: float = 0
     """How much of its life a ledger has."""
+    overtaken: float = 0
+    """When a ledger was last stored before any operator had seen it run."""
     is_booked: bool = False
     may_be_missing: bool = False
 
@@ -54,6 +57,8 @@ class Audit:
             self._book()
             for life in self._lives.values():
                 life.stored_until = now if life.seen_by is self._operator else life.stored_until
+                if life.seen_by is None and life.ended is None:
+                    life.overtaken = now
 
     def _decided(self, key, plan):
         if (key.kind, key.name) != (self._kind, self._workload["name"]):
@@ -87,7 +92,7 @@ class Audit:
         for life in self._lives.values():
             end = self._driver.now if life.ended is None else life.ended
             sure_until = min(max(life.stored_until, life.placed), end) if life.may_be_missing else end
-            least += life.cpus * (sure_until - life.placed - SECONDS_A_POD)
+            least += life.cpus * (sure_until - max(life.placed, life.overtaken) - SECONDS_A_POD)
             most += life.cpus * ((life.noticed or end) - life.placed + SECONDS_A_POD)
         read = accounts(self._driver, self._workload["name"], self._workload["namespace"])
         counted = sum(amounts.get("cpu", 0) for account in read for amounts in account.held.values())

@@ -26,3 +26,20 @@ def test_the_gang_shrinks_when_someone_deletes_a_running_jobs_submitter():
     machine = started()
     machine.someone_deletes("Job")
     machine.teardown()
+
+
+def test_a_head_that_was_deleted_by_force_counts_once_though_the_watch_is_late_with_its_end():
+    machine = started(mode="HTTPMode")
+    machine.time_passes(200)
+    machine.a_pod_dies(pick=0, how="vanishes")
+    machine.all_goes_well(1)
+    machine.operator_passes(late={"Pod"}, passes=3)
+    machine.teardown()
+
+
+def test_a_ledger_that_is_stored_before_the_news_of_a_pods_node_misses_only_the_time_until_then():
+    machine = started(head_start=0)
+    machine.all_goes_well(5, late={"Pod"})
+    machine.suspend_or_resume(True)
+    machine.all_goes_well(3, late={"Pod"})
+    machine.teardown()

@@ -5,6 +5,7 @@ by just the changes that could alter its decision, with no table of who watches 
 
 from __future__ import annotations
 
+import dataclasses
 from collections.abc import Iterator, Mapping
 from typing import Any
 
@@ -44,6 +45,8 @@ class Store:
         predates_our_delete = held.deleting and held.uid == obj["metadata"].get("uid") and not deleting(obj)
         if predates_our_delete:
             new = table.as_deleted(new, dig(table.unpack(old), "metadata.deletionTimestamp", ""))
+        if is_pod and old.gone and old.uid == new.uid:  # the reply to our release of it has no finalizer to tell by
+            new = dataclasses.replace(new, gone=True, lost_at=None)
         topics = self._replace(table, name, new)
         if is_pod and new == old:
             return []
