@@ -21,7 +21,16 @@ from rayop import (
 POD_GROUP = Kind("scheduling.x-k8s.io/v1alpha1", "PodGroup", "podgroups")
 GROUP_LABEL = "scheduling.x-k8s.io/pod-group"
 # The scheduler gives every waiting pod the same reason, so only its message shows how much it tells.
-VAGUEST_FIRST = ("sibling pods", "optimistic rejection", "gets rejected due to Pod", "PodGroup not found")
+VAGUEST_FIRST = (
+    "sibling pods",
+    "gated pods",
+    "failed recently",
+    "rejected due to timeout",
+    "rejection in Unreserve",
+    "optimistic rejection",
+    "gets rejected due to Pod",
+    "PodGroup not found",
+)
 OTHER_SCHEDULERS_KEYS = ("volcano.sh/network-topology-", "kai.scheduler/topology", "kai.scheduler/segment-")
 
 

@@ -77,11 +77,21 @@ def test_the_priority_class_goes_on_every_pod(k8s):
     assert [pod["spec"]["priorityClassName"] for pod in k8s.pods()] == ["high"] * 4
 
 
-def test_the_wait_quotes_the_pod_that_does_not_fit_and_not_its_siblings(k8s):
+@pytest.mark.parametrize(
+    "rejection",
+    [
+        "optimistic rejection in PostFilter",
+        "rejection in Unreserve",
+        "rejected due to timeout after waiting 1m0s at plugin Coscheduling",
+        "podGroup default/cluster failed recently",
+        "pre-filter pod head cannot proceed due to gated pods in the same PodGroup",
+    ],
+)
+def test_the_wait_quotes_the_pod_that_does_not_fit_and_not_its_siblings(k8s, rejection):
     k8s.starts_pods = False
     k8s.add(ray_cluster(labels=GANG))
     head, first, second = k8s.pods()
-    k8s.refuse(head, "optimistic rejection in PostFilter")
+    k8s.refuse(head, rejection)
     k8s.refuse(first, "0/1 nodes are available: 1 Insufficient cpu")
     k8s.refuse(second, "cannot find enough sibling pods")
     assert k8s.message("cluster") == "workers is unschedulable: 0/1 nodes are available: 1 Insufficient cpu"
