@@ -1,7 +1,10 @@
 """Restores, idle termination and minimum sizes, on the real API server, garbage collector and Job controller."""
 
+import time
+
 import pytest
 
+from rayop.api.names import RECORD
 from support import dig, never, until
 from support.plane.api import ApiError
 
@@ -15,6 +18,7 @@ def lose_and_restore(ns):
     saved = [(kind, obj) for kind in ("Pod", "Service", "RayCluster", "RayJob") for obj in ns.all(kind)]
     ns.delete("RayJob", "j")
     until("all is lost", lambda: not any(ns.all(kind) for kind, _ in saved))
+    time.sleep(1)  # a restored cluster is known by being younger than the saved one's pods, in whole seconds
     for kind, obj in saved:
         meta = {key: value for key, value in obj["metadata"].items() if key in ("name", "annotations", "finalizers")}
         labels = dig(obj, "metadata.labels", {}) | {"velero.io/restore-name": "monday"}
@@ -31,6 +35,7 @@ def test_a_restored_job_runs_once_more_only_if_it_had_not_finished(ns):
     ns.finish(second)
     ended = ns.reaches("Complete")
     until("the cluster is gone", lambda: not ns.all("RayCluster") and not ns.pods())
+    until("its record has the result", lambda: '"result"' in ns.get("RayJob", "j")["metadata"]["annotations"][RECORD])
     ns.delete("RayJob", "j")
     until("the job is gone", lambda: not ns.all("RayJob"))
     saved = ns.ever("RayJob")[-1]

@@ -6,6 +6,7 @@ import json
 import pytest
 
 import rayop_volcano
+from rayop.kinds.job.restore import CLUSTER_LAG_SECONDS
 from rayop.kube.kinds import controller
 from rayop.testing import Harness, ray_job
 
@@ -31,6 +32,7 @@ def lose_and_restore(harness, restore="", kinds=ORDER):
     harness.advance(600)
     harness.created.clear()
     harness.restart(*(as_new(obj, restore) for obj in saved))
+    harness.advance(CLUSTER_LAG_SECONDS)
 
 
 def started(**spec):
@@ -50,6 +52,19 @@ def test_a_finished_job_gets_its_result_back_and_does_not_run_again(result):
         for field in ("jobDeploymentStatus", "jobStatus", "reason", "jobId", "startTime", "endTime", "failed"):
             assert after.get(field) == before.get(field)
         assert harness.created == []
+
+
+def test_a_restored_cluster_is_not_left_running_if_the_news_of_it_comes_after_its_job():
+    harness = started()
+    *children, job = backup(harness)
+    old = harness.one("RayCluster")["metadata"]["name"]
+    harness.delete(harness.one("RayJob"))
+    harness.advance(600)
+    harness.add(as_new(job, "monday"))
+    harness.advance(1)
+    harness.add(*(as_new(child, "monday") for child in children))
+    harness.advance(60)
+    assert harness.one("RayCluster")["metadata"]["name"] == harness.one("RayJob")["status"]["rayClusterName"] != old
 
 
 def test_a_job_whose_pods_are_slow_to_go_has_its_result_in_a_backup():
@@ -73,6 +88,7 @@ def test_a_copy_of_a_finished_job_runs(name, once_restored):
     (saved,) = backup(harness, ["RayJob"])
     harness.delete(saved)
     harness.add(as_new(saved, name=name))
+    harness.advance(CLUSTER_LAG_SECONDS if once_restored else 0)
     assert harness.state(name) == "Running"
 
 
@@ -124,6 +140,7 @@ def test_a_stored_result_stays_readable():
     )
     harness = Harness()
     harness.add(ray_job(annotations={"rayop.io/attempt": record}, labels={"velero.io/restore-name": "monday"}))
+    harness.advance(CLUSTER_LAG_SECONDS)
     status = harness.one("RayJob")["status"]
     assert (harness.state(), status["reason"], status["rayClusterName"]) == ("Failed", "AppFailed", "job-abcde")
     assert harness.created == []

@@ -16,9 +16,12 @@ from rayop.kube.kinds import Obj, controller, deleting, dig, version
 from rayop.reconcile.plan import Event, Planner, Ref, Write, adopt, patch, remove
 from rayop.reconcile.world import World
 from rayop.workload.record import Record, Result, recorded_workload, stored_record
+from rayop.workload.waits import has_lasted
 
 RESTORE_LABEL = "velero.io/restore-name"
 RESULT_FIELDS = ("jobDeploymentStatus", "jobStatus", "reason", "jobId", "endTime", "succeeded", "failed")
+CLUSTER_LAG_SECONDS = 5
+"""A cluster is restored before its job, but the news of it comes by another watch, and can come later."""
 RESTORED = "It had finished before its backup was made, and does not run again"
 
 
@@ -47,6 +50,10 @@ def complete_restore(world: World, plan: Planner, job: Obj) -> bool:
         if _has_gathered_its_own(world, cluster):
             plan.stage(*_leftover_writes(world, job))
             plan.stage(adopt(kinds.RAY_CLUSTER, cluster["metadata"]["name"], version(cluster), job))
+        return True
+    misses_cluster = _restore_name(job) and cluster is None and not has_status
+    created = epoch(job["metadata"].get("creationTimestamp"))
+    if misses_cluster and not has_lasted(plan, world.now, created, CLUSTER_LAG_SECONDS):
         return True
     if record is None or has_status or not _is_restored(job, record, cluster):
         return False
