@@ -15,6 +15,7 @@ import rayop_volcano
 from deploy.printed import REPOSITORY, third_party
 from deploy.test_chart import chart
 from rayop import Declaration, hookimpl
+from rayop.operator.monitoring.usage import LAG_SECONDS
 from rayop.testing import Harness, group, manifest, ray_cluster, ray_job
 from rayop_kueue import api as kueue
 from support import template, until
@@ -164,7 +165,7 @@ def test_every_query_finds_data_in_a_live_operators_metrics(cluster, ns, tmp_pat
     expressions.append(BOARD["templating"]["list"][1]["query"].removeprefix("label_values(").removesuffix(", queue)"))
     *troubles, no_leader = (rule["expr"].replace("> 3600", "> 1") for rule in RULES)
     for expression in (*expressions, *troubles):
-        until(f"{expression} has a result", lambda: query(expression), 40, every=0.5)  # noqa: B023
+        until(f"{expression} has a result", lambda: query(expression), LAG_SECONDS + 40, every=0.5)  # noqa: B023
     assert query(no_leader) == []
     operator.kill()
     until("there is no leader", lambda: query(no_leader), 30, every=0.5)

@@ -25,8 +25,9 @@ def counting(harness):
 
 
 def gpu_seconds(counters, label):
-    samples = (sample for family in counters.collect() for sample in family.samples if label in sample.labels)
-    return {sample.labels[label]: sample.value for sample in samples if sample.labels["resource"] == GPU}
+    """Of the first counter that has the label."""
+    family = next(family for family in counters.collect() if family.samples and label in family.samples[0].labels)
+    return {sample.labels[label]: sample.value for sample in family.samples if sample.labels["resource"] == GPU}
 
 
 def test_they_count_every_attempt_once_however_often_they_are_scraped():
@@ -40,7 +41,16 @@ def test_they_count_every_attempt_once_however_often_they_are_scraped():
     harness.advance(300)
     harness.delete(harness.one("RayJob"))
     assert gpu_seconds(counters, "phase") == {"running": 400, "idle": 600}
-    assert gpu_seconds(counters, "outcome") == {"failed": 200, "succeeded": 200}
+    assert gpu_seconds(counters, "outcome") == {"failed": 200, "succeeded": 200, "interrupted": 0, "stalled": 0}
+
+
+def test_an_outcome_is_scraped_at_zero_first_so_that_prometheus_sees_its_first_increase():
+    counters = counting(harness := Harness())
+    harness.add(ray_job(groups=WORKERS))
+    harness.advance(100)
+    assert gpu_seconds(counters, "outcome")["succeeded"] == 0
+    harness.finish()
+    assert gpu_seconds(counters, "outcome")["succeeded"] == 200
 
 
 def test_a_cluster_counts_with_no_pass_and_a_new_operator_counts_nothing_twice():

@@ -77,6 +77,10 @@ class UsageCounters(Collector):
         totals, queue = _totals(reading.meter, until), reading.meter.queue[:MAX_LABEL_CHARS]
         if queue and (key.namespace, queue) not in self._queues and not any(name == HELD for name, *_ in totals):
             queue = OTHER
+        # Prometheus sees no increase in a series' first sample, and an attempt's whole running time comes at once.
+        for resource in dict.fromkeys(series[1] for series in totals if series[0] == HELD):
+            for outcome in OUTCOMES:
+                self._counts.setdefault(self._bounded((RAN, resource, outcome.value), key.namespace, queue), 0)
         for series, total in totals.items():
             if (more := total - reading.counted.get(series, 0)) > 0:
                 reading.counted[series] = total
