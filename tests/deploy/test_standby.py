@@ -190,7 +190,9 @@ def test_the_later_operator_stands_by_in_the_shared_namespace_alone_and_then_tak
     other.reaches("Complete")
     status, text = later.probe("/readyz")
     assert status == 200 and f"standing by in {ns.name}: " in text and other.name not in text
-    assert "standing by" in later.log() and not proxy.writes(namespace=ns.name)
+    assert "standing by" in later.log()
+    claim = {"leases"} if first else set()  # it keeps other rayops out, and means nothing to KubeRay
+    assert {write.resource for write in proxy.writes(namespace=ns.name)} == claim
 
     earlier.kill()
     ns.finish(run)

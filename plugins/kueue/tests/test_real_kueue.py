@@ -165,7 +165,7 @@ def test_a_job_in_the_default_queue_is_not_queued_again_pod_by_pod(kueue_queues_
     ns.create({"kind": "LocalQueue", "metadata": {"name": "default"}, "spec": {"clusterQueue": ns.name}})
     stranger = ns.create({"kind": "Pod", "metadata": {"name": "stranger"}, **template("100m")})
     assert stranger["metadata"]["labels"]["kueue.x-k8s.io/queue-name"] == "default"
-    (config := cluster.folder / "rayop.yaml").write_text("{admission: kueue, plugins: {kueue: {defaultQueue: q}}}")
+    (config := cluster.folder / "rayop.yaml").write_text("admission: kueue\nplugins: {kueue: {defaultQueue: q}}")
     cluster.operator(f"--config={config}")
 
     ns.job()
