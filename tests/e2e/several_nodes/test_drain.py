@@ -22,6 +22,11 @@ def host():
 
 application = host.bind()
 """
+APPLICATION_STATES = """
+from ray import serve
+
+print([application.status for application in serve.status().applications.values()])
+"""
 
 
 def assert_it_goes_on_after_a_drain(job, node, attempt):
@@ -90,3 +95,30 @@ def test_a_service_drops_no_request_when_a_workers_node_is_drained(ns):
     (successor,) = workers() - before
     wait("the replica on the new worker replies", lambda: successor in replies())
     assert set(replies()[asked_before:]) <= {*before, successor}
+
+
+def test_a_service_serves_again_from_the_same_cluster_after_its_heads_node_is_drained(ns):
+    def last_reply():
+        return ns.kubectl("logs", "client", "--tail=1").strip()
+
+    def pods():
+        return {each["metadata"]["name"] for each in ns.list("pods", "ray.io/node-type")}
+
+    cluster = cluster_spec(1)
+    cluster["headGroupSpec"]["template"] = prefer(template(), "gpu-1")
+    cluster["workerGroupSpecs"][0] |= {"rayStartParams": {"num-cpus": "2"}, "template": prefer(template(), "gpu-2")}
+    config = "applications: [{name: app, import_path: 'application:application'}]"
+    spec = {"serveConfigV2": config, "rayClusterConfig": cluster}
+    ns.apply(programs(application=APPLICATION), manifest("RayService", "service", spec=spec))
+    ns.reaches("rayservice/service", "status.serviceStatus", "Running")
+    (before,) = ns.list("rayclusters")
+    assert nodes_of(ns, "head") == ["gpu-1"]
+
+    drain(ns, "gpu-1")
+    wait("a new head has a node", lambda: nodes_of(ns, "head") == [FIRST_NODE])
+    ns.apply(prefer(pod("client", os.environ["E2E_RAY_IMAGE"], "python", "-uc", CLIENT), "gpu-2"))
+    ns.reaches("pod/client", "status.phase", "Running")
+    wait("the application runs under the new head", lambda: "RUNNING" in ns.python(ns.head(), APPLICATION_STATES))
+    wait("a replica replies", lambda: last_reply() in pods())
+    ns.reaches("rayservice/service", "status.serviceStatus", "Running")
+    assert [each["metadata"]["uid"] for each in ns.list("rayclusters")] == [before["metadata"]["uid"]]
