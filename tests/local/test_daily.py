@@ -54,7 +54,8 @@ for step in range(len(done), 5):
     assert (tmp_path / "steps").read_text() == "0@1 1@1 2@1 3@2 4@2"
     until("its cluster is gone", lambda: not cluster.list("rayclusters", "ray.io/originated-from-cr-name=train"))
     text = rayop(cluster, "explain", "train")
-    assert re.search(r"Attempt 1: AppFailed \(queued \S+, started \S+, ended \S+\)\n(  .*\n)*  killed at step 3", text)
+    times = r"\(queued \S+, started \S+, ended \S+\)"
+    assert re.search(rf"Attempt 1: AppFailed {times}, cause program_failed\n(  .*\n)*  killed at step 3", text)
     assert "Attempt 2: Succeeded" in text
     assert "Attempt 1 failed (AppFailed)" in (cluster.folder / "operator.log").read_text()
 
