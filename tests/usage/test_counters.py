@@ -1,6 +1,7 @@
 """The accounts as Prometheus counters."""
 
 import dataclasses
+from collections import Counter
 
 from rayop.kube.kinds import Key
 from rayop.operator.monitoring import usage
@@ -27,7 +28,11 @@ def counting(harness):
 def gpu_seconds(counters, label):
     """Of the first counter that has the label."""
     family = next(family for family in counters.collect() if family.samples and label in family.samples[0].labels)
-    return {sample.labels[label]: sample.value for sample in family.samples if sample.labels["resource"] == GPU}
+    seconds = Counter()
+    for sample in family.samples:
+        if sample.labels["resource"] == GPU:
+            seconds[sample.labels[label]] += sample.value
+    return seconds
 
 
 def test_they_count_every_attempt_once_however_often_they_are_scraped():
@@ -40,15 +45,16 @@ def test_they_count_every_attempt_once_however_often_they_are_scraped():
         harness.finish(result)
     harness.advance(300)
     harness.delete(harness.one("RayJob"))
-    assert gpu_seconds(counters, "phase") == {"running": 400, "idle": 600}
-    assert gpu_seconds(counters, "outcome") == {"failed": 200, "succeeded": 200, "interrupted": 0, "stalled": 0}
+    assert gpu_seconds(counters, "phase") == Counter(running=400, idle=600)
+    assert gpu_seconds(counters, "outcome") == Counter(failed=200, succeeded=200)
 
 
-def test_an_outcome_is_scraped_at_zero_first_so_that_prometheus_sees_its_first_increase():
+def test_each_outcome_and_phase_is_scraped_at_zero_first_so_that_prometheus_sees_its_first_increase():
     counters = counting(harness := Harness())
     harness.add(ray_job(groups=WORKERS))
     harness.advance(100)
-    assert gpu_seconds(counters, "outcome")["succeeded"] == 0
+    assert dict(gpu_seconds(counters, "outcome")) == {"succeeded": 0, "failed": 0, "interrupted": 0, "stalled": 0}
+    assert dict(gpu_seconds(counters, "phase")) == {"starting": 0, "running": 80, "stopping": 0, "idle": 0}
     harness.finish()
     assert gpu_seconds(counters, "outcome")["succeeded"] == 200
 
@@ -57,12 +63,12 @@ def test_a_cluster_counts_with_no_pass_and_a_new_operator_counts_nothing_twice()
     first = counting(harness := Harness())
     harness.add(ray_cluster(groups=WORKERS))
     harness._cluster.runtime.advance(1000)
-    assert gpu_seconds(first, "phase") == {"running": 2 * (1000 - usage.LAG_SECONDS)}
+    assert gpu_seconds(first, "phase") == Counter(running=2 * (1000 - usage.LAG_SECONDS))
     second = counting(harness)
     harness.restart()
     harness.advance(100)
     harness.delete(harness.one("RayCluster"))
-    assert gpu_seconds(second, "phase") == {"running": 200}
+    assert gpu_seconds(second, "phase") == Counter(running=200)
 
 
 def test_namespaces_beyond_the_limit_share_a_series_and_lose_no_second():

@@ -77,14 +77,18 @@ class UsageCounters(Collector):
         totals, queue = _totals(reading.meter, until), reading.meter.queue[:MAX_LABEL_CHARS]
         if queue and (key.namespace, queue) not in self._queues and not any(name == HELD for name, *_ in totals):
             queue = OTHER
-        # Prometheus sees no increase in a series' first sample, and an attempt's whole running time comes at once.
-        for resource in dict.fromkeys(series[1] for series in totals if series[0] == HELD):
-            for outcome in OUTCOMES:
-                self._counts.setdefault(self._bounded((RAN, resource, outcome.value), key.namespace, queue), 0)
         for series, total in totals.items():
+            if series[0] == HELD and (held := self._bounded(series, key.namespace, queue)) not in self._counts:
+                self._start_at_zero(held)
             if (more := total - reading.counted.get(series, 0)) > 0:
                 reading.counted[series] = total
                 self._counts[self._bounded(series, key.namespace, queue)] += more
+
+    def _start_at_zero(self, held: Series) -> None:
+        """Prometheus sees no increase in a series' first sample, so a resource's series all start with its first."""
+        _, namespace, queue, resource, _ = held
+        for use in Use:
+            self._counts.setdefault((RAN if use in OUTCOMES else HELD, namespace, queue, resource, use.value), 0)
 
     def _bounded(self, series: Series, namespace: str, queue: str) -> Series:
         name, *labels = series
