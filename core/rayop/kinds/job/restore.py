@@ -51,10 +51,10 @@ def complete_restore(world: World, plan: Planner, job: Obj) -> bool:
             plan.stage(*_leftover_writes(world, job))
             plan.stage(adopt(kinds.RAY_CLUSTER, cluster["metadata"]["name"], version(cluster), job))
         return True
-    misses_cluster = _restore_name(job) and cluster is None and not has_status
-    created = epoch(job["metadata"].get("creationTimestamp"))
-    if misses_cluster and not has_lasted(plan, world.now, created, CLUSTER_LAG_SECONDS):
-        return True
+    if _restore_name(job) and cluster is None and not has_status:
+        created = epoch(job["metadata"].get("creationTimestamp"))
+        if not has_lasted(plan, world.now, created, CLUSTER_LAG_SECONDS):
+            return True
     if record is None or has_status or not _is_restored(job, record, cluster):
         return False
     plan.send(_record_write(job, record))
