@@ -38,6 +38,18 @@ def assert_it_goes_on_after_a_drain(job, node, attempt):
     job.ns.kubectl("uncordon", node)
 
 
+def start_service(ns, cluster):
+    config = "applications: [{name: app, import_path: 'application:application'}]"
+    spec = {"serveConfigV2": config, "rayClusterConfig": cluster}
+    ns.apply(programs(application=APPLICATION), manifest("RayService", "service", spec=spec))
+    ns.reaches("rayservice/service", "status.serviceStatus", "Running")
+
+
+def start_client(ns):
+    ns.apply(prefer(pod("client", os.environ["E2E_RAY_IMAGE"], "python", "-uc", CLIENT), "gpu-2"))
+    ns.reaches("pod/client", "status.phase", "Running")
+
+
 def test_ray_train_goes_on_with_the_next_step_after_a_drain_of_its_worker_and_then_of_all_its_pods(ns):
     job = Training(ns, "job", "train.py", head="gpu-2", worker="gpu-1")
     with_gpu(job.workers["template"])
@@ -80,12 +92,8 @@ def test_a_service_drops_no_request_when_a_workers_node_is_drained(ns):
     cluster["workerGroupSpecs"] = [
         group | {"groupName": node, "template": prefer(usual, node)} for node in ("gpu-1", "gpu-2")
     ]
-    config = "applications: [{name: app, import_path: 'application:application'}]"
-    spec = {"serveConfigV2": config, "rayClusterConfig": cluster}
-    ns.apply(programs(application=APPLICATION), manifest("RayService", "service", spec=spec))
-    ns.reaches("rayservice/service", "status.serviceStatus", "Running")
-    ns.apply(prefer(pod("client", os.environ["E2E_RAY_IMAGE"], "python", "-uc", CLIENT), "gpu-2"))
-    ns.reaches("pod/client", "status.phase", "Running")
+    start_service(ns, cluster)
+    start_client(ns)
     before = workers()
     wait("both replicas reply", lambda: before <= set(replies()))
     assert nodes_of(ns, "worker") == ["gpu-1", "gpu-2"]
@@ -107,17 +115,13 @@ def test_a_service_serves_again_from_the_same_cluster_after_its_heads_node_is_dr
     cluster = cluster_spec(1)
     cluster["headGroupSpec"]["template"] = prefer(template(), "gpu-1")
     cluster["workerGroupSpecs"][0] |= {"rayStartParams": {"num-cpus": "2"}, "template": prefer(template(), "gpu-2")}
-    config = "applications: [{name: app, import_path: 'application:application'}]"
-    spec = {"serveConfigV2": config, "rayClusterConfig": cluster}
-    ns.apply(programs(application=APPLICATION), manifest("RayService", "service", spec=spec))
-    ns.reaches("rayservice/service", "status.serviceStatus", "Running")
+    start_service(ns, cluster)
     (before,) = ns.list("rayclusters")
     assert nodes_of(ns, "head") == ["gpu-1"]
 
     drain(ns, "gpu-1")
     wait("a new head has a node", lambda: nodes_of(ns, "head") == [FIRST_NODE])
-    ns.apply(prefer(pod("client", os.environ["E2E_RAY_IMAGE"], "python", "-uc", CLIENT), "gpu-2"))
-    ns.reaches("pod/client", "status.phase", "Running")
+    start_client(ns)
     wait("the application runs under the new head", lambda: "RUNNING" in ns.python(ns.head(), APPLICATION_STATES))
     wait("a replica replies", lambda: last_reply() in pods())
     ns.reaches("rayservice/service", "status.serviceStatus", "Running")
