@@ -12,6 +12,7 @@ pytestmark = pytest.mark.ray
 PROGRAM = """
 import asyncio, os, pathlib
 from ray import serve
+from ray.serve.generated.serve_pb2 import UserDefinedResponse
 
 @serve.deployment(ray_actor_options={"num_cpus": 0})
 class Till:
@@ -26,33 +27,76 @@ class Shop:
     def reconfigure(self, config):
         self.version = config["version"]
 
-    async def __call__(self, request):
-        if "hold" in request.query_params:
-            pathlib.Path("/shared/holding").touch()
+    def __del__(self):
+        pathlib.Path("/shared/stopped").touch()
+
+    async def answer(self, hold, protocol):
+        if hold:
+            pathlib.Path(f"/shared/holding-{protocol}").touch()
             while not pathlib.Path("/shared/switched").exists():
                 await asyncio.sleep(0.2)
-            await asyncio.sleep(float(request.query_params["hold"]))
+            await asyncio.sleep(hold)
         return f"{await self.till.remote()} {self.version}"
+
+    async def __call__(self, request):
+        return await self.answer(int(request.query_params.get("hold", 0)), "http")
+
+    async def Method1(self, request):
+        return UserDefinedResponse(greeting=await self.answer(request.num, "grpc"))
 
 app = Shop.bind(Till.bind())
 """
 CLIENT = """
-import sys, time, urllib.request
-query, log = sys.argv[1], open(sys.argv[2], "a", buffering=1)
+import http.client, os, sys, time
+import grpc, requests
+from ray.serve.generated import serve_pb2, serve_pb2_grpc
+
+name = sys.argv[1]
+log, session = open(f"/shared/{name}.log", "a", buffering=1), requests.Session()
+stub = serve_pb2_grpc.UserDefinedServiceStub(grpc.insecure_channel("shop-head-svc:9000"))
+
+def by_http(client, hold=0):
+    return client.post(f"http://shop-serve-svc:8000/?hold={hold}", timeout=600).text
+
+def by_grpc(hold=0):
+    return stub.Method1(serve_pb2.UserDefinedMessage(num=hold), timeout=600).greeting
+
+def silently():
+    connection = http.client.HTTPConnection("shop-serve-svc", 8000)
+    connection.request("GET", "/")
+    print(connection.getresponse().read().decode(), file=log)
+    connection.sock.recv(1)
+    return "closed too late" if os.path.exists("/shared/stopped") else "closed in time"
+
+ask, pause = {
+    "steady": (lambda: by_http(requests), 0.1),
+    "kept-open": (lambda: by_http(session), 1),
+    "kept-busy": (lambda: by_http(session), 0),
+    "grpc": (by_grpc, 1),
+    "long": (lambda: by_http(requests, hold=150), None),
+    "long-grpc": (lambda: by_grpc(hold=150), None),
+    "silent": (silently, None),
+}[name]
 while True:
     try:
-        print(urllib.request.urlopen("http://shop-serve-svc:8000/" + query, timeout=600).read().decode(), file=log)
+        print(ask(), file=log)
     except Exception as error:
         print("failed:", repr(error), file=log)
-    if query:
+    if pause is None:
         break
-    time.sleep(0.1)
+    time.sleep(pause)
 """
+GRPC_SERVICE = "ray.serve.generated.serve_pb2_grpc.add_UserDefinedServiceServicer_to_server"
 
 
 def serve_config(version, import_path="shop:app"):
     deployment = {"name": "Shop", "num_replicas": 1, "user_config": {"version": version}}
-    return json.dumps({"applications": [{"name": "shop", "import_path": import_path, "deployments": [deployment]}]})
+    config = {
+        "http_options": {"keep_alive_timeout_s": 3600},
+        "grpc_options": {"port": 9000, "grpc_servicer_functions": [GRPC_SERVICE]},
+        "applications": [{"name": "shop", "import_path": import_path, "deployments": [deployment]}],
+    }
+    return json.dumps(config)
 
 
 class Shop:
@@ -66,6 +110,9 @@ class Shop:
     def cluster_config(self, build):
         spec = cluster_spec(workers=1, shared=self.shared, authOptions={"mode": "token"})
         spec["headGroupSpec"]["rayStartParams"] = {"num-cpus": "0"}
+        ports = {"gcs-server": 6379, "dashboard": 8265, "serve": 8000, "grpc": 9000}
+        head = spec["headGroupSpec"]["template"]["spec"]["containers"][0]
+        head["ports"] = [{"name": name, "containerPort": port} for name, port in ports.items()]
         for group in (spec["headGroupSpec"], *spec["workerGroupSpecs"]):
             variables = {"PYTHONPATH": "/shared", "BUILD": build}
             group["template"]["spec"]["containers"][0]["env"] = [{"name": k, "value": v} for k, v in variables.items()]
@@ -80,8 +127,8 @@ class Shop:
         self.start_client("steady")
         self.answers_with("old one")
 
-    def start_client(self, name, query=""):
-        script = f"exec python /shared/client.py '{query}' /shared/{name}.log"
+    def start_client(self, name):
+        script = f"exec python /shared/client.py {name}"
         mounts = [{"name": "shared", "mountPath": "/shared"}]
         volumes = [{"name": "shared", "hostPath": {"path": str(self.shared)}}]
         client = container("client", script, volumeMounts=mounts)
@@ -147,20 +194,29 @@ def test_a_service_answers_and_a_config_edit_applies_in_place(shop):
 @pytest.mark.timeout(900)
 def test_an_upgrade_fails_no_request_and_waits_for_a_long_one_through_two_deployments(shop):
     old, token, seen = dig(shop.obj, "status.activeServiceStatus.rayClusterName"), shop.token(), len(shop.answers())
-    shop.start_client("long", "?hold=150")  # from the switch on, and only then does it call the second deployment
-    until("the long request to arrive", (shop.shared / "holding").exists)
+    keeping = ("kept-open", "kept-busy", "grpc")
+    long = ("long", "long-grpc")  # they hold from the switch on, and only then call the second deployment
+    for client in (*keeping, *long, "silent"):
+        shop.start_client(client)
+    until("the long requests to arrive", lambda: len(list(shop.shared.glob("holding-*"))) == 2)
+    until("the other clients to connect", lambda: all(map(shop.answers, (*keeping, "silent"))))
 
     shop.edit(rayClusterConfig=shop.cluster_config("new"))
     shop.answers_with("new one")
     (shop.shared / "switched").touch()
     until("the drain to begin", lambda: "DrainingRayCluster" in shop.cluster.kubectl("get", "events"))
-    until("the long request to end", lambda: shop.answers("long"))
+    until("the kept connections to move", lambda: all("new one" in shop.answers(client) for client in keeping))
+    assert not any(map(shop.answers, long))
+    until("the long requests to end", lambda: all(map(shop.answers, long)))
     until("the old cluster to go", lambda: not shop.cluster.get("raycluster", old))
 
     assert "CannotDrain" not in shop.cluster.kubectl("get", "events")
-    assert shop.answers("long") == ["old one"]
+    assert [shop.answers(client) for client in long] == [["old one"], ["old one"]]
+    assert [set(shop.answers(client)) for client in keeping] == [{"old one", "new one"}] * 3
+    assert shop.answers("silent") == ["old one", "closed in time"]
     assert set(shop.answers()[seen:]) == {"old one", "new one"}
     assert shop.token() == token
+    shop.cluster.kubectl("delete", "pods", *keeping)
 
 
 @pytest.mark.slow

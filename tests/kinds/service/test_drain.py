@@ -135,7 +135,8 @@ def seconds_waited(monkeypatch, requests_at, own_timeouts=None, state="RUNNING",
 
     def details():
         replica = {"actor_name": "replica", "state": state if clock.now < 50 else "RUNNING"}
-        return {"applications": {"shop": {"deployments": {"Till": {"status": status, "replicas": [replica]}}}}}
+        application = {"deployments": {"Till": {"status": status, "replicas": [replica]}}}
+        return {"applications": {"shop": application}, "proxies": {"node": {"actor_name": "one that takes no call"}}}
 
     actor = types.SimpleNamespace(
         get_serve_instance_details=types.SimpleNamespace(remote=details),
@@ -152,11 +153,11 @@ def seconds_waited(monkeypatch, requests_at, own_timeouts=None, state="RUNNING",
 
 
 def test_the_script_waits_through_the_gap_before_a_queued_request(monkeypatch):
-    assert 300 < seconds_waited(monkeypatch, lambda now: now < 150 or 151 < now < 300) < 305
+    assert 300 < seconds_waited(monkeypatch, lambda now: now < 150 or 151 < now < 300) < 308
 
 
 def test_the_script_waits_only_as_long_as_a_deployments_own_timeout(monkeypatch):
-    assert 30 < seconds_waited(monkeypatch, lambda now: now < 300, {"shop": {"Till": 30}}) < 35
+    assert 30 < seconds_waited(monkeypatch, lambda now: now < 300, {"shop": {"Till": 30}}) < 38
 
 
 @pytest.mark.parametrize(("status", "waits"), [("UPSCALING", True), ("UNHEALTHY", False)])

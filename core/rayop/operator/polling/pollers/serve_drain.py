@@ -1,7 +1,10 @@
 """Lets the requests that a Serve has finish, before its replicas are stopped.
 
 Serve's REST API does not show requests, and it can only stop all deployments at once, which would strand a request
-that has yet to call the next one. So a Ray job asks the replicas themselves, and ends when they are all idle."""
+that has yet to call the next one. So a Ray job asks the replicas themselves, and ends when they are all idle.
+
+A client that keeps its connection open would send its next request to a proxy with no replicas. Serve has no call to
+close connections, so the job asks the servers inside each proxy: uvicorn's, and gRPC's."""
 
 from __future__ import annotations
 
@@ -22,7 +25,7 @@ BY_JOB_STATUS = {"SUCCEEDED": Requests.DONE, "STOPPED": Requests.DONE, "FAILED":
 
 # It runs in the user's image, on any Python and Ray that rayop supports.
 SCRIPT = """
-import json, sys, time
+import asyncio, json, sys, time
 import ray
 
 own_timeouts = json.loads(sys.argv[1])
@@ -43,11 +46,15 @@ def is_busy(deployment):
         return deployment["status"] == "UPSCALING"  # from zero, for a request that waits
     return any(map(has_requests, started))
 
+def serve_details():
+    while True:
+        try:
+            return ray.get(ray.get_actor("SERVE_CONTROLLER_ACTOR").get_serve_instance_details.remote())
+        except ray.exceptions.RayActorError:
+            time.sleep(1)  # the controller is restarting
+
 def any_is_busy():
-    try:
-        details = ray.get(ray.get_actor("SERVE_CONTROLLER_ACTOR").get_serve_instance_details.remote())
-    except ray.exceptions.RayActorError:
-        return True  # the controller is restarting
+    details = serve_details()
     waited = time.monotonic() - began
     return any(
         waited < own_timeouts.get(app_name, {}).get(name, float("inf")) and is_busy(deployment)
@@ -55,11 +62,45 @@ def any_is_busy():
         for name, deployment in app["deployments"].items()
     )
 
-# A request that is queued at a proxy takes a moment to reach the replica that has come free.
-idle_looks = 0
-while idle_looks < 3:
-    time.sleep(1)
-    idle_looks = 0 if any_is_busy() else idle_looks + 1
+def await_idle():
+    # A request that is queued at a proxy takes a moment to reach the replica that has come free.
+    idle_looks = 0
+    while idle_looks < 3:
+        time.sleep(1)
+        idle_looks = 0 if any_is_busy() else idle_looks + 1
+
+def servers_of(proxy, kind):
+    # With the loop of each. A proxy keeps only the tasks that run its servers.
+    for task in list(vars(proxy).values()):
+        if isinstance(task, asyncio.Task) and not task.done():
+            server = task.get_coro().cr_frame.f_locals.get("self")
+            if isinstance(server, kind):
+                yield server, task.get_loop()
+
+def tell_clients_to_reconnect(proxy):
+    import grpc, uvicorn
+    for server, _ in servers_of(proxy, uvicorn.Server):
+        server.config.encoded_headers.append((b"connection", b"close"))
+    for server, loop in servers_of(proxy, grpc.aio.Server):
+        year = 365 * 24 * 3600  # the calls in flight go on, until the operator's own limit
+        proxy.rayop_grpc_stop = asyncio.run_coroutine_threadsafe(server.stop(grace=year), loop)
+
+def close_silent_connections(proxy):
+    import uvicorn
+    for server, _ in servers_of(proxy, uvicorn.Server):
+        server.should_exit = True
+
+def in_each_proxy(function):
+    for proxy in serve_details()["proxies"].values():
+        try:
+            ray.get(ray.get_actor(proxy["actor_name"]).__ray_call__.remote(function), timeout=10)
+        except Exception as error:  # its requests are still to be awaited
+            print("cannot close the connections of", proxy.get("actor_name"), repr(error))
+
+in_each_proxy(tell_clients_to_reconnect)
+await_idle()
+in_each_proxy(close_silent_connections)  # not before, since this also closes WebSockets
+await_idle()
 """
 
 
