@@ -9,6 +9,7 @@ import sys
 import threading
 import time
 import urllib.request
+import uuid
 from base64 import b64decode
 from collections.abc import Callable, Iterator
 from datetime import datetime
@@ -227,8 +228,12 @@ def operator(command: str, folder: Path) -> Iterator[None]:
 
 
 def install_crds() -> None:
+    """The garbage collector looks for new kinds only every 30 s, and until then a deleted cluster's pods would stay."""
     kubectl("create", f"--filename={CHECKOUT}/deploy/chart/files/crds")
     kubectl("wait", "crd", "--all", "--for=condition=Established")
+    owner = {"apiVersion": "ray.io/v1", "kind": "RayCluster", "name": "absent", "uid": str(uuid.uuid4())}
+    create({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "orphan", "ownerReferences": [owner]}})
+    kubectl("wait", "configmap/orphan", "--for=delete", f"--timeout={PATIENCE_SECONDS}s")
 
 
 def measure(command: str, folder: Path, with_floor: bool) -> dict[str, float]:
