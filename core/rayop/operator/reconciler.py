@@ -33,7 +33,7 @@ UNDECIDABLE_RETRY_SECONDS = 2
 TRIES_BEFORE_LOSING_TURN = 6
 """A write that has failed this often, over some 7 s, costs its workload its place in line until it succeeds."""
 MAX_QUIET_MEMOS = 32
-QUIET_SECONDS = 10
+QUIET_SECONDS = 5
 """A memo is half of what is kept for a workload. One that runs and has had no pass for this long can do without."""
 
 
