@@ -11,7 +11,7 @@ from rayop.operator.polling.tasks import RepeatingTask
 from rayop.testing import Harness, group, ray_cluster
 
 
-@pytest.mark.parametrize(("pods_start", "seconds", "kept"), [(True, 6, "ac"), (True, 4, "abc"), (False, 6, "abc")])
+@pytest.mark.parametrize(("pods_start", "seconds", "kept"), [(True, 6, "ac"), (True, 4, "abc"), (False, 11, "abc")])
 def test_the_memo_of_the_quietest_running_workload_is_dropped(monkeypatch, pods_start, seconds, kept):
     monkeypatch.setattr(reconciler, "MAX_QUIET_MEMOS", 2)
     harness = Harness()
