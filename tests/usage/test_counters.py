@@ -32,7 +32,7 @@ def gpu_seconds(counters, label):
     for sample in family.samples:
         if sample.labels["resource"] == GPU:
             seconds[sample.labels[label]] += sample.value
-    return seconds
+    return dict(seconds)
 
 
 def test_they_count_every_attempt_once_however_often_they_are_scraped():
@@ -45,16 +45,16 @@ def test_they_count_every_attempt_once_however_often_they_are_scraped():
         harness.finish(result)
     harness.advance(300)
     harness.delete(harness.one("RayJob"))
-    assert gpu_seconds(counters, "phase") == Counter(running=400, idle=600)
-    assert gpu_seconds(counters, "outcome") == Counter(failed=200, succeeded=200)
+    assert gpu_seconds(counters, "phase") == {"starting": 0, "running": 400, "stopping": 0, "idle": 600}
+    assert gpu_seconds(counters, "outcome") == {"failed": 200, "succeeded": 200, "interrupted": 0, "stalled": 0}
 
 
 def test_each_outcome_and_phase_is_scraped_at_zero_first_so_that_prometheus_sees_its_first_increase():
     counters = counting(harness := Harness())
     harness.add(ray_job(groups=WORKERS))
     harness.advance(100)
-    assert dict(gpu_seconds(counters, "outcome")) == {"succeeded": 0, "failed": 0, "interrupted": 0, "stalled": 0}
-    assert dict(gpu_seconds(counters, "phase")) == {"starting": 0, "running": 80, "stopping": 0, "idle": 0}
+    assert gpu_seconds(counters, "outcome") == {"succeeded": 0, "failed": 0, "interrupted": 0, "stalled": 0}
+    assert gpu_seconds(counters, "phase") == {"starting": 0, "running": 80, "stopping": 0, "idle": 0}
     harness.finish()
     assert gpu_seconds(counters, "outcome")["succeeded"] == 200
 
@@ -63,12 +63,13 @@ def test_a_cluster_counts_with_no_pass_and_a_new_operator_counts_nothing_twice()
     first = counting(harness := Harness())
     harness.add(ray_cluster(groups=WORKERS))
     harness._cluster.runtime.advance(1000)
-    assert gpu_seconds(first, "phase") == Counter(running=2 * (1000 - usage.LAG_SECONDS))
+    others = {"starting": 0, "stopping": 0, "idle": 0}
+    assert gpu_seconds(first, "phase") == {"running": 2 * (1000 - usage.LAG_SECONDS), **others}
     second = counting(harness)
     harness.restart()
     harness.advance(100)
     harness.delete(harness.one("RayCluster"))
-    assert gpu_seconds(second, "phase") == Counter(running=200)
+    assert gpu_seconds(second, "phase") == {"running": 200, **others}
 
 
 def test_namespaces_beyond_the_limit_share_a_series_and_lose_no_second():
