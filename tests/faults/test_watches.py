@@ -45,6 +45,33 @@ def test_a_watch_that_keeps_ending_misses_nothing(cluster, proxy, ns):
     assert len(ns.pods("worker", ever=True)) == 4
 
 
+def suspend_before_its_pods_are_seen_to_start(ns, proxy, run_ends):
+    missed = proxy.drop_events(lambda *_: True, resource="pods")
+    ns.create(small_job(entrypoint="serve", mode="SidecarMode"))
+    (run,) = until("the sidecar submits the job", lambda: ns.ray.runs)
+    if run_ends:
+        ns.finish(run)
+    assert ns.status("j")["jobDeploymentStatus"] == "Initializing"
+    ns.edit("RayJob", "j", suspend=True)
+    until("the job has moved on", lambda: ns.status("j")["jobDeploymentStatus"] not in ("Initializing", "Running"))
+    missed.times = 0
+    proxy.expire_watches(resource="pods")
+    return run
+
+
+def test_a_sidecars_job_gets_its_notice_though_the_pod_watch_is_behind(cluster, proxy, ns):
+    cluster.operator(VOLCANO, proxy=proxy)
+    run = suspend_before_its_pods_are_seen_to_start(ns, proxy, run_ends=False)
+    ns.reaches("Suspended")
+    assert run.status == "STOPPED"
+
+
+def test_a_sidecars_result_stands_though_the_pod_watch_is_behind(cluster, proxy, ns):
+    cluster.operator(VOLCANO, proxy=proxy)
+    suspend_before_its_pods_are_seen_to_start(ns, proxy, run_ends=True)
+    assert ns.status("j")["jobDeploymentStatus"] == "Complete"
+
+
 def test_a_kind_that_may_not_be_listed_holds_only_the_job_that_needs_it(cluster, proxy, spaces):
     refusal = proxy.answer(403, resource="jobs", times=None)
     operator, held, plain = cluster.operator(VOLCANO, proxy=proxy), spaces(), spaces()

@@ -60,3 +60,15 @@ def test_it_has_not_missed_its_deadline_to_start(mode):
     k8s.restart()
     k8s.advance(30)
     assert (k8s.state(), run["status"]) == ("Running", "RUNNING")
+
+
+@pytest.mark.parametrize("stop", STOPS.values(), ids=STOPS)
+def test_a_sidecar_whose_head_has_not_started_does_not_hold_up_the_stop(stop):
+    k8s = Harness()
+    k8s.starts_pods = False
+    k8s.add(ray_job(mode="SidecarMode"))
+    k8s.advance(10)
+    edit_unseen(k8s, **stop)
+    k8s.restart()
+    assert k8s.state() == ("Suspended" if "suspend" in stop else "Failed")
+    assert not k8s._ray.runs

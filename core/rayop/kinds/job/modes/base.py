@@ -73,9 +73,9 @@ class Mode:
         """Whether the job starts on this cluster without waiting for its readiness probes."""
         return False
 
-    def may_run_unsent(self, job: Attempt, gang: Gang) -> bool:
-        """Someone else submits the job, and may have done so since the last pass."""
-        return False
+    def progress_when_interrupted(self, job: Attempt, gang: Gang) -> Progress:
+        """A job that someone else submits may be in Ray. It is followed first, for its result and its notice."""
+        return Progress()
 
     def progress_unseen(self, job: Attempt) -> Progress | None:
         """What became of a job that may have run, though the operator never sent it."""

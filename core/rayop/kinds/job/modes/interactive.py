@@ -17,8 +17,8 @@ class InteractiveMode(Mode):
     def new_job_id(self, job: Attempt) -> str:
         return ""
 
-    def may_run_unsent(self, job: Attempt, gang: Gang) -> bool:
-        return job.state == State.WAITING and bool(job.spec.job_id)
+    def progress_when_interrupted(self, job: Attempt, gang: Gang) -> Progress:
+        return Progress(reached=Stage.RUNNING) if job.state == State.WAITING and job.spec.job_id else Progress()
 
     def send(self, job: Attempt) -> Progress:
         if job.state != State.WAITING:

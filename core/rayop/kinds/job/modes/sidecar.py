@@ -14,12 +14,12 @@ from rayop.kinds.job.modes.base import NO_SUBMITTER, Mode, Submitter, ownership_
 from rayop.kinds.job.modes.http import HttpMode
 from rayop.kinds.job.ray.blame import head_lost
 from rayop.kinds.job.ray.polls import Ownership
-from rayop.kinds.job.ray.requests import current_run
+from rayop.kinds.job.ray.requests import can_ask_ray, current_run, poll_ray
 from rayop.kinds.job.submitter.render import ATTEMPT_VARIABLE, Run, sidecar, submission
 from rayop.kinds.job.validation import runtime_env
 from rayop.kube.kinds import Obj, deleting, dig
 from rayop.workload.admit.gang import Gang
-from rayop.workload.life import Progress, Stage
+from rayop.workload.life import AWAITED, Progress, Stage
 from rayop.workload.waits import WaitReason
 
 
@@ -45,10 +45,18 @@ class SidecarMode(Mode):
     def starts_unready(self, cluster: Cluster, gang: Gang) -> bool:
         return cluster.gang_is_running(gang.workload.pod_sets)
 
-    def may_run_unsent(self, job: Attempt, gang: Gang) -> bool:
+    def progress_when_interrupted(self, job: Attempt, gang: Gang) -> Progress:
         if job.own is None or job.head is None:
-            return False
-        return job.head.sidecar_exit is not None or self.starts_unready(job.own, gang)
+            return Progress()
+        if job.head.sidecar_exit or self.starts_unready(job.own, gang):
+            return Progress(reached=Stage.RUNNING)
+        if not can_ask_ray(job):
+            return Progress()
+        # The pods' watch may be behind the RayJob's, so only Ray can say that the job has not started.
+        reply = poll_ray(job, "follow", trigger="unsent")
+        if reply is None:
+            return AWAITED
+        return Progress(reached=Stage.RUNNING) if reply.known else Progress()
 
     def progress_unseen(self, job: Attempt) -> Progress | None:
         if not _may_have_run(job):

@@ -12,7 +12,7 @@ from rayop.kube.kinds import deleting, dig
 from rayop.plugin.answers import Verdict
 from rayop.workload.admit.gang import Gang
 from rayop.workload.endings import Cause, End
-from rayop.workload.life import Acted, Progress, Remains, Stage, Step
+from rayop.workload.life import Acted, Progress, Remains, Step
 from rayop.workload.lost_pods import describe_lost, first_lost
 from rayop.workload.waits import WaitReason, why_waiting
 
@@ -37,8 +37,8 @@ def remains(job: Attempt) -> Remains:
 
 
 def progress(job: Attempt, gang: Gang, interrupted: bool) -> Progress:
-    if interrupted:  # a job that may be in Ray is followed first, so that its result stands and it gets its notice
-        return Progress(reached=Stage.RUNNING) if job.mode.may_run_unsent(job, gang) else Progress()
+    if interrupted:
+        return job.mode.progress_when_interrupted(job, gang)
     if gang.verdict is Verdict.REJECT:
         return Progress(failure=End(Cause.REJECTED, gang.reason))
     if unseen := job.mode.progress_unseen(job):
