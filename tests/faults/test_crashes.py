@@ -15,7 +15,8 @@ KUEUE = "--admission=kueue"
 
 
 def counts(request):
-    return request.resource != "events"
+    """Whether a write moves the workload on. A dry run stores nothing, so each new operator sends it again."""
+    return request.resource != "events" and "dryRun" not in request.query
 
 
 class Life:
