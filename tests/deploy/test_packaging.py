@@ -18,8 +18,8 @@ from packaging.requirements import Requirement
 
 from deploy.pages import copy_of_checkout
 from deploy.printed import REPOSITORY, load, one
+from rayop.local.plane import API_PORT
 from support.plane.account import sign_up
-from support.plane.sandbox import PORT
 
 PROJECTS = [
     Path(),
@@ -188,7 +188,7 @@ def test_the_dockerfiles_steps_give_an_operator_that_runs_as_in_a_pod(cluster, n
         account=account,
         root=root,
         user=image["USER"].partition(":")[0],
-        env=f"{path} HOME=/ KUBERNETES_SERVICE_HOST=127.0.0.1 KUBERNETES_SERVICE_PORT={PORT}",
+        env=f"{path} HOME=/ KUBERNETES_SERVICE_HOST=127.0.0.1 KUBERNETES_SERVICE_PORT={API_PORT}",
         command=shlex.join(json.loads(image["ENTRYPOINT"]) + json.loads(image["CMD"])),
     )
     command = shlex.join(["unshare", "--mount", "sh", "-ec", script, "pod"])

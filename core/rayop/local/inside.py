@@ -19,7 +19,7 @@ from rayop.local.launcher import Launch
 from rayop.local.node import logs
 from rayop.local.node.kubelet import Kubelet
 from rayop.local.node.services import Services
-from rayop.local.plane import Plane
+from rayop.local.plane import API_PORT, Plane
 from rayop.local.sandbox import linux
 
 _METRICS_PORT = 8080
@@ -34,11 +34,11 @@ def main(
     url = f"https://127.0.0.1:{listener.getsockname()[1]}"
     try:
         _isolate(folder)
-        with Plane(folder, binaries.folder(), address=network.GATEWAY, port=6443) as plane:
+        with Plane(folder, binaries.folder(), address=network.GATEWAY) as plane:
             _start_programs(plane, launch)
             kubeconfig = plane.write_kubeconfig("host", plane.token, server=url)
             ready = {"url": url, "ca": str(plane.ca), "token": plane.token, "kubeconfig": str(kubeconfig)}
-            relays = {plane.port: listener, _METRICS_PORT: metrics_listener}
+            relays = {API_PORT: listener, _METRICS_PORT: metrics_listener}
             asyncio.run(_serve(plane, launch, relays, lambda: tell({"ready": ready})))
     except* UserError as errors:
         first: BaseException = errors

@@ -7,11 +7,11 @@ import base64
 import contextlib
 import http.client
 import ipaddress
+import itertools
 import json
 import os
 import secrets
 import signal
-import socket
 import ssl
 import subprocess
 import time
@@ -35,6 +35,9 @@ CONTROLLERS = (
     "endpoints-controller",
     "endpointslice-controller",
 )
+API_PORT = 6443
+_FIRST_FREE_PORT = 29000
+"""Above the ports of Ray's workers. Below node ports, and those that the kernel gives to a socket that names none."""
 CRDS = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions"
 _SERVICE_NAMES = ("kubernetes", "kubernetes.default", "kubernetes.default.svc", "kubernetes.default.svc.cluster.local")
 
@@ -45,17 +48,12 @@ class PlaneError(UserError):
     status: int | None = None
 
 
-def free_port() -> int:
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        return int(probe.getsockname()[1])
-
-
 class Plane:
     """etcd and the API server while the `with` block lasts; the controller manager and the scheduler on request.
 
-    An `address` that is not loopback makes the API server listen on every interface, so give one only inside a
-    private network namespace. `audit` logs every request to `audit_log`, but those of the plane's own programs.
+    It needs a network namespace of its own, in which it takes the ports that it likes. An `address` that is not
+    loopback makes the API server listen on every interface. `audit` logs every request to `audit_log`, but those of
+    the plane's own programs.
     """
 
     def __init__(
@@ -64,13 +62,11 @@ class Plane:
         bin: Path,
         *,
         address: str = "127.0.0.1",
-        port: int | None = None,
         audit: bool = False,
         apiserver_flags: Sequence[str] = (),
     ) -> None:
         self.folder, self.bin, self.address = folder.absolute(), bin, address
-        self.port = port or free_port()
-        self.url = f"https://127.0.0.1:{self.port}"
+        self.url = f"https://127.0.0.1:{API_PORT}"
         self.certificates = self.folder / "certificates"
         self.ca = self.certificates / "ca.crt"
         self.serving_cert = self.certificates / "tls.crt"
@@ -81,6 +77,7 @@ class Plane:
         self.processes: dict[str, subprocess.Popen[bytes]] = {}
         """The latest process spawned under each name."""
         self._spawned: list[subprocess.Popen[bytes]] = []
+        self._free_ports = itertools.count(_FIRST_FREE_PORT)
         self._ended = False
         self._audit, self._flags = audit, list(apiserver_flags)
 
@@ -103,6 +100,10 @@ class Plane:
         self._ended = True
         for process in reversed(self._spawned):
             _kill(process)
+
+    def take_port(self) -> int:
+        """A port that stays free until a program listens on it. One that the kernel picked could be picked again."""
+        return next(self._free_ports)
 
     def kubeconfig(self, user: str = "admin") -> Path:
         return self.folder / f"{user}.kubeconfig"
@@ -167,7 +168,7 @@ class Plane:
         media = "application/merge-patch+json" if method == "PATCH" else "application/json"
         headers = {"Authorization": f"Bearer {self.token}", "Content-Type": media}
         # Not urllib, which would send this through the user's HTTPS_PROXY.
-        connection = http.client.HTTPSConnection("127.0.0.1", self.port, timeout=60, context=self._tls)
+        connection = http.client.HTTPSConnection("127.0.0.1", API_PORT, timeout=60, context=self._tls)
         with contextlib.closing(connection):
             connection.request(method, path, None if body is None else json.dumps(body), headers)
             reply = connection.getresponse()
@@ -182,7 +183,7 @@ class Plane:
     def watch(self, path: str) -> Iterator[dict[str, Any]]:
         """Yield each object of a collection, and again whenever it changes, until the plane ends."""
         while not self._ended:
-            connection = http.client.HTTPSConnection("127.0.0.1", self.port, context=self._tls)
+            connection = http.client.HTTPSConnection("127.0.0.1", API_PORT, context=self._tls)
             with contextlib.closing(connection), contextlib.suppress(OSError, http.client.HTTPException, ValueError):
                 connection.request("GET", f"{path}?watch=1", headers={"Authorization": f"Bearer {self.token}"})
                 for event in map(json.loads, connection.getresponse()):
@@ -264,7 +265,7 @@ class Plane:
         self.start_apiserver()
 
     def _start_etcd(self) -> str:
-        clients, peers = (f"http://127.0.0.1:{free_port()}" for _ in range(2))
+        clients, peers = (f"http://127.0.0.1:{self.take_port()}" for _ in range(2))
         self.spawn(
             "etcd",
             self.bin / "etcd",
@@ -283,7 +284,7 @@ class Plane:
         flags = [
             f"--etcd-servers={etcd}",
             f"--advertise-address={self.address}",
-            f"--secure-port={self.port}",
+            f"--secure-port={API_PORT}",
             f"--tls-cert-file={self.serving_cert}",
             f"--tls-private-key-file={self.serving_key}",
             f"--token-auth-file={_write_private(self.folder / 'tokens.csv', tokens)}",

@@ -2,6 +2,7 @@
 
 import base64
 import contextlib
+import functools
 import json
 import re
 import shutil
@@ -14,7 +15,7 @@ from pydantic import BaseModel, ConfigDict, ValidationError
 
 from rayop.errors import UserError
 from rayop.local.crds import Kind
-from rayop.local.plane import Plane, PlaneError, free_port
+from rayop.local.plane import Plane, PlaneError
 
 _PLACEHOLDER = re.compile(r"\$\{(\w+)\}")
 
@@ -123,8 +124,9 @@ def start(plane: Plane, setup: Setup, *, programs: bool = True) -> None:
         "ca_bundle": plane.ca_bundle,
         **next(iter(setup.variants.values()), {}),
     }
+    fill = functools.partial(_fill, plane, values)
     run = programs and setup.available
-    if objects := _fill([*setup.objects, *(setup.program_objects if run else [])], values):
+    if objects := fill([*setup.objects, *(setup.program_objects if run else [])]):
         plane.kubectl(
             "apply", "--server-side", "--validate=false", "-f", "-", stdin="\n".join(map(json.dumps, objects))
         )
@@ -135,29 +137,29 @@ def start(plane: Plane, setup: Setup, *, programs: bool = True) -> None:
     for secret in setup.secrets:
         (folder / secret.name).mkdir(exist_ok=True)
         threading.Thread(target=_mount, args=(plane, secret, folder / secret.name), daemon=True).start()
-    for name, content in _fill(setup.files, values).items():
+    for name, content in fill(setup.files).items():
         (folder / name).write_text(content if isinstance(content, str) else json.dumps(content, indent=1))
     for program in setup.programs:
-        env = {name: str(value) for name, value in _fill(program.env, values).items()}
-        plane.spawn(program.name, program.name, *_fill(program.args, values), env=env)
+        env = {name: str(value) for name, value in fill(program.env).items()}
+        plane.spawn(program.name, program.name, *fill(program.args), env=env)
     if setup.ready_when_accepted:
         probe, names = json.dumps(setup.ready_when_accepted), [program.name for program in setup.programs]
         dry_run = ("create", "--dry-run=server", "--validate=false", "-f", "-")
         plane.wait(f"{names[0]} to answer", lambda: plane.kubectl(*dry_run, stdin=probe), *names, pause=0.5)
 
 
-def _fill(data: Any, values: dict[str, Any]) -> Any:
+def _fill(plane: Plane, values: dict[str, Any], data: Any) -> Any:
     def value(found: re.Match[str]) -> Any:
-        if found[1].startswith("port_"):
-            return values.setdefault(found[1], free_port())
+        if found[1].startswith("port_") and found[1] not in values:
+            values[found[1]] = plane.take_port()
         if found[1] not in values:
             raise UserError(f"a plugin's local.yaml uses {found[0]}; the placeholders are {', '.join(values)}")
         return values[found[1]]
 
     if isinstance(data, dict):
-        return {key: _fill(item, values) for key, item in data.items()}
+        return {key: _fill(plane, values, item) for key, item in data.items()}
     if isinstance(data, list):
-        return [_fill(item, values) for item in data]
+        return [_fill(plane, values, item) for item in data]
     if not isinstance(data, str):
         return data
     if alone := _PLACEHOLDER.fullmatch(data):

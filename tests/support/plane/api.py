@@ -10,10 +10,12 @@ from typing import Any
 import aiohttp
 import orjson
 
-from .sandbox import PORT, Sandbox
+from rayop.local.plane import API_PORT
+
+from .sandbox import Sandbox
 
 Obj = dict[str, Any]
-URL = f"https://127.0.0.1:{PORT}"
+URL = f"https://127.0.0.1:{API_PORT}"
 _DISCOVERY = {"Accept": "application/json;g=apidiscovery.k8s.io;v=v2;as=APIGroupDiscoveryList"}
 
 

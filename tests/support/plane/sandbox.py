@@ -25,7 +25,6 @@ from rayop.local.plane import Plane
 P = ParamSpec("P")
 T = TypeVar("T")
 
-PORT = 6443
 _NEWNS, _NEWUSER, _NEWNET, _MS_BIND = 0x20000, 0x10000000, 0x40000000, 0x1000
 _SIOCSIFFLAGS, _SIOCSIFADDR, _IFF_UP = 0x8914, 0x8916, 1
 
@@ -100,7 +99,7 @@ def serve(descriptor: str, folder: str, audit: str) -> None:
     except OSError as error:
         control.send(f"this machine refuses user, network or mount namespaces: {error}".encode())
         return
-    with Plane(Path(folder), binaries.folder(), port=PORT, audit=bool(audit)) as plane, contextlib.suppress(OSError):
+    with Plane(Path(folder), binaries.folder(), audit=bool(audit)) as plane, contextlib.suppress(OSError):
         control.send(b"ready")
         while lines := socket.recv_fds(control, 1, 1)[1]:
             threading.Thread(target=_answer, args=(plane, Connection(lines[0])), daemon=True).start()

@@ -38,6 +38,17 @@ def test_an_unknown_key_or_variant_is_named(tmp_path):
         schedulers.load(path, "fancy")
 
 
+@pytest.mark.plane(operator=False)
+def test_a_free_port_is_given_once_and_the_kernel_gives_it_to_no_other_socket(cluster):
+    names = [f"${{port_{number}}}" for number in range(500)]
+    setup = schedulers.Setup(programs=[{"name": "true"}], files={"ports.json": names, "again.json": names})
+    cluster.sandbox.call(schedulers.start, setup)
+    ports, again = (json.loads((cluster.folder / "true" / name).read_text()) for name in setup.files)
+    assert ports == again
+    assert len(set(ports)) == len(names)
+    assert max(ports) < 32768  # where Linux's ip_local_port_range begins in a new network
+
+
 @pytest.mark.slow
 @pytest.mark.plane(real=["volcano"], operator=False)
 def test_volcano_places_a_gang_whole(ns):
